@@ -1,0 +1,128 @@
+//! What a log or a test report says went wrong.
+//!
+//! These types are stored and exported as JSON, so a field may be added but never renamed.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+/// The identity of a failure: equal on another run of the same failure, different for another test or error.
+/// Two signatures are comparable only when one scanner made both.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Signature(pub u64);
+
+impl fmt::Display for Signature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+impl FromStr for Signature {
+    type Err = std::num::ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        u64::from_str_radix(text, 16).map(Self)
+    }
+}
+
+impl From<Signature> for String {
+    fn from(signature: Signature) -> Self {
+        signature.to_string()
+    }
+}
+
+impl TryFrom<String> for Signature {
+    type Error = std::num::ParseIntError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+/// What sort of thing failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureKind {
+    /// A test failed.
+    Test,
+    /// A linter, formatter or type checker objected.
+    Lint,
+    /// Code did not compile or link.
+    Build,
+    /// Dependencies or tools could not be set up, through a fault of the project's own.
+    Setup,
+    /// Any other error of the code that a rule knows: a crash, an uncaught exception.
+    Error,
+    /// The runner, the network or a service failed.
+    Infra,
+    /// A user's rule says that this comes and goes.
+    Flaky,
+    /// No rule knows this line, but it states an error in the step that failed.
+    Guess,
+    /// Says only that something failed, so it is no evidence of a cause.
+    Generic,
+}
+
+/// One thing that went wrong. All its text is masked and free of control codes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    pub kind: FailureKind,
+    /// The one line to show, counted from 1.
+    pub line: u64,
+    /// The inclusive range of lines worth reading.
+    pub excerpt: [u64; 2],
+    pub text: String,
+    /// The text of the excerpt's lines; empty for failures far down the list.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub context: Vec<String>,
+    /// The test runner's own id of the test.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub test: Option<String>,
+    /// The source file as the tool printed it, with forward slashes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file_line: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file_column: Option<u32>,
+    pub signature: Signature,
+    pub rule: String,
+}
+
+impl Failure {
+    pub fn is_generic(&self) -> bool {
+        self.kind == FailureKind::Generic
+    }
+
+    /// Whether a rule recognised a cause here.
+    pub fn is_recognised(&self) -> bool {
+        !matches!(self.kind, FailureKind::Guess | FailureKind::Generic)
+    }
+}
+
+/// The merge that the first checkout step of a job says it checked out. A log can claim anything.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checkout {
+    pub head: String,
+    pub base: String,
+}
+
+/// All that was read from one job's log or test report.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Scan {
+    /// Most telling first, with distinct signatures. Generic ones appear only when there is nothing else.
+    pub failures: Vec<Failure>,
+    /// Tests that failed and then passed on the runner's own retry.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub flakes: Vec<Failure>,
+    /// More failed than `failures` holds, so no comparison may excuse the job.
+    pub incomplete: bool,
+    /// The step that failed, where the log names it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed_step: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checkout: Option<Checkout>,
+}
