@@ -1,0 +1,148 @@
+//! Makes a stranger's bytes safe to store and show: valid UTF-8, no control codes, no secrets, bounded rows.
+//!
+//! Cleaning is idempotent and keeps the numbering of lines, so a cleaned log scans exactly like the raw one.
+
+use std::io::{self, BufWriter, Read, Write};
+
+use super::rows;
+use super::secrets::Masker;
+
+/// The longest row that is kept whole, in bytes.
+const LONGEST_ROW: usize = 4096;
+const KEPT_HEAD: usize = 3000;
+const KEPT_TAIL: usize = 1000;
+/// How far a cut moves to fall between words, so that it leaves no unrecognisable half of a secret.
+const LONGEST_WORD: usize = 300;
+const ESCAPE: u8 = 0x1b;
+const BELL: u8 = 0x07;
+/// How `gh` and `cat -v` spell the start of a colour code.
+const SPELLED_ESCAPE: &str = "^[[";
+
+/// Streams a raw log to the form that is stored. A carriage return stays where it parts two rows of one line.
+pub fn clean_log(mut log: impl Read, output: impl Write) -> io::Result<()> {
+    let mut output = BufWriter::new(output);
+    let mut masker = Masker::default();
+    let mut open_line = None;
+    printable_rows(&mut log, |row, line| {
+        if let Some(open) = open_line.replace(line) {
+            output.write_all(if open == line { b"\r" } else { b"\n" })?;
+        }
+        output.write_all(masker.mask(row).as_bytes())
+    })?;
+    if open_line.is_some() {
+        output.write_all(b"\n")?;
+    }
+    output.flush()
+}
+
+/// Cleans a short text, keeping its line feeds. A bare carriage return becomes a space.
+pub fn clean_text(text: &str) -> String {
+    let mut cleaned = String::with_capacity(text.len());
+    let (mut masker, mut scratch) = (Masker::default(), Scratch::default());
+    for (index, line) in text.split('\n').enumerate() {
+        if index > 0 {
+            cleaned.push('\n');
+        }
+        let line = line.trim_end_matches('\r').replace('\r', " ");
+        cleaned.push_str(&masker.mask(scratch.printable(line.as_bytes())));
+    }
+    cleaned
+}
+
+/// Calls `visit` with each row and its line number, not yet masked. Only an empty line gives an empty row.
+pub fn printable_rows(log: &mut dyn Read, mut visit: impl FnMut(&str, u64) -> io::Result<()>) -> io::Result<()> {
+    let mut scratch = Scratch::default();
+    let (mut line, mut last_visited) = (1, 0);
+    rows::split(log, |raw, ends_line| {
+        let row = if raw.is_empty() { "" } else { scratch.printable(raw) };
+        if !row.is_empty() || (ends_line && last_visited != line) {
+            visit(row, line)?;
+            last_visited = line;
+        }
+        line += u64::from(ends_line);
+        Ok(())
+    })
+}
+
+/// At most `limit` bytes from the start of `text`.
+pub fn head(text: &str, limit: usize) -> &str {
+    &text[..text.floor_char_boundary(limit)]
+}
+
+#[derive(Default)]
+struct Scratch {
+    bytes: Vec<u8>,
+    text: String,
+}
+
+impl Scratch {
+    fn printable<'a>(&'a mut self, raw: &'a [u8]) -> &'a str {
+        // No early exit, so that this compiles to vector instructions.
+        let unusual = raw.iter().fold(false, |any, &b| any | ((b < b' ') & (b != b'\t')) | (b >= 0x7f) | (b == b'^'));
+        if !unusual
+            && raw.len() <= LONGEST_ROW
+            && let Ok(text) = str::from_utf8(raw)
+        {
+            return text.trim_ascii_end();
+        }
+        self.bytes.clear();
+        drop_control_codes(raw, &mut self.bytes);
+        self.text.clear();
+        match str::from_utf8(&self.bytes) {
+            Ok(text) => self.text.push_str(text),
+            Err(_) => self.text.push_str(&String::from_utf8_lossy(&self.bytes)),
+        }
+        if !self.text.is_ascii() && self.text.contains(is_invisible) {
+            self.text.retain(|c| !is_invisible(c));
+        }
+        if self.text.contains('^') {
+            // What was dropped may have brought these together, and a second cleaning must find nothing to do.
+            self.text = self.text.replace(SPELLED_ESCAPE, "^[ [");
+        }
+        if self.text.len() > LONGEST_ROW {
+            cut_middle(&mut self.text);
+        }
+        self.text.trim_ascii_end()
+    }
+}
+
+/// Control codes beyond ASCII, byte order marks, and the marks that reverse the direction of text.
+fn is_invisible(c: char) -> bool {
+    matches!(c, '\u{80}'..='\u{9f}' | '\u{feff}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn drop_control_codes(mut raw: &[u8], kept: &mut Vec<u8>) {
+    while let Some(at) = raw.iter().position(|&b| (b < b' ' && b != b'\t') || b == 0x7f || b == b'^') {
+        kept.extend_from_slice(&raw[..at]);
+        raw = match &raw[at..] {
+            [ESCAPE, b'[', rest @ ..] | [b'^', b'[', b'[', rest @ ..] => after_sequence(rest, 0x3f),
+            [ESCAPE, b']' | b'P' | b'_', rest @ ..] => {
+                &rest[memchr::memchr2(BELL, ESCAPE, rest).unwrap_or(rest.len())..]
+            }
+            [ESCAPE, rest @ ..] => after_sequence(rest, 0x2f),
+            [b'^', rest @ ..] => {
+                kept.push(b'^');
+                rest
+            }
+            [_, rest @ ..] => rest,
+            [] => &[],
+        };
+    }
+    kept.extend_from_slice(raw);
+}
+
+/// Skips parameter bytes up to `last_parameter`, then the letter that ends the sequence.
+fn after_sequence(bytes: &[u8], last_parameter: u8) -> &[u8] {
+    let parameters = bytes.iter().take_while(|b| (b' '..=last_parameter).contains(b)).count();
+    &bytes[parameters + usize::from(bytes.get(parameters).is_some_and(u8::is_ascii_graphic))..]
+}
+
+/// Both ends stay: a tool that prints a long command states what became of it last.
+fn cut_middle(text: &mut String) {
+    let is_gap = |b: &u8| matches!(b, b' ' | b'\t' | b'"' | b',');
+    let start = text.floor_char_boundary(KEPT_HEAD);
+    let end = text.ceil_char_boundary(text.len() - KEPT_TAIL);
+    let back = text.as_bytes()[..start].iter().rev().take(LONGEST_WORD).position(is_gap).unwrap_or(0);
+    let forth = text.as_bytes()[end..].iter().take(LONGEST_WORD).position(is_gap).unwrap_or(0);
+    text.replace_range(start - back..end + forth, " … ");
+}

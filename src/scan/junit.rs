@@ -1,0 +1,238 @@
+//! Reads JUnit XML, in the dialects of the common runners, as a stream.
+//!
+//! A report that breaks off after some failures gives those, marked incomplete; one that breaks before is an error.
+
+use std::io::{self, BufRead, BufReader, Read};
+use std::sync::LazyLock;
+
+use anyhow::{Result, anyhow, bail};
+use quick_xml::Reader;
+use quick_xml::events::{BytesStart, Event};
+
+use super::clean::{clean_text, head};
+use super::finding::{LONGEST_TEXT, is_trace};
+use super::merge::MOST_FAILURES;
+use super::pattern::Pattern;
+use super::ruleset::RuleSet;
+use super::{network, rows, signature};
+use crate::model::{Failure, FailureKind, Scan};
+
+/// The parser holds one tag or text at a time, and so much at most.
+const LARGEST_NODE: usize = 32 << 20;
+const DEEPEST_NESTING: usize = 100;
+const KEPT_OF_A_TEXT: usize = 16 * 1024;
+const MESSAGE_ROWS: usize = 4;
+const CONTEXT_ROWS: usize = 12;
+
+static OPENING: LazyLock<Pattern> = LazyLock::new(|| {
+    Pattern::built_in(r"(?s)^\s*(?:(?:<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^>]*>)\s*)*<(?:\w+:)?testsuites?[\s>/]")
+});
+
+/// Whether a file that starts with these bytes is a report.
+pub fn is_report(mut start: &[u8]) -> bool {
+    let mut text = Vec::new();
+    start.iter().take(256).any(|&byte| byte == b'<')
+        && rows::decoded(&mut start).read_to_end(&mut text).is_ok()
+        && OPENING.is_match(&String::from_utf8_lossy(&text))
+}
+
+#[derive(Default)]
+struct Case {
+    test: String,
+    file: Option<String>,
+    file_line: Option<u32>,
+    /// The line of the report that says what went wrong.
+    line: u64,
+    failed: bool,
+    flaky: bool,
+    messages: Vec<String>,
+    text: String,
+    /// The depth of the element whose text is the error's.
+    reading: Option<usize>,
+}
+
+#[derive(Default)]
+struct Report {
+    scan: Scan,
+    case: Option<Case>,
+    depth: usize,
+    has_suite: bool,
+    suite_file: Option<String>,
+    declared: usize,
+    found: usize,
+}
+
+pub fn scan(rules: &RuleSet, input: &mut dyn Read) -> Result<Scan> {
+    // Runners copy any bytes that a test printed into the report, so those that are not UTF-8 are replaced.
+    let input = encoding_rs_io::DecodeReaderBytesBuilder::new()
+        .encoding(Some(encoding_rs::UTF_8))
+        .bom_override(true)
+        .build(input);
+    let mut reader = Reader::from_reader(Counted { input: BufReader::new(input), line: 1, node_size: 0 });
+    reader.config_mut().expand_empty_elements = true;
+    reader.config_mut().allow_dangling_amp = true;
+    let (mut report, mut buffer) = (Report::default(), Vec::new());
+    let fault = loop {
+        buffer.clear();
+        reader.get_mut().node_size = 0;
+        let line = reader.get_ref().line;
+        match reader.read_event_into(&mut buffer) {
+            Ok(Event::Start(_)) if report.depth == DEEPEST_NESTING => {
+                break Some("elements nest too deeply".to_owned());
+            }
+            Ok(Event::Start(element)) => report.open(&element, line),
+            Ok(Event::End(element)) => report.close(element.local_name().as_ref(), rules),
+            Ok(Event::Text(text)) => report.read(&text),
+            Ok(Event::CData(text)) => report.read(&text),
+            Ok(Event::GeneralRef(name)) => report.read(&unescaped(&format!("&{};", &*name))),
+            Ok(Event::Eof) => break (report.depth > 0).then(|| "the report ends early".to_owned()),
+            Ok(_) => {}
+            Err(error) => break Some(clean_text(&error.to_string())),
+        }
+    };
+    let mut scan = report.scan;
+    match fault {
+        Some(fault) if scan.failures.is_empty() => Err(anyhow!("line {}: {fault}", reader.get_ref().line)),
+        None if !report.has_suite => bail!("not a JUnit report: it has no <testsuite> element"),
+        _ => {
+            scan.incomplete |= fault.is_some() || report.declared > report.found;
+            scan.tidy();
+            Ok(scan)
+        }
+    }
+}
+
+fn unescaped(text: &str) -> String {
+    quick_xml::escape::unescape(text).map_or_else(|_| text.to_owned(), Into::into)
+}
+
+fn attribute(element: &BytesStart, name: &str) -> Option<String> {
+    let found = element.attributes().with_checks(false).flatten().find(|attribute| attribute.key.as_ref() == name)?;
+    Some(clean_text(head(unescaped(&found.value).trim(), KEPT_OF_A_TEXT))).filter(|value| !value.is_empty())
+}
+
+impl Report {
+    fn open(&mut self, element: &BytesStart, line: u64) {
+        self.depth += 1;
+        let number = |name| attribute(element, name).and_then(|value| value.parse::<u32>().ok());
+        match (element.local_name().as_ref(), &mut self.case) {
+            ("testsuite" | "testsuites", _) => {
+                self.has_suite = true;
+                self.suite_file = attribute(element, "file").or_else(|| attribute(element, "filepath"));
+                let declared = ["failures", "errors"].into_iter().filter_map(number).map(|count| count as usize).sum();
+                self.declared = self.declared.max(declared);
+            }
+            ("testcase", _) => {
+                let name = attribute(element, "name").unwrap_or_default();
+                let test = match attribute(element, "classname") {
+                    Some(class) if !name.starts_with(&class) => format!("{class}.{name}"),
+                    _ => name,
+                };
+                let file = attribute(element, "file").or_else(|| self.suite_file.clone());
+                self.case = Some(Case {
+                    test: head(&test, LONGEST_TEXT).replace('\n', " "),
+                    file: file.map(|file| head(&file, LONGEST_TEXT).replace('\\', "/")),
+                    file_line: number("line"),
+                    ..Case::default()
+                });
+            }
+            (name @ ("failure" | "error" | "flakyFailure" | "flakyError"), Some(case)) => {
+                let is_flaky = name.starts_with("flaky");
+                self.found += 1;
+                if !case.failed && !case.flaky {
+                    case.line = line;
+                }
+                case.failed |= !is_flaky;
+                case.flaky |= is_flaky;
+                case.reading = Some(self.depth);
+                if case.messages.len() < MESSAGE_ROWS {
+                    case.messages.extend(attribute(element, "message"));
+                }
+            }
+            ("system-out" | "system-err", Some(case)) => case.reading = None,
+            _ => {}
+        }
+    }
+
+    fn read(&mut self, text: &str) {
+        if let Some(case) = self.case.as_mut().filter(|case| case.reading.is_some()) {
+            case.text.push_str(head(text, KEPT_OF_A_TEXT.saturating_sub(case.text.len())));
+        }
+    }
+
+    fn close(&mut self, name: &str, rules: &RuleSet) {
+        if let Some(case) = self.case.as_mut().filter(|case| case.reading == Some(self.depth)) {
+            case.reading = None;
+        }
+        self.depth = self.depth.saturating_sub(1);
+        if let Some(case) = self.case.take_if(|_| name == "testcase").filter(|case| case.failed || case.flaky) {
+            let list = if case.failed { &mut self.scan.failures } else { &mut self.scan.flakes };
+            if list.len() < MOST_FAILURES {
+                list.push(case.into_failure(rules));
+            } else {
+                self.scan.incomplete |= case.failed;
+            }
+        }
+    }
+}
+
+impl Case {
+    fn into_failure(self, rules: &RuleSet) -> Failure {
+        let text = clean_text(self.text.trim());
+        let rows = |text: &str| -> Vec<String> {
+            let stated = text.lines().map(str::trim).filter(|row| !is_trace(row));
+            stated.take(MESSAGE_ROWS).map(|row| head(row, LONGEST_TEXT).to_owned()).collect()
+        };
+        let mut message = rows(&self.messages.join("\n"));
+        // Some runners put only "Failed" or the place of a panic in the attribute.
+        if message.iter().all(|row| row.split(' ').count() < 3 || row.contains("panicked at")) {
+            message.extend(rows(&text));
+        }
+        let summary = message.first().map_or_else(|| self.test.clone(), |first| format!("{}: {first}", self.test));
+        let is_infra = network::explains_test(rules, &message, None);
+        let context: Vec<_> = text.lines().take(CONTEXT_ROWS).map(|row| head(row, 300).to_owned()).collect();
+        Failure {
+            kind: if is_infra { FailureKind::Infra } else { FailureKind::Test },
+            line: self.line,
+            excerpt: [self.line, self.line + context.len().saturating_sub(1) as u64],
+            text: head(&summary, LONGEST_TEXT).to_owned(),
+            context,
+            signature: signature::of_test(&self.test, self.file.as_deref(), message.iter()),
+            test: Some(self.test),
+            file: self.file,
+            file_line: self.file_line,
+            file_column: None,
+            rule: "junit".to_owned(),
+        }
+    }
+}
+
+/// Counts the lines that the parser has consumed, and refuses a node that would fill the memory.
+struct Counted<R> {
+    input: BufReader<R>,
+    line: u64,
+    node_size: usize,
+}
+
+impl<R: Read> Read for Counted<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.fill_buf()?.read(buffer)?;
+        self.consume(count);
+        Ok(count)
+    }
+}
+
+impl<R: Read> BufRead for Counted<R> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        if self.node_size > LARGEST_NODE {
+            return Err(io::Error::other(format!("a tag or text is larger than {} MiB", LARGEST_NODE >> 20)));
+        }
+        self.input.fill_buf()
+    }
+
+    fn consume(&mut self, count: usize) {
+        self.line += memchr::memchr_iter(b'\n', &self.input.buffer()[..count]).count() as u64;
+        self.node_size += count;
+        self.input.consume(count);
+    }
+}

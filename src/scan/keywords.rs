@@ -1,0 +1,132 @@
+//! Derives from a pattern a few keywords, one of which is in every row that the pattern matches.
+//!
+//! Keywords are folded: one case of letters, every digit as `0`, and [`EDGE`] for the start or end of the row.
+//! So `:\d+: [A-Z]\d` has keywords although it holds no word.
+
+use regex_syntax::hir::{Class, Hir, HirKind, Look};
+
+pub type Keywords = Vec<Vec<u8>>;
+
+/// Stands for `^` and `$`. No row holds this byte.
+pub const EDGE: u8 = b'\n';
+const MOST_KEYWORDS: usize = 64;
+const LARGEST_CLASS: usize = 40;
+/// A keyword of this length is rare enough; beyond it, fewer keywords are better than longer ones.
+const LONG_ENOUGH: usize = 12;
+
+pub fn fold(byte: u8) -> u8 {
+    if byte.is_ascii_digit() { b'0' } else { byte.to_ascii_lowercase() }
+}
+
+/// `None` if the pattern can match without any fixed text.
+pub fn required(pattern: &Hir) -> Option<Keywords> {
+    Some(best(pattern, empty())).filter(|keywords| keywords.iter().all(|word| word.iter().any(|&b| b != EDGE)))
+}
+
+fn empty() -> Keywords {
+    vec![Vec::new()]
+}
+
+/// The best keywords for `pattern`, given that one of `run` comes right before it.
+fn best(pattern: &Hir, mut run: Keywords) -> Keywords {
+    let mut parts = Vec::new();
+    flatten(pattern, &mut parts);
+    let mut chosen = empty();
+    let mut offer = |keywords: Keywords| {
+        if worth(&keywords) > worth(&chosen) {
+            chosen = keywords;
+        }
+    };
+    for part in parts {
+        if let Some(texts) = exact(part) {
+            match product(&run, &texts) {
+                Some(longer) => run = longer,
+                None => offer(std::mem::replace(&mut run, texts)),
+            }
+            continue;
+        }
+        let before = std::mem::replace(&mut run, empty());
+        match part.kind() {
+            HirKind::Alternation(branches) => {
+                offer(branches.iter().flat_map(|branch| best(branch, before.clone())).collect());
+            }
+            HirKind::Repetition(repeated) if repeated.min > 0 => {
+                offer(best(&repeated.sub, before.clone()));
+                run = exact(&repeated.sub).unwrap_or_else(empty);
+            }
+            _ => {}
+        }
+        offer(before);
+    }
+    offer(run);
+    chosen
+}
+
+fn flatten<'a>(pattern: &'a Hir, parts: &mut Vec<&'a Hir>) {
+    match pattern.kind() {
+        HirKind::Concat(all) => all.iter().for_each(|part| flatten(part, parts)),
+        HirKind::Capture(group) => flatten(&group.sub, parts),
+        _ => parts.push(pattern),
+    }
+}
+
+fn worth(keywords: &Keywords) -> usize {
+    // The start of a row is one place among a hundred, so it is worth several letters.
+    let length = |word: &Vec<u8>| word.len() + if word.len() > 1 && word[0] == EDGE { 3 } else { 0 };
+    let shortest = keywords.iter().map(length).min().unwrap_or(0).min(LONG_ENOUGH);
+    (shortest * 16).saturating_sub(keywords.len().min(15))
+}
+
+/// Everything that `pattern` matches, if that is little.
+fn exact(pattern: &Hir) -> Option<Keywords> {
+    match pattern.kind() {
+        HirKind::Look(Look::Start | Look::End) => Some(vec![vec![EDGE]]),
+        HirKind::Empty | HirKind::Look(_) => Some(empty()),
+        HirKind::Literal(literal) => Some(vec![literal.0.iter().copied().map(fold).collect()]),
+        HirKind::Class(Class::Bytes(class)) => {
+            letters(class.iter().flat_map(|range| range.start()..=range.end()).map(|byte| vec![fold(byte)]))
+        }
+        HirKind::Class(Class::Unicode(class)) => letters(
+            class
+                .iter()
+                .flat_map(|range| range.start()..=range.end())
+                .map(|c| c.to_string().bytes().map(fold).collect()),
+        ),
+        HirKind::Capture(group) => exact(&group.sub),
+        HirKind::Concat(parts) => parts.iter().try_fold(empty(), |run, part| product(&run, &exact(part)?)),
+        HirKind::Alternation(branches) => {
+            let texts = branches.iter().map(exact).collect::<Option<Vec<_>>>()?.concat();
+            (texts.len() <= MOST_KEYWORDS).then_some(texts)
+        }
+        HirKind::Repetition(repeated) => match (repeated.min, repeated.max?) {
+            (0, 1) => Some([exact(&repeated.sub)?, empty()].concat()),
+            (min, max) if min == max && min <= 8 => {
+                let once = exact(&repeated.sub)?;
+                (0..min).try_fold(empty(), |run, _| product(&run, &once))
+            }
+            _ => None,
+        },
+    }
+}
+
+fn letters(members: impl Iterator<Item = Vec<u8>>) -> Option<Keywords> {
+    let mut letters: Keywords = members.take(LARGEST_CLASS + 1).collect();
+    if letters.len() > LARGEST_CLASS {
+        return None;
+    }
+    letters.sort_unstable();
+    letters.dedup();
+    Some(letters)
+}
+
+fn product(firsts: &Keywords, seconds: &Keywords) -> Option<Keywords> {
+    let is_long = seconds.len() > 1 && firsts.iter().all(|first| first.len() >= LONG_ENOUGH);
+    (!is_long && firsts.len() * seconds.len() <= MOST_KEYWORDS).then(|| {
+        let join = |first: &[u8], second: &[u8]| {
+            // `^^` and `$$` are one edge.
+            let repeated = usize::from(first.last() == Some(&EDGE) && second.first() == Some(&EDGE));
+            [first, &second[repeated..]].concat()
+        };
+        firsts.iter().flat_map(|first| seconds.iter().map(move |second| join(first, second))).collect()
+    })
+}

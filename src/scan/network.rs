@@ -1,0 +1,52 @@
+//! Tells a failure of the network from a failure of code that merely talks about one.
+
+use std::sync::LazyLock;
+
+use super::pattern::Pattern;
+use super::ruleset::RuleSet;
+
+static RESOLVER: LazyLock<Pattern> = LazyLock::new(|| Pattern::built_in(r"lookup \S+\.\S+ on \S+:53\b"));
+static LOCAL: LazyLock<Pattern> = LazyLock::new(|| {
+    Pattern::built_in(concat!(
+        r#"(?i)localhost|\b127\.\d+\.\d+\.\d|\b0\.0\.0\.0|[\[ '"]::1\b|\w\.(?:test|invalid|local)(?:[:/'" ]|$)"#,
+        // A name with no dot is a container that the job itself started.
+        r#"|(?:https?://|host=['"]|ENOTFOUND |EAI_AGAIN |resolve host: |lookup |UnknownHostException: )"#,
+        r#"[\w-]+(?:[:/'" ]|$)"#,
+    ))
+});
+static OUTSIDE_HOST: LazyLock<Pattern> = LazyLock::new(|| {
+    Pattern::built_in(
+        r#"(?:https?://|host(?:name)?[=: ]+['"]?|ENOTFOUND |EAI_AGAIN |lookup |UnknownHostException: )[\w.-]+\.[a-z]{2,}"#,
+    )
+});
+static ASSERTION: LazyLock<Pattern> =
+    LazyLock::new(|| Pattern::built_in(r"(?i)assert|\bexpect|\bwant|mock|\bfake|simulat|did not raise"));
+static CONSEQUENCE: LazyLock<Pattern> = LazyLock::new(|| {
+    Pattern::built_in(concat!(
+        r"(?i)download|upload|fetch|install|connect|network|request|resol[vu]|retriev|transfer|registry|repositor|",
+        r"http|url|ssl|tls|socket|timed? ?out|proxy|clon[ei]|pull|push|remote|command|exit|process|attempt|retr[yi]|",
+        r"packag|dependenc|image|archive|gzip|\btar\b|checksum|\bgit\b|status|\beof\b|reset|refused|unavailable|",
+        r"gaierror|\bi/?o|setup|set up|job|step|build|cache|fatal: ",
+    ))
+});
+
+/// Whether `text` names this machine or a host that exists only in tests.
+pub fn names_local_host(text: &str) -> bool {
+    // The resolver is usually on loopback, whatever it was asked.
+    LOCAL.is_match(text) && !RESOLVER.is_match(text)
+}
+
+/// Whether a test with this error message failed because an outside host could not be reached.
+pub fn explains_test(rules: &RuleSet, message: &[String], job: Option<&str>) -> bool {
+    let any = |test: &dyn Fn(&str) -> bool| message.iter().any(|row| test(row));
+    any(&|row| OUTSIDE_HOST.is_match(row))
+        && !any(&|row| ASSERTION.is_match(row) || names_local_host(row))
+        && rules.remote().filter(|rule| rule.applies_to(job)).any(|rule| {
+            any(&|row| rule.pattern.is_match(row) && !rule.unless.as_ref().is_some_and(|unless| unless.is_match(row)))
+        })
+}
+
+/// Whether an error that no rule knows well reads like something that an infrastructure error brings about.
+pub fn may_be_consequence(text: &str) -> bool {
+    CONSEQUENCE.is_match(text) && !ASSERTION.is_match(text)
+}

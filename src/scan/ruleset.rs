@@ -1,0 +1,208 @@
+//! The rules in force: the built-in files with a user's changes, in the order in which they are tried.
+
+use std::sync::{LazyLock, OnceLock};
+
+use serde::Deserialize;
+use wildmatch::WildMatch;
+
+use super::pattern::Pattern;
+use super::prefilter::Prefilter;
+use super::rule::{RuleConfig, RuleError, RuleKind, RuleSpec};
+use super::window::REACH;
+use super::{VERSION, secrets, signature};
+
+macro_rules! rule_files {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../config/rules/", $name, ".toml")))),*] };
+}
+
+/// Within a kind, earlier files win, so the rules for no tool in particular come last.
+const FILES: [(&str, &str); 12] = rule_files!(
+    "ci",
+    "infra",
+    "python",
+    "rust",
+    "go",
+    "javascript",
+    "jvm",
+    "dotnet",
+    "native",
+    "scripting",
+    "tools",
+    "fallback"
+);
+const GROUP_NAMES: [&str; 10] =
+    ["test", "suite", "file", "line", "column", "message", "tests", "count", "flaky", "retried"];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RuleFile {
+    rule: Vec<RuleSpec>,
+}
+
+static BUILT_IN: LazyLock<Result<Vec<RuleSpec>, RuleError>> = LazyLock::new(|| {
+    let mut specs = Vec::new();
+    for (name, text) in FILES {
+        let fault = |error| RuleError { rule: format!("{name}.toml"), add_index: None, message: format!("{error}") };
+        specs.extend(toml::from_str::<RuleFile>(text).map_err(fault)?.rule);
+    }
+    specs.sort_by_key(|spec| spec.kind);
+    Ok(specs)
+});
+
+pub struct Rule {
+    pub spec: RuleSpec,
+    pub add_index: Option<usize>,
+    pub pattern: Pattern,
+    pub unless: Option<Pattern>,
+    pub next: Option<Pattern>,
+    pub previous: Option<Pattern>,
+    pub heading: Option<Pattern>,
+    pub name_until: Option<Pattern>,
+    pub until: Option<Pattern>,
+    pub detail: Option<Pattern>,
+    only_for: Vec<WildMatch>,
+    not_for: Vec<WildMatch>,
+}
+
+impl Rule {
+    fn new(spec: &RuleSpec, add_index: Option<usize>, config: &RuleConfig) -> Self {
+        let pattern = |source: &String| Pattern::new(source, add_index.is_some());
+        let disabled = config.disable_for.iter().filter(|entry| entry.rules.contains(&spec.id));
+        let mut not_for: Vec<_> = disabled.flat_map(|entry| &entry.jobs).map(|glob| WildMatch::new(glob)).collect();
+        if add_index.is_none() {
+            let overrides = config.add.iter().filter(|added| added.id == spec.id);
+            not_for.extend(overrides.flat_map(|added| &added.jobs).map(|glob| WildMatch::new(glob)));
+        }
+        Self {
+            add_index,
+            pattern: pattern(&spec.pattern),
+            unless: spec.unless.as_ref().map(pattern),
+            next: spec.next.as_ref().map(pattern),
+            previous: spec.previous.as_ref().map(pattern),
+            heading: spec.heading.as_ref().map(pattern),
+            name_until: spec.name_until.as_ref().map(pattern),
+            until: spec.until.as_ref().map(pattern),
+            detail: spec.detail.as_ref().map(pattern),
+            only_for: spec.jobs.iter().map(|glob| WildMatch::new(glob)).collect(),
+            not_for,
+            spec: spec.clone(),
+        }
+    }
+
+    /// A glob may name the job with or without its workflow.
+    pub fn applies_to(&self, job: Option<&str>) -> bool {
+        let names_job = |globs: &[WildMatch]| {
+            let names = job.into_iter().chain(job.and_then(|job| Some(job.split_once(" / ")?.1)));
+            !globs.is_empty() && names.into_iter().any(|name| globs.iter().any(|glob| glob.matches(name)))
+        };
+        (self.only_for.is_empty() || names_job(&self.only_for)) && !names_job(&self.not_for)
+    }
+
+    pub fn error(&self, message: String) -> RuleError {
+        RuleError { rule: self.spec.id.clone(), add_index: self.add_index, message }
+    }
+
+    /// Compiles every pattern, and lists what is wrong with the rule.
+    pub fn faults(&self) -> Vec<RuleError> {
+        let patterns = [
+            ("pattern", Some(&self.pattern)),
+            ("unless", self.unless.as_ref()),
+            ("next", self.next.as_ref()),
+            ("previous", self.previous.as_ref()),
+            ("heading", self.heading.as_ref()),
+            ("name_until", self.name_until.as_ref()),
+            ("until", self.until.as_ref()),
+            ("detail", self.detail.as_ref()),
+        ];
+        let mut faults = Vec::new();
+        for (key, pattern) in patterns {
+            match pattern.map(Pattern::compile) {
+                Some(Err(error)) => faults.push(format!("`{key}` is not a valid pattern: {error}")),
+                Some(Ok(regex)) => {
+                    let is_known = |name: &str| GROUP_NAMES.contains(&name.trim_end_matches(char::is_numeric));
+                    faults.extend(regex.capture_names().flatten().filter(|name| !is_known(name)).map(|name| {
+                        format!("`{key}` has a group `{name}`; the known ones are {}", GROUP_NAMES.join(", "))
+                    }));
+                }
+                None => {}
+            }
+        }
+        let spec = &self.spec;
+        let reads_block = spec.until.is_some() || spec.detail.is_some() || spec.message_rows > 0;
+        let checks = [
+            (spec.id.trim().is_empty(), "`id` is empty".to_owned()),
+            (self.pattern.is_match(""), "`pattern` matches an empty line, so it says nothing".to_owned()),
+            (spec.block > REACH, format!("`block` is more than {REACH}")),
+            (reads_block && spec.block == 0, "`until`, `detail` and `message_rows` need a `block`".to_owned()),
+        ];
+        faults.extend(checks.into_iter().filter(|(is_faulty, _)| *is_faulty).map(|(_, fault)| fault));
+        faults.into_iter().map(|message| self.error(message)).collect()
+    }
+}
+
+pub struct RuleSet {
+    pub rules: Vec<Rule>,
+    pub hash: u64,
+    prefilter: OnceLock<Prefilter>,
+}
+
+impl RuleSet {
+    pub fn new(config: &RuleConfig) -> Result<Self, Vec<RuleError>> {
+        let built_in = BUILT_IN.as_ref().map_err(|error| vec![error.clone()])?;
+        let mut rules = Vec::new();
+        let mut errors = Vec::new();
+        for (index, spec) in config.add.iter().enumerate() {
+            let rule = Rule::new(spec, Some(index), config);
+            errors.extend(rule.faults());
+            if config.add[..index].iter().any(|earlier| earlier.id == spec.id && earlier.jobs == spec.jobs) {
+                errors.push(rule.error("an earlier rule has this id".to_owned()));
+            }
+            rules.push(rule);
+        }
+        for id in config.disable.iter().chain(config.disable_for.iter().flat_map(|entry| &entry.rules)) {
+            if !built_in.iter().chain(&config.add).any(|spec| spec.id == *id) {
+                let message = "cannot be disabled, because no rule has this id".to_owned();
+                errors.push(RuleError { rule: id.clone(), add_index: None, message });
+            }
+        }
+        if !errors.is_empty() {
+            return Err(errors);
+        }
+        for spec in built_in {
+            // An override takes the built-in's place in the order, so that it shadows nothing new.
+            let overrides: Vec<_> = rules.extract_if(.., |rule| rule.spec.id == spec.id).collect();
+            let is_replaced = overrides.iter().any(|rule| rule.spec.jobs.is_empty());
+            rules.extend(overrides);
+            if !is_replaced {
+                rules.push(Rule::new(spec, None, config));
+            }
+        }
+        rules.retain(|rule| !config.disable.contains(&rule.spec.id));
+        Ok(Self { rules, hash: hash(config), prefilter: OnceLock::new() })
+    }
+
+    /// What the prefilter numbers: the patterns of secrets, then those of the rules.
+    pub fn patterns(&self) -> impl Iterator<Item = &Pattern> {
+        secrets::PATTERNS.iter().chain(self.rules.iter().map(|rule| &rule.pattern))
+    }
+
+    pub fn prefilter(&self) -> &Prefilter {
+        self.prefilter.get_or_init(|| Prefilter::new(self.patterns().map(Pattern::keywords)))
+    }
+
+    /// The rules that know errors of the network.
+    pub fn remote(&self) -> impl Iterator<Item = &Rule> {
+        self.rules.iter().filter(|rule| rule.spec.kind == RuleKind::Infra && rule.spec.remote)
+    }
+}
+
+fn hash(config: &RuleConfig) -> u64 {
+    let mut config = config.clone();
+    config.disable.sort();
+    for spec in &mut config.add {
+        (spec.matches, spec.rejects) = (Vec::new(), Vec::new());
+    }
+    let (version, config) = (VERSION.to_string(), serde_json::to_string(&config).unwrap_or_default());
+    // A checkout on Windows may have changed the files' line endings.
+    signature::digest(FILES.iter().flat_map(|(_, text)| text.lines()).chain([version.as_str(), config.as_str()]))
+}
