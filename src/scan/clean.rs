@@ -71,32 +71,32 @@ pub fn head(text: &str, limit: usize) -> &str {
 
 #[derive(Default)]
 struct Scratch {
-    bytes: Vec<u8>,
     text: String,
 }
 
 impl Scratch {
+    #[inline]
     fn printable<'a>(&'a mut self, raw: &'a [u8]) -> &'a str {
-        // No early exit, so that this compiles to vector instructions.
-        let unusual = raw.iter().fold(false, |any, &b| any | ((b < b' ') & (b != b'\t')) | (b >= 0x7f) | (b == b'^'));
-        if !unusual
-            && raw.len() <= LONGEST_ROW
+        if raw.len() <= LONGEST_ROW
+            && first_control(raw).is_none()
             && let Ok(text) = str::from_utf8(raw)
+            && !has_invisible(text)
         {
             return text.trim_ascii_end();
         }
-        self.bytes.clear();
-        drop_control_codes(raw, &mut self.bytes);
-        self.text.clear();
-        match str::from_utf8(&self.bytes) {
-            Ok(text) => self.text.push_str(text),
-            Err(_) => self.text.push_str(&String::from_utf8_lossy(&self.bytes)),
-        }
-        if !self.text.is_ascii() && self.text.contains(is_invisible) {
+        self.rewrite(raw)
+    }
+
+    fn rewrite(&mut self, raw: &[u8]) -> &str {
+        let mut bytes = std::mem::take(&mut self.text).into_bytes();
+        bytes.clear();
+        let has_caret = drop_control_codes(raw, &mut bytes);
+        self.text = String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
+        if has_invisible(&self.text) {
             self.text.retain(|c| !is_invisible(c));
         }
-        if self.text.contains('^') {
-            // What was dropped may have brought these together, and a second cleaning must find nothing to do.
+        if has_caret && self.text.contains(SPELLED_ESCAPE) {
+            // What was dropped has brought these together, and a second cleaning must find nothing to do.
             self.text = self.text.replace(SPELLED_ESCAPE, "^[ [");
         }
         if self.text.len() > LONGEST_ROW {
@@ -106,13 +106,37 @@ impl Scratch {
     }
 }
 
+#[inline]
+fn has_invisible(text: &str) -> bool {
+    !text.is_ascii()
+        && memchr::memchr3_iter(0xc2, 0xe2, 0xef, text.as_bytes()).any(|at| text[at..].starts_with(is_invisible))
+}
+
 /// Control codes beyond ASCII, byte order marks, and the marks that reverse the direction of text.
 fn is_invisible(c: char) -> bool {
     matches!(c, '\u{80}'..='\u{9f}' | '\u{feff}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-fn drop_control_codes(mut raw: &[u8], kept: &mut Vec<u8>) {
-    while let Some(at) = raw.iter().position(|&b| (b < b' ' && b != b'\t') || b == 0x7f || b == b'^') {
+/// The place of the first byte that is a control code or may spell one.
+#[inline]
+fn first_control(raw: &[u8]) -> Option<usize> {
+    const LANES: usize = 16;
+    let is_control = |&b: &u8| ((b < b' ') & (b != b'\t')) | (b == 0x7f) | (b == b'^');
+    // No early exit within a block, so that the test compiles to vector instructions.
+    let any_in = |block: &[u8; LANES]| block.iter().fold(0, |any, b| any | u8::from(is_control(b))) != 0;
+    let blocks = raw.as_chunks::<LANES>().0;
+    let start = match blocks.iter().position(any_in) {
+        Some(block) => block * LANES,
+        None if raw.last_chunk().is_some_and(|last| !any_in(last)) => return None,
+        None => blocks.len() * LANES,
+    };
+    raw[start..].iter().position(is_control).map(|at| start + at)
+}
+
+/// Returns whether a `^` was kept.
+fn drop_control_codes(mut raw: &[u8], kept: &mut Vec<u8>) -> bool {
+    let mut has_caret = false;
+    while let Some(at) = if raw.first() == Some(&ESCAPE) { Some(0) } else { first_control(raw) } {
         kept.extend_from_slice(&raw[..at]);
         raw = match &raw[at..] {
             [ESCAPE, b'[', rest @ ..] | [b'^', b'[', b'[', rest @ ..] => after_sequence(rest, 0x3f),
@@ -121,6 +145,7 @@ fn drop_control_codes(mut raw: &[u8], kept: &mut Vec<u8>) {
             }
             [ESCAPE, rest @ ..] => after_sequence(rest, 0x2f),
             [b'^', rest @ ..] => {
+                has_caret = true;
                 kept.push(b'^');
                 rest
             }
@@ -129,6 +154,7 @@ fn drop_control_codes(mut raw: &[u8], kept: &mut Vec<u8>) {
         };
     }
     kept.extend_from_slice(raw);
+    has_caret
 }
 
 /// Skips parameter bytes up to `last_parameter`, then the letter that ends the sequence.

@@ -19,7 +19,7 @@ const LONGEST_MESSAGE_ROW: usize = 600;
 const LONGEST_NAME: usize = 600;
 pub const LONGEST_TEXT: usize = 1000;
 const EXCERPT_BEFORE: usize = 2;
-const EXCERPT_AFTER: Range<usize> = 4..12;
+const EXCERPT_AFTER: Range<usize> = 6..12;
 
 /// One match of a rule. Several may turn out to be one failure.
 #[derive(Clone, Default)]
@@ -30,6 +30,8 @@ pub struct Finding {
     pub last_row: usize,
     /// How many ordinary rows its step had printed by then.
     pub progress: usize,
+    /// Actions marked the row as an error.
+    pub flagged: bool,
     pub line: u64,
     pub excerpt: [u64; 2],
     pub text: String,
@@ -76,12 +78,14 @@ fn previous_row(rule: &Rule, window: &Window, at: usize) -> Option<usize> {
 }
 
 /// Whether a row is a stack frame, quoted source or a ruler: part of an error's report but not of its message.
+#[inline]
 pub fn is_trace(body: &str) -> bool {
-    let after_number = body.trim_start_matches(['>', ' ']).trim_start_matches(|c: char| c.is_ascii_digit());
+    let after_number = || body.trim_start_matches(['>', ' ']).trim_start_matches(|c: char| c.is_ascii_digit());
     match body.as_bytes() {
         [b'a', b't', b' ', ..] | [b'#', b' ' | b'0'..=b'9', ..] | [b'.', b'.', b'.', b' ', ..] => true,
         [b'F' | b'f', ..] => body.starts_with("File \"") || body.starts_with("from /"),
-        [b'0'..=b'9' | b'>' | b'|', ..] => after_number.trim_ascii_start().starts_with(['|', '│', '▕']),
+        [b'0'..=b'9' | b'>' | b'|', ..] => after_number().trim_ascii_start().starts_with(['|', '│', '▕']),
+        [first, ..] if first.is_ascii_alphabetic() => false,
         _ => body.starts_with('❯') || !body.bytes().any(|b| b.is_ascii_alphanumeric()),
     }
 }
@@ -95,8 +99,13 @@ impl Finding {
             [(&rule.next, next_row(rule, window, at)), (&rule.previous, previous_row(rule, window, at))]
         {
             if let (Some(pattern), Some(row)) = (pattern, row) {
+                let was_silent = finding.message.is_empty() && finding.test.is_none();
                 finding.take(pattern.groups(window.body(row)));
                 finding.last_row = finding.last_row.max(row);
+                if was_silent && (!finding.message.is_empty() || (finding.test.is_some() && rule.next.is_some())) {
+                    let Self { line, text, .. } = Self::at(window, row);
+                    (finding.line, finding.text) = (line, text);
+                }
             }
         }
         if let Some(heading) = &rule.heading {
@@ -122,7 +131,15 @@ impl Finding {
     /// A row as it stands, by no rule.
     pub fn at(window: &Window, at: usize) -> Self {
         let (line, text) = (window.line(at), head(window.body(at), LONGEST_TEXT).to_owned());
-        Self { row: at, last_row: at, line, excerpt: [line; 2], text, ..Self::default() }
+        Self {
+            row: at,
+            last_row: at,
+            flagged: window.frame(at).flagged,
+            line,
+            excerpt: [line; 2],
+            text,
+            ..Self::default()
+        }
     }
 
     /// Widens the excerpt to the rows around the match, from `first_row` at the earliest.
@@ -136,7 +153,9 @@ impl Finding {
 
     pub fn show(&mut self, window: &Window, rows: Range<usize>, with_context: bool) {
         self.excerpt = [window.line(rows.start), window.line(rows.end - 1)];
-        if with_context {
+        if !(self.excerpt[0]..=self.excerpt[1]).contains(&self.line) {
+            self.excerpt = [self.line; 2];
+        } else if with_context {
             self.context = window.context(rows, self.row);
         }
     }
@@ -166,6 +185,9 @@ impl Finding {
                 break;
             }
             self.last_row = self.last_row.max(row);
+            if window.line(row) == self.line && row != self.row {
+                continue;
+            }
             if let Some(groups) = rule.detail.as_ref().and_then(|detail| detail.groups(body)) {
                 self.take(Some(groups));
             } else if message_rows > 0 && marker.is_none() && !is_trace(body) {

@@ -1,5 +1,7 @@
 //! What a CI system adds around a tool's output: prefixes on each row, and rows that mark its steps.
 
+const LONGEST_TASK_PREFIX: usize = 48;
+
 /// Where the parts of a row begin.
 #[derive(Clone, Copy, Default)]
 pub struct Frame {
@@ -17,6 +19,7 @@ pub struct Frame {
 
 impl Frame {
     /// `in_columns` says that an earlier row had columns: the later rows of a message have them without a time.
+    #[inline]
     pub fn of(row: &str, in_columns: bool) -> Self {
         let offset = |rest: &str| row.len() - rest.len();
         let mut frame = Self::default();
@@ -48,13 +51,25 @@ pub fn step_column(row: &str) -> Option<&str> {
 }
 
 /// In `shape`, `0` stands for any digit.
-fn has_shape(text: &str, shape: &[u8]) -> bool {
-    text.len() >= shape.len()
-        && text.bytes().zip(shape).all(|(b, &s)| if s == b'0' { b.is_ascii_digit() } else { b == s })
+#[inline]
+fn has_shape<const N: usize>(text: &str, shape: &[u8; N]) -> bool {
+    let fits =
+        |all, (&byte, &wanted): (&u8, &u8)| all & (byte.wrapping_sub(wanted) <= if wanted == b'0' { 9 } else { 0 });
+    text.as_bytes().first_chunk::<N>().is_some_and(|start| start.iter().zip(shape).fold(true, fits))
 }
 
+#[inline]
 fn after_timestamp(row: &str) -> Option<&str> {
     let inside = row.strip_prefix('[').unwrap_or(row);
+    if !has_shape(inside, b"0") {
+        return None;
+    }
+    if has_shape(inside, b"0000-00-00T00:00")
+        && inside.as_bytes().get(27..29) == Some(b"Z ")
+        && inside.as_bytes()[19] == b'.'
+    {
+        return Some(&inside[29..]);
+    }
     let rest = if has_shape(inside, b"0000-00-00T00:00:00") {
         &inside[19..]
     } else if has_shape(inside, b"00:00:00") {
@@ -89,8 +104,12 @@ fn after_buildkit_clock(row: &str) -> Option<&str> {
 
 /// Turborepo puts `package:task: ` before each row, and Compose `service-1  | `.
 fn after_task_name(row: &str) -> Option<&str> {
+    // Most rows end here, without a loop over their first word.
+    let start = row.as_bytes().get(..LONGEST_TASK_PREFIX).unwrap_or(row.as_bytes());
+    start.first().filter(|first| matches!(first, b'a'..=b'z' | b'@'))?;
+    memchr::memchr2(b':', b'|', start)?;
     let is_name = |b: &u8| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'@' | b'/' | b'-' | b'_');
-    let (name, rest) = row.split_at(row.bytes().take(40).take_while(is_name).count());
+    let (name, rest) = row.split_at(row.bytes().take(LONGEST_TASK_PREFIX).take_while(is_name).count());
     match name.as_bytes() {
         [] => None,
         [.., b'-' | b'_', b'1'..=b'9'] if rest.starts_with(' ') => rest.trim_ascii_start().strip_prefix('|'),
@@ -125,6 +144,10 @@ pub enum Marker<'a> {
     Passed,
     /// The step has failed, and others may follow.
     Failed,
+    /// Travis quotes a command of several rows, and says after it how it ended.
+    LongVerdict,
+    /// A traced script gives up, and may yet run its traps.
+    Exit,
     /// What follows is clean-up.
     CleanUp,
     /// The job's last word, which comes after its clean-up.
@@ -134,6 +157,7 @@ pub enum Marker<'a> {
 }
 
 impl<'a> Marker<'a> {
+    #[inline]
     pub fn of(body: &'a str, flagged: bool) -> Option<Self> {
         let opens = |prefixes: &[&str]| prefixes.iter().any(|prefix| body.starts_with(prefix));
         if flagged {
@@ -160,6 +184,8 @@ impl<'a> Marker<'a> {
             }),
             b'T' if opens(&["The command \""]) && body.ends_with("exited with 0.") => Some(Self::Passed),
             b'T' if opens(&["The command \""]) && body.contains(" exited with ") => Some(Self::Failed),
+            b'T' if opens(&["The command \""]) && !body.contains("Retrying") => Some(Self::LongVerdict),
+            b'+' if body.strip_prefix("+ exit ").is_some_and(|code| code != "0") => Some(Self::Exit),
             b'T' if opens(&["The job exceeded the maximum"]) => Some(Self::Failed),
             b'N' if opens(&["No output has been received in the last"]) => Some(Self::Failed),
             b'P' if body == "Post job cleanup." => Some(Self::PostJob),

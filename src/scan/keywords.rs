@@ -20,7 +20,11 @@ pub fn fold(byte: u8) -> u8 {
 
 /// `None` if the pattern can match without any fixed text.
 pub fn required(pattern: &Hir) -> Option<Keywords> {
-    Some(best(pattern, empty())).filter(|keywords| keywords.iter().all(|word| word.iter().any(|&b| b != EDGE)))
+    let mut keywords = best(pattern, empty());
+    keywords.sort_unstable();
+    // A keyword that begins with another adds nothing.
+    keywords.dedup_by(|longer, shorter| longer.starts_with(shorter));
+    Some(keywords).filter(|keywords| keywords.iter().all(|word| word.iter().any(|&b| b != EDGE)))
 }
 
 fn empty() -> Keywords {
@@ -72,7 +76,9 @@ fn flatten<'a>(pattern: &'a Hir, parts: &mut Vec<&'a Hir>) {
 
 fn worth(keywords: &Keywords) -> usize {
     // The start of a row is one place among a hundred, so it is worth several letters.
-    let length = |word: &Vec<u8>| word.len() + if word.len() > 1 && word[0] == EDGE { 3 } else { 0 };
+    // Digits are everywhere, so several are worth no more than one.
+    let letters = |word: &Vec<u8>| word.iter().filter(|&&b| b != b'0').count() + usize::from(word.contains(&b'0'));
+    let length = |word: &Vec<u8>| letters(word) + if word.len() > 1 && word[0] == EDGE { 3 } else { 0 };
     let shortest = keywords.iter().map(length).min().unwrap_or(0).min(LONG_ENOUGH);
     (shortest * 16).saturating_sub(keywords.len().min(15))
 }
@@ -99,10 +105,10 @@ fn exact(pattern: &Hir) -> Option<Keywords> {
             (texts.len() <= MOST_KEYWORDS).then_some(texts)
         }
         HirKind::Repetition(repeated) => match (repeated.min, repeated.max?) {
-            (0, 1) => Some([exact(&repeated.sub)?, empty()].concat()),
-            (min, max) if min == max && min <= 8 => {
+            (min, max) if max <= 8 => {
                 let once = exact(&repeated.sub)?;
-                (0..min).try_fold(empty(), |run, _| product(&run, &once))
+                let times = |count| (0..count).try_fold(empty(), |run, _| product(&run, &once));
+                Some((min..=max).map(times).collect::<Option<Vec<_>>>()?.concat())
             }
             _ => None,
         },

@@ -10,6 +10,7 @@
 mod check;
 mod clean;
 mod finding;
+mod findings;
 mod frame;
 mod inputs;
 mod junit;

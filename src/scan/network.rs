@@ -10,7 +10,7 @@ static LOCAL: LazyLock<Pattern> = LazyLock::new(|| {
     Pattern::built_in(concat!(
         r#"(?i)localhost|\b127\.\d+\.\d+\.\d|\b0\.0\.0\.0|[\[ '"]::1\b|\w\.(?:test|invalid|local)(?:[:/'" ]|$)"#,
         // A name with no dot is a container that the job itself started.
-        r#"|(?:https?://|host=['"]|ENOTFOUND |EAI_AGAIN |resolve host: |lookup |UnknownHostException: )"#,
+        r#"|(?:https?://|host=['"]|ENOTFOUND |EAI_AGAIN |resolve host: |tcp: lookup |UnknownHostException: )"#,
         r#"[\w-]+(?:[:/'" ]|$)"#,
     ))
 });
@@ -21,12 +21,17 @@ static OUTSIDE_HOST: LazyLock<Pattern> = LazyLock::new(|| {
 });
 static ASSERTION: LazyLock<Pattern> =
     LazyLock::new(|| Pattern::built_in(r"(?i)assert|\bexpect|\bwant|mock|\bfake|simulat|did not raise"));
-static CONSEQUENCE: LazyLock<Pattern> = LazyLock::new(|| {
+static FETCHING: LazyLock<Pattern> = LazyLock::new(|| {
     Pattern::built_in(concat!(
         r"(?i)download|upload|fetch|install|connect|network|request|resol[vu]|retriev|transfer|registry|repositor|",
-        r"http|url|ssl|tls|socket|timed? ?out|proxy|clon[ei]|pull|push|remote|command|exit|process|attempt|retr[yi]|",
-        r"packag|dependenc|image|archive|gzip|\btar\b|checksum|\bgit\b|status|\beof\b|reset|refused|unavailable|",
-        r"gaierror|\bi/?o|setup|set up|job|step|build|cache|fatal: ",
+        r"http|url|ssl|tls|socket|timed? ?out|proxy|clon[ei]|pull|push|remote|attempt|retr[yi]|unavailable|gaierror|",
+        r"distribution|from versions|locate package|dependenc|custom build command|failed to (?:solve|copy|load)|\bgit\b",
+    ))
+});
+static GIVING_UP: LazyLock<Pattern> = LazyLock::new(|| {
+    Pattern::built_in(concat!(
+        r"(?i)command|exit|process|packag|image|archive|gzip|\btar\b|checksum|status|\beof\b|reset|refused|\bi/?o|",
+        r"setup|set up|job|step|build|cache|fatal: |caused by|abort",
     ))
 });
 
@@ -46,7 +51,12 @@ pub fn explains_test(rules: &RuleSet, message: &[String], job: Option<&str>) -> 
         })
 }
 
+/// Whether an error is about getting something from elsewhere.
+pub fn is_about_fetching(text: &str) -> bool {
+    FETCHING.is_match(text)
+}
+
 /// Whether an error that no rule knows well reads like something that an infrastructure error brings about.
 pub fn may_be_consequence(text: &str) -> bool {
-    CONSEQUENCE.is_match(text) && !ASSERTION.is_match(text)
+    (FETCHING.is_match(text) || GIVING_UP.is_match(text)) && !ASSERTION.is_match(text)
 }

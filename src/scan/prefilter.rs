@@ -1,30 +1,42 @@
 //! Finds, in one pass over a row, the patterns whose keywords it holds.
 //!
-//! It may name a pattern that does not match, but never omits one that does. Keywords at the start of the row are
-//! looked up by their first byte. For the others, every second group of four bytes is tested against a table of
-//! hashes; each keyword enters two adjacent groups, so one of them is always sampled.
+//! It may name a pattern that does not match, but never omits one that does. Every second gram, or group of four
+//! bytes, is tested against a table of bits; each keyword enters two adjacent grams, so one of them is always sampled.
+//! Keywords at the start of the row take a single look-up.
+
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::keywords::{EDGE, Keywords, fold};
 
 const GRAM: usize = 4;
 const STRIDE: usize = 2;
-const HASH_BITS: u32 = 16;
+/// Bytes sampled between two branches.
+const BLOCK: usize = 16;
+/// 32 KiB of bits: sparse, yet within the first-level cache.
+const HASH_BITS: u32 = 18;
+const WORDS: usize = 1 << (HASH_BITS - u32::BITS.ilog2());
 
+#[derive(Clone, Copy)]
 struct Entry {
-    keyword: Vec<u8>,
-    /// Where in the keyword the hashed group starts.
-    offset: usize,
-    pattern: u32,
+    keyword: u32,
+    /// Where the gram starts, counted from the keyword's start.
+    offset: i32,
 }
 
 pub struct Prefilter {
+    /// Each with its pattern.
+    keywords: Vec<(Vec<u8>, u32)>,
     always: Vec<u32>,
+    bits: Box<[u32; WORDS]>,
+    by_gram: FxHashMap<u32, Vec<Entry>>,
+    by_opening_gram: FxHashMap<u32, Vec<Entry>>,
+    /// Keywords that open a row and are shorter than a gram.
     by_first_byte: Vec<Vec<Entry>>,
-    /// One more than an index into `buckets`, or 0.
-    slots: Box<[u16; 1 << HASH_BITS]>,
-    buckets: Vec<Vec<Entry>>,
     /// Too short to be sampled.
-    short: Vec<(memchr::memmem::Finder<'static>, u32)>,
+    short: Vec<(Finder<'static>, u32)>,
 }
 
 /// Space for a search, kept from row to row.
@@ -38,62 +50,86 @@ impl Prefilter {
     /// Takes each pattern's keywords; a pattern with none is a candidate on every row.
     pub fn new(patterns: impl Iterator<Item = Option<Keywords>>) -> Self {
         let mut filter = Self {
+            keywords: Vec::new(),
             always: Vec::new(),
-            by_first_byte: (0..=u8::MAX).map(|_| Vec::new()).collect(),
-            slots: Box::new([0; 1 << HASH_BITS]),
-            buckets: Vec::new(),
+            bits: Box::new([0; WORDS]),
+            by_gram: FxHashMap::default(),
+            by_opening_gram: FxHashMap::default(),
+            by_first_byte: vec![Vec::new(); 256],
             short: Vec::new(),
         };
         for (pattern, keywords) in (0..).zip(patterns) {
             match keywords {
-                Some(keywords) => keywords.into_iter().for_each(|keyword| filter.add(keyword, pattern)),
+                Some(keywords) => keywords.iter().for_each(|keyword| filter.add(keyword, pattern)),
                 None => filter.always.push(pattern),
             }
         }
         filter
     }
 
-    fn add(&mut self, keyword: Vec<u8>, pattern: u32) {
-        if let [EDGE, first, ..] = keyword[..] {
-            self.by_first_byte[usize::from(first)].push(Entry { keyword: keyword[1..].to_vec(), offset: 0, pattern });
-            return;
-        }
-        let spans = keyword.windows(GRAM + STRIDE - 1).enumerate();
-        let rarest = spans.min_by_key(|(_, span)| span.iter().map(|&byte| commonness(byte)).sum::<u32>());
-        let Some((start, _)) = rarest.filter(|_| self.buckets.len() + STRIDE < usize::from(u16::MAX)) else {
-            self.short.push((memchr::memmem::Finder::new(&keyword).into_owned(), pattern));
-            return;
-        };
-        for offset in start..start + STRIDE {
-            let slot = &mut self.slots[hash(&keyword[offset..])];
-            if *slot == 0 {
-                self.buckets.push(Vec::new());
-                *slot = self.buckets.len() as u16;
+    fn add(&mut self, keyword: &[u8], pattern: u32) {
+        let entry = Entry { keyword: self.keywords.len() as u32, offset: 0 };
+        self.keywords.push((keyword.strip_prefix(&[EDGE]).unwrap_or(keyword).to_vec(), pattern));
+        let any_byte = (0..=u8::MAX).filter(|&byte| fold(byte) == byte);
+        match *keyword {
+            [EDGE, a, b, c, d, ..] => self.by_opening_gram.entry(gram(&[a, b, c, d])).or_default().push(entry),
+            [EDGE, first, ..] => self.by_first_byte[usize::from(first)].push(entry),
+            [] | [_] | [_, _] => self.short.push((Finder::new(keyword).into_owned(), pattern)),
+            [a, b, c] => any_byte.for_each(|any| {
+                self.sample(&[a, b, c, any], entry);
+                self.sample(&[any, a, b, c], Entry { offset: -1, ..entry });
+            }),
+            [_, b, c, d] => {
+                self.sample(keyword, entry);
+                any_byte.for_each(|any| self.sample(&[b, c, d, any], Entry { offset: 1, ..entry }));
             }
-            self.buckets[usize::from(*slot) - 1].push(Entry { keyword: keyword.clone(), offset, pattern });
+            _ => {
+                let spans = keyword.windows(GRAM + STRIDE - 1).enumerate();
+                let rarest = spans.min_by_key(|(_, span)| span.windows(GRAM).map(commonness).sum::<u32>());
+                let start = rarest.map_or(0, |(start, _)| start);
+                (start..start + STRIDE)
+                    .for_each(|at| self.sample(&keyword[at..], Entry { offset: at as i32, ..entry }));
+            }
         }
+    }
+
+    fn sample(&mut self, bytes: &[u8], entry: Entry) {
+        let (word, bit) = hash(gram(bytes));
+        self.bits[word] |= 1 << bit;
+        self.by_gram.entry(gram(bytes)).or_default().push(entry);
     }
 
     /// The patterns that could match, in ascending order. `^` stands for the byte at `start`.
     pub fn search<'a>(&self, row: &str, start: usize, candidates: &'a mut Candidates) -> &'a [u32] {
         let Candidates { folded, found } = candidates;
-        folded.clear();
-        folded.extend(row.bytes().map(fold));
-        folded.push(EDGE);
+        let padded = row.len() + BLOCK + GRAM;
+        if folded.len() < padded {
+            folded.resize(padded, EDGE);
+        }
+        let folded = &mut folded[..padded];
+        folded.iter_mut().zip(row.as_bytes()).for_each(|(folded, &byte)| *folded = fold(byte));
+        folded[row.len()..].copy_from_slice(&[EDGE; BLOCK + GRAM]);
         found.clear();
-        found.extend_from_slice(&self.always);
-
-        let body = &folded[start..];
-        let anchored = self.by_first_byte[usize::from(body[0])].iter();
-        found.extend(anchored.filter(|entry| opens_with(body, &entry.keyword)).map(|entry| entry.pattern));
+        found.extend(self.always.iter().copied());
         found.extend(self.short.iter().filter(|(finder, _)| finder.find(folded).is_some()).map(|(_, pattern)| pattern));
-        let mut at = 0;
-        while let Some(gram) = folded.get(at..at + GRAM) {
-            let slot = self.slots[hash(gram)];
-            if slot != 0 {
-                self.confirm(slot, folded, at, found);
+
+        self.confirm(&self.by_first_byte[usize::from(folded[start])], folded, start, found);
+        if let Some(entries) = self.by_opening_gram.get(&gram(&folded[start..])) {
+            self.confirm(entries, folded, start, found);
+        }
+        for block_start in (0..row.len()).step_by(BLOCK) {
+            let Some(block) = folded[block_start..].first_chunk::<{ BLOCK + GRAM }>() else { break };
+            let mut hits = (0..BLOCK / STRIDE).fold(0, |hits, index| {
+                let (word, bit) = hash(gram(&block[index * STRIDE..]));
+                hits | (self.bits[word] >> bit & 1) << index
+            });
+            while hits != 0 {
+                let at = block_start + hits.trailing_zeros() as usize * STRIDE;
+                hits &= hits - 1;
+                if let Some(entries) = self.by_gram.get(&gram(&folded[at..])) {
+                    self.confirm(entries, folded, at, found);
+                }
             }
-            at += STRIDE;
         }
         if found.len() > 1 {
             found.sort_unstable();
@@ -102,28 +138,47 @@ impl Prefilter {
         found
     }
 
-    #[inline(never)]
-    fn confirm(&self, slot: u16, folded: &[u8], at: usize, found: &mut Vec<u32>) {
-        for entry in &self.buckets[usize::from(slot) - 1] {
-            if at.checked_sub(entry.offset).is_some_and(|start| opens_with(&folded[start..], &entry.keyword)) {
-                found.push(entry.pattern);
+    #[inline]
+    fn confirm(&self, entries: &[Entry], folded: &[u8], at: usize, found: &mut Vec<u32>) {
+        for entry in entries {
+            let (keyword, pattern) = &self.keywords[entry.keyword as usize];
+            let start = at.checked_add_signed(-entry.offset as isize);
+            let text = start.and_then(|start| folded.get(start..start + keyword.len()));
+            // Nearly every comparison fails, and the ends usually show it without a call.
+            if text.is_some_and(|text| text.last() == keyword.last() && text[0] == keyword[0] && text == keyword) {
+                found.push(*pattern);
             }
         }
     }
 }
 
-/// Nearly every comparison fails, and the last byte usually shows it without a call.
-fn opens_with(text: &[u8], keyword: &[u8]) -> bool {
-    text.get(..keyword.len()).is_some_and(|start| start.last() == keyword.last() && start == keyword)
+fn gram(bytes: &[u8]) -> u32 {
+    bytes.first_chunk::<GRAM>().map_or(0, |gram| u32::from_le_bytes(*gram))
 }
 
-fn hash(bytes: &[u8]) -> usize {
-    let gram = bytes.first_chunk::<GRAM>().map_or(0, |gram| u32::from_le_bytes(*gram));
-    (gram.wrapping_mul(0x9e37_79b1) >> (32 - HASH_BITS)) as usize
+/// A word of the table, and a bit in it.
+fn hash(gram: u32) -> (usize, u32) {
+    let hash = (u64::from(gram).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - HASH_BITS)) as u32;
+    ((hash / u32::BITS) as usize, hash % u32::BITS)
 }
 
-/// Roughly how often a folded byte occurs in logs.
-fn commonness(byte: u8) -> u32 {
+/// Folded text that any build prints all the time. It guides the choice of grams, so it affects speed alone.
+const COMMON_TEXT: &[u8] =
+    b"0000 0000/0000.0000-0000:0000) 0000, 0000] ------ ====== ...... ______ running tests testing \
+    building compiling downloading installing checking warning: error passed skipped finished using from the for \
+    with not to of in is and https://github.com/ /home/runner/work/ java: cargo/ cache packages library name \
+    version configuration concurrent process progress request server connection time found example internal \
+    command file source target invoke valid could patch org.";
+
+static COMMON_GRAMS: LazyLock<FxHashSet<u32>> = LazyLock::new(|| COMMON_TEXT.windows(GRAM).map(gram).collect());
+
+/// Roughly how often a gram occurs in logs.
+fn commonness(bytes: &[u8]) -> u32 {
+    let is_common = COMMON_GRAMS.contains(&gram(bytes)) || bytes.starts_with(b"000") || bytes.ends_with(b"000");
+    bytes.iter().copied().map(commonness_of_byte).product::<u32>() + if is_common { 4000 } else { 0 }
+}
+
+fn commonness_of_byte(byte: u8) -> u32 {
     match byte {
         b'0' => 8,
         b'e' | b't' | b's' | b'/' | b'.' => 6,

@@ -1,157 +1,25 @@
 //! Turns one step's findings into its failures: one for each test, causes before symptoms, consequences left out.
 //!
-//! A finding of strength `cause` is never dropped. Where one cannot be held, the result is marked incomplete.
+//! A finding of strength `cause` is never dropped.
 
-use std::collections::VecDeque;
-use std::hash::BuildHasher;
+use std::cmp::Reverse;
 
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::finding::Finding;
-use super::merge::{MOST_FAILURES, WITH_CONTEXT};
+use super::findings::Findings;
 use super::rule::{RuleKind, RuleSpec, Strength};
 use super::ruleset::RuleSet;
 use super::{network, signature, test_identity};
 use crate::model::{Failure, FailureKind, Scan, Signature};
 
-/// A test is often mentioned three times.
-const MOST_CAUSES: usize = 3 * MOST_FAILURES;
-const MOST_TEST_OUTPUTS: usize = 1000;
-const MOST_OF_A_WEAK_KIND: usize = 40;
 /// A step that prints more ordinary rows than this after an error went on working.
-const NEAR: usize = 25;
-/// A notice of another attempt withdraws the errors of so many rows before it.
-const RETRY_REACH: usize = 6;
+const NEAR: usize = 30;
+/// How long a step may struggle on after a failure of its machine.
+const FAR: usize = 200;
 
-/// The latest few findings of a kind that passing runs print too.
-#[derive(Default)]
-struct Latest {
-    findings: VecDeque<Finding>,
-    overflowed: bool,
-}
-
-impl Latest {
-    fn push(&mut self, finding: Finding, limit: usize) {
-        if self.findings.len() == limit {
-            self.findings.pop_front();
-            self.overflowed = true;
-        }
-        self.findings.push_back(finding);
-    }
-
-    /// A repeat takes the place of the first: what counts is how close to the end it was last said.
-    fn push_distinct(&mut self, finding: Finding) {
-        self.findings.retain(|known| known.text != finding.text || known.message != finding.message);
-        self.push(finding, MOST_OF_A_WEAK_KIND);
-    }
-}
-
-/// What one step has printed so far.
-#[derive(Default)]
-pub struct Findings {
-    causes: Vec<Finding>,
-    seen: FxHashSet<u64>,
-    per_rule: FxHashMap<usize, usize>,
-    test_output: Latest,
-    infra: Latest,
-    hints: Latest,
-    guesses: Latest,
-    warnings: Latest,
-    generic: Latest,
-    counted_tests: usize,
-    counted_errors: usize,
-    incomplete: bool,
-    /// The last row of the latest cause's block: lesser findings up to there are part of that cause.
-    covered_to: Option<usize>,
-    /// How many ordinary rows the step has printed.
-    pub progress: usize,
-    /// The step's last words, for when it states no error.
-    pub tail: Option<Finding>,
-}
-
-fn is_cause(spec: &RuleSpec) -> bool {
-    use RuleKind::{Build, Error, Flaky, Lint, Setup, Test};
-    matches!(spec.kind, Test | Lint | Build | Setup | Error | Flaky) && spec.strength != Strength::Hint
-}
-
-impl Findings {
-    /// Whether a match of this rule at this row is worth reading.
-    pub fn wants(&mut self, spec: &RuleSpec, row: usize) -> bool {
-        self.incomplete |= spec.incomplete;
-        let is_covered = self.covered_to.is_some_and(|last| row <= last);
-        match spec.kind {
-            RuleKind::Ignore => false,
-            RuleKind::Retry => {
-                self.infra.findings.retain(|error| error.row + RETRY_REACH < row);
-                self.guesses.findings.retain(|error| error.row + RETRY_REACH < row);
-                false
-            }
-            RuleKind::Generic | RuleKind::TestOutput => true,
-            _ if is_cause(spec) && self.causes.len() == MOST_CAUSES => {
-                self.incomplete = true;
-                false
-            }
-            _ => is_cause(spec) || !is_covered,
-        }
-    }
-
-    pub fn wants_context(&self, rule: usize) -> bool {
-        self.per_rule.get(&rule).is_none_or(|&count| count < WITH_CONTEXT)
-    }
-
-    pub fn add(&mut self, spec: &RuleSpec, mut finding: Finding) {
-        finding.progress = self.progress;
-        self.counted_tests = self.counted_tests.max(finding.tests);
-        self.counted_errors = self.counted_errors.max(finding.count);
-        match spec.kind {
-            RuleKind::TestOutput => self.test_output.push(finding, MOST_TEST_OUTPUTS),
-            RuleKind::Infra => self.infra.push_distinct(finding),
-            RuleKind::Guess => self.guesses.push_distinct(finding),
-            RuleKind::Warning => self.warnings.push_distinct(finding),
-            RuleKind::Generic => self.generic.push_distinct(finding),
-            _ if !is_cause(spec) => self.hints.push_distinct(finding),
-            _ => {
-                if spec.strength == Strength::Cause {
-                    self.covered_to = self.covered_to.max(Some(finding.last_row));
-                }
-                let Finding { rule, test, file, file_line, file_column, message, flaky, .. } = &finding;
-                let text = (test.is_none() && message.is_empty()).then_some(&finding.text);
-                if self.seen.insert(FxBuildHasher.hash_one((
-                    rule,
-                    test,
-                    file,
-                    file_line,
-                    file_column,
-                    message,
-                    flaky,
-                    text,
-                ))) {
-                    *self.per_rule.entry(finding.rule).or_default() += 1;
-                    self.causes.push(finding);
-                }
-            }
-        }
-    }
-
-    /// Another command has begun, so the last one passed unless the script ignores failures. Causes stay in case.
-    pub fn forget_weak(&mut self) {
-        for list in [&mut self.infra, &mut self.hints, &mut self.guesses, &mut self.warnings, &mut self.generic] {
-            *list = Latest::default();
-        }
-    }
-
-    pub fn has_cause(&self) -> bool {
-        !self.causes.is_empty()
-    }
-
-    /// Whether an error was found that ends a job wherever it is.
-    pub fn has_lost_runner(&self, rules: &RuleSet) -> bool {
-        self.infra.findings.iter().any(|error| rules.rules[error.rule].spec.strength == Strength::Cause)
-    }
-
-    pub fn resolve(&self, rules: &RuleSet, job: Option<&str>) -> Scan {
-        Resolver { step: self, rules, job }.resolve()
-    }
+pub fn resolve(step: &Findings, rules: &RuleSet, job: Option<&str>) -> Scan {
+    Resolver { step, rules, job }.resolve()
 }
 
 struct Resolver<'a> {
@@ -165,51 +33,68 @@ impl<'a> Resolver<'a> {
         &self.rules.rules[finding.rule].spec
     }
 
+    /// How many ordinary rows followed it.
+    fn distance(&self, finding: &Finding) -> usize {
+        self.step.progress - finding.progress
+    }
+
     fn is_near_end(&self, finding: &Finding) -> bool {
-        self.step.progress - finding.progress <= NEAR
+        self.distance(finding) <= NEAR
     }
 
     fn resolve(&self) -> Scan {
         let step = self.step;
-        let mut scan = Scan { incomplete: step.incomplete, ..Scan::default() };
+        let mut scan = Scan::default();
         let (tests, errors): (Vec<_>, Vec<_>) = step.causes.iter().partition(|finding| finding.test.is_some());
         let (mut causes, failed_tests) = self.tests(&tests, &mut scan.flakes);
         let (errors, mut symptoms): (Vec<_>, Vec<_>) =
             errors.into_iter().partition(|finding| self.spec(finding).strength == Strength::Cause);
-        causes.extend(errors.iter().map(|finding| finding.row).zip(self.errors(&errors)));
-        causes.sort_by_key(|(row, failure)| (failure.kind == FailureKind::Infra, *row));
-        scan.failures = causes.into_iter().map(|(_, failure)| failure).collect();
+        causes.extend(self.errors(&errors));
+        causes.sort_by_key(|failure| (failure.kind == FailureKind::Infra, failure.line));
+        scan.failures = causes;
 
         let infra = self.decisive_infra();
         let found = scan.failures.len() + symptoms.len() + infra.len() + step.hints.findings.len();
-        scan.incomplete |= step.counted_tests > failed_tests || step.counted_errors > found;
-        if !infra.is_empty() || scan.failures.iter().any(|failure| failure.kind == FailureKind::Infra) {
-            // A symptom that came well before the first such error is not its doing.
-            let first = infra.iter().map(|error| error.progress).min().unwrap_or(usize::MAX);
-            symptoms.retain(|symptom| symptom.progress.saturating_add(NEAR) < first && !self.is_near_end(symptom));
-        }
-        let weak = self.weak(!scan.failures.is_empty() || !symptoms.is_empty(), &infra);
-        if scan.failures.is_empty() && symptoms.is_empty() && infra.is_empty() {
-            scan.incomplete |= step.hints.overflowed || step.guesses.overflowed;
+        scan.incomplete = step.counted_tests > failed_tests || step.counted_errors > found;
+        symptoms.retain(|symptom| !infra.iter().any(|error| self.explains(error, symptom)));
+        symptoms.sort_by_key(|symptom| (!self.is_near_end(symptom), symptom.row));
+        let has_cause = !scan.failures.is_empty() || symptoms.iter().any(|symptom| self.is_near_end(symptom));
+        let weak = self.weak(has_cause, &infra);
+        if !has_cause && infra.is_empty() {
+            // What the step said long before its end may have nothing to do with why it failed.
+            let is_stale = !weak.iter().chain(&symptoms).any(|finding| self.distance(finding) <= FAR);
+            scan.incomplete |= is_stale || step.hints.overflowed || step.guesses.overflowed;
         }
         for findings in [symptoms, infra, weak] {
             scan.failures.extend(self.errors(&findings));
         }
+        scan.incomplete |= step.cut_short && scan.failures.iter().any(|failure| failure.kind != FailureKind::Infra);
         if scan.failures.is_empty() {
             scan.failures = self.last_resort();
+            scan.incomplete = step.counted_tests + step.counted_errors > 0 && scan.flakes.is_empty();
         }
         scan.tidy();
         scan
     }
 
-    /// Each failed test with the row of its first mention, and how many the runner would count.
-    fn tests(&self, mentions: &[&'a Finding], flakes: &mut Vec<Failure>) -> (Vec<(usize, Failure)>, usize) {
+    fn explains(&self, error: &Finding, symptom: &Finding) -> bool {
+        if self.spec(error).strength != Strength::Hint {
+            return symptom.progress + NEAR >= error.progress;
+        }
+        error.progress.abs_diff(symptom.progress) <= NEAR
+            && symptom.message.iter().chain([&symptom.text]).any(|row| network::is_about_fetching(row))
+    }
+
+    /// Each failed test, and how many the runner would count.
+    fn tests(&self, mentions: &[&'a Finding], flakes: &mut Vec<Failure>) -> (Vec<Failure>, usize) {
         let (mut failures, mut count) = (Vec::new(), 0);
         let parents: FxHashSet<_> =
             mentions.iter().filter_map(|finding| Some(finding.test.as_deref()?.rsplit_once('/')?.0)).collect();
         for group in test_identity::group(mentions, self.step.test_output.findings.iter()) {
             let verdicts = || group.iter().filter(|member| self.spec(member).kind != RuleKind::TestOutput);
-            let Some(shown) = verdicts().min_by_key(|member| (member.flaky || member.retried, member.rule)) else {
+            let Some(shown) =
+                verdicts().min_by_key(|member| (member.flaky || member.retried, member.rule, Reverse(member.row)))
+            else {
                 continue;
             };
             let test = group[0].test.as_deref().unwrap_or_default();
@@ -235,7 +120,7 @@ impl<'a> Resolver<'a> {
             if network::explains_test(self.rules, &messages, self.job) {
                 failure.kind = FailureKind::Infra;
             }
-            failures.push((verdicts().map(|member| member.row).min().unwrap_or(shown.row), failure));
+            failures.push(failure);
         }
         (failures, count)
     }
@@ -259,7 +144,11 @@ impl<'a> Resolver<'a> {
 
     /// The infrastructure errors that the step did not get past.
     fn decisive_infra(&self) -> Vec<&'a Finding> {
-        let is_decisive = |error: &&Finding| self.spec(error).strength == Strength::Cause || self.is_near_end(error);
+        let is_decisive = |error: &&Finding| match self.spec(error).strength {
+            Strength::Cause => true,
+            Strength::Symptom => self.distance(error) <= FAR,
+            Strength::Hint => self.is_near_end(error),
+        };
         self.step.infra.findings.iter().filter(is_decisive).collect()
     }
 
@@ -274,6 +163,9 @@ impl<'a> Resolver<'a> {
             weak.retain(|hint| {
                 self.spec(hint).kind == RuleKind::Error && Some(hint.row) > last && self.is_near_end(hint)
             });
+        } else if step.generic.findings.iter().any(|end| self.spec(end).strength == Strength::Cause) {
+            // The step was stopped from outside, or only reports on other jobs.
+            weak.clear();
         } else {
             weak.extend(&step.guesses.findings);
         }
@@ -287,9 +179,13 @@ impl<'a> Resolver<'a> {
         }
         weak.sort_by_key(|finding| {
             let spec = self.spec(finding);
-            let is_vague = spec.kind == RuleKind::Guess && spec.strength == Strength::Hint;
-            let distance = step.progress - finding.progress;
-            (if self.is_near_end(finding) { 0 } else { distance }, is_vague, spec.kind == RuleKind::Guess, finding.row)
+            let is_guess = spec.kind == RuleKind::Guess;
+            let (doubt, reach) = match spec.strength {
+                Strength::Hint if is_guess => (3, NEAR),
+                _ if is_guess => (if finding.flagged { 1 } else { 2 }, 3 * NEAR),
+                _ => (0, 3 * NEAR),
+            };
+            (self.distance(finding).saturating_sub(reach), doubt, finding.row)
         });
         weak
     }

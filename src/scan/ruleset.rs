@@ -143,6 +143,8 @@ impl Rule {
 pub struct RuleSet {
     pub rules: Vec<Rule>,
     pub hash: u64,
+    /// The rule for a row that Actions marked as an error, where no other holds.
+    pub flagged: Option<usize>,
     prefilter: OnceLock<Prefilter>,
 }
 
@@ -178,7 +180,8 @@ impl RuleSet {
             }
         }
         rules.retain(|rule| !config.disable.contains(&rule.spec.id));
-        Ok(Self { rules, hash: hash(config), prefilter: OnceLock::new() })
+        let flagged = rules.iter().position(|rule| rule.spec.id == "guess.error");
+        Ok(Self { rules, flagged, hash: hash(config), prefilter: OnceLock::new() })
     }
 
     /// What the prefilter numbers: the patterns of secrets, then those of the rules.

@@ -18,7 +18,7 @@ const SOURCES: [&str; 11] = [
     r"(gh[pousr]_[A-Za-z0-9_.-]{20,}|github_pat_\w{20,}|gl(?:pat|cbt|ptt|dt|rt)-[\w.-]{16,})",
     r"\b((?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{30,}|ya29\.[\w.-]{20,}|dckr_pat_[\w-]{16,}|pypi-Ag[\w-]{30,})",
     r"\b(xox[abeprs]-[\w-]{10,}|[sr]k_(?:live|test)_\w{16,}|npm_[A-Za-z0-9]{36}|hf_[A-Za-z0-9]{30,})",
-    r"\b(sk-(?:ant-|proj-)[\w-]{20,}|sk-[A-Za-z0-9]{32,})|hooks\.slack\.com/services/([\w/]{16,})",
+    r"\b(sk-(?:ant-|proj-)[\w-]{20,}|sk-\w{20}T3BlbkFJ\w{20})|hooks\.slack\.com/services/([\w/]{16,})",
     r"\b(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*)",
     r#"://(?:([^\s/@:"']*:[^\s/"']{2,}|[^\s/@:"']+:[^\s/"'])|([\w-]{16,}))@"#,
     r#"(?i)authorization["']?[:=] ?["']?(?:basic|bearer|token) ([\w.+/=~-]{6,})|\bbearer ([\w.+/=~-]{20,})"#,
@@ -31,6 +31,8 @@ const SOURCES: [&str; 11] = [
     r#"--(?:password|token|api-key) ([^\s"'$<-][^\s"']{5,})"#,
 ];
 const KEY_HEADER: usize = 0;
+/// Logs are full of URLs, and a quick look for `@` spares most of them the pattern.
+const URL_CREDENTIALS: usize = 6;
 
 pub static PATTERNS: LazyLock<[Pattern; SOURCES.len()]> = LazyLock::new(|| SOURCES.map(Pattern::built_in));
 static PREFILTER: LazyLock<Prefilter> = LazyLock::new(|| Prefilter::new(PATTERNS.iter().map(Pattern::keywords)));
@@ -51,7 +53,12 @@ impl Masker {
     }
 
     /// For a caller whose own prefilter has found which of [`PATTERNS`] could match.
+    #[inline]
     pub fn mask_with<'a>(&mut self, row: &'a str, candidates: &[u32]) -> Cow<'a, str> {
+        if candidates.is_empty() && !self.in_key { Cow::Borrowed(row) } else { self.mask_closely(row, candidates) }
+    }
+
+    fn mask_closely<'a>(&mut self, row: &'a str, candidates: &[u32]) -> Cow<'a, str> {
         let mut row = Cow::Borrowed(row);
         if self.in_key {
             let (before, last_word) = row.split_at(row.rfind([' ', '\t']).map_or(0, |at| at + 1));
@@ -65,6 +72,9 @@ impl Masker {
             }
         }
         for &index in candidates {
+            if index as usize == URL_CREDENTIALS && memchr::memchr(b'@', row.as_bytes()).is_none() {
+                continue;
+            }
             if index as usize == KEY_HEADER && row.contains("-----BEGIN") && PATTERNS[KEY_HEADER].is_match(&row) {
                 self.in_key = !row.contains("-----END");
             }

@@ -2,19 +2,25 @@
 //!
 //! Echoed scripts, steps that passed and clean-up after a failure yield nothing. A log with no markers is one step.
 
+use std::collections::VecDeque;
 use std::io::{self, Read};
 
 use super::clean::head;
 use super::finding::{self, Finding, Headings};
+use super::findings::Findings;
 use super::frame::{self, Marker};
+use super::merge::MOST_FAILURES;
 use super::prefilter::Prefilter;
-use super::resolve::Findings;
-use super::rule::RuleKind;
+use super::resolve::resolve;
+use super::rule::{RuleKind, Strength};
 use super::ruleset::RuleSet;
 use super::window::{REACH, Window};
 use crate::model::{Checkout, Failure, FailureKind, Scan};
 
 const TAIL_ROWS: usize = 14;
+/// Rows that merely sound like errors are everywhere, so they count only this close to the end of a step.
+const VAGUE_ROWS: usize = 100;
+const LONGEST_COMMAND_ROWS: usize = 60;
 const LONGEST_STEP_NAME: usize = 200;
 
 pub fn scan(rules: &RuleSet, prefilter: &Prefilter, log: &mut dyn Read, job: Option<&str>) -> io::Result<Scan> {
@@ -24,6 +30,8 @@ pub fn scan(rules: &RuleSet, prefilter: &Prefilter, log: &mut dyn Read, job: Opt
         step: Step::default(),
         failed: Outcome::default(),
         unmarked: Outcome::default(),
+        flakes: Vec::new(),
+        skip_to: 0,
         echoing: false,
         cleaning_up: false,
         in_gitlab: false,
@@ -41,10 +49,20 @@ struct Step {
     headings: Headings,
     /// The last row that says something of its own.
     last_words: Option<usize>,
+    /// Recent rows that only a vague rule could match, each with the progress then.
+    doubts: VecDeque<(usize, usize)>,
     is_script: bool,
     /// Actions marked one of its rows as an error. That fails an action, but a script only by its exit code.
     flagged: bool,
+    /// The script has said `exit`, so its last words are known, whatever its traps print.
+    has_exited: bool,
     failed: bool,
+}
+
+impl Step {
+    fn forget_doubts_before(&mut self, row: usize) {
+        while self.doubts.pop_front_if(|(doubted, _)| *doubted < row).is_some() {}
+    }
 }
 
 /// The failures of several steps together.
@@ -53,11 +71,18 @@ struct Outcome {
     scan: Scan,
     /// A script failed without saying why.
     has_silent_step: bool,
+    /// The runner is gone, so whatever fails later fails for that.
+    is_final: bool,
 }
 
 impl Outcome {
     fn add(&mut self, mut step: Scan, is_script: bool) {
         let has_cause = |scan: &Scan| scan.failures.iter().any(Failure::is_recognised);
+        let judges_code =
+            |failure: &Failure| matches!(failure.kind, FailureKind::Test | FailureKind::Lint | FailureKind::Build);
+        if self.is_final && !step.failures.iter().any(judges_code) {
+            return;
+        }
         if has_cause(&self.scan) && !has_cause(&step) && !is_script {
             // An action that reports or uploads results fails because there are none.
             return;
@@ -81,6 +106,9 @@ struct Job<'a> {
     failed: Outcome,
     /// For a log that was cut off, or that never says which step failed.
     unmarked: Outcome,
+    /// From steps that passed.
+    flakes: Vec<Failure>,
+    skip_to: usize,
     echoing: bool,
     cleaning_up: bool,
     in_gitlab: bool,
@@ -91,7 +119,7 @@ struct Job<'a> {
 impl Job<'_> {
     fn visit(&mut self, window: &Window, at: usize) {
         let body = window.body(at);
-        if body.is_empty() {
+        if body.is_empty() || at < self.skip_to {
             return;
         }
         let marker = window.marker(at);
@@ -158,14 +186,33 @@ impl Job<'_> {
                 // Jenkins opens the stages that it then skips.
                 if !window.after(at, 2).any(|row| window.marker(row) == Some(Marker::CleanUp)) || self.in_gitlab {
                     self.step.findings.forget_weak();
+                    self.step.doubts.clear();
                     self.step.name = Some(head(name, LONGEST_STEP_NAME).to_owned());
                 }
             }
-            Marker::Passed => self.step = Step { first_row: at + 1, ..Step::default() },
+            Marker::Passed => self.begin(window, at, None),
             Marker::Failed => {
                 self.read(window, at);
                 self.step.failed = true;
                 self.begin(window, at, None);
+            }
+            Marker::LongVerdict => {
+                let is_end = |&row: &usize| {
+                    window.body(row).contains("\" exited with ") || window.body(row).contains("\" failed and exited")
+                };
+                match window.after(at, LONGEST_COMMAND_ROWS).find(is_end) {
+                    Some(end) => {
+                        self.step.failed = !window.body(end).ends_with(" 0.");
+                        self.begin(window, at, None);
+                        self.skip_to = end + 1;
+                    }
+                    None => self.read(window, at),
+                }
+            }
+            Marker::Exit => {
+                self.step.has_exited = false;
+                self.keep_tail(window, at);
+                self.step.has_exited = true;
             }
             Marker::CleanUp => {
                 self.keep_tail(window, at);
@@ -184,21 +231,40 @@ impl Job<'_> {
 
     /// Tries the rules on a row of output. The first that holds has it.
     fn read(&mut self, window: &Window, at: usize) {
-        let (body, step) = (window.body(at), &mut self.step);
-        let rules = &self.rules.rules;
-        let holds = |&index: &usize| rules[index].applies_to(self.name) && finding::holds(&rules[index], window, at);
-        let is_flagged = window.frame(at).flagged;
-        let stated = || is_flagged.then(|| rules.iter().position(|rule| rule.spec.id == "guess.error")).flatten();
-        let Some(index) = window.candidates(at).find(holds).or_else(stated) else {
-            if !finding::is_trace(body) && !body.starts_with("+ ") {
-                step.findings.progress += 1;
-                step.last_words = Some(at);
+        let mut deferred = false;
+        let matched = window.candidates(at).find(|&index| {
+            let spec = &self.rules.rules[index].spec;
+            let is_vague = spec.kind == RuleKind::Guess && spec.strength == Strength::Hint;
+            deferred |= is_vague;
+            !is_vague && self.holds(index, window, at)
+        });
+        let matched = matched.or(self.rules.flagged.filter(|_| window.frame(at).flagged));
+        let progress = self.step.findings.progress;
+        if let Some(index) = matched {
+            self.record(index, window, at, progress);
+        } else if deferred {
+            self.step.forget_doubts_before(at.saturating_sub(VAGUE_ROWS));
+            self.step.doubts.push_back((at, progress));
+        }
+        let (body, is_ignored) =
+            (window.body(at), |index: usize| self.rules.rules[index].spec.kind == RuleKind::Ignore);
+        if matched.is_none_or(is_ignored) && !finding::is_trace(body) && !body.starts_with("+ ") {
+            self.step.findings.progress += 1;
+            if matched.is_none() {
+                self.step.last_words = Some(at);
             }
-            return;
-        };
-        let rule = &rules[index];
-        if step.findings.wants(&rule.spec, at) {
-            let mut finding = Finding::read(index, rule, window, at, &mut step.headings);
+        }
+    }
+
+    fn holds(&self, index: usize, window: &Window, at: usize) -> bool {
+        let rule = &self.rules.rules[index];
+        rule.applies_to(self.name) && finding::holds(rule, window, at)
+    }
+
+    fn record(&mut self, index: usize, window: &Window, at: usize, progress: usize) {
+        let (rule, step) = (&self.rules.rules[index], &mut self.step);
+        if step.findings.admit(&rule.spec, at) {
+            let mut finding = Finding { progress, ..Finding::read(index, rule, window, at, &mut step.headings) };
             if rule.spec.kind != RuleKind::TestOutput {
                 finding.surround(window, step.first_row, step.findings.wants_context(index));
             }
@@ -206,8 +272,17 @@ impl Job<'_> {
         }
     }
 
-    /// Notes the step's last words while they are still in the window.
+    /// Reads the step's last rows closely, while they are still in the window.
     fn keep_tail(&mut self, window: &Window, at: usize) {
+        self.step.forget_doubts_before(at.saturating_sub(VAGUE_ROWS));
+        if self.step.has_exited {
+            return;
+        }
+        for (row, progress) in std::mem::take(&mut self.step.doubts) {
+            if let Some(index) = window.candidates(row).find(|&index| self.holds(index, window, row)) {
+                self.record(index, window, row, progress);
+            }
+        }
         let Some(last) = self.step.last_words.take().filter(|last| at - last + TAIL_ROWS < REACH) else { return };
         let mut tail = Finding::at(window, last);
         tail.show(window, window.before(last, TAIL_ROWS).start.max(self.step.first_row).min(last)..last + 1, true);
@@ -219,18 +294,30 @@ impl Job<'_> {
         if self.step.failed || (self.step.flagged && !self.step.is_script) {
             let scan = self.resolve(window, at);
             self.failed.add(scan, self.step.is_script);
-        } else if self.failed.scan.failures.is_empty() && self.step.findings.has_cause() {
+            self.failed.is_final |= self.has_lost_runner();
+        } else if self.failed.scan.failures.is_empty() && !self.step.findings.causes.is_empty() {
             let mut scan = self.resolve(window, at);
             scan.failures.retain(|failure| failure.is_recognised() && failure.kind != FailureKind::Infra);
+            self.flakes.append(&mut scan.flakes);
+            self.flakes.truncate(MOST_FAILURES);
             self.unmarked.add(scan, false);
         }
         let name = name.map(|name| head(name, LONGEST_STEP_NAME).to_owned());
         self.step = Step { name, first_row: at + 1, ..Step::default() };
     }
 
+    fn has_lost_runner(&self) -> bool {
+        self.step
+            .findings
+            .infra
+            .findings
+            .iter()
+            .any(|error| self.rules.rules[error.rule].spec.strength == Strength::Cause)
+    }
+
     fn resolve(&mut self, window: &Window, at: usize) -> Scan {
         self.keep_tail(window, at);
-        Scan { failed_step: self.step.name.clone(), ..self.step.findings.resolve(self.rules, self.name) }
+        Scan { failed_step: self.step.name.clone(), ..resolve(&self.step.findings, self.rules, self.name) }
     }
 
     fn finish(mut self, window: &Window) -> Scan {
@@ -238,10 +325,9 @@ impl Job<'_> {
         let last = self.resolve(window, window.end());
         let mut scan = if has_failed_step {
             // Only a row that Actions flagged, or a runner's end, counts after the last step that failed.
-            if self.step.flagged || self.step.findings.has_lost_runner(self.rules) {
+            if self.step.flagged || self.has_lost_runner() {
                 self.failed.add(last, false);
             }
-            self.failed.scan.flakes.append(&mut self.unmarked.scan.flakes);
             self.failed.scan
         } else if self.in_gitlab || self.step.flagged || last.failures.iter().any(Failure::is_recognised) {
             last
@@ -251,6 +337,8 @@ impl Job<'_> {
             self.unmarked.scan.merge(last);
             self.unmarked.scan
         };
+        scan.flakes.append(&mut self.flakes);
+        scan.failures.sort_by_key(|failure| failure.kind != FailureKind::Test);
         scan.tidy();
         Scan { checkout: self.checkout.flatten(), ..scan }
     }

@@ -45,7 +45,7 @@ impl Window {
         printable_rows(log, |row, line| {
             let mut frame = Frame::of(row, in_columns);
             let mut found = prefilter.search(&row[frame.stamp..], frame.body - frame.stamp, &mut candidates);
-            let row = masker.mask_with(row, &found[..found.partition_point(|&index| index < secret_count)]);
+            let row = masker.mask_with(row, &found[..found.iter().take_while(|&&index| index < secret_count).count()]);
             if let Cow::Owned(masked) = &row {
                 frame = Frame::of(masked, in_columns);
                 found = prefilter.search(masked, frame.body, &mut candidates);
@@ -64,6 +64,7 @@ impl Window {
         Ok(window)
     }
 
+    #[inline]
     fn push(&mut self, row: &str, frame: Frame, line: u64, rules: impl Iterator<Item = u32>) {
         let (text_start, rules_start) = (self.dropped_text + self.text.len(), self.dropped_rules + self.rules.len());
         self.text.push_str(row);
@@ -81,6 +82,7 @@ impl Window {
         self.dropped_rows += count;
     }
 
+    #[inline]
     fn row(&self, at: usize) -> &Row {
         &self.rows[at - self.dropped_rows]
     }
@@ -100,20 +102,25 @@ impl Window {
         at + 1..(at + 1 + count.min(REACH)).min(self.end())
     }
 
+    #[inline]
     pub fn whole(&self, at: usize) -> &str {
         let text = &self.row(at).text;
         &self.text[text.start - self.dropped_text..text.end - self.dropped_text]
     }
 
     /// The row as a rule sees it.
+    #[inline]
     pub fn body(&self, at: usize) -> &str {
-        &self.whole(at)[self.row(at).frame.body..]
+        let Row { text, frame, .. } = self.row(at);
+        &self.text[text.start + frame.body - self.dropped_text..text.end - self.dropped_text]
     }
 
+    #[inline]
     pub fn frame(&self, at: usize) -> Frame {
         self.row(at).frame
     }
 
+    #[inline]
     pub fn marker(&self, at: usize) -> Option<Marker<'_>> {
         Marker::of(self.body(at), self.row(at).frame.flagged)
     }
@@ -123,6 +130,7 @@ impl Window {
     }
 
     /// The indexes of the rules that could match, in the order in which to try them.
+    #[inline]
     pub fn candidates(&self, at: usize) -> impl Iterator<Item = usize> {
         let rules = &self.row(at).rules;
         self.rules[rules.start - self.dropped_rules..rules.end - self.dropped_rules].iter().map(|&rule| rule as usize)
