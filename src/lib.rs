@@ -4,8 +4,13 @@
 //! offers only [`main`].
 
 mod model;
+mod sandbox;
 
 /// Runs the program on this process's arguments.
 pub fn main() -> std::process::ExitCode {
     std::process::ExitCode::SUCCESS
 }
+
+#[cfg(test)]
+#[path = "../tests/inside/mod.rs"]
+mod tests;

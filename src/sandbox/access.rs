@@ -1,0 +1,131 @@
+//! Who is calling: fixed tokens of each kind, and one GitHub App with its JWTs and installation tokens.
+
+use std::collections::HashMap;
+
+use jsonwebtoken::{Algorithm, DecodingKey, Validation};
+use serde_json::Value;
+
+/// A classic personal token. It cannot write check runs.
+pub const PERSONAL_TOKEN: &str = "sandbox-personal-token";
+/// A fine-grained personal token. It can neither read nor write checks.
+pub const FINE_GRAINED_TOKEN: &str = "sandbox-fine-grained-token";
+/// A personal token without push access. It can comment, and sees public repositories only.
+pub const READ_ONLY_TOKEN: &str = "sandbox-read-only-token";
+/// A workflow's `GITHUB_TOKEN`.
+pub const WORKFLOW_TOKEN: &str = "sandbox-workflow-token";
+
+/// The owner of the personal tokens.
+pub const USER_LOGIN: &str = "triager-bot";
+pub const WORKFLOW_LOGIN: &str = "github-actions[bot]";
+pub const APP_LOGIN: &str = "triager[bot]";
+pub const APP_ID: u64 = 4242;
+pub const APP_SLUG: &str = "triager";
+pub const ACTIONS_SLUG: &str = "github-actions";
+pub const INSTALLATION_ID: u64 = 77;
+
+const TOKEN_LIFETIME: i64 = 3600;
+const MAX_JWT_LIFETIME: i64 = 600;
+const BAD_CREDENTIALS: &str = "Bad credentials";
+const UNREADABLE_JWT: &str = "A JSON web token could not be decoded";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Anonymous,
+    Personal,
+    FineGrained,
+    ReadOnly,
+    Workflow,
+    Installation,
+    AppJwt,
+}
+
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub kind: Kind,
+    pub login: String,
+    expires_at: i64,
+}
+
+impl Caller {
+    fn new(kind: Kind, login: &str) -> Self {
+        Self { kind, login: login.to_owned(), expires_at: i64::MAX }
+    }
+}
+
+pub struct Access {
+    /// The working tokens. Remove one to revoke it.
+    pub tokens: HashMap<String, Caller>,
+    /// The App's RSA public key as PEM. Without it only the claims of a JWT are checked.
+    pub app_public_key: Option<String>,
+    /// How many installation tokens have been made.
+    pub issued: u64,
+}
+
+impl Default for Access {
+    fn default() -> Self {
+        let tokens = [
+            (PERSONAL_TOKEN, Kind::Personal, USER_LOGIN),
+            (FINE_GRAINED_TOKEN, Kind::FineGrained, USER_LOGIN),
+            (READ_ONLY_TOKEN, Kind::ReadOnly, USER_LOGIN),
+            (WORKFLOW_TOKEN, Kind::Workflow, WORKFLOW_LOGIN),
+        ];
+        let tokens = tokens.into_iter().map(|(token, kind, login)| (token.into(), Caller::new(kind, login))).collect();
+        Self { tokens, app_public_key: None, issued: 0 }
+    }
+}
+
+impl Access {
+    /// Makes an installation token, and gives it with the time at which it expires.
+    pub fn issue_installation_token(&mut self, now: i64) -> (String, i64) {
+        self.issued += 1;
+        // Longer than the 40 characters that installation tokens once had.
+        let token = format!("sandbox-installation-token-{:064}", self.issued);
+        let expires_at = now + TOKEN_LIFETIME;
+        self.tokens.insert(token.clone(), Caller { expires_at, ..Caller::new(Kind::Installation, APP_LOGIN) });
+        (token, expires_at)
+    }
+
+    pub fn revoke_installation_tokens(&mut self) {
+        self.tokens.retain(|_, caller| caller.kind != Kind::Installation);
+    }
+
+    /// Reads an `Authorization` header. The error is the message of a 401.
+    pub(super) fn identify(&self, header: Option<&str>, now: i64) -> Result<Caller, &'static str> {
+        let Some(header) = header else { return Ok(Caller::new(Kind::Anonymous, "")) };
+        let (scheme, token) = header.split_once(' ').ok_or(BAD_CREDENTIALS)?;
+        let bearer = scheme.eq_ignore_ascii_case("bearer");
+        match self.tokens.get(token) {
+            Some(caller) if now < caller.expires_at && (bearer || scheme == "token") => Ok(caller.clone()),
+            None if bearer && token.split('.').count() == 3 => {
+                self.check_jwt(token, now).map(|()| Caller::new(Kind::AppJwt, APP_SLUG))
+            }
+            _ => Err(BAD_CREDENTIALS),
+        }
+    }
+
+    fn check_jwt(&self, jwt: &str, now: i64) -> Result<(), &'static str> {
+        let decoded = match &self.app_public_key {
+            Some(pem) => DecodingKey::from_rsa_pem(pem.as_bytes()).and_then(|key| {
+                // The library would check expiry against the machine's clock.
+                let mut signature_only = Validation::new(Algorithm::RS256);
+                signature_only.validate_exp = false;
+                jsonwebtoken::decode::<Value>(jwt, &key, &signature_only)
+            }),
+            None => jsonwebtoken::dangerous::insecure_decode(jwt),
+        };
+        let claims = decoded.ok().filter(|jwt| jwt.header.alg == Algorithm::RS256).ok_or(UNREADABLE_JWT)?.claims;
+        let issuer = claims["iss"].as_u64().or_else(|| claims["iss"].as_str()?.parse().ok());
+        let expires_at = claims["exp"].as_i64().unwrap_or(i64::MIN);
+        if issuer != Some(APP_ID) {
+            Err("'Issuer' claim ('iss') must name an App")
+        } else if claims["iat"].as_i64().is_none_or(|issued_at| issued_at > now) {
+            Err("'Issued at' claim ('iat') must be a time in the past")
+        } else if expires_at <= now {
+            Err("'Expiration time' claim ('exp') must be a time in the future")
+        } else if expires_at > now + MAX_JWT_LIFETIME {
+            Err("'Expiration time' claim ('exp') is too far in the future")
+        } else {
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Blob storage, on a port of its own: logs and artifacts behind addresses that last a minute.
+
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+
+use super::super::job::Log;
+use super::super::repo::Repo;
+use super::super::transcript;
+use super::super::world::World;
+use super::Origins;
+use super::exchange::{Call, Reply};
+
+const ADDRESS_LIFETIME: i64 = 60;
+
+pub fn redirect(call: &Call, repo: &Repo, kind: &str, id: u64) -> Reply {
+    let address = format!("{}/{kind}/{}/{id}?expires={}", call.blobs, repo.id, call.now + ADDRESS_LIFETIME);
+    Reply::new(302, None).header("location", address)
+}
+
+pub fn answer_blob(world: &mut World, _: &Origins, request: &Parts, _: &[u8]) -> Response {
+    world.counters.downloads += 1;
+    let expires = request.uri.query().and_then(|query| query.strip_prefix("expires=")?.parse::<i64>().ok());
+    if request.headers.contains_key(header::AUTHORIZATION) || expires.is_none_or(|expires| expires < world.now()) {
+        return error(StatusCode::FORBIDDEN, "AuthenticationFailed");
+    }
+    if world.faults.strikes(world.faults.bad_gateway) {
+        return error(StatusCode::BAD_GATEWAY, "ServerBusy");
+    }
+    match find(world, request.uri.path()) {
+        Some((media_type, bytes)) => ([(header::CONTENT_TYPE, media_type)], bytes).into_response(),
+        None => error(StatusCode::NOT_FOUND, "BlobNotFound"),
+    }
+}
+
+fn find(world: &World, path: &str) -> Option<(&'static str, Vec<u8>)> {
+    let ["", kind, repo_id, id] = path.split('/').collect::<Vec<_>>()[..] else { return None };
+    let (repo, id) = (world.repos.iter().find(|repo| repo_id.parse() == Ok(repo.id))?, id.parse().ok()?);
+    if kind == "artifacts" {
+        return Some(("application/zip", repo.artifacts.get(&id)?.zip.to_vec()));
+    }
+    let execution = repo.jobs.get(&id)?;
+    let log = match &execution.job.log {
+        Log::Missing | Log::Expired => return None,
+        Log::Verbatim(bytes) => bytes.to_vec(),
+        Log::Wrapped | Log::Late(_) => transcript::log(&repo.name, &repo.runs[&execution.run], execution).into_bytes(),
+    };
+    Some(("text/plain", log))
+}
+
+fn error(status: StatusCode, code: &str) -> Response {
+    let body = format!("<?xml version=\"1.0\" encoding=\"utf-8\"?><Error><Code>{code}</Code></Error>");
+    (status, [(header::CONTENT_TYPE, "application/xml")], body).into_response()
+}

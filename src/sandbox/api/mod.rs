@@ -1,0 +1,27 @@
+//! The REST API: requests in, answers out, with no I/O of its own.
+//!
+//! The gateway does what all endpoints share, `routes` picks one, and each other file serves one area.
+
+mod account;
+mod actions;
+mod blobs;
+mod checks;
+mod exchange;
+mod gateway;
+mod git;
+mod issues;
+mod pulls;
+mod routes;
+mod shapes;
+mod statuses;
+
+pub use blobs::answer_blob;
+pub use gateway::answer;
+
+pub const ENTERPRISE_PREFIX: &str = "/api/v3";
+
+/// `http://host:port` of the two servers.
+pub struct Origins {
+    pub api: String,
+    pub blobs: String,
+}

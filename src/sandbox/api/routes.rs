@@ -1,0 +1,121 @@
+//! The table of endpoints. `None` means that no route matches, as opposed to a route that finds nothing.
+
+use percent_encoding::percent_decode_str;
+use serde_json::json;
+
+use super::super::access::Kind;
+use super::super::repo::Repo;
+use super::super::world::World;
+use super::exchange::{Call, Outcome, Reply, not_found, refuse};
+use super::{account, actions, checks, git, issues, pulls, shapes, statuses};
+
+pub fn route(world: &mut World, call: Call, path: &str) -> Option<Outcome> {
+    let segments: Vec<_> = path.split('/').skip(1).collect();
+    Some(match (call.method.as_str(), segments.as_slice()) {
+        (_, [.., ""]) => return None,
+        ("GET", ["user"]) => account::user(&call),
+        ("GET", ["app"]) => account::app(&call),
+        ("GET", ["rate_limit"]) => account::rate_limit(world, &call),
+        ("POST", ["app", "installations", id, "access_tokens"]) => account::access_token(world, &call, id),
+        (_, ["repos", owner, name, rest @ ..]) => {
+            let name = format!("{owner}/{name}");
+            let index = world.index_of(&name);
+            let moved = index.is_some_and(|index| !world.repos[index].name.eq_ignore_ascii_case(&name));
+            enter(index.map(|index| &mut world.repos[index]), call, rest, moved)?
+        }
+        (_, ["repositories", id, rest @ ..]) => {
+            enter(world.repos.iter_mut().find(|repo| id.parse() == Ok(repo.id)), call, rest, false)?
+        }
+        _ => return None,
+    })
+}
+
+fn enter(repo: Option<&mut Repo>, mut call: Call, rest: &[&str], moved: bool) -> Option<Outcome> {
+    let Some(repo) = repo.filter(|repo| is_visible(repo, call.caller.kind)) else { return Some(Err(not_found())) };
+    let tail: String = rest.iter().flat_map(|&segment| ["/", segment]).collect();
+    call.canonical = format!("{}/repositories/{}{tail}", call.api, repo.id);
+    if moved {
+        return Some(Ok(redirect(&call)));
+    }
+    if call.caller.kind == Kind::AppJwt && rest != ["installation"] {
+        return Some(Err(refuse(401, "Bad credentials")));
+    }
+    let decoded: Vec<_> = rest.iter().map(|segment| percent_decode_str(segment).decode_utf8_lossy()).collect();
+    let segments: Vec<&str> = decoded.iter().map(AsRef::as_ref).collect();
+    if call.method == "GET" {
+        return read(repo, &call, &segments);
+    }
+    let steering_time = repo.pinned_time.replace(call.now);
+    let outcome = write(repo, &call, &segments);
+    repo.pinned_time = steering_time;
+    outcome
+}
+
+fn is_visible(repo: &Repo, kind: Kind) -> bool {
+    match kind {
+        Kind::Anonymous | Kind::ReadOnly => !repo.private,
+        Kind::Installation => !repo.private || repo.app_installed,
+        _ => true,
+    }
+}
+
+fn redirect(call: &Call) -> Reply {
+    let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(&call.query).finish();
+    let location = if query.is_empty() { call.canonical.clone() } else { format!("{}?{query}", call.canonical) };
+    let status = if call.method == "GET" { 301 } else { 307 };
+    Reply::new(status, Some(json!({"message": "Moved Permanently", "url": location}))).header("location", location)
+}
+
+fn read(repo: &Repo, call: &Call, path: &[&str]) -> Option<Outcome> {
+    Some(match path {
+        [] => Ok(Reply::ok(shapes::repository(call, repo, None))),
+        ["installation"] => account::installation(repo, call),
+        ["collaborators", login, "permission"] => account::permission(repo, call, login),
+        ["pulls"] => pulls::list(repo, call),
+        ["pulls", number] => pulls::get(repo, call, number),
+        ["pulls", number, "files"] => pulls::files(repo, call, number),
+        ["commits"] => git::list_commits(repo, call),
+        ["commits", name @ .., "pulls"] => pulls::of_commit(repo, call, &name.join("/")),
+        ["commits", name @ .., "check-suites"] => checks::suites(repo, call, &name.join("/")),
+        ["commits", name @ .., "check-runs"] => checks::of_commit(repo, call, &name.join("/")),
+        ["commits", name @ .., "status"] => statuses::combined(repo, call, &name.join("/")),
+        ["commits", name @ .., "statuses"] => statuses::history(repo, call, &name.join("/")),
+        ["commits", name @ ..] => git::get_commit(repo, call, &name.join("/")),
+        ["compare", range @ ..] => git::compare(repo, call, &range.join("/")),
+        ["branches", name @ ..] if !name.is_empty() => git::branch(repo, call, &name.join("/")),
+        ["rules", "branches", name @ ..] => git::rules(repo, call, &name.join("/")),
+        ["actions", "runs"] => actions::list_runs(repo, call),
+        ["actions", "runs", id] => actions::get_run(repo, call, id),
+        ["actions", "runs", id, "jobs"] => actions::list_jobs(repo, call, id),
+        ["actions", "runs", id, "artifacts"] => actions::list_artifacts(repo, call, id),
+        ["actions", "artifacts", id, "zip"] => actions::artifact_zip(repo, call, id),
+        ["actions", "jobs", id] => actions::get_job(repo, call, id),
+        ["actions", "jobs", id, "logs"] => actions::job_log(repo, call, id),
+        ["check-suites", id, "check-runs"] => checks::of_suite(repo, call, id),
+        ["check-runs", id] => checks::get(repo, call, id),
+        ["check-runs", id, "annotations"] => checks::annotations(repo, call, id),
+        ["issues"] => issues::list(repo, call),
+        ["issues", "comments"] => issues::all_comments(repo, call),
+        ["issues", "comments", id] => issues::get_comment(repo, call, id),
+        ["issues", "comments", id, "reactions"] => issues::reactions(repo, call, id),
+        ["issues", number] => issues::get(repo, call, number),
+        ["issues", number, "comments"] => issues::comments(repo, call, number),
+        _ => return None,
+    })
+}
+
+fn write(repo: &mut Repo, call: &Call, path: &[&str]) -> Option<Outcome> {
+    Some(match (call.method.as_str(), path) {
+        ("PUT", ["pulls", number, "merge"]) => pulls::merge(repo, call, number),
+        ("POST", ["actions", "jobs", id, "rerun"]) => actions::rerun_job(repo, call, id),
+        ("POST", ["actions", "runs", id, "rerun-failed-jobs"]) => actions::rerun_failed(repo, call, id),
+        ("POST", ["check-runs"]) => checks::create(repo, call),
+        ("PATCH", ["check-runs", id]) => checks::update(repo, call, id),
+        ("POST", ["statuses", sha]) => statuses::create(repo, call, sha),
+        ("POST", ["issues", number, "comments"]) => issues::create_comment(repo, call, number),
+        ("PATCH", ["issues", "comments", id]) => issues::update_comment(repo, call, id),
+        ("DELETE", ["issues", "comments", id]) => issues::delete_comment(repo, call, id),
+        ("POST", ["issues", "comments", id, "reactions"]) => issues::react(repo, call, id),
+        _ => return None,
+    })
+}

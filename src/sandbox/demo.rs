@@ -1,0 +1,98 @@
+//! The made-up project that `triager demo` shows: 13 days of history, and open pull requests of every class.
+//!
+//! The same `now` always gives the same world, and nothing in it is dated later than `now`.
+
+mod history;
+mod pipeline;
+
+use self::pipeline::{Failure, Pipeline};
+use super::job::Job;
+use super::repo::{Change, Pr, Repo};
+use super::world::World;
+
+pub const REPO: &str = "acme/shop";
+
+const MINUTE: i64 = 60;
+const HOUR: i64 = 60 * MINUTE;
+const RETRY_BRANCH: &str = "gift-wrap";
+const RETRY_COMMAND: &str = "/triager retry";
+
+pub fn populate(world: &mut World, now: i64) {
+    let repo = world.repo(REPO);
+    repo.webhooks = false;
+    repo.grant("maintainer-1", "admin");
+    repo.grant("dev-1", "write");
+    repo.grant("dev-2", "write");
+    repo.require_by_ruleset("main", &[pipeline::GATE]);
+    history::write(repo, now - 13 * 24 * HOUR);
+    open_on_green_base(repo, now);
+    break_main(repo, now);
+    open_on_broken_base(repo, now);
+    repo.live().webhooks = true;
+}
+
+/// Moves the story on between two cycles: an author asks for a retry, and after that every re-run passes.
+pub fn advance(world: &mut World, now: i64) {
+    let repo = world.repo(REPO).at(now);
+    if let Some(number) = repo.pulls.values().find(|pull| pull.branch == RETRY_BRANCH).map(|pull| pull.number) {
+        let author = repo.issues[&number].author.clone();
+        if repo.comments_by(number, &author).is_empty() {
+            repo.comment(number, &author, RETRY_COMMAND);
+        }
+    }
+    repo.pass_reruns();
+    repo.live();
+}
+
+fn open(repo: &mut Repo, at: i64, pr: Pr, pipeline: Pipeline) {
+    let number = repo.at(at).open(pr);
+    repo.ci(number, pipeline.jobs());
+}
+
+fn open_on_green_base(repo: &mut Repo, now: i64) {
+    let pr = Pr::new("Document the returns API").by("dev-5").fork().files(&["docs/returns.md"]);
+    open(repo, now - 6 * HOUR, pr, Pipeline::green());
+
+    let pr = Pr::new("Show delivery dates on the order page").by("dev-6").files(&["shop/orders.py"]);
+    let waived = Pipeline::green().with(Failure::DisabledTest).with(Failure::UnstableJob);
+    open(repo, now - 5 * HOUR, pr, waived);
+
+    let pr = Pr::new("Shrink the container image").by("dev-2").files(&["Dockerfile"]);
+    open(repo, now - 4 * HOUR, pr, Pipeline::green().with(Failure::Silent));
+
+    let pr = Pr::new("Add a CSV export of invoices").by("dev-4").files(&["shop/invoices.py"]);
+    open(repo, now - 210 * MINUTE, pr, Pipeline::green().with(Failure::FlakyCheckout));
+
+    let pr = Pr::new("Apply discounts before tax").by("dev-1").files(&["shop/cart.py", "tests/test_cart.py"]);
+    open(repo, now - 3 * HOUR, pr, Pipeline::green().with(Failure::CartTotal));
+
+    let pr = Pr::new("Offer gift wrapping").by("dev-3").branch(RETRY_BRANCH).files(&["shop/gifts.py"]);
+    open(repo, now - 150 * MINUTE, pr, Pipeline::green().with(Failure::PackageMirror));
+
+    let body = "Installing packages fails now and then. Re-run the job; we are moving to a second mirror.";
+    repo.at(now - 130 * MINUTE).issue("The package mirror drops connections", body, &["ci: sev"]);
+}
+
+/// A breakage that nobody has fixed yet.
+fn break_main(repo: &mut Repo, now: i64) {
+    let changes = [
+        (120, Change::new("Round half to even in the pricing engine").by("dev-2").files(&["pricing/src/round.rs"])),
+        (95, Change::new("Log slow queries").by("dev-4").files(&["shop/db.py"])),
+        (70, Change::new("Update the contributor guide").files(&["docs/contributing.md"])),
+    ];
+    for (minutes_ago, change) in changes {
+        let sha = repo.at(now - minutes_ago * MINUTE).commit("main", change);
+        repo.run(&sha, Pipeline::green().with(Failure::Rounding).jobs());
+    }
+}
+
+fn open_on_broken_base(repo: &mut Repo, now: i64) {
+    let pr = Pr::new("Translate the footer").by("dev-5").files(&["web/src/Footer.tsx"]);
+    open(repo, now - 45 * MINUTE, pr, Pipeline::green().with(Failure::Rounding));
+
+    let pr = Pr::new("Redesign the basket badge").by("dev-6").files(&["web/src/Badge.tsx", "shop/views.py"]);
+    let mixed = (Pipeline::green().with(Failure::Badge).with(Failure::Rounding).with(Failure::FlakyCheckout))
+        .replace(Job::running("test (3, 3)"))
+        .replace(Job::running("e2e"));
+    open(repo, now - 15 * MINUTE, pr, mixed);
+}

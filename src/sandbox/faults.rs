@@ -1,0 +1,55 @@
+//! Injected failures. One seed and one sequence of requests always give the same faults.
+
+/// Rates are chances per request, from 0 to 1. The default injects nothing.
+#[derive(Clone, Debug)]
+pub struct Faults {
+    /// A 502 with no effect, from the API or from blob storage.
+    pub bad_gateway: f64,
+    /// A 502 after a write took effect.
+    pub lost_answer: f64,
+    /// A secondary rate limit that lasts a minute.
+    pub rate_limit: f64,
+    /// The installation token in use stops working.
+    pub revoke_token: f64,
+    /// Loses the answers of this many successful writes, whatever the rate.
+    pub lose_next_answers: u32,
+    /// A 500 for every request whose `METHOD /path?query` contains one of these.
+    pub failing: Vec<String>,
+    pub dice: fastrand::Rng,
+}
+
+impl Default for Faults {
+    fn default() -> Self {
+        Self::seeded(0, 0.0)
+    }
+}
+
+impl Faults {
+    /// Every random fault at the same rate.
+    pub fn seeded(seed: u64, rate: f64) -> Self {
+        Self {
+            bad_gateway: rate,
+            lost_answer: rate,
+            rate_limit: rate,
+            revoke_token: rate,
+            lose_next_answers: 0,
+            failing: Vec::new(),
+            dice: fastrand::Rng::with_seed(seed),
+        }
+    }
+
+    /// Fails every request whose `METHOD /path?query` contains `text`.
+    pub fn fail(&mut self, text: &str) {
+        self.failing.push(text.to_owned());
+    }
+
+    pub(super) fn strikes(&mut self, rate: f64) -> bool {
+        rate > 0.0 && self.dice.f64() < rate
+    }
+
+    pub(super) fn loses_answer(&mut self) -> bool {
+        let certain = self.lose_next_answers > 0;
+        self.lose_next_answers = self.lose_next_answers.saturating_sub(1);
+        certain || self.strikes(self.lost_answer)
+    }
+}

@@ -1,0 +1,29 @@
+//! A stateful simulated GitHub on loopback, for the demo, the tests and the benchmarks.
+//!
+//! A [`World`] is plain state, which its owner steers and inspects while a server answers REST requests from it.
+//! The module uses nothing else in the crate, so it shares no mistake with the client and can be mounted anywhere.
+//! All time comes from the clock it is given and all chance from a seed. Steering with an unknown id is a bug in the
+//! caller and panics; no HTTP request does.
+#![allow(dead_code, unused_imports, reason = "most of the steering API is used only by tests and benchmarks")]
+
+mod access;
+mod api;
+mod counters;
+pub mod demo;
+mod faults;
+mod job;
+mod limits;
+mod repo;
+mod server;
+mod transcript;
+mod world;
+
+pub use access::{
+    APP_ID, APP_LOGIN, FINE_GRAINED_TOKEN, PERSONAL_TOKEN, READ_ONLY_TOKEN, USER_LOGIN, WORKFLOW_LOGIN, WORKFLOW_TOKEN,
+};
+pub use counters::{Counters, Effect, Write};
+pub use faults::Faults;
+pub use job::Job;
+pub use repo::{Change, Check, Comment, Delivery, Pr, Repo, Workflow};
+pub use server::Sandbox;
+pub use world::{Clock, World};

@@ -1,0 +1,131 @@
+//! Serves a [`World`] on two loopback ports, the API and blob storage, from a thread of its own.
+//!
+//! A request holds the world's lock from start to finish, so it waits while the owner holds a guard.
+
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
+use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::http::request::Parts;
+use axum::response::Response;
+use axum::serve::ListenerExt;
+use tokio::sync::oneshot;
+
+use super::api::{self, Origins};
+use super::repo::Repo;
+use super::world::{Clock, World};
+
+type Handler = fn(&mut World, &Origins, &Parts, &[u8]) -> Response;
+
+/// A running simulated GitHub. It stops when dropped.
+pub struct Sandbox {
+    shared: Arc<Shared>,
+    running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+}
+
+struct Shared {
+    world: Mutex<World>,
+    origins: Origins,
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, World> {
+        // An assertion that fails under the lock should not hide behind a second panic.
+        self.world.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Sandbox {
+    /// Starts with no repositories. May be called inside or outside an async runtime.
+    pub fn start(clock: Clock) -> io::Result<Self> {
+        let (api, api_origin) = bind()?;
+        let (blobs, blob_origin) = bind()?;
+        let origins = Origins { api: api_origin, blobs: blob_origin };
+        let shared = Arc::new(Shared { world: Mutex::new(World::new(clock)), origins });
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        {
+            let _context = runtime.enter();
+            serve(api, Arc::clone(&shared), api::answer)?;
+            serve(blobs, Arc::clone(&shared), api::answer_blob)?;
+        }
+        let (stop, stopped) = oneshot::channel();
+        let thread = thread::Builder::new().name("sandbox".into()).spawn(move || {
+            let _ = runtime.block_on(stopped);
+        })?;
+        Ok(Self { shared, running: Some((stop, thread)) })
+    }
+
+    /// The API's base URL, with no trailing slash.
+    pub fn url(&self) -> String {
+        self.shared.origins.api.clone()
+    }
+
+    /// The same API under Enterprise Server's prefix.
+    pub fn enterprise_url(&self) -> String {
+        self.url() + api::ENTERPRISE_PREFIX
+    }
+
+    /// Locks the world. Drop the guard before sending a request.
+    pub fn world(&self) -> MutexGuard<'_, World> {
+        self.shared.lock()
+    }
+
+    /// Locks the world and selects one repository, creating it on first use.
+    pub fn repo(&self, name: &str) -> RepoGuard<'_> {
+        let mut world = self.world();
+        let index = world.index_or_create(name);
+        RepoGuard { world, index }
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.running.take() {
+            drop(stop);
+            let _ = thread.join();
+        }
+    }
+}
+
+/// One repository of a locked world.
+pub struct RepoGuard<'a> {
+    world: MutexGuard<'a, World>,
+    index: usize,
+}
+
+impl Deref for RepoGuard<'_> {
+    type Target = Repo;
+
+    fn deref(&self) -> &Repo {
+        &self.world.repos[self.index]
+    }
+}
+
+impl DerefMut for RepoGuard<'_> {
+    fn deref_mut(&mut self) -> &mut Repo {
+        &mut self.world.repos[self.index]
+    }
+}
+
+fn bind() -> io::Result<(TcpListener, String)> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    listener.set_nonblocking(true)?;
+    let origin = format!("http://{}", listener.local_addr()?);
+    Ok((listener, origin))
+}
+
+fn serve(listener: TcpListener, shared: Arc<Shared>, handler: Handler) -> io::Result<()> {
+    let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|stream| {
+        // Failing costs only speed.
+        let _ = stream.set_nodelay(true);
+    });
+    let app = Router::new().fallback(move |request: Parts, body: Bytes| async move {
+        handler(&mut shared.lock(), &shared.origins, &request, &body)
+    });
+    tokio::spawn(axum::serve(listener, app).into_future());
+    Ok(())
+}

@@ -1,0 +1,83 @@
+//! Everything the simulated GitHub knows: repositories, credentials, limits, faults and counters.
+
+use std::mem;
+use std::sync::Arc;
+
+use super::access::Access;
+use super::counters::Counters;
+use super::faults::Faults;
+use super::limits::Limits;
+use super::repo::{Delivery, Repo};
+
+/// The present, in Unix seconds.
+pub type Clock = Arc<dyn Fn() -> i64 + Send + Sync>;
+
+type Race = Box<dyn FnOnce(&mut World) + Send>;
+
+pub struct World {
+    pub repos: Vec<Repo>,
+    pub access: Access,
+    pub limits: Limits,
+    pub faults: Faults,
+    pub counters: Counters,
+    /// Answers only under `/api/v3`, as Enterprise Server does. Otherwise the prefix is optional.
+    pub require_prefix: bool,
+    clock: Clock,
+    races: Vec<(String, Race)>,
+}
+
+impl World {
+    pub fn new(clock: Clock) -> Self {
+        Self {
+            repos: Vec::new(),
+            access: Access::default(),
+            limits: Limits::default(),
+            faults: Faults::default(),
+            counters: Counters::default(),
+            require_prefix: false,
+            clock,
+            races: Vec::new(),
+        }
+    }
+
+    pub fn now(&self) -> i64 {
+        (self.clock)()
+    }
+
+    /// The repository with this present or former `OWNER/NAME`, created empty on first use.
+    pub fn repo(&mut self, name: &str) -> &mut Repo {
+        let index = self.index_or_create(name);
+        &mut self.repos[index]
+    }
+
+    /// Drains the webhook deliveries queued so far, oldest first within each repository.
+    pub fn take_deliveries(&mut self) -> Vec<Delivery> {
+        self.repos.iter_mut().flat_map(|repo| mem::take(&mut repo.deliveries)).collect()
+    }
+
+    /// Makes a change just before the next request whose `METHOD /path?query` contains `text` is answered.
+    pub fn before(&mut self, text: &str, change: impl FnOnce(&mut World) + Send + 'static) {
+        self.races.push((text.to_owned(), Box::new(change)));
+    }
+
+    pub(super) fn run_races(&mut self, request_line: &str) {
+        let due: Vec<_> = self.races.extract_if(.., |(text, _)| request_line.contains(text.as_str())).collect();
+        for (_, change) in due {
+            change(self);
+        }
+    }
+
+    pub(super) fn index_of(&self, name: &str) -> Option<usize> {
+        let same = |known: &String| known.eq_ignore_ascii_case(name);
+        let present = self.repos.iter().position(|repo| same(&repo.name));
+        present.or_else(|| self.repos.iter().position(|repo| repo.former_names.iter().any(same)))
+    }
+
+    pub(super) fn index_or_create(&mut self, name: &str) -> usize {
+        self.index_of(name).unwrap_or_else(|| {
+            let index = self.repos.len();
+            self.repos.push(Repo::new(index as u64 + 1, name, Arc::clone(&self.clock)));
+            index
+        })
+    }
+}

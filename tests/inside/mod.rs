@@ -1,0 +1,3 @@
+//! Tests that need the private modules of the library.
+
+mod sandbox;
