@@ -96,6 +96,22 @@ impl Failure {
         self.kind == FailureKind::Generic
     }
 
+    /// The one of `changed` in which the tool located the failure. Either path may be the longer: tools print
+    /// absolute paths, or paths relative to a package.
+    pub fn located_in<'a>(&self, changed: &'a [String]) -> Option<&'a String> {
+        let file = self.file.as_deref()?.trim_start_matches("../").trim_start_matches("./");
+        let ends_with = |long: &str, short: &str| {
+            long.strip_suffix(short).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'))
+        };
+        changed.iter().find(|path| ends_with(path, file) || ends_with(file, path))
+    }
+
+    /// Its file's path from the repository's root, as far as that can be told.
+    pub fn repository_path<'a>(&'a self, changed: &'a [String]) -> Option<&'a str> {
+        let relative = self.file.as_deref().filter(|file| !file.starts_with(['/', '.']) && !file.contains(':'));
+        self.located_in(changed).map(String::as_str).or(relative)
+    }
+
     /// Whether a rule recognised a cause here.
     pub fn is_recognised(&self) -> bool {
         !matches!(self.kind, FailureKind::Guess | FailureKind::Generic)

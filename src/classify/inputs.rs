@@ -1,0 +1,138 @@
+//! Turns the facts about one failure into the numbers that the model sees.
+
+use std::sync::Arc;
+
+use strum::EnumCount;
+
+use super::Trial;
+use crate::model::{Execution, Input, Inputs, NO_CAUSE, Recent, Results, Signature, State, Tally, tally_key};
+
+/// How many outcomes it takes for a record of its own to weigh as much as the broader one.
+const PRIOR_WEIGHT: f32 = 4.0;
+
+pub fn inputs(trial: Trial, cause: Signature) -> Inputs {
+    let mut values = [0.0; Input::COUNT];
+    let groups = [records(trial, cause), siblings(trial, cause), others(trial, cause), own_past(trial)];
+    for (input, value) in groups.into_iter().flatten() {
+        // Rounded, so that a value is the same after a trip through JSON.
+        values[input as usize] = (value * 256.0).round() / 256.0;
+    }
+    values
+}
+
+fn flag(holds: bool) -> f32 {
+    f32::from(u8::from(holds))
+}
+
+fn damped(count: usize) -> f32 {
+    (count as f32).ln_1p()
+}
+
+fn failed(job: &Execution) -> bool {
+    job.state == State::Failed
+}
+
+fn fails_with(job: &Execution, cause: Signature) -> bool {
+    failed(job) && (job.has(cause) || (cause == NO_CAUSE && job.signatures.is_empty()))
+}
+
+fn author(trial: Trial<'_>) -> Option<&str> {
+    trial.facts.change.as_ref().and_then(|change| change.pull.author.as_deref())
+}
+
+/// How failures like this one turned out, as log-odds of "unrelated" beside the repository's own.
+fn records(trial: Trial, cause: Signature) -> Vec<(Input, f32)> {
+    let Some(snapshot) = trial.facts.snapshot.as_deref() else { return Vec::new() };
+    let share = |Tally(unrelated, real): Tally, prior: f32| (unrelated + PRIOR_WEIGHT * prior) / (unrelated + real + PRIOR_WEIGHT);
+    let odds = |share: f32| (share.clamp(0.01, 0.99) / (1.0 - share.clamp(0.01, 0.99))).ln();
+    let lane = Some(trial.case.job.lane.as_ref());
+    let overall = share(snapshot.overall, 0.5);
+    let of_job = share(snapshot.tally(tally_key(lane, None, None)), overall);
+    let of_cause = share(snapshot.tally(tally_key(None, Some(cause), None)), overall);
+    let of_pair = share(snapshot.tally(tally_key(lane, Some(cause), None)), of_cause);
+    let of_author = author(trial).map_or(overall, |name| share(snapshot.tally(tally_key(None, None, Some(name))), overall));
+    [(Input::JobRecord, of_job), (Input::CauseRecord, of_cause), (Input::PairRecord, of_pair), (Input::AuthorRecord, of_author)]
+        .map(|(input, share)| (input, odds(share) - odds(overall)))
+        .into()
+}
+
+/// A job's name up to where its platform or variant begins.
+fn trade(name: &str) -> &str {
+    let before_variant = name.split('(').next().unwrap_or(name);
+    match before_variant.find(|c: char| c.is_ascii_digit()) {
+        Some(digit) => before_variant[..digit].trim_end_matches(char::is_alphabetic),
+        None => before_variant,
+    }
+}
+
+fn siblings(trial: Trial, cause: Signature) -> Vec<(Input, f32)> {
+    let own = &trial.case.job;
+    let others = || trial.current.iter().filter(|job| job.lane != own.lane);
+    let count = |holds: &dyn Fn(&Execution) -> bool| others().filter(|job| holds(job)).count();
+    let is_twin = |job: &Execution| job.lane.workflow == own.lane.workflow && trade(&job.lane.name) == trade(&own.lane.name);
+    let passed = |job: &Execution| job.state == State::Passed;
+    vec![
+        (Input::NoSiblingFailed, flag(count(&failed) == 0)),
+        (Input::SiblingsFailed, damped(count(&failed))),
+        (Input::SiblingsFailedAlike, damped(count(&|job| fails_with(job, cause)))),
+        (Input::SiblingsPassed, damped(count(&passed))),
+        (Input::TwinsPassed, damped(count(&|job| passed(job) && is_twin(job)))),
+        (Input::TwinsFailed, damped(count(&|job| failed(job) && is_twin(job)))),
+    ]
+}
+
+/// How the job is doing on other changes.
+fn others(trial: Trial, cause: Signature) -> Vec<(Input, f32)> {
+    let (own, pr) = (&trial.case.job, trial.facts.change.as_ref().map(|change| change.pull.number));
+    let recent = trial.case.history.recent.iter().filter(|it| it.job.lane == own.lane).take(40);
+    let elsewhere: Vec<&Recent> = recent.filter(|it| pr.is_none() || it.origin.pr != pr).collect();
+    let (by_author, by_others): (Vec<&Recent>, Vec<&Recent>) =
+        elsewhere.iter().partition(|it| it.origin.author.is_some() && it.origin.author.as_deref() == author(trial));
+    let share = |runs: &[&Recent], last: usize, holds: &dyn Fn(&Execution) -> bool| {
+        2.0 * runs.iter().take(last).filter(|it| holds(&it.job)).count() as f32 / (runs.len().min(last) + 1) as f32
+    };
+    let alike = |job: &Execution| fails_with(job, cause);
+    let base = own.base.as_ref().or(trial.facts.base.as_ref());
+    let on_same_base = |state| elsewhere.iter().filter(|it| base.is_some() && it.origin.base.as_ref() == base && it.job.state == state).count();
+
+    let mut lengths: Vec<i64> = elsewhere.iter().filter(|it| !failed(&it.job)).filter_map(|it| Some(it.job.duration()?.0)).collect();
+    lengths.sort_unstable();
+    let length = own.duration().zip(lengths.get(lengths.len() / 2)).map(|(own, usual)| own.0 as f32 / (*usual).max(1) as f32);
+    vec![
+        (Input::FailsForOthersNow, share(&by_others, 3, &failed)),
+        (Input::FailsForOthersLately, share(&by_others, 20, &failed)),
+        (Input::CauseForOthersNow, share(&by_others, 3, &alike)),
+        (Input::CauseForOthersLately, share(&by_others, 20, &alike)),
+        (Input::AuthorFailsLately, share(&by_author, 5, &failed)),
+        (Input::FailsOnSameBase, damped(on_same_base(State::Failed))),
+        (Input::PassesOnSameBase, damped(on_same_base(State::Passed))),
+        (Input::RanFullLength, flag(length.is_some_and(|share| share > 0.85))),
+        (Input::EndedEarly, flag(length.is_some_and(|share| share < 0.3))),
+    ]
+}
+
+/// How the job did on this change before, and just under it.
+fn own_past(trial: Trial) -> Vec<(Input, f32)> {
+    let (own, history) = (&trial.case.job, &trial.case.history);
+    let ending = |results: &Results| {
+        let has = |state| results.jobs.iter().any(|job| job.state == state);
+        if has(State::Passed) { Some(true) } else { has(State::Failed).then_some(false) }
+    };
+    let last = history.pushes.iter().find_map(|push| Some((ending(&push.results)?, push.same_diff)));
+    let passed_same_diff = history.pushes.iter().any(|push| push.same_diff && ending(&push.results) == Some(true));
+    let earlier = |state| {
+        let is_earlier = |job: &Arc<Execution>| job.lane == own.lane && job.state == state && job.completed_at < own.completed_at;
+        trial.facts.jobs.iter().any(is_earlier)
+    };
+    let under = history.below.iter().map(|(_, results)| results).take(1).chain(history.ancestors.first()).find_map(ending);
+    vec![
+        (Input::FirstPush, flag(last.is_none())),
+        (Input::PassedLastPush, flag(matches!(last, Some((true, _))))),
+        (Input::PassedSameDiff, flag(passed_same_diff || earlier(State::Passed))),
+        (Input::FailedLastPush, flag(matches!(last, Some((false, _))))),
+        (Input::FailedSameDiff, flag(last == Some((false, true)))),
+        (Input::FailedEarlierAttempt, flag(earlier(State::Failed))),
+        (Input::PassesBelow, flag(under == Some(true))),
+        (Input::FailsBelow, flag(under == Some(false))),
+    ]
+}

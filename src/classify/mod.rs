@@ -1,0 +1,98 @@
+//! Facts in, verdicts out. No network, database, clock or prose.
+//!
+//! Start at `checks`, which lists every check in order. A job is excused only when each of its failures is, and
+//! missing evidence gives `unknown`.
+
+mod baseline;
+mod blame;
+mod checks;
+mod current;
+mod decision;
+mod flakes;
+mod gates;
+mod infra;
+mod inputs;
+mod learned;
+mod waivers;
+
+use std::sync::Arc;
+
+pub use current::current_jobs;
+pub use gates::possible_causes;
+
+use crate::model::{Case, Class, CommitVerdict, Execution, Facts, FailureKind, JobVerdict, Policy, Scan, State};
+
+/// One failed job, with all that may be known about it.
+#[derive(Clone, Copy)]
+struct Trial<'a> {
+    facts: &'a Facts,
+    policy: &'a Policy,
+    case: &'a Case,
+    /// The jobs that count on its commit.
+    current: &'a [Arc<Execution>],
+}
+
+/// The verdict on a commit. `facts` must hold a case for each current job that ended badly.
+pub fn commit(facts: &Facts, policy: &Policy) -> CommitVerdict {
+    let current = current_jobs(facts);
+    let troubled = current.iter().filter(|job| !matches!(job.state, State::Passed | State::Skipped));
+    let mut jobs: Vec<JobVerdict> = troubled.map(|job| verdict(facts, policy, &current, job)).collect();
+    jobs.extend(current::jobless_runs(facts));
+    jobs.sort_by(|a, b| (a.job.state, a.class, &a.job.lane, a.job.id).cmp(&(b.job.state, b.class, &b.job.lane, b.job.id)));
+    for verdict in &mut jobs {
+        verdict.required = facts.required_checks.contains(&verdict.job.lane.name);
+    }
+    decision::conclude(facts, policy, &current, jobs)
+}
+
+/// The verdict on one job, current or not. `facts` must hold its case and those of its [`possible_causes`].
+pub fn job(facts: &Facts, policy: &Policy, job: &Arc<Execution>) -> JobVerdict {
+    verdict(facts, policy, &current_jobs(facts), job)
+}
+
+/// The class of a log with no history behind it.
+pub fn lone_scan(scan: &Scan) -> Class {
+    let all = |kinds: &[FailureKind]| scan.failures.iter().all(|failure| kinds.contains(&failure.kind));
+    if all(&[FailureKind::Generic]) {
+        Class::Unknown
+    } else if !all(&[FailureKind::Infra, FailureKind::Flaky]) {
+        Class::Real
+    } else if scan.incomplete {
+        Class::Unknown
+    } else if all(&[FailureKind::Infra]) {
+        Class::Infra
+    } else {
+        Class::Flaky
+    }
+}
+
+fn verdict(facts: &Facts, policy: &Policy, current: &[Arc<Execution>], job: &Arc<Execution>) -> JobVerdict {
+    let Some(case) = case_of(facts, job) else { return JobVerdict::unjudged(job.clone()) };
+    let trial = Trial { facts, policy, case, current };
+    match job.state {
+        State::Failed => checks::judge(trial),
+        _ => JobVerdict { caused_by: gates::fail_fast_causes(trial), ..JobVerdict::unjudged(job.clone()) },
+    }
+}
+
+fn case_of<'a>(facts: &'a Facts, job: &Execution) -> Option<&'a Case> {
+    facts.cases.iter().find(|case| case.job.id == job.id && case.job.lane == job.lane)
+}
+
+impl JobVerdict {
+    /// For a job that did not fail, or of which nothing is known.
+    fn unjudged(job: Arc<Execution>) -> Self {
+        let failed = job.state == State::Failed;
+        Self {
+            job,
+            class: failed.then_some(Class::Unknown),
+            reason: failed.then_some(crate::model::Reason::NoLog),
+            evidence: Vec::new(),
+            caused_by: Vec::new(),
+            failures: Vec::new(),
+            flakes: Vec::new(),
+            required: false,
+            assessment: None,
+        }
+    }
+}

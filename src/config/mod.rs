@@ -1,0 +1,181 @@
+//! The settings: `config/default.toml` with the user's file laid over it. Unknown keys are refused.
+
+mod load;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+pub use load::{DEFAULTS, Settings};
+
+use crate::model::{Glob, Policy, RepoName, Share, Span};
+use crate::scan::RuleConfig;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    pub repos: Vec<RepoName>,
+    pub post: bool,
+    pub db: PathBuf,
+    pub github: GitHub,
+    pub poll: Poll,
+    pub comment: Comment,
+    pub check: Check,
+    pub commands: Commands,
+    pub retry: Retry,
+    pub web: Web,
+    pub retention: Retention,
+    pub verdicts: Policy,
+    pub rules: RuleConfig,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct GitHub {
+    pub api_url: WebUrl,
+    pub app_id: Option<u64>,
+    pub private_key: Option<PathBuf>,
+    pub login: Option<String>,
+    pub quota_reserve: Share,
+    pub write_gap: Span,
+    pub timeout: Period,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Poll {
+    pub interval: Period,
+    pub running_interval: Period,
+    pub history: Span,
+    pub rechecks: usize,
+    pub junit_artifacts: Vec<Glob>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Comment {
+    pub active_for: Span,
+    pub only_on_failure: bool,
+    pub mute_label: String,
+    pub opt_in_hint: String,
+    pub links: Vec<Link>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Link {
+    pub title: String,
+    pub url: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Check {
+    pub mode: CheckMode,
+    pub name: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CheckMode {
+    Off,
+    Advisory,
+    Gating,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Commands {
+    pub enabled: bool,
+    pub merge: bool,
+    pub merge_method: MergeMethod,
+    pub expire_after: Span,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MergeMethod {
+    Merge,
+    Squash,
+    Rebase,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Retry {
+    pub auto: bool,
+    pub per_hour: usize,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Web {
+    pub listen: SocketAddr,
+    pub public_url: Option<WebUrl>,
+    pub guarded_by_proxy: bool,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Retention {
+    pub logs: Span,
+    pub history: Period,
+}
+
+/// A length of time that must not be zero.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Period(pub Span);
+
+impl std::str::FromStr for Period {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let span: Span = text.parse()?;
+        if span.0 > 0 { Ok(Self(span)) } else { Err(format!("{text:?} is too short: the least is \"1s\"")) }
+    }
+}
+
+impl TryFrom<String> for Period {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+/// An `http` or `https` address that holds no credentials, so that it may be printed.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct WebUrl(pub Url);
+
+impl WebUrl {
+    /// Without a closing slash.
+    pub fn as_str(&self) -> &str {
+        self.0.as_str().trim_end_matches('/')
+    }
+}
+
+impl std::str::FromStr for WebUrl {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match Url::parse(text) {
+            Ok(url) if !url.username().is_empty() || url.password().is_some() => {
+                Err("an address must not hold a user name or password")
+            }
+            Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(Self(url)),
+            _ => Err("expected an address that starts with https:// or http://"),
+        }
+    }
+}
+
+impl TryFrom<String> for WebUrl {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}

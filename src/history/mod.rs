@@ -1,0 +1,54 @@
+//! History files: JSON Lines in which one repository's records travel. It never judges.
+
+mod read;
+mod write;
+
+use serde::{Deserialize, Serialize};
+
+pub use read::import;
+pub use write::{Export, export};
+
+use crate::model::{Sha, Signature, Snapshot, Time};
+use crate::store::ReadScan;
+
+const VERSION: u32 = 1;
+
+/// The fields of a `repo` record that describe the file.
+#[derive(Serialize, Deserialize)]
+struct FileFields {
+    version: Option<u32>,
+    /// The moment that the file describes, where that is later than its records.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    at: Option<Time>,
+}
+
+/// The fields of a `job` record that hold its output.
+#[derive(Default, Serialize, Deserialize)]
+struct JobOutput {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    log: Option<std::path::PathBuf>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    log_text: Option<String>,
+    /// What was read from a log that the file does not hold.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    scan: Option<ReadScan>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    test_report: Option<ReadScan>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SnapshotRecord {
+    scanner: Signature,
+    snapshot: Snapshot,
+}
+
+#[derive(Serialize, Deserialize)]
+struct ConfigRecord {
+    toml: String,
+}
+
+/// A commit of which the collector could not get everything.
+#[derive(Serialize, Deserialize)]
+struct Gap {
+    sha: Sha,
+}

@@ -1,0 +1,262 @@
+//! Reads a history file into the store, whole or not at all.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Component, Path};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::bufread::MultiGzDecoder;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::{ConfigRecord, FileFields, Gap, JobOutput, SnapshotRecord, VERSION};
+use crate::model::{Action, Commit, Head, Issue, Job, Pull, Repo, RequiredChecks, Run, Time};
+use crate::store::{self, PackedLog, RepoId, Store, TroubleId};
+
+/// A line holds at most one log.
+const MAX_LINE_BYTES: u64 = 512 << 20;
+/// Records are held back until the `repo` record has come.
+const MAX_HELD_BYTES: usize = 2 << 30;
+const MAX_LOG_BYTES: u64 = 4 << 30;
+
+#[derive(Debug)]
+pub struct Imported {
+    pub repo: RepoId,
+    pub records: usize,
+    /// The latest time in the file.
+    pub latest: Time,
+    /// The config that the file's verdicts were made under.
+    pub config: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+struct Importer<'a> {
+    store: &'a Store,
+    folder: &'a Path,
+    repo: Repo,
+    done: Imported,
+    unknown_types: BTreeSet<String>,
+    missing_logs: Vec<usize>,
+}
+
+#[derive(Deserialize)]
+struct Tag {
+    r#type: String,
+}
+
+pub fn import(store: &Store, path: &Path) -> Result<Imported> {
+    let name = path.display();
+    let file = open(path).with_context(|| format!("cannot read {name}"))?;
+    let mut lines = Lines { source: BufReader::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(file)), number: 0 };
+    let at_line = |number: usize, error: anyhow::Error| {
+        if store::is_fault(&error) { error } else { anyhow!("{name}, line {number}: {error:#}") }
+    };
+    store.atomically(|| {
+        let (mut held, mut held_bytes) = (Vec::new(), 0);
+        let repo: Repo = loop {
+            let Some(line) = lines.next().map_err(|error| at_line(lines.number, error))? else {
+                bail!("{name} has no `repo` record, so it is not a history file");
+            };
+            let repo = parse::<Tag>(&line).and_then(|tag| (tag.r#type == "repo").then(|| parse(&line)).transpose());
+            let repo = repo.map_err(|error| at_line(lines.number, error))?;
+            held_bytes += line.len();
+            ensure!(held_bytes <= MAX_HELD_BYTES, "{name} has no `repo` record in its first 2 GiB; put it first");
+            held.push((lines.number, line));
+            if let Some(repo) = repo {
+                break repo;
+            }
+        };
+        let id = store.save_repo(&repo, None)?;
+        let mut importer = Importer {
+            store,
+            folder: path.parent().unwrap_or(Path::new(".")),
+            repo: store.repo(id)?,
+            done: Imported { repo: id, records: 0, latest: Time::default(), config: None, warnings: Vec::new() },
+            unknown_types: BTreeSet::new(),
+            missing_logs: Vec::new(),
+        };
+        for (number, line) in held {
+            importer.record(number, &line).map_err(|error| at_line(number, error))?;
+        }
+        while let Some(line) = lines.next().map_err(|error| at_line(lines.number, error))? {
+            importer.record(lines.number, &line).map_err(|error| at_line(lines.number, error))?;
+        }
+        Ok(importer.finish(path))
+    })
+}
+
+/// Unpacks the file if it is gzipped, whatever its name.
+fn open(path: &Path) -> io::Result<Box<dyn Read>> {
+    let mut file = BufReader::new(File::open(path)?);
+    let gzipped = file.fill_buf()?.starts_with(&[0x1f, 0x8b]);
+    Ok(if gzipped { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) })
+}
+
+struct Lines<R> {
+    source: R,
+    number: usize,
+}
+
+impl<R: BufRead> Lines<R> {
+    /// The next line that is not blank.
+    fn next(&mut self) -> Result<Option<String>> {
+        loop {
+            let mut bytes = Vec::new();
+            self.number += 1;
+            let length = self.source.by_ref().take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut bytes)?;
+            ensure!(length as u64 <= MAX_LINE_BYTES, "the line is longer than the limit of 512 MiB");
+            if length == 0 {
+                return Ok(None);
+            }
+            let mut line = String::from_utf8(bytes).map_err(|_| anyhow!("the line is not UTF-8"))?;
+            // Files that were joined end to end each bring their own mark.
+            if line.starts_with('\u{feff}') {
+                line.remove(0);
+            }
+            if !line.trim().is_empty() {
+                return Ok(Some(line));
+            }
+        }
+    }
+}
+
+fn parse<T: DeserializeOwned>(line: &str) -> Result<T> {
+    serde_json::from_str(line).map_err(|error| {
+        // Tracking the path is slow, so it is done only to explain a fault.
+        let tracked = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(line)).err();
+        let field = tracked.map(|fault| fault.path().to_string()).filter(|path| path != "." && error.is_data());
+        let message = error.to_string();
+        let cause: String = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause).chars().take(200).collect();
+        match field {
+            Some(field) => anyhow!("`{field}`: {cause}"),
+            None if error.is_data() => anyhow!("{cause}"),
+            None => anyhow!("not one JSON object: {cause} at column {}", error.column().max(1)),
+        }
+    })
+}
+
+impl Importer<'_> {
+    fn record(&mut self, number: usize, line: &str) -> Result<()> {
+        let (store, repo) = (self.store, self.done.repo);
+        let kind = parse::<Tag>(line)?.r#type;
+        let times: [Option<Time>; 3] = match kind.as_str() {
+            "repo" => {
+                let (named, file): (Repo, FileFields) = (parse(line)?, parse(line)?);
+                ensure!(self.repo.name.is(named.name.as_str()), "a second repository, {}; a file holds one", named.name);
+                let version = file.version.unwrap_or(VERSION);
+                ensure!(version <= VERSION, "format {version} needs a newer triager; this one reads up to {VERSION}");
+                [file.at, None, None]
+            }
+            "commit" => {
+                let commit: Commit = parse(line)?;
+                store.save_commit(repo, &self.repo.name, &commit)?;
+                [Some(commit.at), None, None]
+            }
+            "pr" => {
+                let pull: Pull = parse(line)?;
+                store.save_pull(repo, &pull)?;
+                [pull.at, pull.closed_at, None]
+            }
+            "head" | "queue_entry" => {
+                let head: Head = parse(line)?;
+                store.save_head(repo, &head, kind != "head")?;
+                [Some(head.at), None, None]
+            }
+            "run" => {
+                let run: Run = parse(line)?;
+                store.save_run(repo, &run, false, None)?;
+                [Some(run.at), None, None]
+            }
+            "job" => {
+                let job: Job = parse(line)?;
+                let undated = job.conclusion.is_some() && job.completed_at.or(job.started_at).is_none();
+                ensure!(!undated, "a job with a conclusion needs `completed_at`");
+                if let Some(trouble) = store.save_job(repo, &self.repo, &job)? {
+                    self.save_output(number, trouble, parse(line)?)?;
+                }
+                [job.started_at, job.completed_at, None]
+            }
+            "issue" => {
+                let issue: Issue = parse(line)?;
+                store.save_issue(repo, &issue)?;
+                [issue.at, issue.closed_at, Some(issue.opened_at)]
+            }
+            "required_checks" => {
+                let required: RequiredChecks = parse(line)?;
+                store.save_required_checks(repo, &required)?;
+                [Some(required.at), None, None]
+            }
+            "action" => {
+                let action: Action = parse(line)?;
+                store.save_action(repo, &action)?;
+                [Some(action.at), None, None]
+            }
+            other => {
+                self.undated_record(other, line)?;
+                [None; 3]
+            }
+        };
+        self.done.latest = times.into_iter().flatten().fold(self.done.latest, Time::max);
+        self.done.records += 1;
+        Ok(())
+    }
+
+    fn undated_record(&mut self, kind: &str, line: &str) -> Result<()> {
+        let (store, repo) = (self.store, self.done.repo);
+        match kind {
+            "artifact" => store.save_artifact(repo, &parse(line)?)?,
+            "published" => store.save_published(repo, &parse(line)?)?,
+            "gap" => store.note_stale(repo, &parse::<Gap>(line)?.sha)?,
+            "config" => self.done.config = Some(parse::<ConfigRecord>(line)?.toml),
+            "snapshot" => {
+                let record: SnapshotRecord = parse(line)?;
+                store.save_snapshot(repo, record.scanner, &record.snapshot)?;
+            }
+            other if self.unknown_types.len() < 5 => drop(self.unknown_types.insert(other.chars().take(40).collect())),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn save_output(&mut self, number: usize, trouble: TroubleId, output: JobOutput) -> Result<()> {
+        let log = match (&output.log_text, &output.log) {
+            (Some(text), _) => Some(PackedLog::pack(text.as_bytes())?),
+            (None, Some(path)) => self.read_log(number, path).with_context(|| format!("log {}", path.display()))?,
+            (None, None) => None,
+        };
+        match (log, &output.scan) {
+            (Some(log), _) => self.store.save_log(trouble, &log)?,
+            (None, Some(scan)) => self.store.save_scan_of_lost_log(trouble, scan)?,
+            (None, None) => {}
+        }
+        output.test_report.map_or(Ok(()), |report| self.store.save_test_report(trouble, &report))
+    }
+
+    fn read_log(&mut self, number: usize, path: &Path) -> Result<Option<PackedLog>> {
+        let is_absolute = matches!(path.components().next(), Some(Component::RootDir | Component::Prefix(_)));
+        ensure!(!is_absolute, "the path must be relative to the history file");
+        let path = self.folder.join(path);
+        if !path.is_file() {
+            self.missing_logs.push(number);
+            return Ok(None);
+        }
+        let mut limited = open(&path)?.take(MAX_LOG_BYTES);
+        let log = PackedLog::pack(&mut limited)?;
+        ensure!(limited.limit() > 0, "it unpacks to more than the limit of 4 GiB");
+        Ok(Some(log))
+    }
+
+    fn finish(mut self, path: &Path) -> Imported {
+        let name = path.display();
+        if let Some(first) = self.missing_logs.first() {
+            let count = self.missing_logs.len();
+            self.done.warnings.push(format!("{name}, line {first}: the log file does not exist ({count} in all)"));
+        }
+        for kind in self.unknown_types {
+            self.done.warnings.push(format!("{name}: records of the unknown type {kind:?} were passed over"));
+        }
+        self.done
+    }
+}

@@ -1,0 +1,94 @@
+//! Writes stored records as a history file.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::{ConfigRecord, FileFields, Gap, JobOutput, SnapshotRecord, VERSION};
+use crate::config::Settings;
+use crate::intake::scanner_hash;
+use crate::model::{Snapshot, Time};
+use crate::store::{RepoId, Selection, Store, TroubleId};
+
+/// Beyond this much compressed log, the evidence for one verdict carries what was read from logs in their place.
+const EVIDENCE_LOG_BYTES: usize = 4 << 20;
+
+pub enum Export {
+    Everything,
+    /// What one verdict rests on, and the moment at which it was made.
+    Evidence(Selection, Time),
+}
+
+#[derive(Serialize)]
+struct Line<'a, A, B> {
+    r#type: &'a str,
+    #[serde(flatten)]
+    record: &'a A,
+    #[serde(flatten)]
+    more: B,
+}
+
+struct Writer<W>(W);
+
+impl<W: Write> Writer<W> {
+    fn with<A: Serialize, B: Serialize>(&mut self, kind: &str, record: &A, more: B) -> Result<()> {
+        serde_json::to_writer(&mut self.0, &Line { r#type: kind, record, more }).map_err(io::Error::from)?;
+        Ok(self.0.write_all(b"\n")?)
+    }
+
+    fn all<A: Serialize>(&mut self, kind: &str, records: impl IntoIterator<Item = A>) -> Result<()> {
+        records.into_iter().try_for_each(|record| self.with(kind, &record, ()))
+    }
+}
+
+pub fn export(store: &Store, repo: RepoId, settings: &Settings, what: Export, out: impl Write) -> Result<()> {
+    let (selection, at, mut log_budget) = match what {
+        Export::Everything => (store.select_all(repo)?, None, usize::MAX),
+        Export::Evidence(selection, at) => (store.widen(repo, selection)?, Some(at), EVIDENCE_LOG_BYTES),
+    };
+    let mut out = Writer(out);
+    out.with("repo", &store.repo(repo)?, FileFields { version: Some(VERSION), at })?;
+    out.all("config", [ConfigRecord { toml: settings.judging_text()? }])?;
+    // Evidence always has one, or its reader would learn afresh from a part of the history.
+    let scanner = scanner_hash(&settings.scanner);
+    let snapshot = store.snapshot(repo, scanner, at.unwrap_or(Time::END))?.or_else(|| at.map(|_| Snapshot::default()));
+    out.all("snapshot", snapshot.map(|snapshot| SnapshotRecord { scanner, snapshot }))?;
+
+    let records = store.repo_records(repo, &selection)?;
+    out.all("pr", records.pulls)?;
+    out.all("issue", records.issues)?;
+    out.all("required_checks", records.required_checks)?;
+    for pr in selection.pulls().filter(|_| at.is_none()) {
+        out.all("published", store.published(repo, pr)?)?;
+    }
+    for records in store.commit_records(&selection) {
+        let records = records?;
+        out.all("commit", records.commits)?;
+        for (head, queued) in records.heads {
+            out.all(if queued { "queue_entry" } else { "head" }, [head])?;
+        }
+        out.all("run", records.runs)?;
+        for stored in records.jobs {
+            let output = stored.trouble.map(|trouble| output(store, trouble, &mut log_budget)).transpose()?;
+            out.with("job", &stored.job, output.unwrap_or_default())?;
+        }
+        out.all("action", records.actions)?;
+        out.all("artifact", records.artifacts)?;
+        out.all("gap", records.gap.map(|sha| Gap { sha }))?;
+    }
+    Ok(out.0.flush()?)
+}
+
+fn output(store: &Store, trouble: TroubleId, log_budget: &mut usize) -> Result<JobOutput> {
+    let sources = store.sources(trouble)?.unwrap_or_default();
+    let mut output = JobOutput { test_report: sources.test_report, ..JobOutput::default() };
+    match sources.log.filter(|log| log.packed_bytes() <= *log_budget) {
+        Some(log) => {
+            *log_budget -= log.packed_bytes();
+            output.log_text = Some(io::read_to_string(log.unpack())?);
+        }
+        None => output.scan = store.scan(trouble)?.filter(|(_, from_log)| *from_log).map(|(scan, _)| scan),
+    }
+    Ok(output)
+}

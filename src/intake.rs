@@ -1,0 +1,92 @@
+//! The `scan → store` stretch of the road: derives failures and sequels from whatever was last saved.
+//!
+//! The collector and the importer only save what they observed, and then call [`settle`]. Changed rules need nothing
+//! more: every job that was scanned under another hash is scanned again.
+
+use anyhow::Result;
+use rayon::prelude::*;
+
+use crate::learn;
+use crate::model::{FailureKind, Reading, Scan, Signature};
+use crate::scan::Scanner;
+use crate::store::{ReadScan, Sources, Store};
+
+/// Logs are held compressed, so this many fit in memory.
+const BATCH: u32 = 32;
+
+pub fn scanner_hash(scanner: &Scanner) -> Signature {
+    Signature(scanner.hash())
+}
+
+pub fn settle(store: &Store, scanner: &Scanner) -> Result<()> {
+    let current = scanner_hash(scanner);
+    loop {
+        let troubles = store.unscanned(current, BATCH)?;
+        if troubles.is_empty() {
+            break;
+        }
+        let sources = troubles.iter().map(|trouble| store.sources(*trouble)).collect::<Result<Vec<_>>>()?;
+        let scans: Vec<_> = sources.into_par_iter().map(|sources| read(scanner, sources.unwrap_or_default())).collect();
+        store.atomically(|| {
+            for (trouble, (read, from_log)) in troubles.into_iter().zip(scans) {
+                let reading = if from_log && read.scanner == current { reading(&read.scan) } else { logless_reading(&read.scan) };
+                store.save_scan(trouble, &read, from_log, current, reading)?;
+            }
+            Ok(())
+        })?;
+    }
+    if store.is_settled()? { Ok(()) } else { store.settle(&learn::sequels) }
+}
+
+/// A job's failures from all its sources, and whether its log was one of them.
+fn read(scanner: &Scanner, sources: Sources) -> (ReadScan, bool) {
+    let (current, name) = (scanner_hash(scanner), sources.lane.to_string());
+    // A stored log that no longer unpacks counts as missing.
+    let from_log = match sources.from_lost_log {
+        Some(old) if old.scanner != current => return (old, true),
+        Some(kept) => Some(kept.scan),
+        None => sources.log.and_then(|log| scanner.scan_log(log.unpack(), Some(&name)).ok()),
+    };
+    let has_log = from_log.is_some();
+    let mut scan = from_log.unwrap_or_default();
+    if !sources.annotations.is_empty() {
+        let mut noted = scanner.scan_log(sources.annotations.join("\n").as_bytes(), Some(&name)).unwrap_or_default();
+        if has_log {
+            // Annotations repeat the log's error lines, those of steps that were allowed to fail too. Only what
+            // GitHub says about the runner is news.
+            noted.failures.retain(|failure| failure.kind == FailureKind::Infra && failure.rule.starts_with(RUNNER_RULES));
+            noted.incomplete = false;
+        }
+        scan.merge(Scan { failures: noted.failures, incomplete: noted.incomplete, ..Scan::default() });
+    }
+    if sources.log_is_summary {
+        scan.failures.iter_mut().filter(|it| it.kind == FailureKind::Guess).for_each(|it| it.kind = FailureKind::Generic);
+    }
+    if let Some(report) = sources.test_report.filter(|report| report.scanner == current) {
+        scan.merge(report.scan);
+    }
+    (ReadScan { scanner: current, scan }, has_log)
+}
+
+/// The prefix of the ids of the rules about the machine that ran a job.
+const RUNNER_RULES: &str = "runner.";
+
+fn reading(scan: &Scan) -> Reading {
+    if scan.failures.iter().all(|failure| failure.is_generic()) {
+        Reading::Nothing
+    } else if scan.incomplete {
+        Reading::Partial
+    } else if scan.failures.iter().all(|failure| failure.kind == FailureKind::Infra) {
+        Reading::Infra
+    } else {
+        Reading::Whole
+    }
+}
+
+/// Annotations hold at most ten errors a step, so without the log they are never the whole story.
+fn logless_reading(scan: &Scan) -> Reading {
+    match reading(scan) {
+        Reading::Whole => Reading::Partial,
+        other => other,
+    }
+}

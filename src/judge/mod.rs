@@ -1,0 +1,39 @@
+//! The `facts → classify` stretch of the road, which the daemon, the command line and the web pages all take.
+//! A replay only moves the moment.
+
+pub mod accuracy;
+pub mod replay;
+
+use anyhow::Result;
+
+use crate::classify;
+use crate::model::{CommitVerdict, Facts, State, Time};
+use crate::store::{Reader, Subject};
+
+/// A verdict with the facts that it was made from.
+#[derive(Clone, Debug)]
+pub struct Judgement {
+    pub facts: Facts,
+    pub verdict: CommitVerdict,
+    /// The pull request's commit in the merge queue, if that failed since its last push.
+    pub queue: Option<Box<Judgement>>,
+}
+
+pub fn commit(reader: &mut Reader, subject: &Subject, at: Time) -> Result<Judgement> {
+    let mut facts = reader.facts(subject, at)?;
+    let mut troubled = classify::current_jobs(&facts);
+    troubled.retain(|job| matches!(job.state, State::Failed | State::Cancelled));
+    reader.add_cases(&mut facts, &troubled)?;
+    let verdict = classify::commit(&facts, reader.policy());
+    Ok(Judgement { facts, verdict, queue: None })
+}
+
+/// A pull request's newest head; nothing if it has none.
+pub fn pull(reader: &mut Reader, pr: u32, at: Time) -> Result<Option<Judgement>> {
+    let (store, repo) = (reader.store(), reader.repo_id());
+    let Some(head) = store.newest_head(repo, pr, false, at)? else { return Ok(None) };
+    let queued = store.newest_head(repo, pr, true, at)?.filter(|entry| entry.at >= head.at);
+    let queue = queued.map(|entry| commit(reader, &Subject::Head(entry), at)).transpose()?;
+    let queue = queue.filter(|queue| queue.verdict.failed().next().is_some()).map(Box::new);
+    Ok(Some(Judgement { queue, ..commit(reader, &Subject::Head(head), at)? }))
+}

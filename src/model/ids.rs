@@ -1,0 +1,126 @@
+//! Names of things, checked once where they enter so that they are safe in a URL or in markup.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+/// A job's id within its CI system.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct JobId(pub i64);
+
+impl fmt::Display for JobId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A commit id. Other version control systems get in through history files, so it need not be hexadecimal.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Sha(Arc<str>);
+
+impl Sha {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn short(&self) -> &str {
+        self.0.get(..7).unwrap_or(&self.0)
+    }
+}
+
+fn is_plain_name(text: &str) -> bool {
+    (1..=100).contains(&text.len())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+        && text.bytes().any(|byte| byte != b'.')
+}
+
+impl FromStr for Sha {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if is_plain_name(text) { Ok(Self(text.into())) } else { Err(format!("{text:?} is not a commit id")) }
+    }
+}
+
+impl TryFrom<String> for Sha {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for Sha {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// `OWNER/REPO`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct RepoName(String);
+
+impl RepoName {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// GitHub ignores case in these names.
+    pub fn is(&self, other: &str) -> bool {
+        self.0.eq_ignore_ascii_case(other)
+    }
+}
+
+impl FromStr for RepoName {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.split_once('/') {
+            Some((owner, name)) if is_plain_name(owner) && is_plain_name(name) => Ok(Self(text.to_owned())),
+            _ => Err(format!("{text:?} is not a repository name like OWNER/REPO")),
+        }
+    }
+}
+
+impl TryFrom<String> for RepoName {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for RepoName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// What stays the same from one execution of a job to the next.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Lane {
+    /// The CI system; empty for GitHub Actions.
+    pub source: String,
+    pub workflow: String,
+    pub name: String,
+}
+
+impl fmt::Display for Lane {
+    /// `workflow / name`, as GitHub shows it.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.workflow.is_empty() { f.write_str(&self.name) } else { write!(f, "{} / {}", self.workflow, self.name) }
+    }
+}
+
+impl Lane {
+    /// Whether `text` is this job's name, with or without its workflow.
+    pub fn is_called(&self, text: &str) -> bool {
+        let after_workflow = text.strip_prefix(self.workflow.as_str()).and_then(|rest| rest.strip_prefix(" / "));
+        text == self.name || after_workflow == Some(&self.name)
+    }
+}

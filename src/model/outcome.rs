@@ -1,0 +1,89 @@
+//! What later became of a failure: the only ground truth there is.
+
+use serde::{Deserialize, Serialize};
+
+use super::{JobId, Sha, Signature, Time};
+
+/// When each thing first happened to a failed job. Later records can add a time but never move one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sequel {
+    /// The job passed on the very same commit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passed_unchanged: Option<Time>,
+    /// It passed on the same diff over another base.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passed_rebased: Option<Time>,
+    /// It failed alike on the same commit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed_again: Option<Time>,
+    /// It passed on a new diff.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mended: Option<Time>,
+    /// It failed once more before it was mended. One failure followed by a new diff proves little.
+    pub persisted: bool,
+    /// The mending diff had the same base, so the base cannot have been the cure.
+    pub same_base: bool,
+    /// A maintainer's word, and whether that word was "real".
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub corrected: Option<(Time, bool)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Unrelated,
+    Real,
+}
+
+impl Sequel {
+    /// Only what was known at `at`.
+    pub fn as_of(&self, at: Time) -> Self {
+        let known = |time: Option<Time>| time.filter(|time| *time <= at);
+        let mended = known(self.mended);
+        Self {
+            passed_unchanged: known(self.passed_unchanged),
+            passed_rebased: known(self.passed_rebased),
+            failed_again: known(self.failed_again),
+            mended,
+            persisted: self.persisted && mended.is_some(),
+            same_base: self.same_base && mended.is_some(),
+            corrected: self.corrected.filter(|(time, _)| *time <= at),
+        }
+    }
+
+    pub fn outcome(&self) -> Option<Outcome> {
+        match self.corrected {
+            Some((_, true)) => Some(Outcome::Real),
+            Some((_, false)) => Some(Outcome::Unrelated),
+            None if self.passed_unchanged.or(self.passed_rebased).is_some() => Some(Outcome::Unrelated),
+            None => (self.persisted || self.failed_again.is_some()).then_some(Outcome::Real),
+        }
+    }
+
+    /// The outcome by which a `broken_base` verdict is scored. Such a failure is expected to fail again, and to
+    /// vanish when a new diff comes with a new base, so neither refutes the verdict.
+    pub fn outcome_on_broken_base(&self) -> Option<Outcome> {
+        match self.outcome() {
+            Some(Outcome::Real) if self.corrected.is_none() && !self.same_base => None,
+            outcome => outcome,
+        }
+    }
+}
+
+/// A pass or a failure of one job on some version of one change.
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    pub id: JobId,
+    pub sha: Sha,
+    pub run: Option<i64>,
+    pub event: Option<String>,
+    pub number: u32,
+    pub completed_at: Time,
+    pub passed: bool,
+    pub signatures: Vec<Signature>,
+    /// Absent on a branch.
+    pub pushed_at: Option<Time>,
+    /// Opaque: equal for equal bases.
+    pub base: Option<i64>,
+    pub patch: Option<String>,
+}

@@ -1,0 +1,276 @@
+//! What was observed, each with its date. These are also the records of a history file, so their serialised
+//! names are a contract. `None` means "not known".
+
+use serde::{Deserialize, Deserializer, Serialize};
+use strum::{FromRepr, IntoStaticStr};
+
+use super::{Class, JobId, Lane, RepoName, Sha, Time};
+
+/// Reads `null` like an absent field.
+fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(input: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(input)?.unwrap_or_default())
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Repo {
+    pub name: RepoName,
+    pub default_branch: String,
+    /// Unknown counts as private wherever it matters.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub private: Option<bool>,
+    /// The site's address, where it is not github.com.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub site: Option<String>,
+}
+
+impl Repo {
+    /// A page of this repository on its site.
+    pub fn url(&self, path: std::fmt::Arguments<'_>) -> String {
+        format!("{}/{}/{path}", self.site.as_deref().unwrap_or("https://github.com"), self.name)
+    }
+
+    /// The page of a GitHub Actions job.
+    pub fn job_url(&self, run: i64, job: JobId) -> String {
+        self.url(format_args!("actions/runs/{run}/job/{job}"))
+    }
+}
+
+/// A commit on a branch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Commit {
+    pub sha: Sha,
+    pub branch: String,
+    pub at: Time,
+    pub parent: Option<Sha>,
+    pub author: Option<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub message: String,
+}
+
+/// A pull request as it stood from `at` on.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Pull {
+    pub number: u32,
+    pub target: String,
+    pub author: Option<String>,
+    pub branch: Option<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub title: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub body: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub labels: Vec<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub fork: bool,
+    pub closed_at: Option<Time>,
+    pub at: Option<Time>,
+}
+
+impl Pull {
+    pub fn has_label(&self, label: &str) -> bool {
+        self.labels.iter().any(|own| own.eq_ignore_ascii_case(label))
+    }
+
+    /// ghstack gives each pull request a made-up base branch, on which no CI runs.
+    pub fn is_ghstack(&self) -> bool {
+        let parts: Vec<&str> = self.target.split('/').collect();
+        matches!(parts[..], ["gh", _, number, "base"] if number.parse::<u64>().is_ok())
+    }
+
+    /// The pull requests that ghstack lists in the body: those above this one and those below, top first.
+    pub fn ghstack_neighbours(&self) -> (Vec<u32>, Vec<u32>) {
+        let mut listed: Vec<u32> = (self.body.lines())
+            .filter_map(|line| line.trim().strip_prefix("* "))
+            .filter_map(|item| item.trim_start_matches("__->__").trim().strip_prefix('#'))
+            .filter_map(|item| item.split(' ').next()?.parse().ok())
+            .take(200)
+            .collect();
+        match listed.iter().position(|number| *number == self.number).filter(|_| self.is_ghstack()) {
+            Some(own) => {
+                let below = listed.split_off(own + 1);
+                listed.pop();
+                (listed, below)
+            }
+            None => Default::default(),
+        }
+    }
+}
+
+/// One push to a pull request, or the commit that a merge queue made of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Head {
+    pub pr: u32,
+    pub sha: Sha,
+    pub at: Time,
+    pub base: Option<Sha>,
+    pub files: Option<Vec<String>>,
+    pub patch: Option<String>,
+}
+
+/// How a job or run ended, in GitHub's words. The numbers are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, FromRepr, IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[repr(u8)]
+pub enum Conclusion {
+    Success = 0,
+    Neutral = 1,
+    Skipped = 2,
+    Failure = 3,
+    Cancelled = 4,
+    TimedOut = 5,
+    StartupFailure = 6,
+    ActionRequired = 7,
+    Stale = 8,
+    /// A word that GitHub added later. It is never a pass.
+    #[serde(other)]
+    Other = 9,
+}
+
+impl Conclusion {
+    /// Whether the job may have a cause worth reading.
+    pub fn is_trouble(self) -> bool {
+        !matches!(self, Self::Success | Self::Neutral | Self::Skipped)
+    }
+}
+
+/// A workflow run. It matters to a verdict only while it has no jobs or has not ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub id: i64,
+    pub sha: Sha,
+    pub workflow: String,
+    pub conclusion: Option<Conclusion>,
+    pub at: Time,
+    pub path: Option<String>,
+    pub event: Option<String>,
+}
+
+/// One execution of a job.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub id: JobId,
+    pub sha: Sha,
+    pub name: String,
+    pub conclusion: Option<Conclusion>,
+    pub completed_at: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started_at: Option<Time>,
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub workflow: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub event: Option<String>,
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub source: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base: Option<Sha>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<u32>,
+    /// Empty when none was assigned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runner: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed_step: Option<String>,
+    /// Steps that would have checked something were skipped after the failed one.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub skipped_checks: bool,
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub annotations: Vec<String>,
+    /// The log is only another system's summary, in which a line that no rule knows proves nothing.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub log_is_summary: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+}
+
+impl Job {
+    /// A job that has not ended and of which nothing else is known.
+    pub fn new(id: JobId, sha: Sha, lane: Lane) -> Self {
+        Self {
+            id,
+            sha,
+            name: lane.name,
+            workflow: lane.workflow,
+            source: lane.source,
+            conclusion: None,
+            completed_at: None,
+            started_at: None,
+            run: None,
+            event: None,
+            base: None,
+            attempt: None,
+            runner: None,
+            failed_step: None,
+            skipped_checks: false,
+            annotations: Vec::new(),
+            log_is_summary: false,
+            url: None,
+        }
+    }
+
+    pub fn lane(&self) -> Lane {
+        Lane { source: self.source.clone(), workflow: self.workflow.clone(), name: self.name.clone() }
+    }
+}
+
+/// An issue as it stood from `at` on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Issue {
+    pub number: u32,
+    pub title: String,
+    #[serde(deserialize_with = "or_default")]
+    pub labels: Vec<String>,
+    pub opened_at: Time,
+    #[serde(default, deserialize_with = "or_default")]
+    pub body: String,
+    pub closed_at: Option<Time>,
+    pub at: Option<Time>,
+    /// Edits after labelling count only when this is so.
+    #[serde(default, deserialize_with = "or_default")]
+    pub author_can_write: bool,
+}
+
+/// The checks that a branch demands before a merge, from `at` on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RequiredChecks {
+    pub branch: String,
+    pub at: Time,
+    pub checks: Vec<String>,
+}
+
+/// Something that a person or the bot did about one head.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Action {
+    pub pr: u32,
+    pub sha: Sha,
+    pub at: Time,
+    /// A login; absent when the bot acted by itself.
+    pub by: Option<String>,
+    #[serde(flatten)]
+    pub deed: Deed,
+}
+
+/// Jobs are named as `workflow / name`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Deed {
+    Correction { job: String, class: Class, reason: String },
+    Retry { run: i64, attempt: u32, jobs: Vec<String> },
+    ForcedMerge { reason: String, overrode: Vec<String> },
+}
+
+/// A file that a run uploaded.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Artifact {
+    pub id: i64,
+    pub sha: Sha,
+    pub run: i64,
+    pub name: String,
+    pub bytes: i64,
+}

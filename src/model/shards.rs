@@ -1,0 +1,88 @@
+//! Which job names are shards of one job. `test (2, 4)` and `test (3, 4)` are; `test (java 8)` and
+//! `test (java 11)` are platforms, and stay apart.
+
+use std::ops::Range;
+
+const SHARD_WORDS: [&str; 10] =
+    ["shard", "shards", "split", "part", "partition", "chunk", "group", "batch", "slice", "bucket"];
+
+/// The name with its numbers blanked. Shards of one job have one stem.
+pub fn stem(name: &str) -> String {
+    let mut stem = String::new();
+    let mut rest = 0;
+    for digits in numbers(name) {
+        stem.push_str(&name[rest..digits.start]);
+        stem.push('#');
+        rest = digits.end;
+    }
+    stem + &name[rest..]
+}
+
+/// Tells which of `names`, all with the stem of `name`, are shards of the same job. `name` itself always is.
+pub fn same_job(name: &str, names: &[&str]) -> Vec<bool> {
+    let own = values(name);
+    let others: Vec<Vec<u64>> = names.iter().map(|other| values(other)).collect();
+    let varying = shard_numbers(name, &own, &others).unwrap_or(0..0);
+    let alike = |other: &[u64]| {
+        other.len() == own.len() && (0..own.len()).all(|place| varying.contains(&place) || other[place] == own[place])
+    };
+    names.iter().zip(&others).map(|(other, values)| *other == name || (!varying.is_empty() && alike(values))).collect()
+}
+
+/// The places, among the name's numbers, of the shard's index and of the count of shards if it is given.
+fn shard_numbers(name: &str, own: &[u64], others: &[Vec<u64>]) -> Option<Range<usize>> {
+    let spans = numbers(name);
+    let before = |place: usize| &name[..spans[place].start];
+    let after = |place: usize| &name[spans[place].end..];
+    let between = |place: usize| spans.get(place + 1).map(|next| &name[spans[place].end..next.start]);
+    let is_matrix_value = |place: usize| {
+        (before(place).ends_with('(') || before(place).ends_with(", ")) && after(place).starts_with([',', ')'])
+    };
+    // Bare numbers are shards only if they count up from 1, which versions do not.
+    let counts_up_to = |place: usize, last: u64| {
+        let exists = |index: u64| {
+            let wanted = |at: usize| if at == place { index } else { own[at] };
+            others.iter().any(|other| other.len() == own.len() && (0..own.len()).all(|at| other[at] == wanted(at)))
+        };
+        last <= others.len() as u64 && (1..=last).all(exists)
+    };
+    let is_pair = |place: usize| own.get(place + 1).is_some_and(|count| own[place] <= *count && *count > 1);
+    let follows_shard_word = |place: usize| {
+        let text = before(place).trim_end_matches([' ', '-', '_', '#', '=', ':', '(']);
+        let word = text.rsplit(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default();
+        SHARD_WORDS.iter().any(|known| word.eq_ignore_ascii_case(known))
+    };
+
+    let places = || 0..spans.len();
+    let spelled_pair = places().find(|&place| {
+        is_pair(place)
+            && match between(place) {
+                Some(" of " | "-of-" | "_of_") => true,
+                Some("/") => follows_shard_word(place) || counts_up_to(place, own[place + 1]),
+                Some(", ") => {
+                    is_matrix_value(place) && is_matrix_value(place + 1) && counts_up_to(place, own[place + 1])
+                }
+                _ => false,
+            }
+    });
+    spelled_pair.map(|place| place..place + 2).or_else(|| {
+        let named = places().find(|&place| follows_shard_word(place));
+        let bare = || places().rev().find(|&place| is_matrix_value(place) && counts_up_to(place, own[place].max(2)));
+        named.or_else(bare).map(|place| place..place + 1)
+    })
+}
+
+fn numbers(name: &str) -> Vec<Range<usize>> {
+    let mut found: Vec<Range<usize>> = Vec::new();
+    for (at, _) in name.bytes().enumerate().filter(|(_, byte)| byte.is_ascii_digit()) {
+        match found.last_mut() {
+            Some(last) if last.end == at => last.end += 1,
+            _ => found.push(at..at + 1),
+        }
+    }
+    found
+}
+
+fn values(name: &str) -> Vec<u64> {
+    numbers(name).into_iter().map(|digits| name[digits].parse().unwrap_or(u64::MAX)).collect()
+}

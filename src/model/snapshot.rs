@@ -1,0 +1,174 @@
+//! What `learn` had concluded by one date. It reaches `classify` as a fact, and is stored and exported as JSON.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use strum::{EnumCount, EnumIter, IntoEnumIterator};
+
+use std::sync::Arc;
+
+use super::{Class, JobId, Lane, Outcome, Reason, Sequel, Sha, Signature, Time};
+
+/// What the model looks at. Each is a number near the range -3 to 3.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, EnumCount, EnumIter)]
+#[serde(rename_all = "snake_case")]
+pub enum Input {
+    JobRecord,
+    CauseRecord,
+    PairRecord,
+    NoSiblingFailed,
+    SiblingsFailed,
+    SiblingsFailedAlike,
+    SiblingsPassed,
+    TwinsPassed,
+    TwinsFailed,
+    FailsForOthersNow,
+    FailsForOthersLately,
+    CauseForOthersNow,
+    CauseForOthersLately,
+    FirstPush,
+    PassedLastPush,
+    PassedSameDiff,
+    FailedLastPush,
+    FailedSameDiff,
+    FailedEarlierAttempt,
+    FailsOnSameBase,
+    PassesOnSameBase,
+    PassesBelow,
+    FailsBelow,
+    RanFullLength,
+    EndedEarly,
+    AuthorRecord,
+    AuthorFailsLately,
+}
+
+pub type Inputs = [f32; Input::COUNT];
+
+/// How many failures of some kind turned out unrelated, and how many real.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tally(pub f32, pub f32);
+
+/// A short stable name for something that outcomes are counted by.
+pub fn tally_key(lane: Option<&Lane>, cause: Option<Signature>, author: Option<&str>) -> Signature {
+    let lane = lane.map_or(["", ""], |lane| [lane.workflow.as_str(), lane.name.as_str()]);
+    let parts = [lane[0], lane[1], author.unwrap_or_default()];
+    // FNV-1a, because these keys are stored and must not change with the standard library.
+    let bytes = parts.iter().flat_map(|part| part.bytes().chain([0]));
+    let start = 0xcbf2_9ce4_8422_2325 ^ cause.map_or(0, |cause| cause.0 | 1);
+    Signature(bytes.fold(start, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)))
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub at: Time,
+    pub overall: Tally,
+    pub tallies: BTreeMap<Signature, Tally>,
+    /// Fixed checks that keep being wrong about a failure.
+    pub muted: Vec<(Reason, Signature)>,
+    pub model: Option<Model>,
+}
+
+impl Snapshot {
+    pub fn tally(&self, key: Signature) -> Tally {
+        self.tallies.get(&key).copied().unwrap_or_default()
+    }
+}
+
+/// A logistic regression for "this failure will turn out unrelated".
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Model {
+    pub bias: f32,
+    pub weights: BTreeMap<Input, f32>,
+    /// Absent until its record allows it to excuse anything.
+    pub licence: Option<Licence>,
+}
+
+/// The least score that excuses, and what that would have done on outcomes which the model had not yet seen.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Licence {
+    pub threshold: f32,
+    pub real_excused: usize,
+    pub real_seen: usize,
+}
+
+impl Model {
+    /// How far each input pushes towards "unrelated".
+    pub fn pushes<'a>(&'a self, inputs: &'a Inputs) -> impl Iterator<Item = (Input, f32)> + 'a {
+        Input::iter().zip(inputs).map(|(input, value)| (input, value * self.weights.get(&input).unwrap_or(&0.0)))
+    }
+
+    /// The log-odds of "unrelated".
+    pub fn score(&self, inputs: &Inputs) -> f32 {
+        self.bias + self.pushes(inputs).map(|(_, push)| push).sum::<f32>()
+    }
+}
+
+/// What the model saw of a job that the fixed checks left open: its least excusable failure.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Assessment {
+    pub inputs: Vec<f32>,
+    /// Absent when there was no model yet.
+    pub score: Option<f32>,
+    /// Nothing but its score stood between the job and an excuse.
+    pub eligible: bool,
+}
+
+/// A verdict as it would have been at one moment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Judged {
+    pub class: Class,
+    pub reason: Reason,
+    /// The fixed checks that excused it, each with the failure that it explained.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub excuses: Vec<(Reason, Signature)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub assessment: Option<Assessment>,
+}
+
+/// A failed job's verdicts in a replay.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Replay {
+    pub pr: Option<u32>,
+    pub author: Option<String>,
+    /// When the job ended.
+    pub first: Judged,
+    /// Once the commit's other jobs had ended, if that was later.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settled: Option<Judged>,
+}
+
+impl Replay {
+    pub fn moments(&self) -> [&Judged; 2] {
+        [&self.first, self.settled.as_ref().unwrap_or(&self.first)]
+    }
+}
+
+/// A failed job with what became of it. Its sequel may reach past the moment being replayed.
+#[derive(Clone, Debug)]
+pub struct PastFailure {
+    pub id: JobId,
+    pub sha: Sha,
+    pub lane: Arc<Lane>,
+    pub at: Time,
+    pub run: Option<i64>,
+    pub url: Option<String>,
+    pub signatures: Vec<Signature>,
+    pub sequel: Sequel,
+}
+
+#[derive(Clone, Debug)]
+pub struct Example {
+    pub job: PastFailure,
+    pub replay: Replay,
+}
+
+impl Example {
+    /// The outcome, as known at `at`, by which one of its verdicts is scored.
+    pub fn outcome(&self, judged: &Judged, at: Time) -> Option<Outcome> {
+        let sequel = self.job.sequel.as_of(at);
+        if judged.class == Class::BrokenBase { sequel.outcome_on_broken_base() } else { sequel.outcome() }
+    }
+}
+
+/// Stands for the cause of a job that has no log.
+pub const NO_CAUSE: Signature = Signature(0);

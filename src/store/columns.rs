@@ -1,0 +1,127 @@
+//! How the model's values are written in columns.
+
+use std::io::Write;
+
+use flate2::Compression;
+use flate2::read::DeflateDecoder;
+use flate2::write::DeflateEncoder;
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSql, ToSqlOutput, ValueRef};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{RepoId, TroubleId};
+use crate::model::{Conclusion, JobId, Reading, RepoName, Sha, Signature, Time};
+
+/// A row of `shas`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ShaId(pub i64);
+
+/// A row of `lanes`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct LaneId(pub i64);
+
+macro_rules! integer_columns {
+    ($($name:ty: $write:expr, $read:expr;)*) => {$(
+        impl ToSql for $name {
+            fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+                let write: fn($name) -> i64 = $write;
+                Ok(write(*self).into())
+            }
+        }
+
+        impl FromSql for $name {
+            fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+                let (read, number): (fn(i64) -> Option<$name>, i64) = ($read, value.as_i64()?);
+                read(number).ok_or(FromSqlError::OutOfRange(number))
+            }
+        }
+    )*};
+}
+
+integer_columns! {
+    RepoId: |id| id.0, |number| Some(RepoId(number));
+    TroubleId: |id| id.0, |number| Some(TroubleId(number));
+    ShaId: |id| id.0, |number| Some(ShaId(number));
+    LaneId: |id| id.0, |number| Some(LaneId(number));
+    JobId: |id| id.0, |number| Some(JobId(number));
+    Time: |time| time.0, |number| Some(Time(number));
+    Signature: |it| it.0.cast_signed(), |number| Some(Signature(number.cast_unsigned()));
+    Conclusion: |it| it as i64, |number| Conclusion::from_repr(number.try_into().ok()?);
+    Reading: |it| it as i64, |number| Reading::from_repr(number.try_into().ok()?);
+}
+
+macro_rules! text_columns {
+    ($($name:ty),*) => {$(
+        impl ToSql for $name {
+            fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+                Ok(self.as_str().into())
+            }
+        }
+
+        impl FromSql for $name {
+            fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+                value.as_str()?.parse().map_err(|error: String| FromSqlError::Other(error.into()))
+            }
+        }
+    )*};
+}
+
+text_columns!(Sha, RepoName);
+
+fn unwritable(error: impl std::error::Error + Send + Sync + 'static) -> rusqlite::Error {
+    rusqlite::Error::ToSqlConversionFailure(error.into())
+}
+
+pub struct Json<T>(pub T);
+
+impl<T: Serialize> ToSql for Json<T> {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        serde_json::to_string(&self.0).map(Into::into).map_err(unwritable)
+    }
+}
+
+impl<T: DeserializeOwned> FromSql for Json<T> {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        serde_json::from_slice(value.as_bytes()?).map(Self).map_err(FromSqlError::other)
+    }
+}
+
+/// JSON as text while it is short, and deflated in a blob once that pays.
+pub struct Packed<T>(pub T);
+
+impl<T: Serialize> ToSql for Packed<T> {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        let json = serde_json::to_string(&self.0).map_err(unwritable)?;
+        if json.len() < 512 {
+            return Ok(json.into());
+        }
+        let mut packed = DeflateEncoder::new(Vec::new(), Compression::new(3));
+        packed.write_all(json.as_bytes()).and_then(|()| packed.finish()).map(Into::into).map_err(unwritable)
+    }
+}
+
+impl<T: DeserializeOwned> FromSql for Packed<T> {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        let ValueRef::Blob(packed) = value else {
+            return Json::column_result(value).map(|Json(value)| Self(value));
+        };
+        let json = std::io::read_to_string(DeflateDecoder::new(packed)).map_err(FromSqlError::other)?;
+        serde_json::from_str(&json).map(Self).map_err(FromSqlError::other)
+    }
+}
+
+/// Eight bytes each.
+pub struct Signatures(pub Vec<Signature>);
+
+impl ToSql for Signatures {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        Ok(self.0.iter().flat_map(|signature| signature.0.to_le_bytes()).collect::<Vec<u8>>().into())
+    }
+}
+
+impl FromSql for Signatures {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        let (chunks, _) = value.as_blob_or_null()?.unwrap_or_default().as_chunks::<8>();
+        Ok(Self(chunks.iter().map(|bytes| Signature(u64::from_le_bytes(*bytes))).collect()))
+    }
+}

@@ -1,0 +1,200 @@
+//! Gathers the history that bears on one failed job.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use rusqlite::params;
+
+use super::Reader;
+use super::cache::{Place, Stored};
+use crate::model::{Case, Execution, Facts, History, Push, Recent, Results, Scan, Sighting, Sightings, Signature};
+use crate::model::{State, Time, cancelled_by_fail_fast, timed_out};
+use crate::store::columns::{Json, LaneId, ShaId};
+use crate::store::records::Details;
+
+/// How far a breakage is followed along its branch, in either direction.
+const MAX_BREAKAGE: usize = 100;
+const MAX_PUSHES: u32 = 10;
+const MAX_SIGHTINGS: u32 = 200;
+/// Runs of a job that show how it is doing now.
+const RECENT_RUNS: u32 = 40;
+/// Runs over which a flake's rate is measured.
+const RATE_RUNS: u32 = 200;
+
+impl Reader<'_> {
+    pub(super) fn case(&mut self, facts: &Facts, job: &Arc<Execution>) -> Result<Option<Case>> {
+        let Some(place) = self.place_of(&job.sha)? else { return Ok(None) };
+        let on_commit = self.stored_on(place.id)?;
+        let stored = on_commit.iter().find(|stored| stored.job.id == job.id && stored.job.lane == job.lane);
+        let Some((stored, trouble)) = stored.and_then(|stored| Some((stored, stored.trouble?))) else { return Ok(None) };
+        let details = self.store.value("SELECT details FROM troubles WHERE id = ?", [trouble])?;
+        let details: Details = details.map(|Json(details)| details).unwrap_or_default();
+        let (scan, has_log) = match self.store.scan(trouble)? {
+            Some((read, from_log)) => (read.scan, from_log && read.scanner == self.scanner),
+            None => (Scan::default(), false),
+        };
+        let history = if job.state == State::Failed { self.history(facts, stored, &scan)? } else { History::default() };
+        Ok(Some(Case {
+            job: job.clone(),
+            has_log,
+            timed_out: timed_out(stored.conclusion, &details.annotations),
+            fail_fast: cancelled_by_fail_fast(&details.annotations),
+            failed_step: details.failed_step.or_else(|| scan.failed_step.clone()),
+            skipped_checks: details.skipped_checks,
+            scan,
+            history,
+        }))
+    }
+
+    fn history(&mut self, facts: &Facts, own: &Stored, scan: &Scan) -> Result<History> {
+        let at = facts.at;
+        let lanes = self.shards(own.lane, at)?;
+        let shards = lanes.iter().map(|lane| self.lane(*lane)).collect::<Result<_>>()?;
+        let mut history = History { shards, ..History::default() };
+
+        let tested = own.job.base.as_ref().or(facts.base.as_ref());
+        let base = match &facts.change {
+            Some(change) => {
+                let footing = self.footing(&change.pull, tested, at)?;
+                for (pr, sha) in footing.below {
+                    history.below.push((pr, self.results(sha, &lanes, at)?));
+                }
+                history.pushes = self.pushes(facts, own, &lanes)?;
+                footing.base
+            }
+            None => tested.map(|sha| self.place_of(sha)).transpose()?.flatten(),
+        };
+        if let Some(base) = base {
+            history.base_at = base.commit(at).map(|commit| commit.at);
+            history.ancestors = self.ancestors(&base, &lanes, at)?;
+            let fails_alike = |results: &Results| {
+                results.jobs.iter().any(|job| own.job.signatures.iter().any(|signature| job.has(*signature)))
+            };
+            if history.ancestors.iter().any(fails_alike) {
+                history.descendants = self.descendants(base.id, &facts.branch, &lanes, at)?;
+            }
+        }
+
+        for failure in scan.failures.iter().filter(|failure| !failure.is_generic()) {
+            history.sightings.insert(failure.signature, self.sightings(failure.signature, at)?);
+        }
+        let elsewhere = |sighting: &&Sighting| sighting.job.sha != own.job.sha;
+        let seen = || history.sightings.values().flat_map(|sightings| &sightings.latest).filter(elsewhere);
+        let on_branch = seen().any(|sighting| sighting.origin.branch.is_some());
+        let flaked = seen().any(|sighting| sighting.retried || sighting.sequel.passed_unchanged.is_some());
+        if on_branch {
+            history.branch = self.branch_results(&facts.branch, &lanes, at)?;
+        }
+        history.recent = self.recent(own, &lanes, if flaked { RATE_RUNS } else { RECENT_RUNS }, at)?;
+        Ok(history)
+    }
+
+    /// On a branch, jobs of pull requests that share the commit do not count.
+    fn on_branch(&mut self, sha: ShaId, lanes: &[LaneId], at: Time) -> Result<Results> {
+        let mut results = self.results(sha, lanes, at)?;
+        results.jobs.retain(|job| job.tests_branch());
+        Ok(results)
+    }
+
+    fn ancestors(&mut self, base: &Place, lanes: &[LaneId], at: Time) -> Result<Vec<Results>> {
+        let (mut found, mut next, mut silent) = (Vec::new(), Some(base.id), 0);
+        while let Some(sha) = next.filter(|_| found.len() < MAX_BREAKAGE.max(self.policy.max_base_distance + 1)) {
+            let results = self.on_branch(sha, lanes, at)?;
+            let passed = !results.jobs.is_empty() && results.jobs.iter().all(|job| job.state == State::Passed);
+            silent = if results.jobs.is_empty() { silent + 1 } else { 0 };
+            found.push(results);
+            if passed || silent > self.policy.max_base_distance {
+                break;
+            }
+            next = self.place(sha)?.commit(at).and_then(|commit| commit.previous);
+        }
+        Ok(found)
+    }
+
+    fn descendants(&mut self, base: ShaId, branch: &str, lanes: &[LaneId], at: Time) -> Result<Vec<Results>> {
+        let (mut found, mut sha) = (Vec::new(), base);
+        while let Some(child) = self.child(sha, branch, at)?.filter(|_| found.len() < MAX_BREAKAGE) {
+            found.push(self.on_branch(child, lanes, at)?);
+            sha = child;
+        }
+        Ok(found)
+    }
+
+    pub(super) fn child(&self, sha: ShaId, branch: &str, at: Time) -> Result<Option<ShaId>> {
+        // After a force-push a commit has two children, and the newer one is on the branch.
+        let sql = "SELECT sha FROM commits INDEXED BY commits_by_previous
+            WHERE previous = ? AND branch = ? AND at <= ? ORDER BY at DESC LIMIT 1";
+        self.store.value(sql, params![sha, branch, at])
+    }
+
+    fn branch_results(&mut self, branch: &str, lanes: &[LaneId], at: Time) -> Result<Vec<Results>> {
+        let sql = "SELECT sha, at FROM commits WHERE repo = ? AND branch = ? AND at BETWEEN ? AND ? ORDER BY at DESC LIMIT ?";
+        let key = params![self.id, branch, at - self.policy.window, at, RATE_RUNS];
+        let mut found = Vec::new();
+        for (sha, made) in self.store.all(sql, key, |row| Ok((row.get(0)?, row.get::<_, Time>(1)?)))? {
+            found.push((made, self.on_branch(sha, lanes, at)?));
+        }
+        found.sort_by(|(a_at, a), (b_at, b)| (b_at, &b.sha).cmp(&(a_at, &a.sha)));
+        Ok(found.into_iter().map(|(_, results)| results).collect())
+    }
+
+    fn pushes(&mut self, facts: &Facts, own: &Stored, lanes: &[LaneId]) -> Result<Vec<Push>> {
+        let Some(head) = facts.change.as_ref().map(|change| &change.head) else { return Ok(Vec::new()) };
+        let sql = "SELECT h.sha, patch FROM heads h JOIN shas s ON s.id = h.sha
+            WHERE h.repo = ? AND pr = ? AND at <= ? AND h.sha != ? AND NOT queued ORDER BY at DESC, s.sha DESC LIMIT ?";
+        let key = params![self.id, head.pr, head.at, own.sha, MAX_PUSHES];
+        let pushes = self.store.all(sql, key, |row| Ok((row.get(0)?, row.get::<_, Option<String>>(1)?)))?;
+        let push = |(sha, patch): (ShaId, Option<String>)| {
+            Ok(Push { same_diff: patch.is_some() && patch == head.patch, results: self.results(sha, lanes, facts.at)? })
+        };
+        pushes.into_iter().map(push).collect()
+    }
+
+    /// `most` counts for the job's own lane; its other shards are read as far back as that reaches.
+    fn recent(&mut self, own: &Stored, lanes: &[LaneId], most: u32, at: Time) -> Result<Vec<Recent>> {
+        let sql = "SELECT completed_at FROM jobs WHERE lane = ? AND completed_at <= ? ORDER BY completed_at DESC LIMIT 1 OFFSET ?";
+        let since = self.store.value(sql, params![own.lane, at, most - 1])?.unwrap_or(Time::DAWN);
+        let mut found = Vec::new();
+        for lane in if most == RATE_RUNS { lanes } else { std::slice::from_ref(&own.lane) } {
+            let sql = "SELECT sha, id FROM jobs WHERE lane = ? AND completed_at BETWEEN ? AND ? ORDER BY completed_at DESC LIMIT ?";
+            for (sha, id) in self.store.all(sql, params![lane, since, at, 2 * most], |row| Ok((row.get(0)?, row.get(1)?)))? {
+                let stored = self.stored_in(sha, *lane)?;
+                let ended = |it: &&Stored| it.job.id == id && matches!(it.job.state, State::Passed | State::Failed);
+                if let Some(stored) = stored.iter().find(ended).filter(|_| sha != own.sha) {
+                    found.push(Recent { job: stored.job.clone(), origin: self.origin(stored, at)? });
+                }
+            }
+        }
+        found.sort_by_key(|recent| std::cmp::Reverse((recent.job.completed_at, recent.job.id)));
+        Ok(found)
+    }
+
+    /// Where a failure occurred within the window before `at`.
+    pub fn sightings(&mut self, signature: Signature, at: Time) -> Result<Sightings> {
+        let since = at - self.policy.window;
+        let sql = "SELECT trouble, at, retried FROM sightings WHERE repo = ? AND signature = ? AND at BETWEEN ? AND ?
+            ORDER BY at DESC LIMIT ?";
+        let key = params![self.id, signature, since, at, MAX_SIGHTINGS];
+        let mut rows = self.store.all(sql, key, |row| Ok((row.get(0)?, row.get::<_, Time>(1)?, row.get(2)?)))?;
+        let mut first = rows.last().map(|(_, at, _)| *at);
+        if rows.len() == MAX_SIGHTINGS as usize {
+            // Which of the oldest made the cut depends on the order of arrival, so none of them counts.
+            rows.retain(|(_, at, _)| Some(*at) != first);
+            let sql = "SELECT trouble, at FROM sightings WHERE repo = ? AND signature = ? AND at >= ? ORDER BY at LIMIT 1";
+            if let Some((trouble, at)) = self.store.one(sql, params![self.id, signature, since], |row| Ok((row.get(0)?, row.get(1)?)))? {
+                // Reading it puts it in an export.
+                self.stored_trouble(trouble)?;
+                first = Some(at);
+            }
+        }
+        let mut latest = Vec::with_capacity(rows.len());
+        for (trouble, seen_at, retried) in rows {
+            if let Some(stored) = self.stored_trouble(trouble)? {
+                let (origin, sequel) = (self.origin(&stored, at)?, stored.sequel.as_of(at));
+                latest.push(Sighting { job: stored.job.clone(), at: seen_at, origin, retried, sequel });
+            }
+        }
+        latest.sort_by_key(|sighting| std::cmp::Reverse((sighting.at, sighting.job.id)));
+        Ok(Sightings { first, latest })
+    }
+}

@@ -1,0 +1,233 @@
+//! Gathers the facts for one commit as of one moment. Every lookup is an index seek with a bound, so its cost does
+//! not grow with the database.
+
+mod cache;
+mod history;
+mod reland;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use rusqlite::params;
+
+use self::cache::{Cache, Place};
+use super::columns::ShaId;
+use super::dump::{RUN_COLUMNS, read_run};
+use super::records::{HEAD_COLUMNS, read_head};
+use super::{RepoId, Selection, Store};
+use crate::model::teaching::Teachings;
+use crate::model::{Change, Execution, Facts, Head, Issue, PastFailure, Policy, Pull, Repo, Run, Sha, Signature, Snapshot, Time};
+
+/// How many pull requests deep a stack is followed.
+const MAX_STACK: usize = 20;
+
+#[derive(Clone, Debug)]
+pub enum Subject {
+    Head(Head),
+    /// A branch commit if `on_branch`; otherwise a pull request's head, where it is one.
+    Commit { sha: Sha, on_branch: bool },
+}
+
+/// Reads one repository. It remembers what it has read, so call [`Reader::forget`] after writing.
+pub struct Reader<'a> {
+    store: &'a Store,
+    id: RepoId,
+    repo: Arc<Repo>,
+    policy: &'a Policy,
+    scanner: Signature,
+    teachings: Arc<Teachings>,
+    snapshot: Option<Arc<Snapshot>>,
+    cache: Cache,
+}
+
+/// The pull requests under a head, nearest first, and the branch commit under them all.
+struct Footing {
+    below: Vec<(u32, ShaId)>,
+    base: Option<Arc<Place>>,
+    branch: String,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(store: &'a Store, id: RepoId, policy: &'a Policy, scanner: Signature) -> Result<Self> {
+        let issues: Vec<Issue> = store.records("SELECT record FROM issues WHERE repo = ? ORDER BY number, at", [id])?;
+        let teachings = Arc::new(Teachings::new(&issues, &policy.labels));
+        let snapshot = store.snapshot(id, scanner, Time::END)?.map(Arc::new);
+        let repo = Arc::new(store.repo(id)?);
+        Ok(Self { store, id, repo, policy, scanner, teachings, snapshot, cache: Cache::default() })
+    }
+
+    pub fn store(&self) -> &'a Store {
+        self.store
+    }
+
+    pub fn repo_id(&self) -> RepoId {
+        self.id
+    }
+
+    pub fn policy(&self) -> &'a Policy {
+        self.policy
+    }
+
+    pub fn forget(&mut self) {
+        self.cache = Cache::default();
+    }
+
+    /// Replaces the newest stored snapshot, for a replay of the past.
+    pub fn use_snapshot(&mut self, snapshot: Option<Arc<Snapshot>>) {
+        self.snapshot = snapshot;
+    }
+
+    /// All that has been read so far, which is all that the verdicts made from it rest on.
+    pub fn into_selection(self) -> Selection {
+        self.cache.into_selection()
+    }
+
+    /// The facts without their cases; [`Reader::add_cases`] adds those that are wanted.
+    pub fn facts(&mut self, subject: &Subject, at: Time) -> Result<Facts> {
+        self.cache.trim();
+        let (sha, head) = match subject {
+            Subject::Head(head) => (&head.sha, Some(head.clone())),
+            Subject::Commit { sha, on_branch } => (sha, self.head_with(sha, *on_branch, at)?),
+        };
+        let place = self.place_of(sha)?;
+        let mut facts = Facts {
+            repo: self.repo.clone(),
+            at,
+            sha: sha.clone(),
+            branch: self.repo.default_branch.clone(),
+            base: None,
+            change: None,
+            jobs: Vec::new(),
+            runs: Vec::new(),
+            base_runs: Vec::new(),
+            cases: Vec::new(),
+            relands: Vec::new(),
+            teachings: self.teachings.clone(),
+            actions: Vec::new(),
+            required_checks: Vec::new(),
+            snapshot: self.snapshot.clone().filter(|snapshot| snapshot.at <= at),
+            incomplete: false,
+        };
+        let Some(place) = place else { return Ok(facts) };
+        facts.jobs = self.all_executions(place.id, at)?;
+        facts.runs = self.runs(place.id, at)?;
+        let sql = "SELECT record FROM actions WHERE sha = ? AND at <= ? ORDER BY at, record";
+        facts.actions = self.store.records(sql, params![place.id, at])?;
+        let gap = self.store.value("SELECT stale OR NOT complete FROM fetches WHERE sha = ?", [place.id])?;
+        facts.incomplete = gap.unwrap_or(false);
+
+        if let Some(head) = head {
+            let pull = self.store.pull(self.id, head.pr, at)?.unwrap_or_else(|| Pull {
+                number: head.pr,
+                target: self.repo.default_branch.clone(),
+                ..Pull::default()
+            });
+            self.cache.note_pull(head.pr);
+            let footing = self.footing(&pull, head.base.as_ref(), at)?;
+            let (above, below) = pull.ghstack_neighbours();
+            let stack = above.into_iter().chain(below).chain(footing.below.iter().map(|(pr, _)| *pr)).collect();
+            facts.required_checks = self.store.required_checks(self.id, &pull.target, at)?;
+            facts.relands = self.relands(&pull, at)?;
+            facts.branch = footing.branch;
+            facts.base = head.base.clone();
+            facts.change = Some(Change { pull, head, stack });
+        } else if let Some(commit) = place.commit(at) {
+            facts.branch = commit.branch.to_string();
+            facts.base = commit.previous.map(|id| self.place(id)).transpose()?.map(|parent| parent.sha.clone());
+            facts.jobs.retain(|job| job.tests_branch() || place.head(at).is_none());
+        }
+        if let Some(base) = facts.base.clone().filter(|_| !facts.runs.is_empty())
+            && let Some(base) = self.place_of(&base)?
+        {
+            facts.base_runs = self.runs(base.id, at)?;
+        }
+        Ok(facts)
+    }
+
+    /// Adds the cases of those of `jobs` that ended badly.
+    pub fn add_cases(&mut self, facts: &mut Facts, jobs: &[Arc<Execution>]) -> Result<()> {
+        for job in jobs {
+            if let Some(case) = self.case(facts, job)? {
+                facts.cases.push(case);
+            }
+        }
+        Ok(())
+    }
+
+    /// A past failure's job, and what it tested: a commit can be both a head and on a branch.
+    pub fn subject_of(&mut self, past: &PastFailure) -> Result<Option<(Arc<Execution>, Subject)>> {
+        let Some(place) = self.place_of(&past.sha)? else { return Ok(None) };
+        let jobs = self.stored_on(place.id)?;
+        let job = jobs.iter().map(|stored| &stored.job).find(|job| job.id == past.id && job.lane == past.lane);
+        Ok(job.map(|job| {
+            let on_branch = job.tests_branch() && place.commit(past.at).is_some();
+            (job.clone(), Subject::Commit { sha: past.sha.clone(), on_branch })
+        }))
+    }
+
+    /// When the last of a job's siblings ended, up to `limit`. Later attempts come after the verdict, and do not count.
+    pub fn round_end(&mut self, job: &Execution, limit: Time) -> Result<Option<Time>> {
+        let Some(place) = self.place_of(&job.sha)? else { return Ok(None) };
+        let jobs = self.all_executions(place.id, limit)?;
+        let same_round = jobs.iter().filter(|other| other.attempt <= job.attempt && other.lane != job.lane);
+        Ok(same_round.filter_map(|other| other.completed_at).max())
+    }
+
+    fn head_with(&mut self, sha: &Sha, on_branch: bool, at: Time) -> Result<Option<Head>> {
+        let Some(place) = self.place_of(sha)? else { return Ok(None) };
+        if place.head(at).is_none() || (on_branch && place.commit(at).is_some()) {
+            return Ok(None);
+        }
+        let sql = format!("SELECT {HEAD_COLUMNS} FROM heads h WHERE sha = ? AND at <= ? ORDER BY at, pr LIMIT 1");
+        self.store.one(&sql, params![place.id, at], read_head)
+    }
+
+    fn runs(&self, sha: ShaId, at: Time) -> Result<Vec<Run>> {
+        let sql = format!("SELECT {RUN_COLUMNS} FROM runs r WHERE sha = ? AND at <= ? AND (NOT has_jobs OR conclusion IS NULL)");
+        self.store.all(&sql, params![sha, at], read_run)
+    }
+
+    fn footing(&mut self, pull: &Pull, base: Option<&Sha>, at: Time) -> Result<Footing> {
+        let base = base.map(|sha| self.place_of(sha)).transpose()?.flatten();
+        let mut footing = Footing { below: Vec::new(), base, branch: pull.target.clone() };
+        if pull.is_ghstack() {
+            footing.branch.clone_from(&self.repo.default_branch);
+            for pr in pull.ghstack_neighbours().1.into_iter().take(MAX_STACK) {
+                if let Some(head) = self.store.newest_head(self.id, pr, false, at)?
+                    && let Some(place) = self.place_of(&head.sha)?
+                {
+                    self.cache.note_pull(pr);
+                    footing.below.push((pr, place.id));
+                }
+            }
+            return Ok(footing);
+        }
+        while let Some(base) = footing.base.clone().filter(|base| base.commit(at).is_none()) {
+            // The base may be a push of the lower pull request that was never seen as its head.
+            let lower = match base.head(at) {
+                Some(head) => Some((head.pr, head.base)),
+                None => self.unseen_lower_head(&footing.branch, at)?,
+            };
+            let Some((pr, next)) = lower else { break };
+            if footing.below.len() == MAX_STACK || footing.below.iter().any(|(_, sha)| *sha == base.id) {
+                footing.base = None;
+                break;
+            }
+            footing.below.push((pr, base.id));
+            footing.base = next.map(|id| self.place(id)).transpose()?;
+            if let Some(target) = self.target_of(pr, at)? {
+                footing.branch = target.to_string();
+            }
+        }
+        Ok(footing)
+    }
+
+    fn unseen_lower_head(&mut self, branch: &str, at: Time) -> Result<Option<(u32, Option<ShaId>)>> {
+        if branch == self.repo.default_branch {
+            return Ok(None);
+        }
+        let Some(lower) = self.store.pull_from_branch(self.id, branch, at)? else { return Ok(None) };
+        let base = self.store.newest_head(self.id, lower.number, false, at)?.and_then(|head| head.base);
+        Ok(Some((lower.number, base.map(|sha| self.store.sha_id(self.id, &sha)).transpose()?.flatten())))
+    }
+}
