@@ -13,6 +13,8 @@ use crate::store::{ReadScan, Sources, Store};
 
 /// Logs are held compressed, so this many fit in memory.
 const BATCH: u32 = 32;
+/// The rule for what GitHub says about the machine that ran a job.
+const RUNNER_RULE: &str = "infra.runner-lost";
 
 pub fn scanner_hash(scanner: &Scanner) -> Signature {
     Signature(scanner.hash())
@@ -29,7 +31,8 @@ pub fn settle(store: &Store, scanner: &Scanner) -> Result<()> {
         let scans: Vec<_> = sources.into_par_iter().map(|sources| read(scanner, sources.unwrap_or_default())).collect();
         store.atomically(|| {
             for (trouble, (read, from_log)) in troubles.into_iter().zip(scans) {
-                let reading = if from_log && read.scanner == current { reading(&read.scan) } else { logless_reading(&read.scan) };
+                let reading =
+                    if from_log && read.scanner == current { reading(&read.scan) } else { logless_reading(&read.scan) };
                 store.save_scan(trouble, &read, from_log, current, reading)?;
             }
             Ok(())
@@ -54,22 +57,22 @@ fn read(scanner: &Scanner, sources: Sources) -> (ReadScan, bool) {
         if has_log {
             // Annotations repeat the log's error lines, those of steps that were allowed to fail too. Only what
             // GitHub says about the runner is news.
-            noted.failures.retain(|failure| failure.kind == FailureKind::Infra && failure.rule.starts_with(RUNNER_RULES));
+            noted.failures.retain(|failure| failure.rule == RUNNER_RULE);
             noted.incomplete = false;
         }
         scan.merge(Scan { failures: noted.failures, incomplete: noted.incomplete, ..Scan::default() });
     }
     if sources.log_is_summary {
-        scan.failures.iter_mut().filter(|it| it.kind == FailureKind::Guess).for_each(|it| it.kind = FailureKind::Generic);
+        scan.failures
+            .iter_mut()
+            .filter(|it| it.kind == FailureKind::Guess)
+            .for_each(|it| it.kind = FailureKind::Generic);
     }
     if let Some(report) = sources.test_report.filter(|report| report.scanner == current) {
         scan.merge(report.scan);
     }
     (ReadScan { scanner: current, scan }, has_log)
 }
-
-/// The prefix of the ids of the rules about the machine that ran a job.
-const RUNNER_RULES: &str = "runner.";
 
 fn reading(scan: &Scan) -> Reading {
     if scan.failures.iter().all(|failure| failure.is_generic()) {

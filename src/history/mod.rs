@@ -1,11 +1,11 @@
-//! History files: JSON Lines in which one repository's records travel. It never judges.
+//! History files: JSON Lines in which one repository's records travel.
 
 mod read;
 mod write;
 
 use serde::{Deserialize, Serialize};
 
-pub use read::import;
+pub use read::{Imported, import};
 pub use write::{Export, export};
 
 use crate::model::{Sha, Signature, Snapshot, Time};

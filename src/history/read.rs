@@ -49,7 +49,8 @@ struct Tag {
 pub fn import(store: &Store, path: &Path) -> Result<Imported> {
     let name = path.display();
     let file = open(path).with_context(|| format!("cannot read {name}"))?;
-    let mut lines = Lines { source: BufReader::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(file)), number: 0 };
+    let mut lines =
+        Lines { source: BufReader::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(file)), number: 0 };
     let at_line = |number: usize, error: anyhow::Error| {
         if store::is_fault(&error) { error } else { anyhow!("{name}, line {number}: {error:#}") }
     };
@@ -128,7 +129,8 @@ fn parse<T: DeserializeOwned>(line: &str) -> Result<T> {
         let tracked = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(line)).err();
         let field = tracked.map(|fault| fault.path().to_string()).filter(|path| path != "." && error.is_data());
         let message = error.to_string();
-        let cause: String = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause).chars().take(200).collect();
+        let cause: String =
+            message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause).chars().take(200).collect();
         match field {
             Some(field) => anyhow!("`{field}`: {cause}"),
             None if error.is_data() => anyhow!("{cause}"),
@@ -144,7 +146,11 @@ impl Importer<'_> {
         let times: [Option<Time>; 3] = match kind.as_str() {
             "repo" => {
                 let (named, file): (Repo, FileFields) = (parse(line)?, parse(line)?);
-                ensure!(self.repo.name.is(named.name.as_str()), "a second repository, {}; a file holds one", named.name);
+                ensure!(
+                    self.repo.name.is(named.name.as_str()),
+                    "a second repository, {}; a file holds one",
+                    named.name
+                );
                 let version = file.version.unwrap_or(VERSION);
                 ensure!(version <= VERSION, "format {version} needs a newer triager; this one reads up to {VERSION}");
                 [file.at, None, None]

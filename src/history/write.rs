@@ -2,14 +2,15 @@
 
 use std::io::{self, Write};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::{ConfigRecord, FileFields, Gap, JobOutput, SnapshotRecord, VERSION};
 use crate::config::Settings;
 use crate::intake::scanner_hash;
+use crate::judge;
 use crate::model::{Snapshot, Time};
-use crate::store::{RepoId, Selection, Store, TroubleId};
+use crate::store::{Reader, RepoId, Selection, Store, TroubleId};
 
 /// Beyond this much compressed log, the evidence for one verdict carries what was read from logs in their place.
 const EVIDENCE_LOG_BYTES: usize = 4 << 20;
@@ -18,6 +19,15 @@ pub enum Export {
     Everything,
     /// What one verdict rests on, and the moment at which it was made.
     Evidence(Selection, Time),
+}
+
+impl Export {
+    /// Judges a pull request, and takes all that was read in doing so.
+    pub fn evidence(store: &Store, repo: RepoId, settings: &Settings, pr: u32, at: Time) -> Result<Self> {
+        let mut reader = Reader::new(store, repo, &settings.config.verdicts, scanner_hash(&settings.scanner))?;
+        judge::pull(&mut reader, pr, at)?.with_context(|| format!("the database has no pull request {pr}"))?;
+        Ok(Self::Evidence(reader.into_selection(), at))
+    }
 }
 
 #[derive(Serialize)]

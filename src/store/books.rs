@@ -6,9 +6,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::columns::{Json, Packed};
-use super::records::{COMMIT_COLUMNS, read_commit};
+use super::records::{COMMIT_COLUMNS, HEAD_COLUMNS, read_commit, read_head};
 use super::{RepoId, Store, TroubleId};
-use crate::model::{Commit, JobId, Sha, Span, Status, Time};
+use crate::github::{ResponseCache, SavedResponse};
+use crate::model::{Commit, Head, JobId, Sha, Span, Status, Time};
 
 /// When a commit's jobs were last fetched, and how that went.
 #[derive(Clone, Copy, Debug, Default)]
@@ -32,27 +33,45 @@ pub struct Watch {
     pub active_at: Option<Time>,
     /// It changed, and has not been served since.
     pub due: bool,
+    /// Its head's base and files have been asked for.
+    pub detailed: bool,
     pub checked_at: Time,
+    /// When somebody last asked for a refresh.
+    pub refreshed_at: Option<Time>,
     pub status: Option<Status>,
     pub running: bool,
     /// The revision of its head, and the state of the repository, on which it was last published.
     pub judged: Option<(i64, String)>,
     pub comment: Option<Posted>,
-    pub check: Option<Posted>,
+    /// The digests of the checks on its head and on its commit in the merge queue.
+    pub checks: [String; 2],
+}
+
+impl Watch {
+    pub fn new(pr: u32, head: Sha) -> Self {
+        let never = Time::default();
+        Self {
+            pr,
+            head,
+            seen_at: never,
+            active_at: None,
+            due: true,
+            detailed: false,
+            checked_at: never,
+            refreshed_at: None,
+            status: None,
+            running: false,
+            judged: None,
+            comment: None,
+            checks: Default::default(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Posted {
-    /// Absent in a dry run, and for a commit status.
-    pub id: Option<i64>,
+    pub id: i64,
     pub digest: String,
-}
-
-/// The answer to an earlier request, for asking "has it changed?".
-pub struct SavedResponse {
-    pub etag: String,
-    pub next: Option<String>,
-    pub body: serde_json::Value,
 }
 
 /// A failed job whose log has not come yet.
@@ -74,6 +93,11 @@ impl Store {
         let sql = "INSERT INTO fetches VALUES (?1, ?2, ?3, 0, 0) ON CONFLICT DO UPDATE
             SET at = ?2, revision = revision + (stale OR complete != ?3), complete = ?3, stale = 0";
         self.run(sql, params![self.intern(repo, sha)?, at, complete]).map(drop)
+    }
+
+    pub fn note_changed(&self, repo: RepoId, sha: &Sha) -> Result<()> {
+        let sql = "INSERT INTO fetches VALUES (?, 0, 0, 1, 1) ON CONFLICT DO UPDATE SET revision = revision + 1";
+        self.run(sql, [self.intern(repo, sha)?]).map(drop)
     }
 
     /// Marks a commit as behind until it is next fetched whole.
@@ -100,11 +124,38 @@ impl Store {
         Ok(self.value(sql, [self.sha_id(repo, sha)?])?.unwrap_or(false))
     }
 
-    /// When a run or job on a commit last began or ended.
-    pub fn last_activity(&self, repo: RepoId, sha: &Sha) -> Result<Option<Time>> {
-        let sql = "SELECT max(at) FROM (SELECT max(coalesce(completed_at, started_at)) AS at FROM jobs WHERE sha = ?1
-            UNION ALL SELECT max(coalesce(updated_at, at)) FROM runs WHERE sha = ?1)";
-        self.value(sql, [self.sha_id(repo, sha)?])
+    /// When runs and jobs on a commit first began, and when one last began or ended.
+    pub fn activity(&self, repo: RepoId, sha: &Sha) -> Result<Option<(Time, Time)>> {
+        let sql = "SELECT min(first), max(last) FROM (
+            SELECT coalesce(started_at, completed_at) AS first, coalesce(completed_at, started_at) AS last FROM jobs WHERE sha = ?1
+            UNION ALL SELECT at, coalesce(updated_at, at) FROM runs WHERE sha = ?1)";
+        let span = self.one(sql, [self.sha_id(repo, sha)?], |row| Ok(Option::zip(row.get(0)?, row.get(1)?)))?;
+        Ok(span.flatten())
+    }
+
+    /// Branch commits since `since` on which a job failed, the least recently fetched first.
+    pub fn red_commits(&self, repo: RepoId, branch: &str, since: Time, most: u32) -> Result<Vec<Sha>> {
+        let sql = "SELECT s.sha FROM commits c JOIN shas s ON s.id = c.sha JOIN fetches f ON f.sha = c.sha
+            WHERE c.repo = ? AND c.branch = ? AND c.at >= ? AND EXISTS (SELECT 1 FROM troubles WHERE sha = c.sha AND failed)
+            ORDER BY f.at, c.at DESC LIMIT ?";
+        self.column(sql, params![repo, branch, since, most])
+    }
+
+    /// Former heads pushed since `since` that are behind or were last seen running. Newest first.
+    pub fn unfinished_heads(&self, repo: RepoId, since: Time) -> Result<Vec<Sha>> {
+        let sql = "SELECT s.sha FROM heads h JOIN shas s ON s.id = h.sha JOIN fetches f ON f.sha = h.sha
+            WHERE h.repo = ?1 AND h.at >= ?2 AND (f.stale OR EXISTS (SELECT 1 FROM runs WHERE sha = h.sha AND conclusion IS NULL))
+                AND s.sha NOT IN (SELECT record ->> 'head' FROM watches WHERE repo = ?1)
+            ORDER BY h.at DESC";
+        self.column(sql, params![repo, since])
+    }
+
+    /// Moves a head's date back to `to`, but not past the push before it.
+    pub fn backdate_head(&self, repo: RepoId, head: &Head, to: Time) -> Result<()> {
+        let sql = "UPDATE OR IGNORE heads SET at = min(at, max(?4, coalesce(
+                (SELECT max(at) + 1 FROM heads WHERE repo = ?1 AND pr = ?2 AND at < ?3 AND NOT queued), ?4)))
+            WHERE repo = ?1 AND pr = ?2 AND at = ?3 AND NOT queued";
+        self.run(sql, params![repo, head.pr, head.at, to]).map(drop)
     }
 
     /// The attempt and time of change at which an ended run was last fetched whole.
@@ -119,6 +170,30 @@ impl Store {
         self.one(&sql, params![self.sha_id(repo, sha)?, branch], read_commit)
     }
 
+    pub fn has_branch(&self, repo: RepoId, branch: &str) -> Result<bool> {
+        Ok(self
+            .value::<i64>("SELECT 1 FROM commits WHERE repo = ? AND branch = ? LIMIT 1", params![repo, branch])?
+            .is_some())
+    }
+
+    /// Those with commits on record.
+    pub fn branches(&self, repo: RepoId) -> Result<Vec<String>> {
+        self.column("SELECT DISTINCT branch FROM commits WHERE repo = ?", [repo])
+    }
+
+    /// Whether an open pull request with a failure targets a branch.
+    pub fn is_a_target(&self, repo: RepoId, branch: &str) -> Result<bool> {
+        let sql = "SELECT 1 FROM watches w JOIN pulls p ON p.repo = w.repo AND p.number = w.pr
+            WHERE w.repo = ? AND w.record ->> 'status' != 'passed' AND p.record ->> 'target' = ? LIMIT 1";
+        Ok(self.value::<i64>(sql, params![repo, branch])?.is_some())
+    }
+
+    /// The first push of a commit to any pull request.
+    pub fn head_with_sha(&self, repo: RepoId, sha: &Sha) -> Result<Option<Head>> {
+        let sql = format!("SELECT {HEAD_COLUMNS} FROM heads h WHERE sha = ? ORDER BY at, pr LIMIT 1");
+        self.one(&sql, [self.sha_id(repo, sha)?], read_head)
+    }
+
     /// The pull requests of which a commit is or was the head.
     pub fn pulls_with_head(&self, repo: RepoId, sha: &Sha) -> Result<Vec<u32>> {
         self.column("SELECT DISTINCT pr FROM heads WHERE sha = ?", [self.sha_id(repo, sha)?])
@@ -130,7 +205,9 @@ impl Store {
 
     pub fn awaited_logs(&self, repo: RepoId, sha: &Sha) -> Result<Vec<AwaitedLog>> {
         let sql = "SELECT id, job, at FROM troubles WHERE sha = ? AND log_wanted ORDER BY at";
-        self.all(sql, [self.sha_id(repo, sha)?], |row| Ok(AwaitedLog { trouble: row.get(0)?, job: row.get(1)?, at: row.get(2)? }))
+        self.all(sql, [self.sha_id(repo, sha)?], |row| {
+            Ok(AwaitedLog { trouble: row.get(0)?, job: row.get(1)?, at: row.get(2)? })
+        })
     }
 
     pub fn watches(&self, repo: RepoId) -> Result<Vec<Watch>> {
@@ -165,21 +242,38 @@ impl Store {
         })
     }
 
-    pub fn has_orders_from(&self, repo: RepoId, comment: i64) -> Result<bool> {
-        Ok(self.value::<i64>("SELECT 1 FROM orders WHERE repo = ? AND comment = ?", params![repo, comment])?.is_some())
+    pub fn has_order(&self, repo: RepoId, (comment, line): (i64, u32)) -> Result<bool> {
+        let sql = "SELECT 1 FROM orders WHERE repo = ? AND comment = ? AND line = ?";
+        Ok(self.value::<i64>(sql, params![repo, comment, line])?.is_some())
+    }
+
+    /// Orders that came from no comment.
+    pub fn automatic_orders_since(&self, repo: RepoId, since: Time) -> Result<usize> {
+        let sql = "SELECT count(*) FROM orders WHERE repo = ? AND comment < 0 AND at > ?";
+        Ok(self.value::<u32>(sql, params![repo, since])?.unwrap_or(0) as usize)
     }
 
     /// An order is known by its comment and its place in it.
-    pub fn save_order<T: Serialize>(&self, repo: RepoId, (comment, line): (i64, u32), at: Time, done: bool, order: &T) -> Result<()> {
-        self.run("REPLACE INTO orders VALUES (?, ?, ?, ?, ?, ?)", params![repo, comment, line, at, done, Json(order)]).map(drop)
+    pub fn save_order<T: Serialize>(
+        &self,
+        repo: RepoId,
+        (comment, line): (i64, u32),
+        at: Time,
+        done: bool,
+        order: &T,
+    ) -> Result<()> {
+        self.run("REPLACE INTO orders VALUES (?, ?, ?, ?, ?, ?)", params![repo, comment, line, at, done, Json(order)])
+            .map(drop)
     }
 
     /// In the order in which they were given.
     pub fn open_orders<T: DeserializeOwned>(&self, repo: RepoId) -> Result<Vec<T>> {
         self.records("SELECT record FROM orders WHERE repo = ? AND NOT done ORDER BY comment, line", [repo])
     }
+}
 
-    pub fn response(&self, url: &str, now: Time) -> Result<Option<SavedResponse>> {
+impl ResponseCache for Store {
+    fn response(&self, url: &str, now: Time) -> Result<Option<SavedResponse>> {
         let found = self.one("SELECT etag, next, body, used_at FROM responses WHERE url = ?", [url], |row| {
             let saved = SavedResponse { etag: row.get(0)?, next: row.get(1)?, body: row.get::<_, Packed<_>>(2)?.0 };
             Ok((saved, row.get::<_, Time>(3)?))
@@ -190,7 +284,7 @@ impl Store {
         Ok(found.map(|(saved, _)| saved))
     }
 
-    pub fn save_response(&self, url: &str, now: Time, saved: &SavedResponse) -> Result<()> {
+    fn save_response(&self, url: &str, now: Time, saved: &SavedResponse) -> Result<()> {
         let row = params![url, now, saved.etag, saved.next, Packed(&saved.body)];
         self.run("REPLACE INTO responses VALUES (?, ?, ?, ?, ?)", row).map(drop)
     }

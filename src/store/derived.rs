@@ -63,7 +63,8 @@ impl Store {
             WHERE repo = ?1 AND branch = ?2 AND at >= ?3 AND parent IS NULL",
             params![repo, branch, since],
         )?;
-        let sql = format!("SELECT {COMMIT_COLUMNS} FROM commits c WHERE repo = ? AND branch = ? AND at >= ? ORDER BY at, 1");
+        let sql =
+            format!("SELECT {COMMIT_COLUMNS} FROM commits c WHERE repo = ? AND branch = ? AND at >= ? ORDER BY at, 1");
         let commits = self.all(&sql, params![repo, branch, since - REVERT_REACH], read_commit)?;
         for revert in landing::reverts(&self.repo(repo)?.name, &commits).into_iter().filter(|it| it.at >= since) {
             let (sha, landed) = (self.intern(repo, &revert.sha)?, self.intern(repo, &revert.landed)?);
@@ -80,14 +81,21 @@ impl Store {
         })
     }
 
-    fn settle_change(&self, versions: &[Version], owns: &dyn Fn(ShaId) -> Result<bool>, sequels: SequelRule<'_>) -> Result<()> {
+    fn settle_change(
+        &self,
+        versions: &[Version],
+        owns: &dyn Fn(ShaId) -> Result<bool>,
+        sequels: SequelRule<'_>,
+    ) -> Result<()> {
         let (mut lanes, mut actions, mut owned) = (Vec::<LaneId>::new(), Vec::<Action>::new(), FxHashSet::default());
         for version in versions {
             let failing = self.column::<LaneId>("SELECT lane FROM troubles WHERE sha = ? AND failed", [version.sha])?;
             if !failing.is_empty() && owns(version.sha)? {
                 lanes.extend(failing);
                 owned.insert(version.sha.0);
-                actions.extend(self.records::<Action>("SELECT record FROM actions WHERE sha = ? ORDER BY at", [version.sha])?);
+                actions.extend(
+                    self.records::<Action>("SELECT record FROM actions WHERE sha = ? ORDER BY at", [version.sha])?,
+                );
             }
         }
         lanes.sort_unstable();
@@ -102,7 +110,10 @@ impl Store {
             for (trouble, sequel) in troubles.into_iter().zip(sequels(&self.lane(lane)?, &attempts, &actions)) {
                 if let Some((trouble, _)) = trouble.filter(|(_, sha)| owned.contains(&sha.0)) {
                     let sequel = (sequel != Sequel::default()).then_some(Json(sequel));
-                    self.run("UPDATE troubles SET sequel = ?1 WHERE id = ?2 AND sequel IS NOT ?1", params![sequel, trouble])?;
+                    self.run(
+                        "UPDATE troubles SET sequel = ?1 WHERE id = ?2 AND sequel IS NOT ?1",
+                        params![sequel, trouble],
+                    )?;
                 }
             }
         }

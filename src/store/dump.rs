@@ -10,7 +10,8 @@ use super::records::{Details, HEAD_COLUMNS, read_commit, read_head};
 use super::{RepoId, Store, TroubleId};
 use crate::model::{Action, Artifact, Commit, Head, Issue, Job, Pull, RequiredChecks, Run, Sha};
 
-pub(super) const RUN_COLUMNS: &str = "r.id, (SELECT sha FROM shas WHERE id = r.sha), r.workflow, r.conclusion, r.at, r.path, r.event";
+pub(super) const RUN_COLUMNS: &str =
+    "r.id, (SELECT sha FROM shas WHERE id = r.sha), r.workflow, r.conclusion, r.at, r.path, r.event";
 
 pub(super) fn read_run(row: &Row) -> rusqlite::Result<Run> {
     let (id, sha, workflow) = (row.get(0)?, row.get(1)?, row.get(2)?);
@@ -70,8 +71,10 @@ impl Store {
                 selection.parts.insert((other, lane));
             }
         }
-        let reverts = self.all("SELECT landed, sha FROM reverts WHERE repo = ?", [repo], |row| Ok((row.get(0)?, row.get(1)?)))?;
-        let undone: Vec<ShaId> = reverts.into_iter().filter(|(landed, _)| selection.shas.contains(landed)).map(|it| it.1).collect();
+        let reverts =
+            self.all("SELECT landed, sha FROM reverts WHERE repo = ?", [repo], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        let undone: Vec<ShaId> =
+            reverts.into_iter().filter(|(landed, _)| selection.shas.contains(landed)).map(|it| it.1).collect();
         selection.shas.extend(undone);
         Ok(selection)
     }
@@ -85,7 +88,8 @@ impl Store {
         Ok(RepoRecords {
             pulls,
             issues: self.records("SELECT record FROM issues WHERE repo = ? ORDER BY number, at", [repo])?,
-            required_checks: self.records("SELECT record FROM required_checks WHERE repo = ? ORDER BY branch, at", [repo])?,
+            required_checks: self
+                .records("SELECT record FROM required_checks WHERE repo = ? ORDER BY branch, at", [repo])?,
         })
     }
 
@@ -103,8 +107,10 @@ impl Store {
             let commits = "SELECT (SELECT sha FROM shas WHERE id = c.sha), branch, at,
                 (SELECT sha FROM shas WHERE id = c.previous), author, message FROM commits c WHERE sha = ?";
             let heads = format!("SELECT {HEAD_COLUMNS}, queued FROM heads h WHERE sha = ?");
-            let runs = format!("SELECT {RUN_COLUMNS} FROM runs r WHERE sha = ? AND (NOT has_jobs OR conclusion IS NULL)");
-            let gap = "SELECT s.sha FROM fetches f JOIN shas s ON s.id = f.sha WHERE f.sha = ? AND (stale OR NOT complete)";
+            let runs =
+                format!("SELECT {RUN_COLUMNS} FROM runs r WHERE sha = ? AND (NOT has_jobs OR conclusion IS NULL)");
+            let gap =
+                "SELECT s.sha FROM fetches f JOIN shas s ON s.id = f.sha WHERE f.sha = ? AND (stale OR NOT complete)";
             Ok(CommitRecords {
                 commits: self.all(commits, [sha], read_commit)?,
                 heads: self.all(&heads, [sha], |row| Ok((read_head(row)?, row.get(6)?)))?,

@@ -53,7 +53,9 @@ impl Store {
 
     /// How many failed jobs that ended before `until` have been replayed, and how many have not.
     pub fn replay_counts(&self, repo: RepoId, until: Time) -> Result<(u32, u32)> {
-        let sql = format!("SELECT coalesce(sum({REPLAYED}), 0), count(*) FROM troubles t WHERE repo = ? AND at < ? AND failed");
+        let sql = format!(
+            "SELECT coalesce(sum({REPLAYED}), 0), count(*) FROM troubles t WHERE repo = ? AND at < ? AND failed"
+        );
         let counts = self.one(&sql, params![repo, until], |row| Ok((row.get::<_, u32>(0)?, row.get::<_, u32>(1)?)))?;
         Ok(counts.map_or((0, 0), |(replayed, all)| (replayed, all - replayed)))
     }

@@ -90,6 +90,10 @@ impl Store {
         self.run("UPDATE troubles SET scanner = NULL WHERE id = ?", [trouble]).map(drop)
     }
 
+    pub fn has_test_report(&self, trouble: TroubleId, scanner: Signature) -> Result<bool> {
+        Ok(self.value("SELECT scanner FROM test_reports WHERE trouble = ?", [trouble])? == Some(scanner))
+    }
+
     /// Keeps what was read from a log that this database does not have.
     pub fn save_scan_of_lost_log(&self, trouble: TroubleId, read: &ReadScan) -> Result<()> {
         self.run("REPLACE INTO scans VALUES (?, ?, 1, ?)", params![trouble, read.scanner, Packed(&read.scan)])?;
@@ -106,7 +110,8 @@ impl Store {
 
     /// Whether any failures were derived under other rules than `scanner`'s.
     pub fn has_other_scans(&self, scanner: Signature) -> Result<bool> {
-        let sql = "SELECT 1 FROM troubles WHERE scanner < ?1 UNION ALL SELECT 1 FROM troubles WHERE scanner > ?1 LIMIT 1";
+        let sql =
+            "SELECT 1 FROM troubles WHERE scanner < ?1 UNION ALL SELECT 1 FROM troubles WHERE scanner > ?1 LIMIT 1";
         Ok(self.value::<i64>(sql, [scanner])?.is_some())
     }
 
@@ -132,13 +137,24 @@ impl Store {
 
     /// Records a job's failures and indexes them by signature. A scan by another scanner than the `current` one is
     /// kept for display but never compared.
-    pub fn save_scan(&self, trouble: TroubleId, read: &ReadScan, from_log: bool, current: Signature, reading: Reading) -> Result<()> {
-        self.run("REPLACE INTO scans VALUES (?, ?, ?, ?)", params![trouble, read.scanner, from_log, Packed(&read.scan)])?;
+    pub fn save_scan(
+        &self,
+        trouble: TroubleId,
+        read: &ReadScan,
+        from_log: bool,
+        current: Signature,
+        reading: Reading,
+    ) -> Result<()> {
+        self.run(
+            "REPLACE INTO scans VALUES (?, ?, ?, ?)",
+            params![trouble, read.scanner, from_log, Packed(&read.scan)],
+        )?;
         self.run("DELETE FROM sightings WHERE trouble = ?", [trouble])?;
         let empty = Scan::default();
         let scan = if read.scanner == current { &read.scan } else { &empty };
         let signatures = Signatures(scan.failures.iter().map(|failure| failure.signature).collect());
-        let sql = "UPDATE troubles SET scanner = ?, signatures = ?, reading = ? WHERE id = ? RETURNING repo, sha, at, failed";
+        let sql =
+            "UPDATE troubles SET scanner = ?, signatures = ?, reading = ? WHERE id = ? RETURNING repo, sha, at, failed";
         let place = self.one(sql, params![current, signatures, reading, trouble], |row| {
             Ok((row.get::<_, RepoId>(0)?, row.get::<_, ShaId>(1)?, row.get::<_, Time>(2)?, row.get::<_, bool>(3)?))
         })?;
@@ -147,7 +163,8 @@ impl Store {
         for (failure, retried) in seen.filter(|(failure, _)| !failure.is_generic()) {
             let row = params![repo, failure.signature, at, trouble, retried];
             self.run("INSERT OR IGNORE INTO sightings VALUES (?, ?, ?, ?, ?)", row)?;
-            let row = params![repo, failure.signature, failure.is_recognised(), failure.rule, failure.test, failure.text];
+            let row =
+                params![repo, failure.signature, failure.is_recognised(), failure.rule, failure.test, failure.text];
             self.run(
                 "INSERT INTO signatures VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6)
                 ON CONFLICT DO UPDATE SET recognised = ?3, rule = ?4 WHERE rule != ?4",

@@ -18,21 +18,15 @@ use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use books::{Posted, Published, SavedResponse, Watch};
+pub use books::{Posted, Published, Watch};
 use columns::Json;
 pub use dump::{Selection, StoredJob};
 pub use facts::{Reader, Subject};
-pub use learning::FailedJob;
 pub use logs::{PackedLog, ReadScan, Sources};
 pub use open::{WriterLock, is_fault};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RepoId(i64);
-
-impl RepoId {
-    /// Owns the state that belongs to no one repository.
-    pub const NONE: Self = Self(0);
-}
 
 /// The row of a job that ended badly.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -79,7 +73,12 @@ impl Store {
         Ok(self.db.prepare_cached(sql)?.execute(params)?)
     }
 
-    fn one<T>(&self, sql: &str, params: impl Params, read: impl FnOnce(&Row) -> rusqlite::Result<T>) -> Result<Option<T>> {
+    fn one<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnOnce(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Option<T>> {
         Ok(self.db.prepare_cached(sql)?.query_row(params, read).optional()?)
     }
 

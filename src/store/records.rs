@@ -93,7 +93,8 @@ impl Store {
         let sql = "SELECT DISTINCT number FROM pulls INDEXED BY pulls_by_branch
             WHERE repo = ? AND branch = ? AND at <= ? ORDER BY number DESC LIMIT 10";
         for number in self.column(sql, params![repo, branch, at])? {
-            if let Some(pull) = self.pull(repo, number, at)?.filter(|it| it.closed_at.is_none_or(|closed| at < closed)) {
+            if let Some(pull) = self.pull(repo, number, at)?.filter(|it| it.closed_at.is_none_or(|closed| at < closed))
+            {
                 return Ok(Some(pull));
             }
         }
@@ -144,8 +145,19 @@ impl Store {
                 url = ?11, base = coalesce(?12, base), trouble = ?13
             WHERE ?7 IS NOT NULL OR conclusion IS NULL",
             params![
-                sha, lane, job.id, job.run, event, job.attempt, job.conclusion, job.started_at, completed_at,
-                job.runner, url, base, trouble
+                sha,
+                lane,
+                job.id,
+                job.run,
+                event,
+                job.attempt,
+                job.conclusion,
+                job.started_at,
+                completed_at,
+                job.runner,
+                url,
+                base,
+                trouble
             ],
         )?;
         if trouble.is_none() && completed_at.is_some() {
@@ -155,7 +167,13 @@ impl Store {
         Ok(trouble)
     }
 
-    fn save_trouble(&self, repo: RepoId, (sha, lane): (ShaId, LaneId), at: Time, job: &Job) -> Result<Option<TroubleId>> {
+    fn save_trouble(
+        &self,
+        repo: RepoId,
+        (sha, lane): (ShaId, LaneId),
+        at: Time,
+        job: &Job,
+    ) -> Result<Option<TroubleId>> {
         let details = Details {
             failed_step: job.failed_step.as_deref().map(clean_text),
             annotations: job.annotations.iter().map(|text| clean_text(text)).collect(),
@@ -178,6 +196,13 @@ impl Store {
         self.run(sql, params![self.sha_id(repo, sha)?, run]).map(drop)
     }
 
+    /// For a check run that had ended and has been started again under its old id.
+    pub fn forget_job(&self, repo: RepoId, job: &Job) -> Result<()> {
+        let (sha, lane) = (self.intern(repo, &job.sha)?, self.intern_lane(repo, &job.lane(), Time::END)?);
+        self.run("DELETE FROM troubles WHERE sha = ? AND lane = ? AND job = ?", params![sha, lane, job.id])?;
+        self.run("DELETE FROM jobs WHERE sha = ? AND lane = ? AND id = ?", params![sha, lane, job.id]).map(drop)
+    }
+
     pub fn save_issue(&self, repo: RepoId, issue: &Issue) -> Result<()> {
         let issue = Issue { title: clean_text(&issue.title), body: clean_text(&issue.body), ..issue.clone() };
         let row = params![repo, issue.number, issue.at.unwrap_or(Time::DAWN), Json(&issue)];
@@ -195,7 +220,8 @@ impl Store {
     }
 
     pub fn required_checks(&self, repo: RepoId, branch: &str, at: Time) -> Result<Vec<String>> {
-        let sql = "SELECT record FROM required_checks WHERE repo = ? AND branch = ? AND at <= ? ORDER BY at DESC LIMIT 1";
+        let sql =
+            "SELECT record FROM required_checks WHERE repo = ? AND branch = ? AND at <= ? ORDER BY at DESC LIMIT 1";
         let newest: Option<RequiredChecks> = self.records(sql, params![repo, branch, at])?.pop();
         Ok(newest.map(|required| required.checks).unwrap_or_default())
     }

@@ -123,12 +123,20 @@ impl Reader<'_> {
         if let Some(place) = self.cache.places.get(&id) {
             return Ok(place.clone());
         }
-        let sha: Sha = self.store.value("SELECT sha FROM shas WHERE id = ?", [id])?.context("a commit id is missing")?;
+        let sha: Sha =
+            self.store.value("SELECT sha FROM shas WHERE id = ?", [id])?.context("a commit id is missing")?;
         let sql = "SELECT branch, at, previous, pr, author FROM commits WHERE sha = ? ORDER BY branch != ?, at, branch";
         let commits = self.store.all(sql, params![id, self.repo.default_branch], |row| {
-            Ok(OnBranch { branch: row.get(0)?, at: row.get(1)?, previous: row.get(2)?, pr: row.get(3)?, author: row.get(4)? })
+            Ok(OnBranch {
+                branch: row.get(0)?,
+                at: row.get(1)?,
+                previous: row.get(2)?,
+                pr: row.get(3)?,
+                author: row.get(4)?,
+            })
         })?;
-        let sql = "SELECT pr, at, base, (SELECT sha FROM shas WHERE id = h.base) FROM heads h WHERE sha = ? ORDER BY at, pr";
+        let sql =
+            "SELECT pr, at, base, (SELECT sha FROM shas WHERE id = h.base) FROM heads h WHERE sha = ? ORDER BY at, pr";
         let heads = self.store.all(sql, [id], |row| {
             Ok(AsHead { pr: row.get(0)?, at: row.get(1)?, base: row.get(2)?, base_sha: row.get(3)? })
         })?;
@@ -192,11 +200,16 @@ impl Reader<'_> {
             self.cache.kin.insert(id, self.store.all(sql, key, |row| Ok((row.get(0)?, row.get(1)?)))?.into());
         }
         let kin = self.cache.kin.get(&id).cloned().unwrap_or_default();
-        let mut known: Vec<LaneId> = kin.iter().filter(|(kin, seen)| *seen <= at && *kin != id).map(|it| it.0).collect();
+        let mut known: Vec<LaneId> =
+            kin.iter().filter(|(kin, seen)| *seen <= at && *kin != id).map(|it| it.0).collect();
         known.insert(0, id);
         let lanes = known.iter().map(|id| self.lane(*id)).collect::<Result<Vec<_>>>()?;
         let names: Vec<&str> = lanes.iter().map(|lane| lane.name.as_str()).collect();
-        Ok(known.into_iter().zip(shards::same_job(&own.name, &names)).filter_map(|(id, same)| same.then_some(id)).collect())
+        Ok(known
+            .into_iter()
+            .zip(shards::same_job(&own.name, &names))
+            .filter_map(|(id, same)| same.then_some(id))
+            .collect())
     }
 
     pub(super) fn stored_on(&mut self, sha: ShaId) -> Result<Arc<[Stored]>> {
@@ -225,7 +238,9 @@ impl Reader<'_> {
             return Ok(Some(stored.clone()));
         }
         let sql = "SELECT sha, lane FROM troubles WHERE id = ?";
-        let Some((sha, lane)) = self.store.one(sql, [id], |row| Ok((row.get(0)?, row.get(1)?)))? else { return Ok(None) };
+        let Some((sha, lane)) = self.store.one(sql, [id], |row| Ok((row.get(0)?, row.get(1)?)))? else {
+            return Ok(None);
+        };
         let found = self.stored_in(sha, lane)?.iter().find(|stored| stored.trouble == Some(id)).cloned().map(Arc::new);
         self.cache.troubles.extend(found.clone().map(|stored| (id, stored)));
         Ok(found)
@@ -252,7 +267,9 @@ impl Reader<'_> {
         while let Some(row) = rows.next()? {
             jobs.push(self.read_job(&place, row)?);
         }
-        jobs.sort_by(|a, b| (&a.job.lane, a.job.completed_at, a.job.id).cmp(&(&b.job.lane, b.job.completed_at, b.job.id)));
+        jobs.sort_by(|a, b| {
+            (&a.job.lane, a.job.completed_at, a.job.id).cmp(&(&b.job.lane, b.job.completed_at, b.job.id))
+        });
         Ok(jobs.into())
     }
 

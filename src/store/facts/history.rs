@@ -26,7 +26,9 @@ impl Reader<'_> {
         let Some(place) = self.place_of(&job.sha)? else { return Ok(None) };
         let on_commit = self.stored_on(place.id)?;
         let stored = on_commit.iter().find(|stored| stored.job.id == job.id && stored.job.lane == job.lane);
-        let Some((stored, trouble)) = stored.and_then(|stored| Some((stored, stored.trouble?))) else { return Ok(None) };
+        let Some((stored, trouble)) = stored.and_then(|stored| Some((stored, stored.trouble?))) else {
+            return Ok(None);
+        };
         let details = self.store.value("SELECT details FROM troubles WHERE id = ?", [trouble])?;
         let details: Details = details.map(|Json(details)| details).unwrap_or_default();
         let (scan, has_log) = match self.store.scan(trouble)? {
@@ -128,7 +130,8 @@ impl Reader<'_> {
     }
 
     fn branch_results(&mut self, branch: &str, lanes: &[LaneId], at: Time) -> Result<Vec<Results>> {
-        let sql = "SELECT sha, at FROM commits WHERE repo = ? AND branch = ? AND at BETWEEN ? AND ? ORDER BY at DESC LIMIT ?";
+        let sql =
+            "SELECT sha, at FROM commits WHERE repo = ? AND branch = ? AND at BETWEEN ? AND ? ORDER BY at DESC LIMIT ?";
         let key = params![self.id, branch, at - self.policy.window, at, RATE_RUNS];
         let mut found = Vec::new();
         for (sha, made) in self.store.all(sql, key, |row| Ok((row.get(0)?, row.get::<_, Time>(1)?)))? {
@@ -157,7 +160,9 @@ impl Reader<'_> {
         let mut found = Vec::new();
         for lane in if most == RATE_RUNS { lanes } else { std::slice::from_ref(&own.lane) } {
             let sql = "SELECT sha, id FROM jobs WHERE lane = ? AND completed_at BETWEEN ? AND ? ORDER BY completed_at DESC LIMIT ?";
-            for (sha, id) in self.store.all(sql, params![lane, since, at, 2 * most], |row| Ok((row.get(0)?, row.get(1)?)))? {
+            for (sha, id) in
+                self.store.all(sql, params![lane, since, at, 2 * most], |row| Ok((row.get(0)?, row.get(1)?)))?
+            {
                 let stored = self.stored_in(sha, *lane)?;
                 let ended = |it: &&Stored| it.job.id == id && matches!(it.job.state, State::Passed | State::Failed);
                 if let Some(stored) = stored.iter().find(ended).filter(|_| sha != own.sha) {
@@ -180,8 +185,11 @@ impl Reader<'_> {
         if rows.len() == MAX_SIGHTINGS as usize {
             // Which of the oldest made the cut depends on the order of arrival, so none of them counts.
             rows.retain(|(_, at, _)| Some(*at) != first);
-            let sql = "SELECT trouble, at FROM sightings WHERE repo = ? AND signature = ? AND at >= ? ORDER BY at LIMIT 1";
-            if let Some((trouble, at)) = self.store.one(sql, params![self.id, signature, since], |row| Ok((row.get(0)?, row.get(1)?)))? {
+            let sql =
+                "SELECT trouble, at FROM sightings WHERE repo = ? AND signature = ? AND at >= ? ORDER BY at LIMIT 1";
+            if let Some((trouble, at)) =
+                self.store.one(sql, params![self.id, signature, since], |row| Ok((row.get(0)?, row.get(1)?)))?
+            {
                 // Reading it puts it in an export.
                 self.stored_trouble(trouble)?;
                 first = Some(at);

@@ -16,7 +16,9 @@ use super::dump::{RUN_COLUMNS, read_run};
 use super::records::{HEAD_COLUMNS, read_head};
 use super::{RepoId, Selection, Store};
 use crate::model::teaching::Teachings;
-use crate::model::{Change, Execution, Facts, Head, Issue, PastFailure, Policy, Pull, Repo, Run, Sha, Signature, Snapshot, Time};
+use crate::model::{
+    Change, Execution, Facts, Head, Issue, PastFailure, Policy, Pull, Repo, Run, Sha, Signature, Snapshot, Time,
+};
 
 /// How many pull requests deep a stack is followed.
 const MAX_STACK: usize = 20;
@@ -25,7 +27,10 @@ const MAX_STACK: usize = 20;
 pub enum Subject {
     Head(Head),
     /// A branch commit if `on_branch`; otherwise a pull request's head, where it is one.
-    Commit { sha: Sha, on_branch: bool },
+    Commit {
+        sha: Sha,
+        on_branch: bool,
+    },
 }
 
 /// Reads one repository. It remembers what it has read, so call [`Reader::forget`] after writing.
@@ -66,6 +71,10 @@ impl<'a> Reader<'a> {
 
     pub fn policy(&self) -> &'a Policy {
         self.policy
+    }
+
+    pub fn teachings(&self) -> &Teachings {
+        &self.teachings
     }
 
     pub fn forget(&mut self) {
@@ -183,7 +192,9 @@ impl<'a> Reader<'a> {
     }
 
     fn runs(&self, sha: ShaId, at: Time) -> Result<Vec<Run>> {
-        let sql = format!("SELECT {RUN_COLUMNS} FROM runs r WHERE sha = ? AND at <= ? AND (NOT has_jobs OR conclusion IS NULL)");
+        let sql = format!(
+            "SELECT {RUN_COLUMNS} FROM runs r WHERE sha = ? AND at <= ? AND (NOT has_jobs OR conclusion IS NULL)"
+        );
         self.store.all(&sql, params![sha, at], read_run)
     }
 

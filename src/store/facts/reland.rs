@@ -22,7 +22,8 @@ impl Reader<'_> {
             return Ok(Vec::new());
         }
         let Some(identity) = landing::identity(&self.repo.name, pull) else { return Ok(Vec::new()) };
-        let sql = "SELECT r.sha, r.landed, s.sha, r.at, (SELECT sha FROM shas WHERE id = r.landed), r.pr, r.diff, r.title
+        let sql =
+            "SELECT r.sha, r.landed, s.sha, r.at, (SELECT sha FROM shas WHERE id = r.landed), r.pr, r.diff, r.title
             FROM reverts r JOIN shas s ON s.id = r.sha WHERE r.repo = ?1 AND r.at BETWEEN ?2 AND ?3 AND (
                 r.pr IN (SELECT value FROM json_each(?4)) OR r.diff IN (SELECT value FROM json_each(?5))
                 OR (r.title = ?6 AND ?6 != '')

@@ -10,7 +10,7 @@ CREATE TABLE repos (
     private INTEGER,
     site TEXT
 );
--- Cursors and roll-ups as JSON. Repository 0 is the database as a whole.
+-- Cursors and roll-ups as JSON.
 CREATE TABLE state (repo INTEGER NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (repo, key));
 
 -- Interned values.
