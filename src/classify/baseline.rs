@@ -79,10 +79,12 @@ pub fn fails_on_base(trial: Trial, failure: &Failure) -> Option<Finding> {
     let mut evidence = vec![Evidence::FailsOnBase { witness: witness.into(), distance }];
 
     if let Some(last_good) = history.ancestors.iter().position(|results| of(results).is_clean()) {
-        let first_bad = history.ancestors[..last_good].iter().rfind(|results| matches!(of(results), Standing::Fails(_)));
+        let first_bad =
+            history.ancestors[..last_good].iter().rfind(|results| matches!(of(results), Standing::Fails(_)));
         evidence.extend(first_bad.map(|results| Evidence::BrokenSince { sha: results.sha.clone() }));
     }
-    let since_last_failure = history.descendants.iter().rev().take_while(|results| !matches!(of(results), Standing::Fails(_)));
+    let since_last_failure =
+        history.descendants.iter().rev().take_while(|results| !matches!(of(results), Standing::Fails(_)));
     let (reason, outlook) = match since_last_failure.filter(|results| of(results).is_clean()).last() {
         Some(fix) => (Reason::FixedOnBase, Evidence::FixedBy { sha: fix.sha.clone() }),
         None => (Reason::FailsOnBase, Evidence::StillBroken { branch: trial.facts.branch.clone() }),
@@ -95,7 +97,9 @@ pub fn fails_on_base(trial: Trial, failure: &Failure) -> Option<Finding> {
 pub fn clean_baseline(trial: Trial, failure: &Failure) -> Option<Evidence> {
     match nearest(trial, failure)? {
         (distance, Standing::Passes(job)) => Some(Evidence::PassesOnBase { witness: job.into(), distance }),
-        (distance, Standing::FailsOtherwise(job)) => Some(Evidence::FailsOtherwiseOnBase { witness: job.into(), distance }),
+        (distance, Standing::FailsOtherwise(job)) => {
+            Some(Evidence::FailsOtherwiseOnBase { witness: job.into(), distance })
+        }
         _ => None,
     }
 }
@@ -106,9 +110,10 @@ pub fn is_new(trial: Trial, failure: &Failure) -> Finding {
         return Finding::new(Reason::NewFailure, [evidence]);
     }
     match nearest(trial, failure) {
-        Some((distance, Standing::Unreadable(job) | Standing::Fails(job))) => {
-            Finding::new(Reason::BaselineUnreadable, [Evidence::BaseUnreadable { witness: Witness::from(job), distance }])
-        }
+        Some((distance, Standing::Unreadable(job) | Standing::Fails(job))) => Finding::new(
+            Reason::BaselineUnreadable,
+            [Evidence::BaseUnreadable { witness: Witness::from(job), distance }],
+        ),
         _ => {
             let sha = trial.case.job.base.clone().or_else(|| trial.facts.base.clone());
             Finding::new(Reason::NoBaseline, [Evidence::NoBaseline { sha }])

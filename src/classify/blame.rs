@@ -8,10 +8,12 @@ use super::baseline::{Standing, clean_baseline, standing};
 use super::{Trial, waivers};
 use crate::model::teaching::name_and_class;
 use crate::model::{Evidence, Execution, Facts, Failure, Finding, Reading, Reason, Reland, Results, Signature, State};
+use crate::model::{Sha, Sighting};
 
 static CLOSES: LazyLock<Regex> = LazyLock::new(|| {
     let reference = r"(?:([A-Za-z0-9_.-]+/[A-Za-z0-9_.-]+)?#|https?://[^/ ]+/([^/ ]+/[^/ ]+)/issues/)([0-9]+)";
-    Regex::new(&format!(r"(?i-u:\b(?:clos(?:e|es|ed)|fix(?:es|ed)?|resolv(?:e|es|ed))):? +{reference}")).expect("a fixed pattern")
+    Regex::new(&format!(r"(?i-u:\b(?:clos(?:e|es|ed)|fix(?:es|ed)?|resolv(?:e|es|ed))):? +{reference}"))
+        .expect("a fixed pattern")
 });
 const FIX_WORDS: [&str; 7] = ["fix", "fixes", "fixed", "deflake", "deflakes", "repair", "unbreak"];
 
@@ -83,21 +85,14 @@ pub fn changed_files(facts: &Facts) -> &[String] {
     facts.change.as_ref().and_then(|change| change.head.files.as_deref()).unwrap_or_default()
 }
 
-/// The changed file in which the tool located the failure. Either path may be the longer: tools print absolute
-/// paths, or paths relative to a package.
-pub fn edited_file<'a>(facts: &'a Facts, failure: &Failure) -> Option<&'a String> {
-    let file = failure.file.as_deref()?.trim_start_matches("../").trim_start_matches("./");
-    let ends_with = |long: &str, short: &str| long.strip_suffix(short).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'));
-    changed_files(facts).iter().find(|path| ends_with(path, file) || ends_with(file, path))
-}
-
 /// The changed file that holds the failed test. Where the runner prints no file, one named like a part of the
 /// test's id may.
 pub fn edited_test<'a>(facts: &'a Facts, failure: &Failure) -> Option<&'a String> {
-    edited_file(facts, failure).or_else(|| {
+    failure.located_in(changed_files(facts)).or_else(|| {
         let test = failure.test.as_deref().filter(|_| failure.file.is_none())?;
         let plain = |text: &str| text.replace(['_', '-'], "").to_lowercase();
-        let parts: Vec<String> = test.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '-').map(plain).collect();
+        let parts: Vec<String> =
+            test.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '-').map(plain).collect();
         changed_files(facts).iter().find(|path| {
             let stem = plain(path.rsplit('/').next().and_then(|name| name.split('.').next()).unwrap_or_default());
             !["", "test", "tests", "main"].contains(&stem.as_str()) && parts.contains(&stem)
@@ -106,14 +101,16 @@ pub fn edited_test<'a>(facts: &'a Facts, failure: &Failure) -> Option<&'a String
 }
 
 pub fn is_in_an_edited_file(trial: Trial, failure: &Failure) -> Option<Finding> {
-    let edit = Evidence::EditsFile { path: edited_file(trial.facts, failure)?.clone() };
+    let edit = Evidence::EditsFile { path: failure.located_in(changed_files(trial.facts))?.clone() };
     Some(Finding::new(Reason::EditedFile, [edit].into_iter().chain(clean_baseline(trial, failure))))
 }
 
 /// How many times in a row this job has had the failure on this change: on attempts, and on earlier pushes.
 pub fn repeats(trial: Trial, signature: Signature) -> usize {
     let history = &trial.case.history;
-    let count = |jobs: &[Arc<Execution>]| jobs.iter().filter(|job| job.has(signature) && history.shards.contains(&job.lane)).count();
+    let count = |jobs: &[Arc<Execution>]| {
+        jobs.iter().filter(|job| job.has(signature) && history.shards.contains(&job.lane)).count()
+    };
     let earlier = history.pushes.iter().take_while(|push| !standing(&push.results, signature).is_clean());
     count(&trial.facts.jobs) + earlier.map(|push| count(&push.results.jobs)).sum::<usize>()
 }
@@ -125,11 +122,12 @@ pub fn keeps_repeating(trial: Trial, failure: &Failure) -> Option<Finding> {
 }
 
 /// Whether a sighting comes from work that cannot vouch for this change: its own, its stack's or its author's.
-pub fn is_own_work(trial: Trial, sighting: &crate::model::Sighting) -> bool {
+pub fn is_own_work(trial: Trial, sighting: &Sighting) -> bool {
     let (facts, origin) = (trial.facts, &sighting.origin);
     let unplaced = origin.pr.is_none() && origin.branch.is_none();
     let Some(change) = &facts.change else { return unplaced || sighting.job.sha == facts.sha };
-    let is_own_head = |sha| *sha == facts.sha || trial.case.history.pushes.iter().any(|push| push.results.sha == *sha);
+    let is_own_head =
+        |sha: &Sha| *sha == facts.sha || trial.case.history.pushes.iter().any(|push| push.results.sha == *sha);
     unplaced
         || is_own_head(&sighting.job.sha)
         || origin.base.as_ref().is_some_and(is_own_head)

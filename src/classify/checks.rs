@@ -29,7 +29,8 @@ const FAILURE_CHECKS: [fn(Trial, &Failure) -> Option<Finding>; 13] = [
 
 pub fn judge(trial: Trial) -> JobVerdict {
     let failures = &trial.case.scan.failures;
-    let mut verdict = JobVerdict { flakes: trial.case.scan.flakes.clone(), ..JobVerdict::unjudged(trial.case.job.clone()) };
+    let mut verdict =
+        JobVerdict { flakes: trial.case.scan.flakes.clone(), ..JobVerdict::unjudged(trial.case.job.clone()) };
     if let Some(finding) = JOB_CHECKS.iter().find_map(|check| check(trial)) {
         verdict.failures = failures.iter().map(|failure| (failure.clone(), finding.reason)).collect();
         return decided(verdict, finding);
@@ -39,7 +40,8 @@ pub fn judge(trial: Trial) -> JobVerdict {
         return JobVerdict { class: Some(class), reason: Some(Reason::FollowsOthers), caused_by: causes, ..verdict };
     }
 
-    let mut findings: Vec<(&Failure, Finding)> = failures.iter().map(|failure| (failure, explain(trial, failure))).collect();
+    let mut findings: Vec<(&Failure, Finding)> =
+        failures.iter().map(|failure| (failure, explain(trial, failure))).collect();
     findings.sort_by_key(|(_, finding)| finding.reason);
     let mut finding = worst_of(trial, &findings);
     verdict.assessment = learned::assess(trial, finding.reason, &findings);
@@ -53,7 +55,12 @@ pub fn judge(trial: Trial) -> JobVerdict {
 }
 
 fn decided(verdict: JobVerdict, finding: Finding) -> JobVerdict {
-    JobVerdict { class: Some(finding.reason.class()), reason: Some(finding.reason), evidence: finding.evidence, ..verdict }
+    JobVerdict {
+        class: Some(finding.reason.class()),
+        reason: Some(finding.reason),
+        evidence: finding.evidence,
+        ..verdict
+    }
 }
 
 fn explain(trial: Trial, failure: &Failure) -> Finding {
@@ -61,7 +68,11 @@ fn explain(trial: Trial, failure: &Failure) -> Finding {
         return Finding::new(Reason::NoCause, []);
     }
     let is_muted = |finding: &Finding| {
-        trial.facts.snapshot.as_ref().is_some_and(|snapshot| snapshot.muted.contains(&(finding.reason, failure.signature)))
+        trial
+            .facts
+            .snapshot
+            .as_ref()
+            .is_some_and(|snapshot| snapshot.muted.contains(&(finding.reason, failure.signature)))
     };
     let mut distrusted = false;
     for finding in FAILURE_CHECKS.iter().filter_map(|check| check(trial, failure)) {

@@ -28,7 +28,8 @@ pub fn current_jobs(facts: &Facts) -> Vec<Arc<Execution>> {
     };
     let mut current = Vec::new();
     for lane in jobs.chunk_by(|a, b| a.lane == b.lane) {
-        let mut executions: Vec<&Arc<Execution>> = lane.iter().filter(counts).filter(|job| !is_superseded(facts, job)).collect();
+        let mut executions: Vec<&Arc<Execution>> =
+            lane.iter().filter(counts).filter(|job| !is_superseded(facts, job)).collect();
         executions.sort_by_key(|job| (job.event.clone(), job.attempt));
         for of_event in executions.chunk_by(|a, b| a.event == b.event) {
             current.extend(newest_attempts(of_event).into_iter().cloned());
@@ -46,7 +47,8 @@ fn newest_attempts<'a>(executions: &[&'a Arc<Execution>]) -> Vec<&'a Arc<Executi
         // Systems without runs or attempts just run a job again, after the last execution has ended.
         let is_replaced = |job: &Execution| {
             let later = |other: &&Arc<Execution>| {
-                other.id != job.id && other.started_at.or(other.completed_at).is_none_or(|start| Some(start) > job.completed_at)
+                other.id != job.id
+                    && other.started_at.or(other.completed_at).is_none_or(|start| Some(start) > job.completed_at)
             };
             job.run.is_none() && job.completed_at.is_some() && attempt.iter().any(later)
         };

@@ -5,13 +5,29 @@ use std::sync::Arc;
 
 use super::blame::{broken_by, changed_files};
 use super::case_of;
-use crate::model::teaching::Lesson;
 use crate::model::{Case, Class, CommitVerdict, Decision, Execution, Facts, FailureKind, Hold, JobVerdict, Notice};
 use crate::model::{Policy, Reason, State, Status, shards};
 
 const SET_UP_WORDS: [&str; 19] = [
-    "set", "setup", "checkout", "install", "activate", "restore", "download", "pull", "login", "cache", "bootstrap",
-    "prepare", "provision", "initialize", "fetch", "dependencies", "deps", "toolchain", "configure",
+    "set",
+    "setup",
+    "checkout",
+    "install",
+    "activate",
+    "restore",
+    "download",
+    "pull",
+    "login",
+    "cache",
+    "bootstrap",
+    "prepare",
+    "provision",
+    "initialize",
+    "fetch",
+    "dependencies",
+    "deps",
+    "toolchain",
+    "configure",
 ];
 
 pub fn conclude(facts: &Facts, policy: &Policy, current: &[Arc<Execution>], jobs: Vec<JobVerdict>) -> CommitVerdict {
@@ -19,7 +35,8 @@ pub fn conclude(facts: &Facts, policy: &Policy, current: &[Arc<Execution>], jobs
     let status = jobs.iter().map(status_of).min().unwrap_or(if passed > 0 { Status::Passed } else { Status::Pending });
     let notices = notices(facts, current);
 
-    let mut holds: BTreeSet<Hold> = jobs.iter().flat_map(|verdict| holds_of(facts, current, verdict)).flatten().collect();
+    let mut holds: BTreeSet<Hold> =
+        jobs.iter().flat_map(|verdict| holds_of(facts, current, verdict)).flatten().collect();
     holds.extend((status == Status::Pending).then_some(Hold::Running));
     holds.extend(notices.iter().filter_map(|notice| match notice {
         Notice::RequiredCheckMissing { .. } => Some(Hold::RequiredCheckMissing),
@@ -69,15 +86,22 @@ fn holds_of(facts: &Facts, current: &[Arc<Execution>], verdict: &JobVerdict) -> 
     let job = &verdict.job;
     let is_behind = |other: &Arc<Execution>| {
         let same_run = other.run == job.run && other.lane.workflow == job.lane.workflow;
-        other.state == State::Skipped && same_run && (other.completed_at > job.started_at || other.completed_at >= job.completed_at)
+        other.state == State::Skipped
+            && same_run
+            && (other.completed_at > job.started_at || other.completed_at >= job.completed_at)
     };
-    [weak_excuse.min(), not_checked.then_some(Hold::NotChecked), current.iter().any(is_behind).then_some(Hold::SkippedJobs)]
+    [
+        weak_excuse.min(),
+        not_checked.then_some(Hold::NotChecked),
+        current.iter().any(is_behind).then_some(Hold::SkippedJobs),
+    ]
 }
 
 /// Whether the job got as far as checking the change.
 fn ran_its_checks(case: &Case) -> bool {
     let has_word = |text: &str, words: &[&str]| {
-        text.split(|c: char| !c.is_alphanumeric()).any(|word| words.iter().any(|known| word.eq_ignore_ascii_case(known)))
+        text.split(|c: char| !c.is_alphanumeric())
+            .any(|word| words.iter().any(|known| word.eq_ignore_ascii_case(known)))
     };
     let step = case.failed_step.as_deref().unwrap_or_default();
     let in_set_up = has_word(step, &SET_UP_WORDS) || step.ends_with("npm ci");
@@ -93,20 +117,12 @@ fn ran_its_checks(case: &Case) -> bool {
 }
 
 fn notices(facts: &Facts, current: &[Arc<Execution>]) -> Vec<Notice> {
-    let open = facts.teachings.at(facts.at).filter(|teaching| teaching.is_open(facts.at));
-    let mut notices: Vec<Notice> = open
-        .filter_map(|teaching| match teaching.lesson {
-            Lesson::Incident { blocks_merges, .. } => {
-                Some(Notice::Incident { issue: teaching.issue, title: teaching.title.clone(), blocks_merges })
-            }
-            _ => None,
-        })
-        .collect();
-    notices.sort_by_key(|notice| !matches!(notice, Notice::Incident { blocks_merges: true, .. }));
-
+    let mut notices = facts.teachings.incidents(facts.at);
     for reland in &facts.relands {
         for (broken, _) in broken_by(reland) {
-            let kin = current.iter().filter(|job| job.state != State::Skipped && shards::stem(&job.lane.name) == shards::stem(&broken.lane.name));
+            let kin = current.iter().filter(|job| {
+                job.state != State::Skipped && shards::stem(&job.lane.name) == shards::stem(&broken.lane.name)
+            });
             let names: Vec<&str> = kin.map(|job| job.lane.name.as_str()).collect();
             let notice = Notice::RelandUntested { name: broken.lane.to_string(), sha: reland.revert.sha.clone() };
             if !shards::same_job(&broken.lane.name, &names).contains(&true) && !notices.contains(&notice) {

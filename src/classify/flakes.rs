@@ -35,7 +35,8 @@ impl Rate {
 }
 
 pub fn known_to_a_rule(trial: Trial, failure: &Failure) -> Option<Finding> {
-    let plausible = || edited_test(trial.facts, failure).is_none() && repeats(trial, failure.signature) < trial.policy.min_repeats;
+    let plausible =
+        || edited_test(trial.facts, failure).is_none() && repeats(trial, failure.signature) < trial.policy.min_repeats;
     let rule = || Evidence::Rule { rule: failure.rule.clone() };
     (failure.kind == FailureKind::Flaky && plausible()).then(|| Finding::new(Reason::FlakyRule, [rule()]))
 }
@@ -54,7 +55,8 @@ pub fn proven(trial: Trial, failure: &Failure) -> Option<Finding> {
         Some((_, real)) => !real,
         None => it.retried || it.sequel.passed_unchanged.is_some() || (can_scatter && scattered.contains(&it.job.sha)),
     };
-    let proofs: Vec<&Sighting> = independent.iter().copied().filter(|it| flaked(it) && history.shards.contains(&it.job.lane)).collect();
+    let proofs: Vec<&Sighting> =
+        independent.iter().copied().filter(|it| flaked(it) && history.shards.contains(&it.job.lane)).collect();
     let changes = proofs.iter().map(|it| voter(it)).collect::<FxHashSet<_>>().len();
     if changes < policy.min_flake_changes.max(1) {
         return None;
@@ -62,9 +64,13 @@ pub fn proven(trial: Trial, failure: &Failure) -> Option<Finding> {
 
     let in_favour: FxHashSet<Voter> = independent.iter().filter(|it| flaked(it)).map(|it| voter(it)).collect();
     let was_mended = |it: &Sighting| !flaked(it) && (it.sequel.mended.is_some() || it.sequel.corrected.is_some());
-    let against = independent.iter().filter(|it| was_mended(it)).map(|it| voter(it)).collect::<FxHashSet<_>>().len() + streaks;
-    let rate = rate(trial, &independent, proofs.iter().any(|it| it.origin.branch.as_deref() == Some(&trial.facts.branch)));
-    if against as f64 > policy.max_mended_share.0 * (against + in_favour.len()) as f64 || rate.share() < policy.min_flake_rate.0 {
+    let against =
+        independent.iter().filter(|it| was_mended(it)).map(|it| voter(it)).collect::<FxHashSet<_>>().len() + streaks;
+    let rate =
+        rate(trial, &independent, proofs.iter().any(|it| it.origin.branch.as_deref() == Some(&trial.facts.branch)));
+    if against as f64 > policy.max_mended_share.0 * (against + in_favour.len()) as f64
+        || rate.share() < policy.min_flake_rate.0
+    {
         return None;
     }
 
@@ -73,7 +79,8 @@ pub fn proven(trial: Trial, failure: &Failure) -> Option<Finding> {
     if let Some(path) = edited_test(trial.facts, failure) {
         return Some(Finding::new(Reason::EditedTest, [Evidence::EditsFile { path: path.clone() }, record]));
     }
-    let elsewhere = trial.current.iter().filter(|job| job.has(signature) && !history.shards.contains(&job.lane)).count();
+    let elsewhere =
+        trial.current.iter().filter(|job| job.has(signature) && !history.shards.contains(&job.lane)).count();
     let times = repeats(trial, signature).max(1) + elsewhere;
     // A flake passes at least as often as it fails, or a re-run could not have proven it.
     if share.min(0.5).powf(times as f64 - 1.0) < policy.min_repeat_chance.0 {
@@ -99,7 +106,9 @@ fn on_branch<'a>(trial: Trial<'a>, signature: Signature) -> (FxHashSet<&'a Sha>,
 /// On the branch where the proof is there, and otherwise among the job's latest runs for anyone.
 fn rate(trial: Trial, independent: &[&Sighting], proven_on_branch: bool) -> Rate {
     let history = &trial.case.history;
-    let of_this_job = independent.iter().filter(|it| history.shards.contains(&it.job.lane) && it.sequel.mended.is_none_or(|_| it.sequel.passed_unchanged.is_some()));
+    let of_this_job = independent.iter().filter(|it| {
+        history.shards.contains(&it.job.lane) && it.sequel.mended.is_none_or(|_| it.sequel.passed_unchanged.is_some())
+    });
     let struck: FxHashSet<&Sha> = of_this_job.map(|it| &it.job.sha).collect();
     let commits: FxHashSet<&Sha> = if proven_on_branch {
         let ran = |job: &std::sync::Arc<crate::model::Execution>| matches!(job.state, State::Passed | State::Failed);

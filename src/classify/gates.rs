@@ -6,9 +6,33 @@ use super::{Trial, case_of, checks, current_jobs};
 use crate::model::{Class, Execution, Facts, Failure, JobId, Policy, State};
 
 const GATE_WORDS: [&str; 27] = [
-    "all", "alls", "gate", "gatekeeper", "required", "success", "successful", "succeeded", "passed", "pass", "green", "ok",
-    "status", "result", "results", "conclusion", "summary", "done", "complete", "completed", "finish", "finished", "final",
-    "finalize", "aggregate", "rollup", "mergeable",
+    "all",
+    "alls",
+    "gate",
+    "gatekeeper",
+    "required",
+    "success",
+    "successful",
+    "succeeded",
+    "passed",
+    "pass",
+    "green",
+    "ok",
+    "status",
+    "result",
+    "results",
+    "conclusion",
+    "summary",
+    "done",
+    "complete",
+    "completed",
+    "finish",
+    "finished",
+    "final",
+    "finalize",
+    "aggregate",
+    "rollup",
+    "mergeable",
 ];
 
 fn is_listed(policy: &Policy, job: &Execution) -> bool {
@@ -63,16 +87,32 @@ pub fn follows_others(trial: Trial) -> Option<(Class, Vec<JobId>)> {
 fn is_gate(trial: Trial) -> bool {
     let case = trial.case;
     let is_own_cause = |it: &Failure| it.is_recognised() || !(it.is_generic() || speaks_of_jobs(trial, &it.text));
-    case.has_log && !case.timed_out && looks_like_a_gate(trial.policy, &case.job) && !case.scan.failures.iter().any(is_own_cause)
+    case.has_log
+        && !case.timed_out
+        && looks_like_a_gate(trial.policy, &case.job)
+        && !case.scan.failures.iter().any(is_own_cause)
 }
 
 /// Whether a line that no rule knows is about other jobs' results, and not about an error of this job's own.
 fn speaks_of_jobs(trial: Trial, text: &str) -> bool {
     let lower = text.to_lowercase();
     is_listed(trial.policy, &trial.case.job)
-        || ["job", "check", "needs", "required", "upstream", "dependenc", "workflow", "result", "status", "some ", "one or more", "ci fail"]
-            .iter()
-            .any(|word| lower.contains(word))
+        || [
+            "job",
+            "check",
+            "needs",
+            "required",
+            "upstream",
+            "dependenc",
+            "workflow",
+            "result",
+            "status",
+            "some ",
+            "one or more",
+            "ci fail",
+        ]
+        .iter()
+        .any(|word| lower.contains(word))
         || trial.current.iter().any(|job| job.state == State::Failed && text.contains(&job.lane.name))
 }
 

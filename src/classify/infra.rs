@@ -16,7 +16,8 @@ pub fn known_to_a_rule(_: Trial, failure: &Failure) -> Option<Finding> {
 pub fn recurs_in_edited_setup(trial: Trial, failure: &Failure) -> Option<Finding> {
     let (case, policy) = (trial.case, trial.policy);
     let ran = case.failed_step.is_some() || case.has_log;
-    let times = Some(failure).filter(|it| ran && it.kind == FailureKind::Infra).map(|it| repeats(trial, it.signature))?;
+    let times =
+        Some(failure).filter(|it| ran && it.kind == FailureKind::Infra).map(|it| repeats(trial, it.signature))?;
     let end = case.job.completed_at?;
     let others = case.history.sightings.get(&failure.signature).map_or(&[][..], |sightings| &sightings.latest);
     let strikes_others = others.iter().any(|it| is_near(trial, it, end) && !is_own_work(trial, it));
@@ -53,7 +54,8 @@ pub fn outage_at<'a>(trial: Trial, sightings: &'a Sightings, at: Time) -> Option
     let default_branch = Some(trial.facts.repo.default_branch.as_str());
     let on_branch = near().rfind(|it| it.origin.branch.as_deref() == default_branch && !it.origin.reverted)?;
     // Those who merely inherit a broken commit show a breakage, not an outage.
-    let broken: FxHashSet<_> = sightings.latest.iter().filter(|it| it.origin.branch.is_some()).map(|it| &it.job.sha).collect();
+    let broken: FxHashSet<_> =
+        sightings.latest.iter().filter(|it| it.origin.branch.is_some()).map(|it| &it.job.sha).collect();
     let own_author = trial.facts.change.as_ref().and_then(|change| change.pull.author.as_deref());
     let authors: FxHashSet<&str> = near()
         .filter(|it| it.origin.branch.is_none() && !is_own_work(trial, it))

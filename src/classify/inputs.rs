@@ -43,17 +43,25 @@ fn author(trial: Trial<'_>) -> Option<&str> {
 /// How failures like this one turned out, as log-odds of "unrelated" beside the repository's own.
 fn records(trial: Trial, cause: Signature) -> Vec<(Input, f32)> {
     let Some(snapshot) = trial.facts.snapshot.as_deref() else { return Vec::new() };
-    let share = |Tally(unrelated, real): Tally, prior: f32| (unrelated + PRIOR_WEIGHT * prior) / (unrelated + real + PRIOR_WEIGHT);
+    let share = |Tally(unrelated, real): Tally, prior: f32| {
+        (unrelated + PRIOR_WEIGHT * prior) / (unrelated + real + PRIOR_WEIGHT)
+    };
     let odds = |share: f32| (share.clamp(0.01, 0.99) / (1.0 - share.clamp(0.01, 0.99))).ln();
     let lane = Some(trial.case.job.lane.as_ref());
     let overall = share(snapshot.overall, 0.5);
     let of_job = share(snapshot.tally(tally_key(lane, None, None)), overall);
     let of_cause = share(snapshot.tally(tally_key(None, Some(cause), None)), overall);
     let of_pair = share(snapshot.tally(tally_key(lane, Some(cause), None)), of_cause);
-    let of_author = author(trial).map_or(overall, |name| share(snapshot.tally(tally_key(None, None, Some(name))), overall));
-    [(Input::JobRecord, of_job), (Input::CauseRecord, of_cause), (Input::PairRecord, of_pair), (Input::AuthorRecord, of_author)]
-        .map(|(input, share)| (input, odds(share) - odds(overall)))
-        .into()
+    let of_author =
+        author(trial).map_or(overall, |name| share(snapshot.tally(tally_key(None, None, Some(name))), overall));
+    [
+        (Input::JobRecord, of_job),
+        (Input::CauseRecord, of_cause),
+        (Input::PairRecord, of_pair),
+        (Input::AuthorRecord, of_author),
+    ]
+    .map(|(input, share)| (input, odds(share) - odds(overall)))
+    .into()
 }
 
 /// A job's name up to where its platform or variant begins.
@@ -69,7 +77,8 @@ fn siblings(trial: Trial, cause: Signature) -> Vec<(Input, f32)> {
     let own = &trial.case.job;
     let others = || trial.current.iter().filter(|job| job.lane != own.lane);
     let count = |holds: &dyn Fn(&Execution) -> bool| others().filter(|job| holds(job)).count();
-    let is_twin = |job: &Execution| job.lane.workflow == own.lane.workflow && trade(&job.lane.name) == trade(&own.lane.name);
+    let is_twin =
+        |job: &Execution| job.lane.workflow == own.lane.workflow && trade(&job.lane.name) == trade(&own.lane.name);
     let passed = |job: &Execution| job.state == State::Passed;
     vec![
         (Input::NoSiblingFailed, flag(count(&failed) == 0)),
@@ -93,11 +102,15 @@ fn others(trial: Trial, cause: Signature) -> Vec<(Input, f32)> {
     };
     let alike = |job: &Execution| fails_with(job, cause);
     let base = own.base.as_ref().or(trial.facts.base.as_ref());
-    let on_same_base = |state| elsewhere.iter().filter(|it| base.is_some() && it.origin.base.as_ref() == base && it.job.state == state).count();
+    let on_same_base = |state| {
+        elsewhere.iter().filter(|it| base.is_some() && it.origin.base.as_ref() == base && it.job.state == state).count()
+    };
 
-    let mut lengths: Vec<i64> = elsewhere.iter().filter(|it| !failed(&it.job)).filter_map(|it| Some(it.job.duration()?.0)).collect();
+    let mut lengths: Vec<i64> =
+        elsewhere.iter().filter(|it| !failed(&it.job)).filter_map(|it| Some(it.job.duration()?.0)).collect();
     lengths.sort_unstable();
-    let length = own.duration().zip(lengths.get(lengths.len() / 2)).map(|(own, usual)| own.0 as f32 / (*usual).max(1) as f32);
+    let length =
+        own.duration().zip(lengths.get(lengths.len() / 2)).map(|(own, usual)| own.0 as f32 / (*usual).max(1) as f32);
     vec![
         (Input::FailsForOthersNow, share(&by_others, 3, &failed)),
         (Input::FailsForOthersLately, share(&by_others, 20, &failed)),
@@ -121,10 +134,12 @@ fn own_past(trial: Trial) -> Vec<(Input, f32)> {
     let last = history.pushes.iter().find_map(|push| Some((ending(&push.results)?, push.same_diff)));
     let passed_same_diff = history.pushes.iter().any(|push| push.same_diff && ending(&push.results) == Some(true));
     let earlier = |state| {
-        let is_earlier = |job: &Arc<Execution>| job.lane == own.lane && job.state == state && job.completed_at < own.completed_at;
+        let is_earlier =
+            |job: &Arc<Execution>| job.lane == own.lane && job.state == state && job.completed_at < own.completed_at;
         trial.facts.jobs.iter().any(is_earlier)
     };
-    let under = history.below.iter().map(|(_, results)| results).take(1).chain(history.ancestors.first()).find_map(ending);
+    let under =
+        history.below.iter().map(|(_, results)| results).take(1).chain(history.ancestors.first()).find_map(ending);
     vec![
         (Input::FirstPush, flag(last.is_none())),
         (Input::PassedLastPush, flag(matches!(last, Some((true, _))))),

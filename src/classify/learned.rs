@@ -30,7 +30,8 @@ pub fn assess(trial: Trial, reason: Reason, findings: &[(&Failure, Finding)]) ->
         && (case.has_log || case.failed_step.is_none())
         && (!case.timed_out || findings.iter().all(|(failure, _)| failure.is_generic()));
     let nothing_against = is_open(reason)
-        && unexplained().all(|(failure, finding)| is_open(finding.reason) && edited_test(trial.facts, failure).is_none());
+        && unexplained()
+            .all(|(failure, finding)| is_open(finding.reason) && edited_test(trial.facts, failure).is_none());
     let has_record = |cause| snapshot.is_some_and(|it| it.tally(tally_key(None, Some(cause), None)).0 >= MIN_UNRELATED);
     let eligible = all_seen && nothing_against && causes.iter().copied().all(has_record);
 

@@ -20,7 +20,8 @@ use std::sync::Arc;
 pub use current::current_jobs;
 pub use gates::possible_causes;
 
-use crate::model::{Case, Class, CommitVerdict, Execution, Facts, FailureKind, JobVerdict, Policy, Scan, State};
+use crate::model::{Case, Class, CommitVerdict, Execution, Facts, FailureKind, JobId, JobVerdict, Policy, Reason};
+use crate::model::{Scan, State, Time};
 
 /// One failed job, with all that may be known about it.
 #[derive(Clone, Copy)]
@@ -38,11 +39,32 @@ pub fn commit(facts: &Facts, policy: &Policy) -> CommitVerdict {
     let troubled = current.iter().filter(|job| !matches!(job.state, State::Passed | State::Skipped));
     let mut jobs: Vec<JobVerdict> = troubled.map(|job| verdict(facts, policy, &current, job)).collect();
     jobs.extend(current::jobless_runs(facts));
-    jobs.sort_by(|a, b| (a.job.state, a.class, &a.job.lane, a.job.id).cmp(&(b.job.state, b.class, &b.job.lane, b.job.id)));
+    jobs.sort_by(|a, b| {
+        (a.job.state, a.class, &a.job.lane, a.job.id).cmp(&(b.job.state, b.class, &b.job.lane, b.job.id))
+    });
     for verdict in &mut jobs {
         verdict.required = facts.required_checks.contains(&verdict.job.lane.name);
     }
     decision::conclude(facts, policy, &current, jobs)
+}
+
+/// The verdict on a commit if the jobs that had ended badly by `moment`, and the gates behind them, did not count.
+pub fn setting_aside(facts: &Facts, policy: &Policy, verdict: &CommitVerdict, moment: Time) -> CommitVerdict {
+    let ended_by_then = |it: &JobVerdict| {
+        matches!(it.job.state, State::Failed | State::Cancelled) && it.job.completed_at.is_some_and(|end| end <= moment)
+    };
+    let is_aside = |id: &JobId| verdict.jobs.iter().any(|it| it.job.id == *id && ended_by_then(it));
+    let only_follows = |it: &JobVerdict| {
+        it.job.state == State::Failed && !it.caused_by.is_empty() && it.caused_by.iter().all(is_aside)
+    };
+    let (aside, rest): (Vec<_>, Vec<_>) =
+        verdict.jobs.iter().cloned().partition(|it| ended_by_then(it) || only_follows(it));
+    let as_passed = |job: Arc<Execution>| match aside.iter().any(|it| Arc::ptr_eq(&it.job, &job)) {
+        true => Arc::new(Execution { state: State::Passed, ..Execution::clone(&job) }),
+        false => job,
+    };
+    let current: Vec<_> = current_jobs(facts).into_iter().map(as_passed).collect();
+    decision::conclude(facts, policy, &current, rest)
 }
 
 /// The verdict on one job, current or not. `facts` must hold its case and those of its [`possible_causes`].
@@ -86,7 +108,7 @@ impl JobVerdict {
         Self {
             job,
             class: failed.then_some(Class::Unknown),
-            reason: failed.then_some(crate::model::Reason::NoLog),
+            reason: failed.then_some(Reason::NoLog),
             evidence: Vec::new(),
             caused_by: Vec::new(),
             failures: Vec::new(),

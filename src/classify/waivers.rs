@@ -18,19 +18,21 @@ pub fn waived_job(trial: Trial) -> Option<Finding> {
     let labelled = trial.policy.label_waivers.iter().find(|waiver| {
         waiver.job.matches_job(lane) && facts.change.as_ref().is_some_and(|change| change.pull.has_label(&waiver.label))
     });
-    let by_label = labelled.map(|waiver| Finding::new(Reason::Waiver, [Evidence::WaiverLabel { label: waiver.label.clone() }]));
+    let by_label =
+        labelled.map(|waiver| Finding::new(Reason::Waiver, [Evidence::WaiverLabel { label: waiver.label.clone() }]));
     by_label.or_else(|| configured(trial, |waiver| waiver.test.is_none()))
 }
 
 pub fn waived_test(trial: Trial, failure: &Failure) -> Option<Finding> {
     let (facts, test) = (trial.facts, failure.test.as_deref()?);
-    let by_issue = facts.teachings.at(facts.at).filter(|teaching| disables(trial, teaching, failure)).filter_map(|teaching| {
-        if teaching.is_open(facts.at) {
-            return Some(by_issue(Reason::DisabledTest, teaching));
-        }
-        // The test was mended after this change's base was made, so the change cannot have the fix.
-        (trial.case.history.base_at? < teaching.closed_at?).then(|| by_issue(Reason::ClosedIssue, teaching))
-    });
+    let by_issue =
+        facts.teachings.at(facts.at).filter(|teaching| disables(trial, teaching, failure)).filter_map(|teaching| {
+            if teaching.is_open(facts.at) {
+                return Some(by_issue(Reason::DisabledTest, teaching));
+            }
+            // The test was mended after this change's base was made, so the change cannot have the fix.
+            (trial.case.history.base_at? < teaching.closed_at?).then(|| by_issue(Reason::ClosedIssue, teaching))
+        });
     let open_first = by_issue.max_by_key(|finding| finding.reason);
     open_first.or_else(|| configured(trial, |waiver| waiver.test.as_ref().is_some_and(|named| named.matches(test))))
 }
@@ -41,7 +43,9 @@ pub fn described_in_an_issue(trial: Trial, failure: &Failure) -> Option<Finding>
     let mut describing = trial.facts.teachings.at(at).filter(|teaching| describes(trial, teaching, failure));
     describing.find_map(|teaching| match teaching.lesson {
         // A job that an incident struck stays its victim after the incident is over.
-        Lesson::Incident { .. } => teaching.is_open(trial.case.job.started_at.unwrap_or(at)).then(|| by_issue(Reason::Incident, teaching)),
+        Lesson::Incident { .. } => {
+            teaching.is_open(trial.case.job.started_at.unwrap_or(at)).then(|| by_issue(Reason::Incident, teaching))
+        }
         _ => teaching.is_open(at).then(|| by_issue(Reason::KnownIssue, teaching)),
     })
 }
@@ -76,5 +80,8 @@ fn by_issue(reason: Reason, teaching: &Teaching) -> Finding {
 fn configured(trial: Trial, covers: impl Fn(&Waiver) -> bool) -> Option<Finding> {
     let holds = |waiver: &&Waiver| trial.facts.at <= waiver.until.end() && waiver.job.matches_job(&trial.case.job.lane);
     let waiver = trial.policy.waivers.iter().filter(holds).find(|waiver| covers(waiver))?;
-    Some(Finding::new(Reason::Waiver, [Evidence::Waiver { reason: waiver.reason.clone(), until: Some(waiver.until.end()) }]))
+    Some(Finding::new(
+        Reason::Waiver,
+        [Evidence::Waiver { reason: waiver.reason.clone(), until: Some(waiver.until.end()) }],
+    ))
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Class, Example, JobId, Outcome, Reason, Repo, Sha, Span, Time};
+use crate::model::{Class, Example, JobId, Judged, Outcome, Reason, Repo, Sha, Time};
 
 const MAX_MISTAKES: usize = 20;
 
@@ -58,6 +58,13 @@ pub struct Mistake {
     pub corrected: bool,
 }
 
+impl Mistake {
+    /// The job's page, or else its commit's.
+    pub fn link(&self, repo: &Repo) -> String {
+        self.url.clone().unwrap_or_else(|| repo.url(format_args!("commit/{}", self.sha)))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Accuracy {
     pub failed_jobs: usize,
@@ -72,7 +79,8 @@ pub struct Accuracy {
 
 /// `reverted` pairs each revert with the head that it took back.
 pub fn accuracy(repo: &Repo, examples: &[Example], reverted: &[(Sha, Option<Sha>)]) -> Accuracy {
-    let reverts: FxHashMap<&Sha, &Sha> = reverted.iter().filter_map(|(revert, head)| Some((head.as_ref()?, revert))).collect();
+    let reverts: FxHashMap<&Sha, &Sha> =
+        reverted.iter().filter_map(|(revert, head)| Some((head.as_ref()?, revert))).collect();
     let span = examples.first().zip(examples.last()).map(|(first, last)| (first.job.at, last.job.at));
     let mut sum = Accuracy { failed_jobs: examples.len(), span, ..Accuracy::default() };
     let mut days = BTreeMap::<Time, Score>::new();
@@ -91,9 +99,13 @@ pub fn accuracy(repo: &Repo, examples: &[Example], reverted: &[(Sha, Option<Sha>
         let (job, outcome) = (&example.job, example.outcome(settled, Time::END));
         days.entry(job.at.midnight()).or_default().add(outcome, settled.class.is_excused());
 
-        let reverted_by = reverts.get(&job.sha).filter(|_| outcome != Some(Outcome::Unrelated)).map(|sha| (*sha).clone());
-        let excuse = [settled, first].into_iter().find(|judged| judged.class.is_excused() && judged.reason != Reason::FollowsOthers);
-        let refuted = |judged: &&crate::model::Judged| reverted_by.is_some() || example.outcome(judged, Time::END) == Some(Outcome::Real);
+        let reverted_by =
+            reverts.get(&job.sha).filter(|_| outcome != Some(Outcome::Unrelated)).map(|sha| (*sha).clone());
+        let excuse = [settled, first]
+            .into_iter()
+            .find(|judged| judged.class.is_excused() && judged.reason != Reason::FollowsOthers);
+        let refuted =
+            |judged: &&Judged| reverted_by.is_some() || example.outcome(judged, Time::END) == Some(Outcome::Real);
         if let Some(judged) = excuse.filter(refuted) {
             let derived_url = job.run.filter(|_| job.lane.source.is_empty()).map(|run| repo.job_url(run, job.id));
             sum.mistakes.push(Mistake {
@@ -111,7 +123,9 @@ pub fn accuracy(repo: &Repo, examples: &[Example], reverted: &[(Sha, Option<Sha>
         }
     }
     sum.days = days.into_iter().collect();
-    sum.mistakes.sort_by_key(|it| (it.reverted_by.is_none(), !it.corrected, it.class == Class::Waived, Span(-it.at.0)));
+    sum.mistakes.sort_by_key(|it| {
+        (it.reverted_by.is_none(), !it.corrected, it.class == Class::Waived, std::cmp::Reverse(it.at))
+    });
     sum.mistakes.truncate(MAX_MISTAKES);
     sum
 }

@@ -39,7 +39,8 @@ impl Replayer<'_> {
             return None;
         }
         self.day = at.midnight();
-        let fresh = learn::snapshot(self.snapshot.as_deref(), &self.examples, self.day, self.reader.policy()).map(Arc::new)?;
+        let fresh =
+            learn::snapshot(self.snapshot.as_deref(), &self.examples, self.day, self.reader.policy()).map(Arc::new)?;
         self.snapshot = Some(fresh.clone());
         self.reader.use_snapshot(self.snapshot.clone());
         Some(fresh)
@@ -55,7 +56,8 @@ impl Replayer<'_> {
             None => None,
         };
         let place = self.examples.partition_point(|example| example.job.at <= past.at);
-        self.examples.insert(place, Example { job: past, replay: Replay { pr, author: author.flatten(), first, settled } });
+        self.examples
+            .insert(place, Example { job: past, replay: Replay { pr, author: author.flatten(), first, settled } });
         Ok(&self.examples[place])
     }
 
@@ -67,13 +69,24 @@ impl Replayer<'_> {
         let verdict = classify::job(&facts, policy, job);
         let class = verdict.class.unwrap_or(Class::Unknown);
         let by_fixed_checks = class.is_excused() && verdict.assessment.is_none() && verdict.caused_by.is_empty();
-        let excuses = verdict.failures.iter().filter(|_| by_fixed_checks).map(|(failure, reason)| (*reason, failure.signature));
-        Ok(Judged { class, reason: verdict.reason.unwrap_or(Reason::NoLog), excuses: excuses.collect(), assessment: verdict.assessment })
+        let excuses =
+            verdict.failures.iter().filter(|_| by_fixed_checks).map(|(failure, reason)| (*reason, failure.signature));
+        Ok(Judged {
+            class,
+            reason: verdict.reason.unwrap_or(Reason::NoLog),
+            excuses: excuses.collect(),
+            assessment: verdict.assessment,
+        })
     }
 }
 
 /// Replays everything from the start, and stores nothing. `progress` gets how many are done, of how many.
-pub fn backtest(store: &Store, repo: RepoId, settings: &Settings, progress: &dyn Fn(usize, usize)) -> Result<Vec<Example>> {
+pub fn backtest(
+    store: &Store,
+    repo: RepoId,
+    settings: &Settings,
+    progress: &dyn Fn(usize, usize),
+) -> Result<Vec<Example>> {
     store.reading(|| {
         let mut reader = Reader::new(store, repo, &settings.config.verdicts, scanner_hash(&settings.scanner))?;
         reader.use_snapshot(None);
@@ -95,7 +108,8 @@ pub fn learn_some(store: &Store, repo: RepoId, settings: &Settings, now: Time) -
     let scanner = scanner_hash(&settings.scanner);
     store.atomically(|| {
         let config = settings.judging_text()?;
-        let progress = store.state::<Progress>(repo, PROGRESS)?.filter(|it| it.scanner == scanner && it.config == config);
+        let progress =
+            store.state::<Progress>(repo, PROGRESS)?.filter(|it| it.scanner == scanner && it.config == config);
         let mut day = progress.map_or(Time::DAWN, |progress| progress.day);
         let (replayed, late) = store.replay_counts(repo, day)?;
         // When much history arrives from before the newest snapshot, every later score would have differed.

@@ -29,7 +29,9 @@ pub fn snapshot(last: Option<&Snapshot>, examples: &[Example], at: Time, policy:
 
     // Refitting only after a share of new outcomes keeps a replay's cost in step with its length.
     let since = last.map_or(Time::DAWN, |last| last.at);
-    let news = known.iter().filter(|(example, now)| example.job.at + SETTLING > since || outcome(example, since) != Some(*now));
+    let news = known
+        .iter()
+        .filter(|(example, now)| example.job.at + SETTLING > since || outcome(example, since) != Some(*now));
     let enough = if at - since >= Span::DAY.times(7) { 1 } else { 1 + known.len() / 100 };
     if news.take(enough).count() < enough {
         return None;
@@ -50,15 +52,21 @@ fn tallies(known: &[(&Example, Outcome)], at: Time) -> (Tally, BTreeMap<Signatur
     let (mut overall, mut tallies) = (Tally::default(), BTreeMap::<Signature, Tally>::new());
     for (example, outcome) in known {
         let (lane, weight) = (Some(example.job.lane.as_ref()), weight(example, at, HALF_LIFE) as f32);
-        let add = |tally: &mut Tally| *(if *outcome == Outcome::Unrelated { &mut tally.0 } else { &mut tally.1 }) += weight;
+        let add =
+            |tally: &mut Tally| *(if *outcome == Outcome::Unrelated { &mut tally.0 } else { &mut tally.1 }) += weight;
         let causes = if example.job.signatures.is_empty() { &[NO_CAUSE][..] } else { &example.job.signatures };
-        let of_causes = causes.iter().take(20).flat_map(|it| [tally_key(None, Some(*it), None), tally_key(lane, Some(*it), None)]);
+        let of_causes =
+            causes.iter().take(20).flat_map(|it| [tally_key(None, Some(*it), None), tally_key(lane, Some(*it), None)]);
         let of_author = example.replay.author.as_deref().map(|author| tally_key(None, None, Some(author)));
-        of_causes.chain(of_author).chain([tally_key(lane, None, None)]).for_each(|key| add(tallies.entry(key).or_default()));
+        of_causes
+            .chain(of_author)
+            .chain([tally_key(lane, None, None)])
+            .for_each(|key| add(tallies.entry(key).or_default()));
         add(&mut overall);
     }
     let mut heaviest: Vec<(Signature, Tally)> = tallies.into_iter().collect();
     heaviest.sort_by(|(_, a), (_, b)| (b.0 + b.1).total_cmp(&(a.0 + a.1)));
-    let rounded = |Tally(unrelated, real): Tally| Tally((unrelated * 16.0).round() / 16.0, (real * 16.0).round() / 16.0);
+    let rounded =
+        |Tally(unrelated, real): Tally| Tally((unrelated * 16.0).round() / 16.0, (real * 16.0).round() / 16.0);
     (rounded(overall), heaviest.into_iter().take(MAX_TALLIES).map(|(key, tally)| (key, rounded(tally))).collect())
 }

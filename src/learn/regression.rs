@@ -22,7 +22,8 @@ struct Point {
 
 /// Starts from `previous`, which changes only how soon it arrives.
 pub fn fit(known: &[(&Example, Outcome)], previous: Option<&Model>, at: Time) -> Option<Model> {
-    let assessed = |outcome| known.iter().filter(|it| it.1 == outcome && it.0.replay.first.assessment.is_some()).count();
+    let assessed =
+        |outcome| known.iter().filter(|it| it.1 == outcome && it.0.replay.first.assessment.is_some()).count();
     if assessed(Outcome::Real).min(assessed(Outcome::Unrelated)) < MIN_OF_EACH {
         return None;
     }

@@ -12,7 +12,10 @@ pub fn sequels(lane: &Lane, attempts: &[Attempt], actions: &[Action]) -> Vec<Seq
             return Sequel::default();
         }
         let (earlier, later) = (&attempts[index.saturating_sub(REACH)..index], &attempts[index + 1..]);
-        Sequel { corrected: correction(lane, failed, actions), ..follow(failed, earlier, &later[..later.len().min(REACH)]) }
+        Sequel {
+            corrected: correction(lane, failed, actions),
+            ..follow(failed, earlier, &later[..later.len().min(REACH)])
+        }
     };
     attempts.iter().enumerate().map(sequel).collect()
 }

@@ -15,7 +15,8 @@ pub fn licence(examples: &[Example], at: Time, policy: &Policy) -> Option<Licenc
     let licences = [0, 1].map(|moment| {
         let judged = examples.iter().rev().map(|example| (example, example.replay.moments()[moment]));
         let was_tested = |judged: &Judged| judged.assessment.as_ref().is_none_or(|it| it.score.is_some());
-        let real = judged.filter(|(example, judged)| was_tested(judged) && example.outcome(judged, at) == Some(Outcome::Real));
+        let real =
+            judged.filter(|(example, judged)| was_tested(judged) && example.outcome(judged, at) == Some(Outcome::Real));
         licence_for(&real.map(|(_, judged)| judged).take(REAL_FAILURES_WATCHED).collect::<Vec<_>>(), policy)
     });
     let [first, settled] = licences;
@@ -24,7 +25,8 @@ pub fn licence(examples: &[Example], at: Time, policy: &Policy) -> Option<Licenc
 
 fn licence_for(real: &[&Judged], policy: &Policy) -> Option<Licence> {
     // A waiver is a maintainer's choice, not a mistake.
-    let is_fixed_mistake = |it: &&&Judged| it.assessment.is_none() && it.class.is_excused() && it.class != Class::Waived;
+    let is_fixed_mistake =
+        |it: &&&Judged| it.assessment.is_none() && it.class.is_excused() && it.class != Class::Waived;
     let fixed_mistakes = real.iter().filter(is_fixed_mistake).count();
     let assessments = || real.iter().filter_map(|judged| judged.assessment.as_ref());
     if assessments().count() < policy.min_outcomes {
@@ -35,7 +37,8 @@ fn licence_for(real: &[&Judged], policy: &Policy) -> Option<Licence> {
     let allowed = ((limit - limit.sqrt() / 2.0).max(0.0) as usize).checked_sub(fixed_mistakes)?;
     let mut scores: Vec<f32> = assessments().filter(|it| it.eligible).filter_map(|it| it.score).collect();
     scores.sort_by(|a, b| b.total_cmp(a));
-    let threshold = scores.get(allowed).map_or(LOWEST_THRESHOLD, |first_too_many| (first_too_many + 0.01).max(LOWEST_THRESHOLD));
+    let threshold =
+        scores.get(allowed).map_or(LOWEST_THRESHOLD, |first_too_many| (first_too_many + 0.01).max(LOWEST_THRESHOLD));
     let real_excused = fixed_mistakes + scores.iter().filter(|score| **score >= threshold).count();
     (limit > 0.0).then_some(Licence { threshold, real_excused, real_seen: real.len() })
 }
@@ -60,7 +63,8 @@ pub fn muted(examples: &[Example], at: Time, policy: &Policy) -> Vec<(Reason, Si
         }
     }
     let keeps_being_wrong = |[right, wrong]: &[BTreeSet<_>; 2]| {
-        wrong.len() >= policy.mute_after_mistakes && wrong.len() as f64 > policy.mute_above_share.0 * (right.len() + wrong.len()) as f64
+        wrong.len() >= policy.mute_after_mistakes
+            && wrong.len() as f64 > policy.mute_above_share.0 * (right.len() + wrong.len()) as f64
     };
     records.into_iter().filter(|(_, record)| keeps_being_wrong(record)).map(|(excuse, _)| excuse).collect()
 }
