@@ -3,14 +3,28 @@
 //! The product is the `triager` program. Its commands, JSON and files are the interface; this library
 //! offers only [`main`].
 
+mod bot;
+mod classify;
+mod cli;
+mod clock;
+mod config;
+mod github;
+mod history;
+mod intake;
+mod judge;
+mod learn;
 mod model;
+mod report;
 mod sandbox;
-
-/// Runs the program on this process's arguments.
-pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::SUCCESS
-}
+mod scan;
+mod store;
+mod web;
 
 #[cfg(test)]
 #[path = "../tests/inside/mod.rs"]
 mod tests;
+
+/// Runs the program on this process's arguments.
+pub fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -1,0 +1,123 @@
+//! Finds the commands in a comment.
+
+use pulldown_cmark::{Event, Parser, Tag};
+use serde::{Deserialize, Serialize};
+
+use crate::model::Class;
+use crate::report::{Reply, printable};
+
+const MAX_COMMANDS: usize = 10;
+const MAX_REASON_CHARS: usize = 300;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Command {
+    Refresh,
+    Retry,
+    Mark {
+        job: String,
+        class: Class,
+        reason: String,
+    },
+    Merge(Merge),
+    Help,
+    /// A typo, with the answer that it gets.
+    Invalid(Reply),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Merge {
+    WhenSafe,
+    IgnoringPresentFailures,
+    Forced(String),
+}
+
+/// Lines that start with `/triager` or with the bot's login, outside quotes, code and HTML.
+pub fn commands(body: &str, login: &str) -> Vec<Command> {
+    let mut shielded = Parser::new(body).into_offset_iter().filter_map(|(event, range)| {
+        let shields = matches!(
+            event,
+            Event::Start(Tag::BlockQuote(_) | Tag::CodeBlock(_) | Tag::HtmlBlock)
+                | Event::Code(_)
+                | Event::InlineHtml(_)
+        );
+        shields.then_some(range)
+    });
+    let (mut found, mut start, mut shield) = (Vec::<Command>::new(), 0, shielded.next());
+    for line in body.split_inclusive('\n') {
+        let first = start + (line.len() - line.trim_start().len());
+        start += line.len();
+        while shield.as_ref().is_some_and(|range| range.end <= first) {
+            shield = shielded.next();
+        }
+        if shield.as_ref().is_some_and(|range| range.contains(&first)) {
+            continue;
+        }
+        // One comment gets one answer to its typos, however many it has.
+        let repeats = |command: &Command| {
+            found.iter().any(|it| it == command || matches!((it, command), (Command::Invalid(_), Command::Invalid(_))))
+        };
+        if let Some(command) =
+            read(line.trim(), login).filter(|command| found.len() < MAX_COMMANDS && !repeats(command))
+        {
+            found.push(command);
+        }
+    }
+    found
+}
+
+fn first_word(text: &str) -> (&str, &str) {
+    let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+    (word, rest.trim())
+}
+
+fn read(line: &str, login: &str) -> Option<Command> {
+    let (address, rest) = first_word(line);
+    let is_login =
+        |name: &str| [login, login.trim_end_matches("[bot]")].iter().any(|own| name.eq_ignore_ascii_case(own));
+    let by_name = address.strip_prefix('@').is_some_and(|name| is_login(name.trim_end_matches([':', ','])));
+    if !by_name && !address.eq_ignore_ascii_case("/triager") {
+        return None;
+    }
+    let (verb, arguments) = first_word(rest);
+    Some(match verb.trim_end_matches(['.', '!']).to_lowercase().as_str() {
+        "refresh" => Command::Refresh,
+        "retry" => Command::Retry,
+        "retest" if arguments.to_lowercase().starts_with("this please") => Command::Retry,
+        "mark" => mark(arguments).unwrap_or(Command::Invalid(Reply::MarkUsage)),
+        "merge" => merge(arguments).map_or(Command::Invalid(Reply::MergeUsage), Command::Merge),
+        "help" | "" => Command::Help,
+        _ => Command::Invalid(Reply::UnknownCommand(printable(verb, 40))),
+    })
+}
+
+fn merge(arguments: &str) -> Option<Merge> {
+    match first_word(arguments) {
+        ("", _) => Some(Merge::WhenSafe),
+        ("-i", "") => Some(Merge::IgnoringPresentFailures),
+        ("-f", why) => reason(why).map(Merge::Forced),
+        _ => None,
+    }
+}
+
+/// A job's name may hold spaces: it runs to its closing quote, or else up to the class.
+fn mark(arguments: &str) -> Option<Command> {
+    let class = |word: &str| {
+        word.to_lowercase().parse().ok().filter(|it| matches!(it, Class::Real | Class::Flaky | Class::Infra))
+    };
+    let (job, rest) = match arguments.chars().next().filter(|first| "`\"'".contains(*first)) {
+        Some(quote) => arguments[1..].split_once(quote)?,
+        None => {
+            let mut gaps = arguments.match_indices(' ').map(|(at, _)| arguments.split_at(at));
+            gaps.find(|(_, rest)| class(first_word(&rest[1..]).0).is_some())?
+        }
+    };
+    let (word, why) = first_word(rest.trim());
+    Some(Command::Mark { job: printable(job.trim(), 500), class: class(word)?, reason: reason(why)? })
+}
+
+fn reason(text: &str) -> Option<String> {
+    let text = text.trim_matches(['"', '\'', ' ']);
+    (!text.is_empty()).then(|| printable(text, MAX_REASON_CHARS))
+}

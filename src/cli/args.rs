@@ -1,0 +1,171 @@
+//! The command line. Every name here is a promise to the scripts that use it.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::config::Period;
+use crate::model::RepoName;
+
+/// Tells the author of a pull request which CI failures are theirs.
+#[derive(Parser)]
+#[command(
+    name = "triager",
+    version,
+    after_help = "Examples:\n  triager demo\n  triager classify build.log\n  triager sync --repo OWNER/REPO\n\nThe token comes from GITHUB_TOKEN or GH_TOKEN, or else from `gh auth token`."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Common options")]
+pub struct Common {
+    /// The config file [default: triager.toml, if there is one]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// The SQLite file [default: triager.db]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub db: Option<PathBuf>,
+    /// The repository; repeat it for several
+    #[arg(long, global = true, value_name = "OWNER/REPO")]
+    pub repo: Vec<RepoName>,
+    /// GitHub's API [default: https://api.github.com]
+    #[arg(long, global = true, value_name = "URL")]
+    pub api_url: Option<String>,
+    /// How results are printed
+    #[arg(long, global = true, value_enum, default_value_t = Format::Text)]
+    pub format: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    Markdown,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the real daemon against a simulated GitHub, with no token or network
+    #[command(after_help = "Example:\n  triager demo --once")]
+    Demo {
+        /// Print the comments and exit
+        #[arg(long)]
+        once: bool,
+        /// Where to serve the pages [default: a free port on loopback]
+        #[arg(long, value_name = "ADDRESS")]
+        listen: Option<SocketAddr>,
+    },
+    /// Say whose fault the failures in logs, or on a pull request, are
+    #[command(
+        after_help = "Examples:\n  triager classify                  the pull request of the branch checked out here\n  triager classify 123              a pull request of this checkout's repository\n  triager classify OWNER/REPO#123\n  triager classify build.log reports/\n  cargo test 2>&1 | triager classify -\n\nExit codes: 0 passed or all excused, 1 real, 2 the command itself failed, 3 undecided or pending."
+    )]
+    Classify {
+        /// Logs or JUnit reports (files, .gz, .zip, folders, or - for standard input), or pull requests (N,
+        /// OWNER/REPO#N, or the URL of one, of a run or of a job)
+        #[arg(value_name = "INPUT", conflicts_with = "history")]
+        inputs: Vec<PathBuf>,
+        /// Judge offline, from a history file
+        #[arg(long, value_name = "FILE", requires = "pr")]
+        history: Option<PathBuf>,
+        /// The pull request
+        #[arg(long, value_name = "N", conflicts_with = "inputs")]
+        pr: Option<u32>,
+    },
+    /// Run one cycle and exit, for cron or a scheduled workflow
+    #[command(
+        after_help = "Example:\n  triager sync --repo OWNER/REPO --post\n\nExit codes: 0 every active pull request was served, 2 otherwise."
+    )]
+    Sync(Cycle),
+    /// Run the daemon: cycles, web pages and webhooks
+    #[command(after_help = "Example:\n  triager serve --repo OWNER/REPO --post --interval 5m")]
+    Serve {
+        #[command(flatten)]
+        cycle: Cycle,
+        /// Where to serve pages and webhooks [default: 127.0.0.1:8080]
+        #[arg(long, value_name = "ADDRESS")]
+        listen: Option<SocketAddr>,
+    },
+    /// Fetch a repository's past. It can be stopped, and goes on where it was
+    #[command(after_help = "Example:\n  triager backfill --repo OWNER/REPO --days 60")]
+    Backfill {
+        /// How far back to go. GitHub keeps runs for 90 days at most
+        #[arg(long, value_name = "N", default_value_t = 30, value_parser = clap::value_parser!(u16).range(1..))]
+        days: u16,
+    },
+    /// Replay the database or a history file, and show how often the verdicts were right
+    #[command(after_help = "Example:\n  triager backtest --history history.jsonl.gz")]
+    Backtest {
+        /// Replay this file instead of the database
+        #[arg(long, value_name = "FILE")]
+        history: Option<PathBuf>,
+    },
+    /// Write the database as a history file
+    #[command(after_help = "Examples:\n  triager export history.jsonl.gz\n  triager export --pr 123 > evidence.jsonl")]
+    Export {
+        /// The file, gzipped if it ends in .gz [default: standard output]
+        file: Option<PathBuf>,
+        /// Only what this pull request's verdict rests on
+        #[arg(long, value_name = "N")]
+        pr: Option<u32>,
+    },
+    /// Add a history file to the database
+    #[command(after_help = "Example:\n  triager import history.jsonl.gz")]
+    Import {
+        #[arg(required_unless_present = "history")]
+        file: Option<PathBuf>,
+        /// The same as FILE
+        #[arg(long, value_name = "FILE", conflicts_with = "file")]
+        history: Option<PathBuf>,
+    },
+    /// Copy the database, even while the daemon runs
+    #[command(after_help = "Example:\n  triager backup triager-backup.db")]
+    Backup {
+        /// The copy, which must not exist yet
+        file: PathBuf,
+    },
+    /// Check the log rules, or try out a pattern
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  triager rules check\n  triager rules try 'license server .* unreachable'"
+    )]
+    Rules(Rules),
+    /// Write a commented config file for this repository
+    #[command(after_help = "Example:\n  triager init --repo OWNER/REPO")]
+    Init,
+    /// Check the config, rules, database, token, permissions and quota
+    #[command(
+        after_help = "Example:\n  triager doctor --repo OWNER/REPO\n\nExit codes: 0 nothing is wrong, 1 something is."
+    )]
+    Doctor,
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  triager completions bash > ~/.local/share/bash-completion/completions/triager")]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Cycle {
+    /// Write to GitHub. Without it, show what would be written
+    #[arg(long)]
+    pub post: bool,
+    /// The time between cycles, which every comment states [default: 15m]
+    #[arg(long, value_name = "TIME")]
+    pub interval: Option<Period>,
+}
+
+#[derive(Subcommand)]
+pub enum Rules {
+    /// Run every rule on its own examples
+    #[command(
+        after_help = "Example:\n  triager rules check --config triager.toml\n\nExit codes: 0 all hold, 1 some do not."
+    )]
+    Check,
+    /// Show what a pattern would have matched in the stored logs
+    #[command(after_help = "Example:\n  triager rules try 'license server .* unreachable'")]
+    Try { pattern: String },
+}

@@ -1,0 +1,130 @@
+//! `triager classify`, for logs and for history files.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::args::Format;
+use super::live::{self, Target};
+use super::setup::Setup;
+use super::{FAILED, files, output};
+use crate::intake::scanner_hash;
+use crate::judge::{self, replay};
+use crate::model::{Class, Scan, Span, Status, Time};
+use crate::report::{self, Precedent};
+use crate::store::Reader;
+use crate::{classify, scan};
+
+pub fn exit_code(status: Status) -> u8 {
+    match status {
+        Status::Passed | Status::Unrelated => 0,
+        Status::Real => 1,
+        Status::Undecided | Status::Pending => 3,
+    }
+}
+
+/// A failure of the command outranks a real failure, which outranks an undecided one.
+fn worst(codes: impl IntoIterator<Item = u8>) -> u8 {
+    let rank = |code: &u8| [0, 3, 1, FAILED].iter().position(|known| known == code);
+    codes.into_iter().max_by_key(rank).unwrap_or(0)
+}
+
+pub fn inputs(setup: &Setup, inputs: &[PathBuf]) -> Result<u8> {
+    if inputs.is_empty() {
+        return live::classify(setup, &Target::Checkout);
+    }
+    let mut codes = Vec::new();
+    let is_log = |input: &PathBuf| Target::read(input).is_none();
+    for group in inputs.chunk_by(|a, b| is_log(a) && is_log(b)) {
+        let result = match Target::read(&group[0]) {
+            Some(target) => live::classify(setup, &target),
+            None => logs(setup, group),
+        };
+        codes.push(result.unwrap_or_else(|error| {
+            output::complain(&error);
+            FAILED
+        }));
+    }
+    Ok(worst(codes))
+}
+
+fn logs(setup: &Setup, paths: &[PathBuf]) -> Result<u8> {
+    // A database that does not exist yet has no history to compare with.
+    let store = (setup.has_db_flag && setup.db().exists()).then(|| setup.read_store()).transpose()?;
+    let (policy, scanner) = (&setup.settings.config.verdicts, &setup.settings.scanner);
+    let mut history = match &store {
+        Some(store) if !store.repos()?.is_empty() => {
+            Some(Reader::new(store, setup.repo_in(store)?, policy, scanner_hash(scanner))?)
+        }
+        _ => None,
+    };
+    let bar = output::progress_bar("Reading");
+    let scans = scan::scan_inputs(scanner, paths, &|done, total| {
+        if total > 1 {
+            output::advance(&bar, done, total);
+        }
+    });
+    bar.finish_and_clear();
+
+    let (mut codes, mut text) = (Vec::new(), String::new());
+    for (source, scan) in scans {
+        let Ok(scan) = scan.inspect_err(output::complain) else {
+            codes.push(FAILED);
+            continue;
+        };
+        let class = classify::lone_scan(&scan);
+        let precedents = history
+            .as_mut()
+            .map(|reader| precedents(reader, &scan, setup.clock.now()))
+            .transpose()?
+            .unwrap_or_default();
+        text += &match setup.format {
+            Format::Json => output::json_line(&report::json::log(&source, class, &scan, &precedents))?,
+            format => {
+                let gap = if text.is_empty() { "" } else { "\n" };
+                format!("{gap}{}", report::log(format.markup(), &source, class, &scan, &precedents))
+            }
+        };
+        codes.push(match class {
+            Class::Real => 1,
+            Class::Unknown => 3,
+            _ => 0,
+        });
+    }
+    output::print(&text)?;
+    Ok(worst(codes))
+}
+
+fn precedents(reader: &mut Reader, scan: &Scan, now: Time) -> Result<Vec<Precedent>> {
+    let branch = reader.store().repo(reader.repo_id())?.default_branch;
+    let precedent = |signature| {
+        let mut seen = reader.sightings(signature, now)?.latest;
+        seen.retain(|sighting| now - sighting.at <= Span::DAY.times(7));
+        Ok(Precedent {
+            signature,
+            on_branch: seen.iter().filter(|it| it.origin.branch.as_deref() == Some(&branch)).count(),
+            on_pulls: seen.iter().filter(|it| it.origin.branch.is_none()).count(),
+            passed_on_rerun: seen.iter().filter(|it| it.retried || it.sequel.passed_unchanged.is_some()).count(),
+            branch: branch.clone(),
+        })
+    };
+    scan.failures
+        .iter()
+        .filter(|failure| !failure.is_generic())
+        .map(|failure| failure.signature)
+        .map(precedent)
+        .collect()
+}
+
+pub fn offline(mut setup: Setup, file: &Path, pr: u32) -> Result<u8> {
+    let (store, imported) = files::load(&mut setup, file)?;
+    let (settings, scanner) = (&setup.settings, scanner_hash(&setup.settings.scanner));
+    if store.snapshot(imported.repo, scanner, Time::END)?.is_none() {
+        replay::learn_all(&store, imported.repo, settings, imported.latest)?;
+    }
+    let mut reader = Reader::new(&store, imported.repo, &settings.config.verdicts, scanner)?;
+    let judgement = judge::pull(&mut reader, pr, imported.latest)?;
+    let judgement = judgement.with_context(|| format!("{} has no head of pull request {pr}", file.display()))?;
+    output::print_judgement(&judgement, &settings.config, setup.format)?;
+    Ok(exit_code(judgement.verdict.status))
+}

@@ -1,0 +1,150 @@
+//! `triager sync`, `serve` and `backfill`.
+
+use std::net::SocketAddr;
+
+use anyhow::{Context, Result};
+
+use super::args::{Cycle, Format};
+use super::setup::{Setup, runtime, secret};
+use super::{FAILED, output};
+use crate::bot::collect::{Collector, Connection};
+use crate::bot::{Bot, Preview, Scope};
+use crate::judge::replay;
+use crate::model::{RepoName, Span};
+use crate::report::{self, count};
+use crate::{github, web};
+
+fn apply(setup: &mut Setup, cycle: &Cycle) {
+    let config = &mut setup.settings.config;
+    config.post |= cycle.post;
+    config.poll.interval = cycle.interval.unwrap_or(config.poll.interval);
+}
+
+fn preview(format: Format) -> Preview {
+    Box::new(move |repo, judgement, body| {
+        let pr = judgement.facts.change.as_ref().map_or(0, |change| change.pull.number);
+        let text = match format {
+            Format::Json => output::json_line(&report::json::report(judgement)),
+            _ => Ok(format!("======== Would write on {repo}#{pr} (--post does) ========\n\n{body}\n")),
+        };
+        if let Err(error) = text.and_then(|text| output::print(&text)) {
+            output::complain(&error);
+        }
+    })
+}
+
+pub fn sync(mut setup: Setup, cycle: &Cycle) -> Result<u8> {
+    apply(&mut setup, cycle);
+    let (connection, _lock) = setup.connect()?;
+    let bot = Bot::new(connection, preview(setup.format));
+    let Some(summary) = runtime()?.block_on(until_stopped(bot.cycle(Scope::Everything)))? else { return Ok(FAILED) };
+    summary.faults.iter().for_each(output::complain);
+    if summary.unserved > 0 {
+        output::remark(&format!("triager: {} could not be served", count(summary.unserved, "active pull request")));
+    }
+    Ok(if summary.faults.is_empty() && summary.unserved == 0 { 0 } else { FAILED })
+}
+
+pub fn serve(mut setup: Setup, cycle: &Cycle, listen: Option<SocketAddr>) -> Result<()> {
+    apply(&mut setup, cycle);
+    let web = &mut setup.settings.config.web;
+    web.listen = listen.unwrap_or(web.listen);
+    let (connection, _lock) = setup.connect()?;
+    runtime()?.block_on(async {
+        let listener = bind(setup.settings.config.web.listen).await?;
+        tracing::info!(post = setup.settings.config.post, "serving on http://{}", listener.local_addr()?);
+        run(connection, preview(setup.format), listener, || ()).await
+    })
+}
+
+pub async fn bind(address: SocketAddr) -> Result<tokio::net::TcpListener> {
+    tokio::net::TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
+}
+
+/// Runs the bot on this thread and the pages on the runtime's, so that neither holds up the other.
+pub async fn run(
+    connection: Connection,
+    preview: Preview,
+    listener: tokio::net::TcpListener,
+    after_cycle: impl Fn(),
+) -> Result<()> {
+    let (settings, clock) = (connection.settings.clone(), connection.clock.clone());
+    let bot = Bot::new(connection, preview);
+    let site = web::Site {
+        db: settings.config.db.clone(),
+        settings,
+        clock,
+        inbox: bot.inbox.clone(),
+        metrics: bot.metrics.clone(),
+        webhook_secret: secret("TRIAGER_WEBHOOK_SECRET").map(Into::into),
+        password: secret("TRIAGER_WEB_PASSWORD").map(Into::into),
+    };
+    tokio::spawn(axum::serve(listener, web::router(site)).into_future());
+    until_stopped(bot.run(after_cycle)).await.map(drop)
+}
+
+/// Nothing if a signal came first. The bot can be dropped at any `await`.
+async fn until_stopped<T>(work: impl Future<Output = Result<T>>) -> Result<Option<T>> {
+    #[cfg(unix)]
+    let mut terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
+    #[cfg(not(unix))]
+    let mut terminate = tokio::signal::windows::ctrl_close()?;
+    tokio::select! {
+        result = work => return result.map(Some),
+        _ = terminate.recv() => {}
+        _ = tokio::signal::ctrl_c() => {}
+    }
+    tracing::info!("stopped");
+    Ok(None)
+}
+
+pub fn backfill(setup: &Setup, days: u16) -> Result<()> {
+    let (connection, _lock) = setup.connect()?;
+    let span = Span::DAY.times(days.into());
+    if span > connection.settings.config.retention.history.0 {
+        output::remark("That is further back than `retention.history`, so the daemon will forget the oldest part.");
+    }
+    let fill = async {
+        for name in &connection.settings.config.repos {
+            let before = connection.client.counters().charged;
+            backfill_repo(&connection, name, span).await.with_context(|| name.to_string())?;
+            let cost = count((connection.client.counters().charged - before) as usize, "request");
+            output::print(&format!(
+                "{name}: the last {} are stored. That cost {cost}.\n",
+                count(usize::from(days), "day")
+            ))?;
+        }
+        Ok(())
+    };
+    runtime()?.block_on(until_stopped(fill))?.context("stopped; run it again to go on")
+}
+
+async fn backfill_repo(connection: &Connection, name: &RepoName, span: Span) -> Result<()> {
+    let (clock, bar) = (&connection.clock, output::progress_bar("Fetching"));
+    let start = clock.now();
+    let progress = |reached| {
+        let back: Span = start - reached;
+        output::advance(&bar, back.0.clamp(0, span.0) as usize, span.0 as usize);
+        bar.set_message(count(connection.client.counters().charged as usize, "request"));
+        true
+    };
+    loop {
+        let fill = async {
+            let c = Collector::open(connection, name).await?;
+            c.pulls_feed().await?;
+            c.issues_feed().await?;
+            c.list_branch(&c.repo.default_branch).await?;
+            c.fill_history(start - span, &progress).await?;
+            c.settle()?;
+            replay::learn_all(c.store, c.id, c.settings(), c.now())
+        };
+        let Err(error) = fill.await else { break };
+        let Some(github::Error::OutOfQuota(until)) = error.downcast_ref() else { return Err(error) };
+        bar.suspend(|| {
+            output::remark(&format!("The quota is spent, so this waits until {until}. Stopping it loses nothing."))
+        });
+        clock.sleep((*until - clock.now()).duration()).await;
+    }
+    bar.finish_and_clear();
+    Ok(())
+}

@@ -1,0 +1,94 @@
+//! `triager demo`: the real bot, over HTTP, against the sandbox.
+
+use std::cell::Cell;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+
+use super::args::Format;
+use super::setup::runtime;
+use super::{daemon, output};
+use crate::bot::collect::Connection;
+use crate::bot::{Bot, Scope};
+use crate::clock::{Clock, SystemClock};
+use crate::config::Settings;
+use crate::github::Credentials;
+use crate::intake::scanner_hash;
+use crate::judge;
+use crate::sandbox::{PERSONAL_TOKEN, Sandbox, USER_LOGIN, demo};
+use crate::store::{Reader, Store};
+
+const CONFIG: &str = "post = true\ngithub.write_gap = \"0s\"\npoll.interval = \"10s\"";
+/// The first comments; a command to retry; the re-run's result.
+const CYCLES_TO_TELL_THE_STORY: usize = 3;
+
+pub fn demo(format: Format, once: bool, listen: Option<SocketAddr>) -> Result<()> {
+    let (clock, folder) = (Arc::new(SystemClock), tempfile::tempdir()?);
+    let sandbox = Sandbox::start(Arc::new(|| SystemClock.now().0))?;
+    demo::populate(&mut sandbox.world(), clock.now().0);
+    let mut settings = Settings::parse(CONFIG, "the demo's config")?;
+    let config = &mut settings.config;
+    config.db = folder.path().join("demo.db");
+    config.repos = vec![demo::REPO.parse().map_err(|why: String| anyhow!(why))?];
+    config.github.api_url = sandbox.url().parse().map_err(|why: &str| anyhow!(why))?;
+    let connect = |settings: &Settings| {
+        Connection::new(
+            Store::open(&settings.config.db)?,
+            settings.clone(),
+            Credentials::token(PERSONAL_TOKEN)?,
+            clock.clone(),
+        )
+    };
+    let advance = || demo::advance(&mut sandbox.world(), clock.now().0);
+
+    runtime()?.block_on(async {
+        if once {
+            let bot = Bot::new(connect(&settings)?, Box::new(|_, _, _| ()));
+            for cycle in 1..=CYCLES_TO_TELL_THE_STORY {
+                bot.cycle(Scope::Everything).await?.faults.pop().map_or(Ok(()), Err)?;
+                if cycle < CYCLES_TO_TELL_THE_STORY {
+                    advance();
+                }
+            }
+            return show(&sandbox, &settings, format);
+        }
+        let listener = daemon::bind(listen.unwrap_or((Ipv4Addr::LOCALHOST, 0).into())).await?;
+        let (address, shown) = (listener.local_addr()?, Cell::new(false));
+        settings.config.web.listen = address;
+        settings.config.web.public_url = format!("http://{address}").parse().ok();
+        let after_cycle = || {
+            if !shown.replace(true) {
+                let told = show(&sandbox, &settings, format).and_then(|()| {
+                    output::print(&format!("The pages are at http://{address}/ until you press Ctrl-C.\n"))
+                });
+                told.unwrap_or_else(|error| output::complain(&error));
+            }
+            advance();
+        };
+        daemon::run(connect(&settings)?, Box::new(|_, _, _| ()), listener, after_cycle).await
+    })
+}
+
+/// Prints the comments as the sandbox holds them, or the reports behind them as JSON.
+fn show(sandbox: &Sandbox, settings: &Settings, format: Format) -> Result<()> {
+    let store = Store::open_read_only(&settings.config.db)?;
+    for (id, repo) in store.repos()? {
+        let mut reader = Reader::new(&store, id, &settings.config.verdicts, scanner_hash(&settings.scanner))?;
+        for watch in store.watches(id)?.iter().rev() {
+            let Some(judgement) = judge::pull(&mut reader, watch.pr, SystemClock.now() + crate::model::Span::MINUTE)?
+            else {
+                continue;
+            };
+            if format == Format::Json {
+                output::print_judgement(&judgement, &settings.config, format)?;
+                continue;
+            }
+            let title = judgement.facts.change.map(|change| change.pull.title).unwrap_or_default();
+            for comment in sandbox.repo(demo::REPO).comments_by(watch.pr.into(), USER_LOGIN) {
+                output::print(&format!("======== {}#{}: {title} ========\n\n{}\n", repo.name, watch.pr, comment.body))?;
+            }
+        }
+    }
+    Ok(())
+}

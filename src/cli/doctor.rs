@@ -1,0 +1,167 @@
+//! `triager doctor`: checks everything that the daemon will need, and says how to mend what is wrong.
+//! It writes nothing, here or on GitHub.
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::args::{Common, Format};
+use super::output;
+use super::setup::{Setup, runtime};
+use crate::bot::collect::{Collector, Connection};
+use crate::config::{CheckMode, Config};
+use crate::github::Right;
+use crate::model::{RepoName, Span};
+use crate::report::{count, printable};
+use crate::store::Store;
+
+/// A rough count of the requests for each run, and for each cycle whatever happens.
+const REQUESTS_PER_RUN: i64 = 5;
+const REQUESTS_PER_CYCLE: i64 = 30;
+/// The busiest hour beside the day's average.
+const PEAK: i64 = 3;
+
+#[derive(Clone, Copy, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+enum Grade {
+    Ok,
+    Note,
+    Fail,
+}
+
+#[derive(Default)]
+struct Findings(Vec<(Grade, String)>);
+
+impl Findings {
+    fn add(&mut self, grade: Grade, text: impl Into<String>) {
+        self.0.push((grade, text.into()));
+    }
+
+    fn check<T>(&mut self, what: &str, result: Result<T>) -> Option<T> {
+        result.inspect_err(|error| self.add(Grade::Fail, format!("{what}: {error:#}"))).ok()
+    }
+}
+
+pub fn doctor(common: &Common) -> Result<u8> {
+    let mut findings = Findings::default();
+    if let Some(setup) = findings.check("config", Setup::new(common)) {
+        findings.add(Grade::Ok, "config");
+        check_here(&setup, &mut findings);
+        let connect =
+            || Connection::new(Store::scratch()?, setup.settings.clone(), setup.credentials()?, setup.clock.clone());
+        let (repos, connection) = (findings.check("repository", setup.repos()), findings.check("token", connect()));
+        if let Some((repos, connection)) = repos.zip(connection) {
+            for name in &repos {
+                let checked = runtime()?.block_on(check_repo(&connection, name, &mut findings));
+                findings.check(name.as_str(), checked);
+            }
+        }
+    }
+    for (grade, text) in &findings.0 {
+        let word: &str = grade.into();
+        output::print(&match common.format {
+            Format::Json => output::json_line(&json!({ "schema": 1, "grade": word, "text": text }))?,
+            _ => format!("{word:<5} {}\n", printable(text, 2_000)),
+        })?;
+    }
+    Ok(u8::from(findings.0.iter().any(|(grade, _)| *grade == Grade::Fail)))
+}
+
+fn check_here(setup: &Setup, findings: &mut Findings) {
+    let rules = setup.settings.scanner.check_examples();
+    for error in &rules.errors {
+        findings.add(Grade::Fail, format!("rule {}: {}. Mend its pattern or its example.", error.rule, error.message));
+    }
+    if rules.errors.is_empty() {
+        findings.add(Grade::Ok, format!("{} match their examples", count(rules.rules, "rule")));
+    }
+    for waiver in setup.settings.config.verdicts.waivers.iter().filter(|waiver| waiver.until.end() < setup.clock.now())
+    {
+        findings.add(Grade::Note, format!("the waiver for {} has expired; remove it", waiver.job));
+    }
+    let (db, name) = (setup.db(), setup.db().display());
+    if db.exists() {
+        if findings.check("database", Store::open_read_only(db).and_then(|store| store.check_pages())).is_some() {
+            findings.add(Grade::Ok, format!("database {name}"));
+        }
+    } else if std::path::absolute(db)
+        .is_ok_and(|path| path.parent().is_some_and(|folder| tempfile::tempfile_in(folder).is_ok()))
+    {
+        findings.add(Grade::Ok, format!("database {name} will be created on first use"));
+    } else {
+        findings.add(Grade::Fail, format!("database {name} cannot be created; make its folder, or pass another --db"));
+    }
+}
+
+/// Each right that the config calls for: its name on GitHub, what needs it, and how bad it is to lack it.
+fn rights(config: &Config) -> Vec<(Right, &'static str, &'static str, Grade)> {
+    let (commands, checks) = (config.commands.enabled, config.check.mode != CheckMode::Off);
+    let all = [
+        (true, Right::ReadPulls, "Pull requests: read", "everything", Grade::Fail),
+        (true, Right::ReadContents, "Contents: read", "finding the base", Grade::Fail),
+        (true, Right::ReadActions, "Actions: read", "jobs and logs", Grade::Fail),
+        (true, Right::ReadChecks, "Checks: read", "time-outs, lost runners and other CI systems", Grade::Note),
+        (true, Right::ReadStatuses, "Commit statuses: read", "other CI systems", Grade::Note),
+        (true, Right::ReadIssues, "Issues: read", "incidents and waivers", Grade::Note),
+        (
+            true,
+            Right::WriteComments,
+            "Pull requests: write",
+            "--post",
+            if config.post { Grade::Fail } else { Grade::Note },
+        ),
+        (
+            commands,
+            Right::AskRights,
+            "Metadata: read, with push access",
+            "commands that need write access",
+            Grade::Note,
+        ),
+        (
+            commands || config.retry.auto,
+            Right::Rerun,
+            "Actions: write",
+            "retries",
+            if config.retry.auto { Grade::Fail } else { Grade::Note },
+        ),
+        (checks, Right::WriteChecks, "Checks: write", "the check run (without it, a commit status)", Grade::Note),
+        (checks, Right::WriteStatuses, "Commit statuses: write", "the commit status", Grade::Note),
+        (commands && config.commands.merge, Right::Merge, "Contents: write", "/triager merge", Grade::Fail),
+    ];
+    all.into_iter().filter(|it| it.0).map(|(_, right, name, feature, grade)| (right, name, feature, grade)).collect()
+}
+
+async fn check_repo(connection: &Connection, name: &RepoName, findings: &mut Findings) -> Result<()> {
+    let c = Collector::open(connection, name).await?;
+    findings.add(Grade::Ok, format!("{name}: signed in as {}", c.api.login().await?));
+    if !name.is(c.repo.name.as_str()) {
+        findings.add(Grade::Note, format!("{name} is now called {}; update `repos`", c.repo.name));
+    }
+    for (right, permission, feature, grade) in rights(c.config) {
+        match c.api.has_right(right, &c.repo.default_branch).await? {
+            Some(true) => findings.add(Grade::Ok, format!("{name}: {permission}")),
+            Some(false) => {
+                findings.add(grade, format!("{name}: the token lacks \"{permission}\". Grant it for {feature}."))
+            }
+            None => findings.add(
+                Grade::Note,
+                format!("{name}: GitHub does not tell whether the token has \"{permission}\", needed for {feature}"),
+            ),
+        }
+    }
+    let runs = c.api.count_runs(c.now() - Span::DAY).await?;
+    let needed = runs * REQUESTS_PER_RUN * PEAK / 24
+        + REQUESTS_PER_CYCLE * Span::HOUR.0 / c.config.poll.interval.0.0.max(Span::MINUTE.0);
+    let Some(quota) = c.api.quota() else {
+        findings.add(Grade::Ok, format!("{name}: the server sets no quota"));
+        return Ok(());
+    };
+    let ours = (quota.limit as f64 * (1.0 - c.config.github.quota_reserve.0)) as i64;
+    let sums = format!(
+        "{name}: {runs} runs in the last day need about {needed} requests in a busy hour, and the quota allows {ours}"
+    );
+    match needed <= ours {
+        true => findings.add(Grade::Ok, sums),
+        false => findings.add(Grade::Fail, format!("{sums}. Sign in as a GitHub App, whose quota is larger.")),
+    }
+    Ok(())
+}

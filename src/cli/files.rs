@@ -1,0 +1,95 @@
+//! The commands that work on the database and on history files: `import`, `export`, `backup` and `backtest`.
+
+use std::io::{BufWriter, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+use super::args::Format;
+use super::output;
+use super::setup::Setup;
+use crate::config::Settings;
+use crate::history::{self, Export, Imported};
+use crate::intake::{self, scanner_hash};
+use crate::judge::{accuracy, replay};
+use crate::report::{self, count};
+use crate::store::{Store, WriterLock};
+
+/// A history file in a database of its own. The config that it carries applies, unless `--config` names one.
+pub fn load(setup: &mut Setup, file: &Path) -> Result<(Store, Imported)> {
+    let store = Store::scratch()?;
+    let imported = history::import(&store, file)?;
+    imported.warnings.iter().for_each(|warning| output::remark(warning));
+    if let Some(config) = imported.config.as_ref().filter(|_| !setup.has_config_flag) {
+        setup.settings.judge_like(Settings::parse(config, &format!("the config in {}", file.display()))?);
+    }
+    store.atomically(|| intake::settle(&store, &setup.settings.scanner))?;
+    Ok((store, imported))
+}
+
+pub fn import(setup: &Setup, file: &Path) -> Result<()> {
+    ensure!(file.exists(), "cannot read {}: there is no such file", file.display());
+    let _lock = WriterLock::take(setup.db())?;
+    let store = Store::open(setup.db())?;
+    let imported = history::import(&store, file)?;
+    imported.warnings.iter().for_each(|warning| output::remark(warning));
+    intake::settle(&store, &setup.settings.scanner)?;
+    // A file that brings a snapshot keeps its verdicts; the daemon learns afresh in its own time.
+    if store.snapshot(imported.repo, scanner_hash(&setup.settings.scanner), imported.latest)?.is_none() {
+        replay::learn_all(&store, imported.repo, &setup.settings, imported.latest)?;
+    }
+    let name = store.repo(imported.repo)?.name;
+    output::print(&format!("Imported {} of {name} into {}.\n", count(imported.records, "record"), setup.db().display()))
+}
+
+pub fn export(setup: &Setup, file: Option<&Path>, pr: Option<u32>) -> Result<()> {
+    let store = setup.read_store()?;
+    let (repo, settings) = (setup.repo_in(&store)?, &setup.settings);
+    let write = |out: &mut dyn Write| {
+        store.reading(|| {
+            let what = pr.map(|pr| Export::evidence(&store, repo, settings, pr, setup.clock.now())).transpose()?;
+            history::export(&store, repo, settings, what.unwrap_or(Export::Everything), BufWriter::new(out))
+        })
+    };
+    let Some(path) = file.filter(|path| *path != Path::new("-")) else { return write(&mut std::io::stdout().lock()) };
+    ensure!(path.canonicalize().ok() != setup.db().canonicalize().ok(), "{} is the database itself", path.display());
+    let save = || {
+        // The file appears whole or not at all.
+        let mut partial = tempfile::NamedTempFile::new_in(std::path::absolute(path)?.parent().unwrap_or(path))?;
+        if path.extension().is_some_and(|ending| ending == "gz") {
+            let mut packed = GzEncoder::new(&mut partial, Compression::default());
+            write(&mut packed)?;
+            packed.finish()?;
+        } else {
+            write(&mut partial)?;
+        }
+        anyhow::Ok(partial.persist(path).map(drop).map_err(|refused| refused.error)?)
+    };
+    save().with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn backup(setup: &Setup, file: &Path) -> Result<()> {
+    ensure!(!file.exists(), "{} exists already; a backup never overwrites a file", file.display());
+    Store::open_read_only(setup.db())?.back_up(file).with_context(|| format!("cannot write {}", file.display()))?;
+    output::print(&format!("Copied {} to {}.\n", setup.db().display(), file.display()))
+}
+
+pub fn backtest(mut setup: Setup, history: Option<&Path>) -> Result<()> {
+    let (store, repo) = match history {
+        Some(file) => load(&mut setup, file).map(|(store, imported)| (store, imported.repo))?,
+        None => setup.read_store().and_then(|store| setup.repo_in(&store).map(|repo| (store, repo)))?,
+    };
+    let bar = output::progress_bar("Replaying");
+    let examples = replay::backtest(&store, repo, &setup.settings, &|done, total| output::advance(&bar, done, total))?;
+    bar.finish_and_clear();
+    if setup.format == Format::Json {
+        return output::print(
+            &examples.iter().map(|it| output::json_line(&report::json::replayed(it))).collect::<Result<String>>()?,
+        );
+    }
+    let record = store.repo(repo)?;
+    let accuracy = accuracy::accuracy(&record, &examples, &store.reverted_heads(repo)?);
+    output::print(&report::backtest(setup.format.markup(), &record, &accuracy))
+}

@@ -1,0 +1,63 @@
+//! The commands: thin entry points. Results go to standard output; progress and warnings to standard error.
+
+mod args;
+mod checkout;
+mod classify;
+mod daemon;
+mod demo;
+mod doctor;
+mod files;
+mod live;
+mod output;
+mod rules;
+mod setup;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+
+use self::args::{Cli, Command, Rules};
+use self::setup::Setup;
+
+/// The command itself failed.
+const FAILED: u8 = 2;
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    output::start_logging();
+    ExitCode::from(run(cli).unwrap_or_else(|error| {
+        if output::is_closed_pipe(&error) {
+            return 0;
+        }
+        output::complain(&error);
+        FAILED
+    }))
+}
+
+fn run(Cli { command, common }: Cli) -> Result<u8> {
+    let setup = || Setup::new(&common);
+    match command {
+        Command::Classify { history: Some(file), pr: Some(pr), .. } => return classify::offline(setup()?, &file, pr),
+        Command::Classify { pr: Some(pr), .. } => return classify::inputs(&setup()?, &[format!("#{pr}").into()]),
+        Command::Classify { inputs, .. } => return classify::inputs(&setup()?, &inputs),
+        Command::Sync(cycle) => return daemon::sync(setup()?, &cycle),
+        Command::Doctor => return doctor::doctor(&common),
+        Command::Rules(Rules::Check) => return rules::check(&setup()?),
+        Command::Rules(Rules::Try { pattern }) => rules::try_pattern(&setup()?, &pattern)?,
+        Command::Demo { once, listen } => demo::demo(common.format, once, listen)?,
+        Command::Serve { cycle, listen } => daemon::serve(setup()?, &cycle, listen)?,
+        Command::Backfill { days } => daemon::backfill(&setup()?, days)?,
+        Command::Backtest { history } => files::backtest(setup()?, history.as_deref())?,
+        Command::Export { file, pr } => files::export(&setup()?, file.as_deref(), pr)?,
+        Command::Import { file, history } => files::import(&setup()?, &file.or(history).unwrap_or_default())?,
+        Command::Backup { file } => files::backup(&setup()?, &file)?,
+        Command::Init => setup::init(&common)?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "triager", &mut script);
+            output::print(&String::from_utf8_lossy(&script))?;
+        }
+    }
+    Ok(0)
+}

@@ -1,0 +1,180 @@
+//! What most commands start from: the settings with the flags laid over them, the credentials and the database.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail};
+
+use super::args::{Common, Format};
+use super::{checkout, output};
+use crate::bot::collect::Connection;
+use crate::clock::{Clock, SystemClock};
+use crate::config::{DEFAULTS, Settings};
+use crate::github::Credentials;
+use crate::intake;
+use crate::model::RepoName;
+use crate::store::{RepoId, Store, WriterLock};
+
+const CONFIG_FILE: &str = "triager.toml";
+
+pub struct Setup {
+    pub settings: Settings,
+    pub format: Format,
+    pub clock: Arc<dyn Clock>,
+    pub has_config_flag: bool,
+    pub has_db_flag: bool,
+    /// The API's address comes from a file that merely lay in this folder, perhaps in a stranger's checkout.
+    has_found_api_url: bool,
+}
+
+impl Setup {
+    pub fn new(common: &Common) -> Result<Self> {
+        let found = Some(Path::new(CONFIG_FILE)).filter(|path| common.config.is_none() && path.is_file());
+        let mut settings =
+            common.config.as_deref().or(found).map_or_else(|| Settings::parse("", "the defaults"), Settings::load)?;
+        let config = &mut settings.config;
+        let has_found_api_url =
+            found.is_some() && common.api_url.is_none() && config.github.api_url.as_str() != "https://api.github.com";
+        if let Some(url) = &common.api_url {
+            config.github.api_url = url.parse().map_err(|why| anyhow!("--api-url: {why}"))?;
+        }
+        if let Some(db) = &common.db {
+            config.db.clone_from(db);
+        }
+        if !common.repo.is_empty() {
+            config.repos.clone_from(&common.repo);
+        }
+        let mut seen = std::collections::HashSet::new();
+        config.repos.retain(|name| seen.insert(name.as_str().to_lowercase()));
+        let (has_config_flag, has_db_flag) = (common.config.is_some(), common.db.is_some());
+        Ok(Self {
+            settings,
+            format: common.format,
+            clock: Arc::new(SystemClock),
+            has_config_flag,
+            has_db_flag,
+            has_found_api_url,
+        })
+    }
+
+    pub fn db(&self) -> &Path {
+        &self.settings.config.db
+    }
+
+    /// The repositories that were named, or else this checkout's.
+    pub fn repos(&self) -> Result<Vec<RepoName>> {
+        let named = &self.settings.config.repos;
+        if named.is_empty() {
+            return Ok(vec![
+                checkout::repo()
+                    .context("no repository is named; pass --repo OWNER/REPO, or set `repos` in the config")?,
+            ]);
+        }
+        Ok(named.clone())
+    }
+
+    pub fn credentials(&self) -> Result<Credentials> {
+        let github = &self.settings.config.github;
+        if self.has_found_api_url {
+            bail!(
+                "{CONFIG_FILE} would send the token to {}; pass --config {CONFIG_FILE} to agree",
+                github.api_url.as_str()
+            );
+        }
+        match (github.app_id, &github.private_key) {
+            (Some(id), Some(path)) => {
+                let pem = std::fs::read(path).map_err(anyhow::Error::from);
+                pem.and_then(|pem| Credentials::app(id, &pem))
+                    .with_context(|| format!("cannot use the App's key {}", path.display()))
+            }
+            (None, None) => {
+                let token = secret("GITHUB_TOKEN")
+                    .or_else(|| secret("GH_TOKEN"))
+                    .or_else(|| checkout::gh_token(&github.api_url.0));
+                Credentials::token(
+                    &token.context("there is no GitHub token; set GITHUB_TOKEN or GH_TOKEN, or run `gh auth login`")?,
+                )
+            }
+            _ => bail!("`app_id` and `private_key` must be set together"),
+        }
+    }
+
+    /// Nothing is created until the credentials are known to exist.
+    pub fn connect(&self) -> Result<(Connection, WriterLock)> {
+        let mut settings = self.settings.clone();
+        settings.config.repos = self.repos()?;
+        let credentials = self.credentials()?;
+        let lock = WriterLock::take(self.db())?;
+        Ok((Connection::new(Store::open(self.db())?, settings, credentials, self.clock.clone())?, lock))
+    }
+
+    /// The database as these rules read it. The file is never changed: if it was scanned under other rules, a copy
+    /// is scanned again.
+    pub fn read_store(&self) -> Result<Store> {
+        let store = Store::open_read_only(self.db())?;
+        if !store.has_other_scans(intake::scanner_hash(&self.settings.scanner))? {
+            return Ok(store);
+        }
+        output::remark(&format!(
+            "{} was read with other rules, so a copy of it is being scanned again.",
+            self.db().display()
+        ));
+        let copy = store.scratch_copy()?;
+        intake::settle(&copy, &self.settings.scanner)?;
+        Ok(copy)
+    }
+
+    /// The one repository of a database that a command is about.
+    pub fn repo_in(&self, store: &Store) -> Result<RepoId> {
+        let (stored, db) = (store.repos()?, self.db().display());
+        let find = |name: &RepoName| stored.iter().find(|(_, repo)| repo.name.is(name.as_str())).map(|(id, _)| *id);
+        let names = stored.iter().map(|(_, repo)| repo.name.as_str()).collect::<Vec<_>>().join(", ");
+        match (&self.settings.config.repos[..], &stored[..]) {
+            (_, []) => bail!("{db} holds no repository yet"),
+            ([named], _) => find(named).with_context(|| format!("{db} does not hold {named}, only {names}")),
+            (_, [(only, _)]) => Ok(*only),
+            _ => checkout::repo()
+                .and_then(|name| find(&name))
+                .with_context(|| format!("{db} holds {names}; choose one with --repo")),
+        }
+    }
+}
+
+/// An environment variable, unless it is empty.
+pub fn secret(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+pub fn runtime() -> Result<tokio::runtime::Runtime> {
+    Ok(tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?)
+}
+
+/// Writes the defaults as comments, so that later versions' defaults still apply.
+pub fn init(common: &Common) -> Result<()> {
+    let repos = if common.repo.is_empty() { checkout::repo().into_iter().collect() } else { common.repo.clone() };
+    let names = repos.iter().map(|name| format!("\"{name}\"")).collect::<Vec<_>>().join(", ");
+    anyhow::ensure!(!names.is_empty(), "this is not a checkout of a GitHub repository; pass --repo OWNER/REPO");
+    let mut text = "# triager's config. Every key shows its default; take away the # to change one.\n".to_owned();
+    for line in DEFAULTS.lines().skip(2) {
+        text += &match (line, &common.api_url) {
+            ("repos = []", _) => format!("repos = [{names}]\n"),
+            (_, Some(url)) if line.starts_with("api_url") => format!("api_url = {}\n", toml::Value::from(url.as_str())),
+            _ if line.is_empty() || line.starts_with(['#', '[']) => format!("{line}\n"),
+            _ => format!("# {line}\n"),
+        };
+    }
+    let path = common.config.clone().unwrap_or_else(|| PathBuf::from(CONFIG_FILE));
+    Settings::parse(&text, &path.display().to_string())?;
+    let written = std::fs::File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes()));
+    written.with_context(|| format!("cannot create {}", path.display()))?;
+    let flag = if common.config.is_some() || common.api_url.is_some() {
+        format!(" --config {}", path.display())
+    } else {
+        String::new()
+    };
+    output::print(&format!(
+        "Wrote {}. Next: `triager doctor{flag}`, then `triager sync{flag}` for a dry run.\n",
+        path.display()
+    ))
+}

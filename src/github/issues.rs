@@ -1,0 +1,181 @@
+//! Issues, comments and reactions.
+
+use reqwest::Method;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::client::Keep;
+use super::error::optional;
+use super::{Api, Label, Result, User, label_names};
+use crate::model::{Issue, Time};
+
+const ACKNOWLEDGEMENT: &str = "eyes";
+
+#[derive(Serialize, Deserialize)]
+struct WireIssue {
+    number: u32,
+    title: String,
+    body: Option<String>,
+    user: Option<User>,
+    #[serde(default)]
+    labels: Vec<Label>,
+    created_at: Time,
+    updated_at: Time,
+    closed_at: Option<Time>,
+    pull_request: Option<Present>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Present {}
+
+pub struct IssueInfo {
+    /// Undated, and with its author's rights unknown.
+    pub issue: Issue,
+    pub author: Option<String>,
+    pub updated_at: Time,
+}
+
+/// GitHub lists pull requests among the issues.
+fn issues(page: Vec<WireIssue>) -> Vec<IssueInfo> {
+    let info = |wire: WireIssue| IssueInfo {
+        author: wire.user.map(|user| user.login),
+        updated_at: wire.updated_at,
+        issue: Issue {
+            number: wire.number,
+            title: wire.title,
+            labels: label_names(wire.labels),
+            opened_at: wire.created_at,
+            body: wire.body.unwrap_or_default(),
+            closed_at: wire.closed_at,
+            at: None,
+            author_can_write: false,
+        },
+    };
+    page.into_iter().filter(|wire| wire.pull_request.is_none()).map(info).collect()
+}
+
+#[derive(Serialize, Deserialize)]
+struct WireComment {
+    id: i64,
+    issue_url: String,
+    user: Option<User>,
+    body: Option<String>,
+    created_at: Time,
+    updated_at: Time,
+}
+
+#[derive(Clone, Debug)]
+pub struct Comment {
+    pub id: i64,
+    /// The issue or pull request that it is on.
+    pub number: u32,
+    pub author: String,
+    pub by_bot: bool,
+    pub body: String,
+    pub created_at: Time,
+    pub updated_at: Time,
+}
+
+impl From<WireComment> for Comment {
+    fn from(wire: WireComment) -> Self {
+        let user = wire.user.unwrap_or_default();
+        Self {
+            id: wire.id,
+            number: wire.issue_url.rsplit('/').next().and_then(|number| number.parse().ok()).unwrap_or_default(),
+            by_bot: user.r#type == "Bot" || user.login.ends_with("[bot]"),
+            author: user.login,
+            body: wire.body.unwrap_or_default(),
+            created_at: wire.created_at,
+            updated_at: wire.updated_at,
+        }
+    }
+}
+
+fn comments(page: Vec<WireComment>) -> Vec<Comment> {
+    page.into_iter().map(Comment::from).collect()
+}
+
+impl Api {
+    /// The open ones, and those closed since `since`.
+    pub async fn labelled_issues(&self, label: &str, since: Time) -> Result<Vec<IssueInfo>> {
+        let open = self.url("issues", &[("labels", label), ("state", "open"), ("per_page", "100")]);
+        let since = since.to_string();
+        let closed =
+            self.url("issues", &[("labels", label), ("state", "closed"), ("since", &since), ("per_page", "100")]);
+        let mut found = self.list(open, Keep::Yes, issues).await?;
+        found.extend(self.list(closed, Keep::No, issues).await?);
+        Ok(found)
+    }
+
+    /// With any labels or none, so that a label's removal is seen.
+    pub async fn issues_changed_since(&self, since: Time) -> Result<Vec<IssueInfo>> {
+        let url =
+            self.url("issues", &[("state", "all"), ("sort", "updated"), ("direction", "desc"), ("per_page", "50")]);
+        let mut found = Vec::new();
+        let read = self.pages(url, Keep::Yes, 100, |page: Vec<WireIssue>| {
+            let more = page.last().is_some_and(|last| last.updated_at >= since);
+            found.extend(issues(page));
+            more
+        });
+        read.await?;
+        Ok(found)
+    }
+
+    /// On any issue or pull request, the latest changed first. It may hold some that changed earlier too.
+    pub async fn comments_since(&self, since: Time) -> Result<Vec<Comment>> {
+        let url = self.url("issues/comments", &[("sort", "updated"), ("direction", "desc"), ("per_page", "50")]);
+        let mut found = Vec::new();
+        let read = self.pages(url, Keep::Yes, 100, |page| {
+            found.extend(comments(page));
+            found.last().is_some_and(|last| last.updated_at >= since)
+        });
+        read.await?;
+        Ok(found)
+    }
+
+    /// Anyone can copy a marker, so a comment is the bot's only by its author. Oldest first.
+    pub async fn own_comments(&self, number: u32) -> Result<Vec<Comment>> {
+        let login = self.login().await?;
+        let url = self.url(&format!("issues/{number}/comments"), &[("per_page", "100")]);
+        let mut all = self.list(url, Keep::No, comments).await?;
+        all.retain(|comment| comment.author.eq_ignore_ascii_case(&login));
+        Ok(all)
+    }
+
+    /// A comment's text, unless it was deleted.
+    pub async fn comment_text(&self, id: i64) -> Result<Option<String>> {
+        let found = optional(self.get(self.url(&format!("issues/comments/{id}"), &[]), Keep::Yes).await)?;
+        Ok(found.map(|wire: WireComment| wire.body.unwrap_or_default()))
+    }
+
+    pub async fn create_comment(&self, number: u32, body: &str) -> Result<i64> {
+        let answer = self.put_once(Method::POST, &format!("issues/{number}/comments"), json!({ "body": body })).await?;
+        let created = Comment::from(answer.json::<WireComment>()?);
+        self.learn_login(&created.author);
+        Ok(created.id)
+    }
+
+    /// Returns whether the comment still exists.
+    pub async fn edit_comment(&self, id: i64, body: &str) -> Result<bool> {
+        Ok(optional(self.put(Method::PATCH, &format!("issues/comments/{id}"), json!({ "body": body })).await)?
+            .is_some())
+    }
+
+    pub async fn delete_comment(&self, id: i64) -> Result<()> {
+        optional(self.put(Method::DELETE, &format!("issues/comments/{id}"), json!({})).await).map(drop)
+    }
+
+    /// Returns whether the comment still exists.
+    pub async fn acknowledge(&self, comment: i64) -> Result<bool> {
+        let path = format!("issues/comments/{comment}/reactions");
+        Ok(optional(self.put(Method::POST, &path, json!({ "content": ACKNOWLEDGEMENT })).await)?.is_some())
+    }
+
+    pub async fn has_acknowledged(&self, comment: i64) -> Result<bool> {
+        let login = self.login().await?;
+        let url = self
+            .url(&format!("issues/comments/{comment}/reactions"), &[("content", ACKNOWLEDGEMENT), ("per_page", "100")]);
+        let reactions: Vec<Value> = optional(self.list(url, Keep::No, |page| page).await)?.unwrap_or_default();
+        Ok(reactions.iter().any(|it| it["content"] == ACKNOWLEDGEMENT && it["user"]["login"] == login.as_str()))
+    }
+}

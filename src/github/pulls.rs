@@ -1,0 +1,128 @@
+//! Pull requests.
+
+use reqwest::Method;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::client::Keep;
+use super::git::{Diff, WireFile};
+use super::{Api, Label, Result, User, label_names};
+use crate::config::MergeMethod;
+use crate::model::{Pull, Sha, Time};
+
+/// GitHub lists no more files than this for a pull request.
+const LISTED_FILES: usize = 3_000;
+
+#[derive(Serialize, Deserialize)]
+struct WirePull {
+    number: u32,
+    title: String,
+    body: Option<String>,
+    user: Option<User>,
+    #[serde(default)]
+    labels: Vec<Label>,
+    head: Side,
+    base: Side,
+    created_at: Time,
+    updated_at: Time,
+    closed_at: Option<Time>,
+    merged_at: Option<Time>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Side {
+    r#ref: String,
+    sha: Sha,
+    repo: Option<Identified>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Identified {
+    id: i64,
+    owner: Option<User>,
+}
+
+#[derive(Clone, Debug)]
+pub struct PullInfo {
+    /// Undated.
+    pub pull: Pull,
+    pub head: Sha,
+    /// Who owns the repository that its branch is in.
+    pub head_owner: Option<String>,
+    /// The target's tip at some time, which may lag what was tested.
+    pub base_hint: Sha,
+    pub created_at: Time,
+    pub updated_at: Time,
+    pub merged: bool,
+}
+
+impl From<WirePull> for PullInfo {
+    fn from(wire: WirePull) -> Self {
+        let pull = Pull {
+            number: wire.number,
+            fork: wire.head.repo.as_ref().map(|repo| repo.id) != wire.base.repo.map(|repo| repo.id),
+            target: wire.base.r#ref,
+            author: wire.user.map(|user| user.login),
+            branch: Some(wire.head.r#ref),
+            title: wire.title,
+            body: wire.body.unwrap_or_default(),
+            labels: label_names(wire.labels),
+            closed_at: wire.closed_at,
+            at: None,
+        };
+        let (created_at, updated_at, merged) = (wire.created_at, wire.updated_at, wire.merged_at.is_some());
+        let head_owner = wire.head.repo.and_then(|repo| repo.owner).map(|owner| owner.login);
+        Self { pull, head: wire.head.sha, head_owner, base_hint: wire.base.sha, created_at, updated_at, merged }
+    }
+}
+
+fn infos(page: Vec<WirePull>) -> Vec<PullInfo> {
+    page.into_iter().map(PullInfo::from).collect()
+}
+
+impl Api {
+    pub async fn pull(&self, number: u32) -> Result<PullInfo> {
+        self.get::<WirePull>(self.url(&format!("pulls/{number}"), &[]), Keep::Yes).await.map(PullInfo::from)
+    }
+
+    pub async fn open_pulls(&self) -> Result<Vec<PullInfo>> {
+        self.list(self.url("pulls", &[("state", "open"), ("per_page", "100")]), Keep::No, infos).await
+    }
+
+    /// Open or closed, the latest changed first. It may hold some that changed earlier too.
+    pub async fn pulls_changed_since(&self, since: Time) -> Result<Vec<PullInfo>> {
+        let url =
+            self.url("pulls", &[("state", "all"), ("sort", "updated"), ("direction", "desc"), ("per_page", "50")]);
+        let mut found = Vec::new();
+        let read = self.pages(url, Keep::Yes, 200, |page| {
+            found.extend(infos(page));
+            found.last().is_some_and(|last| last.updated_at >= since)
+        });
+        read.await?;
+        Ok(found)
+    }
+
+    /// Open or closed, newest first.
+    pub async fn pulls_from(&self, owner: &str, branch: &str) -> Result<Vec<PullInfo>> {
+        let url = self.url("pulls", &[("state", "all"), ("head", &format!("{owner}:{branch}")), ("per_page", "30")]);
+        self.get(url, Keep::No).await.map(infos)
+    }
+
+    /// The open pull requests that hold a commit. GitHub gives none for a fork's.
+    pub async fn pulls_with_commit(&self, sha: &Sha) -> Result<Vec<PullInfo>> {
+        self.get(self.url(&format!("commits/{sha}/pulls"), &[]), Keep::No).await.map(infos)
+    }
+
+    /// Of its present head. Nothing when GitHub cut the list.
+    pub async fn pull_diff(&self, number: u32) -> Result<Option<Diff>> {
+        let url = self.url(&format!("pulls/{number}/files"), &[("per_page", "100")]);
+        let files: Vec<WireFile> = self.list(url, Keep::No, |page| page).await?;
+        Ok((files.len() < LISTED_FILES).then(|| Diff::of(files)))
+    }
+
+    /// GitHub refuses if the head is no longer `sha`.
+    pub async fn merge(&self, number: u32, sha: &Sha, method: MergeMethod) -> Result<()> {
+        let body = json!({ "sha": sha, "merge_method": method });
+        self.put_once(Method::PUT, &format!("pulls/{number}/merge"), body).await.map(drop)
+    }
+}

@@ -1,0 +1,151 @@
+//! The sentences of a report. Each comes back as one line of the markup that was asked for.
+
+use askama::Template;
+
+use super::{Markup, count, one_line};
+use crate::config::Config;
+use crate::model::{CommitVerdict, Evidence, Hold, Input, JobVerdict, Notice, Reason, Repo, State, Status};
+
+#[derive(Clone, Copy)]
+pub struct Voice<'a> {
+    pub markup: Markup,
+    pub repo: &'a Repo,
+    pub config: &'a Config,
+    /// On a branch there is no "your change".
+    pub on_pull: bool,
+}
+
+#[derive(Template)]
+#[template(path = "phrases/headline.txt")]
+struct Headline {
+    yours: usize,
+    unknown: usize,
+    excused: usize,
+    cancelled: usize,
+    unapproved: usize,
+    running: usize,
+    passed: usize,
+    status: Status,
+    on_pull: bool,
+    incomplete: bool,
+}
+
+/// The whole answer in plain text: "1 failure is yours, 3 are not, 12 jobs running".
+pub fn headline(verdict: &CommitVerdict, on_pull: bool) -> String {
+    // A gate, or a leg that fail-fast cancelled, is no failure of its own.
+    let own = || verdict.jobs.iter().filter(|job| job.caused_by.is_empty());
+    let of_class = |holds: fn(crate::model::Class) -> bool| own().filter(|job| job.class.is_some_and(holds)).count();
+    let headline = Headline {
+        yours: of_class(|class| class == crate::model::Class::Real),
+        unknown: of_class(|class| class == crate::model::Class::Unknown),
+        excused: of_class(crate::model::Class::is_excused),
+        cancelled: verdict.count(State::Cancelled),
+        unapproved: verdict.count(State::NeedsApproval),
+        running: verdict.count(State::Pending),
+        passed: verdict.passed,
+        status: verdict.status,
+        on_pull,
+        incomplete: verdict
+            .notices
+            .iter()
+            .any(|it| matches!(it, Notice::IncompleteData | Notice::RequiredCheckMissing { .. })),
+    };
+    let text = headline.render().unwrap_or_default();
+    text.lines().map(str::trim).filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ")
+}
+
+#[derive(Template)]
+#[template(path = "phrases/reason.txt")]
+struct ReasonPhrase {
+    reason: Reason,
+}
+
+#[derive(Template)]
+#[template(path = "phrases/evidence.txt")]
+struct EvidencePhrase<'a> {
+    m: Markup,
+    repo: &'a Repo,
+    evidence: &'a Evidence,
+}
+
+#[derive(Template)]
+#[template(path = "phrases/input.txt")]
+struct InputPhrase {
+    input: Input,
+}
+
+fn in_words(inputs: &[Input]) -> String {
+    inputs.iter().map(|input| one_line(&InputPhrase { input: *input })).collect::<Vec<_>>().join("; ")
+}
+
+#[derive(Template)]
+#[template(path = "phrases/next_step.txt")]
+struct NextStep<'a> {
+    m: Markup,
+    repo: &'a Repo,
+    reason: Reason,
+    fixed_by: Option<&'a crate::model::Sha>,
+    lower: Option<u32>,
+    by_command: bool,
+}
+
+#[derive(Template)]
+#[template(path = "phrases/notice.txt")]
+struct NoticePhrase<'a> {
+    m: Markup,
+    repo: &'a Repo,
+    notice: &'a Notice,
+    hint: &'a str,
+}
+
+#[derive(Template)]
+#[template(path = "phrases/hold.txt")]
+struct HoldPhrase {
+    hold: Hold,
+}
+
+/// Why a commit may not merge yet, in plain text: "a job was struck by the infrastructure; jobs were skipped".
+pub fn holds(holds: &[Hold]) -> String {
+    holds.iter().map(|hold| one_line(&HoldPhrase { hold: *hold })).collect::<Vec<_>>().join("; ")
+}
+
+/// What a reason means, in plain text.
+pub fn reason(reason: Reason) -> String {
+    one_line(&ReasonPhrase { reason })
+}
+
+impl Voice<'_> {
+    /// Why a failed job has its class, with links to the evidence.
+    pub fn why(self, verdict: &JobVerdict) -> String {
+        let cited = verdict
+            .evidence
+            .iter()
+            .map(|evidence| one_line(&EvidencePhrase { m: self.markup, repo: self.repo, evidence }));
+        let mut sentences: Vec<String> = verdict.reason.map(reason).into_iter().collect();
+        for sentence in cited {
+            if !sentences.contains(&sentence) && sentences.len() < 7 {
+                sentences.push(sentence);
+            }
+        }
+        sentences.join(" ")
+    }
+
+    pub fn next_step(self, verdict: &JobVerdict) -> String {
+        let evidence = || verdict.evidence.iter();
+        one_line(&NextStep {
+            m: self.markup,
+            repo: self.repo,
+            reason: verdict.reason.unwrap_or(Reason::NoLog),
+            fixed_by: evidence().find_map(|it| if let Evidence::FixedBy { sha } = it { Some(sha) } else { None }),
+            lower: evidence().find_map(|it| if let Evidence::FailsBelow { pr, .. } = it { Some(*pr) } else { None }),
+            by_command: self.on_pull
+                && self.markup == Markup::Markdown
+                && self.config.commands.enabled
+                && verdict.job.lane.source.is_empty(),
+        })
+    }
+
+    pub fn notice(self, notice: &Notice) -> String {
+        one_line(&NoticePhrase { m: self.markup, repo: self.repo, notice, hint: &self.config.comment.opt_in_hint })
+    }
+}

@@ -1,0 +1,244 @@
+//! Arranges a judgement for reading: jobs with one cause become one entry. Every string here is finished markup.
+
+use super::phrases::{self, Voice};
+use super::{Markup, one_line};
+use crate::classify::current_jobs;
+use crate::config::Config;
+use crate::judge::Judgement;
+use crate::model::{Class, Deed, Execution, Failure, JobVerdict, Notice, Reason, Sha, State, Status};
+
+const MAX_NOTICES: usize = 12;
+const EXCERPT_LINES: usize = 10;
+
+/// How much a report spells out. A comment that is too long is rendered again with less.
+#[derive(Clone, Copy)]
+pub struct Detail {
+    pub own_entries: usize,
+    pub excused_entries: usize,
+    /// How many of the first entries in each section have an excerpt.
+    pub excerpts: usize,
+    /// Failures, and job names, in one entry.
+    pub per_entry: usize,
+}
+
+impl Detail {
+    pub const ALL: Self =
+        Self { own_entries: usize::MAX, excused_entries: usize::MAX, excerpts: usize::MAX, per_entry: 20 };
+}
+
+pub struct View {
+    pub headline: String,
+    pub status: Status,
+    /// Everything passed, and nothing is missing.
+    pub is_green: bool,
+    pub commit: String,
+    pub base: Option<String>,
+    pub branch: String,
+    pub notices: Vec<String>,
+    pub real: Section,
+    pub unknown: Section,
+    pub excused: Section,
+    pub cancelled: Names,
+    pub unapproved: Names,
+    /// Excused, but GitHub will not merge without them.
+    pub required: Names,
+    /// What keeps a commit with nothing but excused failures from merging.
+    pub holds: String,
+    pub retries: Vec<String>,
+    pub queue: Option<Box<View>>,
+}
+
+#[derive(Default)]
+pub struct Section {
+    pub entries: Vec<Entry>,
+    /// All its jobs, shown or not.
+    pub jobs: usize,
+    pub jobs_left_out: usize,
+}
+
+pub struct Entry {
+    pub class: String,
+    pub jobs: Names,
+    pub url: Option<String>,
+    pub lines: Vec<String>,
+    pub more_lines: usize,
+    pub excerpt: Option<String>,
+    /// The gates that failed, and the legs that were cancelled, because of it.
+    pub followers: Names,
+    pub why: String,
+    pub next_step: String,
+}
+
+/// Some jobs' names, and how many more there are.
+#[derive(Default)]
+pub struct Names {
+    shown: Vec<String>,
+    more: usize,
+}
+
+impl Names {
+    fn of<'a>(markup: Markup, jobs: impl IntoIterator<Item = &'a Execution>, most: usize) -> Self {
+        let mut jobs = jobs.into_iter();
+        let shown = jobs.by_ref().take(most).map(|job| markup.link(markup.code(&job.lane), job.url.as_ref())).collect();
+        Self { shown, more: jobs.count() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.shown.is_empty()
+    }
+}
+
+impl std::fmt::Display for Names {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.shown.join(", "))?;
+        if self.more > 0 { write!(f, " and {} more", self.more) } else { Ok(()) }
+    }
+}
+
+impl View {
+    pub fn new(judgement: &Judgement, config: &Config, markup: Markup, detail: Detail) -> Self {
+        let (facts, verdict) = (&judgement.facts, &judgement.verdict);
+        let voice = Voice { markup, repo: &facts.repo, config, on_pull: facts.change.is_some() };
+        let section = |holds: fn(Class) -> bool, most| {
+            let own = verdict.failed().filter(|job| job.caused_by.is_empty() && job.class.is_some_and(holds));
+            Section::new(voice, &own.collect::<Vec<_>>(), &verdict.jobs, most, detail)
+        };
+        let names = |holds: &dyn Fn(&JobVerdict) -> bool| {
+            Names::of(
+                markup,
+                verdict.jobs.iter().filter(|job| holds(job)).map(|job| job.job.as_ref()),
+                detail.per_entry,
+            )
+        };
+        // While jobs run, checks that have not reported yet are no news.
+        let running = verdict.count(State::Pending) > 0;
+        let worth_saying = |notice: &&Notice| !(running && matches!(notice, Notice::RequiredCheckMissing { .. }));
+        let mut notices: Vec<&Notice> = verdict.notices.iter().filter(worth_saying).collect();
+        notices.sort_by_key(|notice| !matches!(notice, Notice::IncompleteData));
+        Self {
+            headline: phrases::headline(verdict, voice.on_pull),
+            status: verdict.status,
+            is_green: verdict.status == Status::Passed && verdict.holds.is_empty(),
+            commit: markup.commit(&facts.repo, &facts.sha),
+            base: tested_base(judgement).map(|sha| markup.commit(&facts.repo, sha)),
+            branch: markup.code(
+                facts.change.as_ref().filter(|it| !it.pull.is_ghstack()).map_or(&facts.branch, |it| &it.pull.target),
+            ),
+            notices: notices.into_iter().take(MAX_NOTICES).map(|notice| voice.notice(notice)).collect(),
+            real: section(|class| class == Class::Real, detail.own_entries),
+            unknown: section(
+                |class| class == Class::Unknown,
+                detail.own_entries.min(detail.excused_entries.saturating_add(5)),
+            ),
+            excused: section(Class::is_excused, detail.excused_entries),
+            cancelled: names(&|job| job.job.state == State::Cancelled && job.caused_by.is_empty()),
+            unapproved: names(&|job| job.job.state == State::NeedsApproval),
+            required: names(&|job| job.required && job.class.is_some_and(Class::is_excused)),
+            holds: if verdict.status == Status::Unrelated { phrases::holds(&verdict.holds) } else { String::new() },
+            retries: retries(judgement, markup, detail.per_entry),
+            queue: judgement.queue.as_ref().map(|queue| Box::new(Self::new(queue, config, markup, detail))),
+        }
+    }
+}
+
+/// What the failed jobs were really tested on, where their logs say.
+pub fn tested_base(judgement: &Judgement) -> Option<&Sha> {
+    judgement.verdict.failed().find_map(|it| it.job.base.as_ref()).or(judgement.facts.base.as_ref())
+}
+
+impl Section {
+    fn new(voice: Voice, jobs: &[&JobVerdict], all: &[JobVerdict], most: usize, detail: Detail) -> Self {
+        let cause = |job: &JobVerdict| {
+            let mut signatures: Vec<_> =
+                job.failures.iter().map(|(failure, reason)| (failure.signature, *reason)).collect();
+            signatures.sort_unstable();
+            (job.reason, signatures)
+        };
+        let mut groups: Vec<(_, Vec<&JobVerdict>)> = Vec::new();
+        for job in jobs {
+            let own = cause(job);
+            match groups.iter_mut().find(|(cause, _)| *cause == own) {
+                Some((_, group)) => group.push(job),
+                None => groups.push((own, vec![job])),
+            }
+        }
+        let shown = groups.iter().take(most).enumerate();
+        let entries =
+            shown.map(|(index, (_, group))| Entry::new(voice, group, all, index < detail.excerpts, detail.per_entry));
+        let jobs_left_out = groups.iter().skip(most).map(|(_, group)| group.len()).sum();
+        Self { entries: entries.collect(), jobs: jobs.len(), jobs_left_out }
+    }
+}
+
+impl Entry {
+    /// `group` is never empty.
+    fn new(voice: Voice, group: &[&JobVerdict], all: &[JobVerdict], with_excerpt: bool, most: usize) -> Self {
+        let (m, first) = (voice.markup, group[0]);
+        let class = first.class.unwrap_or(Class::Unknown);
+        let line = |(failure, reason): &(Failure, Reason)| {
+            let aside =
+                (reason.class() != class && !failure.is_generic()).then(|| format!(" ({})", m.class(reason.class())));
+            format!("{}{}", failure_line(m, failure), aside.unwrap_or_default())
+        };
+        let follows = |job: &&JobVerdict| group.iter().any(|cause| job.caused_by.contains(&cause.job.id));
+        Self {
+            class: m.class(class),
+            jobs: Names::of(m, group.iter().map(|job| job.job.as_ref()), most),
+            url: first.job.url.as_ref().map(|url| super::printable(url, 1_000)),
+            lines: first.failures.iter().take(most).map(line).collect(),
+            more_lines: first.failures.len().saturating_sub(most),
+            excerpt: first.failures.first().filter(|_| with_excerpt).and_then(|(failure, _)| excerpt(m, failure)),
+            followers: Names::of(m, all.iter().filter(follows).map(|job| job.job.as_ref()), most),
+            why: voice.why(first),
+            next_step: voice.next_step(first),
+        }
+    }
+}
+
+/// The failing line, after the test's name where the line lacks it.
+pub fn failure_line(m: Markup, failure: &Failure) -> String {
+    let shown = super::printable(failure.text.trim(), 200);
+    match failure.test.as_deref().filter(|test| !shown.contains(crate::model::teaching::name_and_class(test).0)) {
+        Some(test) => format!("{}: {}", m.code(test), m.code(&failure.text)),
+        None => m.code(&failure.text),
+    }
+}
+
+/// A few lines around the failing one; nothing if they would only repeat it.
+pub fn excerpt(m: Markup, failure: &Failure) -> Option<String> {
+    let main = usize::try_from(failure.line.saturating_sub(failure.excerpt[0])).unwrap_or(0);
+    let start = main.saturating_sub(EXCERPT_LINES / 3).min(failure.context.len().saturating_sub(EXCERPT_LINES));
+    let lines: Vec<String> =
+        failure.context.iter().skip(start).take(EXCERPT_LINES).filter(|it| !it.trim().is_empty()).cloned().collect();
+    (lines.len() > 1).then(|| m.block(&lines))
+}
+
+#[derive(askama::Template)]
+#[template(path = "phrases/retry.txt")]
+struct Retry<'a> {
+    m: Markup,
+    name: &'a str,
+    by: Option<&'a String>,
+    /// Of the job's execution after the retry, if there is one yet.
+    state: Option<State>,
+}
+
+/// The latest retry of each job, and how it went.
+fn retries(judgement: &Judgement, m: Markup, most: usize) -> Vec<String> {
+    let facts = &judgement.facts;
+    let current = if facts.actions.is_empty() { Vec::new() } else { current_jobs(facts) };
+    let (mut seen, mut lines) = (Vec::new(), Vec::new());
+    for action in facts.actions.iter().rev() {
+        let Deed::Retry { run, attempt, jobs } = &action.deed else { continue };
+        for name in jobs {
+            if !seen.contains(&name) && seen.len() < most {
+                seen.push(name);
+                let again = current
+                    .iter()
+                    .find(|job| job.run == Some(*run) && job.attempt > *attempt && job.lane.is_called(name));
+                lines.push(one_line(&Retry { m, name, by: action.by.as_ref(), state: again.map(|job| job.state) }));
+            }
+        }
+    }
+    lines
+}
