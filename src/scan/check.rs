@@ -68,7 +68,7 @@ pub struct Probe {
 impl Probe {
     pub fn new(pattern: &str) -> Result<Self, regex::Error> {
         let pattern = Pattern::new(pattern, true);
-        pattern.compile().map_err(Clone::clone)?;
+        pattern.validate()?;
         let prefilter = Prefilter::new(secrets::PATTERNS.iter().chain([&pattern]).map(Pattern::keywords));
         Ok(Self { pattern, prefilter })
     }

@@ -4,16 +4,16 @@
 
 use std::io::{self, BufWriter, Read, Write};
 
-use super::rows;
+use super::rows::{self, Raw};
 use super::secrets::Masker;
 
 /// The longest row that is kept whole, in bytes.
-const LONGEST_ROW: usize = 4096;
+pub const LONGEST_ROW: usize = 4096;
 const KEPT_HEAD: usize = 3000;
 const KEPT_TAIL: usize = 1000;
 /// How far a cut moves to fall between words, so that it leaves no unrecognisable half of a secret.
 const LONGEST_WORD: usize = 300;
-const ESCAPE: u8 = 0x1b;
+pub const ESCAPE: u8 = 0x1b;
 const BELL: u8 = 0x07;
 /// How `gh` and `cat -v` spell the start of a colour code.
 const SPELLED_ESCAPE: &str = "^[[";
@@ -54,7 +54,10 @@ pub fn printable_rows(log: &mut dyn Read, mut visit: impl FnMut(&str, u64) -> io
     let mut scratch = Scratch::default();
     let (mut line, mut last_visited) = (1, 0);
     rows::split(log, |raw, ends_line| {
-        let row = if raw.is_empty() { "" } else { scratch.printable(raw) };
+        let row = match raw {
+            Raw::Plain(text) => text.trim_ascii_end(),
+            Raw::Unchecked(bytes) => scratch.printable(bytes),
+        };
         if !row.is_empty() || (ends_line && last_visited != line) {
             visit(row, line)?;
             last_visited = line;
@@ -75,19 +78,7 @@ struct Scratch {
 }
 
 impl Scratch {
-    #[inline]
-    fn printable<'a>(&'a mut self, raw: &'a [u8]) -> &'a str {
-        if raw.len() <= LONGEST_ROW
-            && first_control(raw).is_none()
-            && let Ok(text) = str::from_utf8(raw)
-            && !has_invisible(text)
-        {
-            return text.trim_ascii_end();
-        }
-        self.rewrite(raw)
-    }
-
-    fn rewrite(&mut self, raw: &[u8]) -> &str {
+    fn printable(&mut self, raw: &[u8]) -> &str {
         let mut bytes = std::mem::take(&mut self.text).into_bytes();
         bytes.clear();
         let has_caret = drop_control_codes(raw, &mut bytes);
@@ -107,7 +98,7 @@ impl Scratch {
 }
 
 #[inline]
-fn has_invisible(text: &str) -> bool {
+pub fn has_invisible(text: &str) -> bool {
     !text.is_ascii()
         && memchr::memchr3_iter(0xc2, 0xe2, 0xef, text.as_bytes()).any(|at| text[at..].starts_with(is_invisible))
 }
@@ -117,26 +108,27 @@ fn is_invisible(c: char) -> bool {
     matches!(c, '\u{80}'..='\u{9f}' | '\u{feff}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// The place of the first byte that is a control code or may spell one.
+/// The place of the first byte that is a control code or may spell one, sought eight bytes at a time.
 #[inline]
 fn first_control(raw: &[u8]) -> Option<usize> {
-    const LANES: usize = 16;
-    let is_control = |&b: &u8| ((b < b' ') & (b != b'\t')) | (b == 0x7f) | (b == b'^');
-    // No early exit within a block, so that the test compiles to vector instructions.
-    let any_in = |block: &[u8; LANES]| block.iter().fold(0, |any, b| any | u8::from(is_control(b))) != 0;
-    let blocks = raw.as_chunks::<LANES>().0;
-    let start = match blocks.iter().position(any_in) {
-        Some(block) => block * LANES,
-        None if raw.last_chunk().is_some_and(|last| !any_in(last)) => return None,
-        None => blocks.len() * LANES,
-    };
-    raw[start..].iter().position(is_control).map(|at| start + at)
+    const ONES: u64 = u64::MAX / 0xff;
+    // Sets the high bit of the first byte that is below `limit`, and perhaps of later ones.
+    let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
+    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+    let (words, tail) = raw.as_chunks::<8>();
+    for (index, word) in words.iter().map(|&word| u64::from_le_bytes(word)).enumerate() {
+        let found = (below(word, b' ') | equal(word, 0x7f) | equal(word, b'^')) & (ONES << 7);
+        if found != 0 {
+            return Some(index * 8 + found.trailing_zeros() as usize / 8);
+        }
+    }
+    tail.iter().position(|&b| b < b' ' || b == 0x7f || b == b'^').map(|at| words.len() * 8 + at)
 }
 
 /// Returns whether a `^` was kept.
 fn drop_control_codes(mut raw: &[u8], kept: &mut Vec<u8>) -> bool {
     let mut has_caret = false;
-    while let Some(at) = if raw.first() == Some(&ESCAPE) { Some(0) } else { first_control(raw) } {
+    while let Some(at) = first_control(raw) {
         kept.extend_from_slice(&raw[..at]);
         raw = match &raw[at..] {
             [ESCAPE, b'[', rest @ ..] | [b'^', b'[', b'[', rest @ ..] => after_sequence(rest, 0x3f),
@@ -144,9 +136,9 @@ fn drop_control_codes(mut raw: &[u8], kept: &mut Vec<u8>) -> bool {
                 &rest[memchr::memchr2(BELL, ESCAPE, rest).unwrap_or(rest.len())..]
             }
             [ESCAPE, rest @ ..] => after_sequence(rest, 0x2f),
-            [b'^', rest @ ..] => {
-                has_caret = true;
-                kept.push(b'^');
+            [byte @ (b'^' | b'\t'), rest @ ..] => {
+                has_caret |= *byte == b'^';
+                kept.push(*byte);
                 rest
             }
             [_, rest @ ..] => rest,

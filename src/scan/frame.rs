@@ -2,6 +2,15 @@
 
 const LONGEST_TASK_PREFIX: usize = 48;
 
+/// Whether a log has the job and step columns of `gh run view --log`. Once one row has them with a timestamp,
+/// others are known to have them without.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Columns {
+    Unknown,
+    Present,
+    Absent,
+}
+
 /// Where the parts of a row begin.
 #[derive(Clone, Copy, Default)]
 pub struct Frame {
@@ -18,16 +27,17 @@ pub struct Frame {
 }
 
 impl Frame {
-    /// `in_columns` says that an earlier row had columns: the later rows of a message have them without a time.
     #[inline]
-    pub fn of(row: &str, in_columns: bool) -> Self {
+    pub fn of(row: &str, columns: Columns) -> Self {
         let offset = |rest: &str| row.len() - rest.len();
         let mut frame = Self::default();
         let mut rest = row;
         if let Some(after) = after_timestamp(row) {
             rest = after;
             frame.stamp = offset(rest);
-        } else if let Some(after) = after_columns(row, in_columns) {
+        } else if columns != Columns::Absent
+            && let Some(after) = after_columns(row, columns == Columns::Present)
+        {
             rest = after;
             frame.columns = true;
         }
@@ -157,7 +167,7 @@ pub enum Marker<'a> {
 }
 
 impl<'a> Marker<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn of(body: &'a str, flagged: bool) -> Option<Self> {
         let opens = |prefixes: &[&str]| prefixes.iter().any(|prefix| body.starts_with(prefix));
         if flagged {

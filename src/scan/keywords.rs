@@ -14,6 +14,7 @@ const LARGEST_CLASS: usize = 40;
 /// A keyword of this length is rare enough; beyond it, fewer keywords are better than longer ones.
 const LONG_ENOUGH: usize = 12;
 
+#[inline]
 pub fn fold(byte: u8) -> u8 {
     if byte.is_ascii_digit() { b'0' } else { byte.to_ascii_lowercase() }
 }

@@ -1,8 +1,10 @@
 //! A regular expression that is compiled when first needed: a log meets few of the rules.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
-use regex::bytes::{Regex, RegexBuilder};
+use regex_automata::meta::{Config, Regex};
+use regex_automata::util::syntax;
 
 use super::keywords::{self, Keywords};
 
@@ -10,7 +12,8 @@ pub struct Pattern {
     source: String,
     /// Off for built-in patterns, whose classes such as `\w` are then far cheaper to compile.
     unicode: bool,
-    compiled: OnceLock<Result<Regex, regex::Error>>,
+    /// `None` for a faulty pattern. A user's are refused up front, and a test compiles the built-in ones.
+    compiled: OnceLock<Option<Regex>>,
 }
 
 impl Pattern {
@@ -22,35 +25,67 @@ impl Pattern {
         Self::new(source, false)
     }
 
-    pub fn compile(&self) -> Result<&Regex, &regex::Error> {
-        self.compiled.get_or_init(|| RegexBuilder::new(&self.source).unicode(self.unicode).build()).as_ref()
+    /// Checks the pattern, and lists the names of its groups.
+    pub fn validate(&self) -> Result<Vec<String>, regex::Error> {
+        let regex = regex::bytes::RegexBuilder::new(&self.source).unicode(self.unicode).build()?;
+        Ok(regex.capture_names().flatten().map(str::to_owned).collect())
     }
 
-    /// `None` for a faulty pattern. A user's are refused up front, and a test compiles the built-in ones.
-    pub fn regex(&self) -> Option<&Regex> {
-        self.compile().ok()
+    fn syntax(&self) -> syntax::Config {
+        syntax::Config::new().unicode(self.unicode).utf8(false)
+    }
+
+    #[inline]
+    fn regex(&self) -> Option<&Regex> {
+        let compile = || {
+            // A pattern runs on few rows, all short, so a whole automaton or a prefilter would not repay its making.
+            let config = Config::new().dfa(false).auto_prefilter(false).utf8_empty(false);
+            Regex::builder().configure(config).syntax(self.syntax()).build(&self.source).ok()
+        };
+        self.compiled.get_or_init(compile).as_ref()
     }
 
     pub fn is_match(&self, text: &str) -> bool {
-        self.regex().is_some_and(|regex| regex.is_match(text.as_bytes()))
+        self.regex().is_some_and(|regex| regex.is_match(text))
     }
 
     /// The named groups that took part in the match, less the digits that end a name: `test2` is `test`.
     pub fn groups<'a>(&'a self, text: &'a str) -> Option<Vec<(&'a str, &'a str)>> {
-        let regex = self.regex().filter(|regex| regex.is_match(text.as_bytes()))?;
+        let regex = self.regex().filter(|regex| regex.is_match(text))?;
         if regex.captures_len() == 1 {
             return Some(Vec::new());
         }
-        let found = regex.captures(text.as_bytes())?;
-        let named = regex.capture_names().zip(found.iter()).filter_map(|(name, group)| {
-            let range = text.floor_char_boundary(group?.start())..text.ceil_char_boundary(group?.end());
-            Some((name?.trim_end_matches(|c: char| c.is_ascii_digit()), &text[range]))
+        let mut found = regex.create_captures();
+        regex.captures(text, &mut found);
+        let named = regex.group_info().all_names().filter_map(|(_, index, name)| {
+            let name = name?.trim_end_matches(|c: char| c.is_ascii_digit());
+            Some((name, &text[whole_characters(text, found.get_group(index)?.range())]))
         });
         Some(named.collect())
     }
 
-    pub fn keywords(&self) -> Option<Keywords> {
-        let mut parser = regex_syntax::ParserBuilder::new().unicode(self.unicode).utf8(false).build();
-        keywords::required(&parser.parse(&self.source).ok()?)
+    /// Replaces every match, or only the first group of each if the pattern has groups. `None` if nothing changes.
+    pub fn replace(&self, text: &str, replacement: &str) -> Option<String> {
+        let regex = self.regex().filter(|regex| regex.is_match(text))?;
+        let spans: Vec<_> = if regex.captures_len() == 1 {
+            regex.find_iter(text).map(|found| found.range()).collect()
+        } else {
+            regex.captures_iter(text).filter_map(|found| Some(found.iter().skip(1).flatten().next()?.range())).collect()
+        };
+        let (mut replaced, mut copied) = (String::with_capacity(text.len()), 0);
+        for span in spans.into_iter().map(|span| whole_characters(text, span)) {
+            replaced.push_str(text.get(copied..span.start).unwrap_or_default());
+            replaced.push_str(replacement);
+            copied = span.end;
+        }
+        (copied > 0).then(|| replaced + &text[copied..])
     }
+
+    pub fn keywords(&self) -> Option<Keywords> {
+        keywords::required(&syntax::parse_with(&self.source, &self.syntax()).ok()?)
+    }
+}
+
+fn whole_characters(text: &str, span: Range<usize>) -> Range<usize> {
+    text.floor_char_boundary(span.start)..text.ceil_char_boundary(span.end)
 }

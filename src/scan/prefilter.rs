@@ -1,7 +1,7 @@
 //! Finds, in one pass over a row, the patterns whose keywords it holds.
 //!
 //! It may name a pattern that does not match, but never omits one that does. Every second gram, or group of four
-//! bytes, is tested against a table of bits; each keyword enters two adjacent grams, so one of them is always sampled.
+//! bytes, is tested against a table of hashes; each keyword enters two adjacent grams, so one of them is always sampled.
 //! Keywords at the start of the row take a single look-up.
 
 use std::sync::LazyLock;
@@ -15,9 +15,8 @@ const GRAM: usize = 4;
 const STRIDE: usize = 2;
 /// Bytes sampled between two branches.
 const BLOCK: usize = 16;
-/// 32 KiB of bits: sparse, yet within the first-level cache.
+/// Enough to leave the table sparse: few grams of a log hit it by chance.
 const HASH_BITS: u32 = 18;
-const WORDS: usize = 1 << (HASH_BITS - u32::BITS.ilog2());
 
 #[derive(Clone, Copy)]
 struct Entry {
@@ -29,8 +28,7 @@ struct Entry {
 pub struct Prefilter {
     /// Each with its pattern.
     keywords: Vec<(Vec<u8>, u32)>,
-    always: Vec<u32>,
-    bits: Box<[u32; WORDS]>,
+    sampled: Box<[bool; 1 << HASH_BITS]>,
     by_gram: FxHashMap<u32, Vec<Entry>>,
     by_opening_gram: FxHashMap<u32, Vec<Entry>>,
     /// Keywords that open a row and are shorter than a gram.
@@ -51,8 +49,7 @@ impl Prefilter {
     pub fn new(patterns: impl Iterator<Item = Option<Keywords>>) -> Self {
         let mut filter = Self {
             keywords: Vec::new(),
-            always: Vec::new(),
-            bits: Box::new([0; WORDS]),
+            sampled: Box::new([false; 1 << HASH_BITS]),
             by_gram: FxHashMap::default(),
             by_opening_gram: FxHashMap::default(),
             by_first_byte: vec![Vec::new(); 256],
@@ -61,7 +58,7 @@ impl Prefilter {
         for (pattern, keywords) in (0..).zip(patterns) {
             match keywords {
                 Some(keywords) => keywords.iter().for_each(|keyword| filter.add(keyword, pattern)),
-                None => filter.always.push(pattern),
+                None => filter.add(&[], pattern),
             }
         }
         filter
@@ -94,8 +91,7 @@ impl Prefilter {
     }
 
     fn sample(&mut self, bytes: &[u8], entry: Entry) {
-        let (word, bit) = hash(gram(bytes));
-        self.bits[word] |= 1 << bit;
+        self.sampled[hash(gram(bytes))] = true;
         self.by_gram.entry(gram(bytes)).or_default().push(entry);
     }
 
@@ -107,11 +103,14 @@ impl Prefilter {
             folded.resize(padded, EDGE);
         }
         let folded = &mut folded[..padded];
-        folded.iter_mut().zip(row.as_bytes()).for_each(|(folded, &byte)| *folded = fold(byte));
+        fold_into(row.as_bytes(), folded);
         folded[row.len()..].copy_from_slice(&[EDGE; BLOCK + GRAM]);
         found.clear();
-        found.extend(self.always.iter().copied());
-        found.extend(self.short.iter().filter(|(finder, _)| finder.find(folded).is_some()).map(|(_, pattern)| pattern));
+        for (finder, pattern) in &self.short {
+            if finder.find(folded).is_some() {
+                found.push(*pattern);
+            }
+        }
 
         self.confirm(&self.by_first_byte[usize::from(folded[start])], folded, start, found);
         if let Some(entries) = self.by_opening_gram.get(&gram(&folded[start..])) {
@@ -119,10 +118,8 @@ impl Prefilter {
         }
         for block_start in (0..row.len()).step_by(BLOCK) {
             let Some(block) = folded[block_start..].first_chunk::<{ BLOCK + GRAM }>() else { break };
-            let mut hits = (0..BLOCK / STRIDE).fold(0, |hits, index| {
-                let (word, bit) = hash(gram(&block[index * STRIDE..]));
-                hits | (self.bits[word] >> bit & 1) << index
-            });
+            let is_hit = |index: usize| u32::from(self.sampled[hash(gram(&block[index * STRIDE..]))]);
+            let mut hits = (0..BLOCK / STRIDE).rev().fold(0, |hits, index| hits * 2 + is_hit(index));
             while hits != 0 {
                 let at = block_start + hits.trailing_zeros() as usize * STRIDE;
                 hits &= hits - 1;
@@ -138,7 +135,7 @@ impl Prefilter {
         found
     }
 
-    #[inline]
+    #[inline(always)]
     fn confirm(&self, entries: &[Entry], folded: &[u8], at: usize, found: &mut Vec<u32>) {
         for entry in entries {
             let (keyword, pattern) = &self.keywords[entry.keyword as usize];
@@ -156,10 +153,28 @@ fn gram(bytes: &[u8]) -> u32 {
     bytes.first_chunk::<GRAM>().map_or(0, |gram| u32::from_le_bytes(*gram))
 }
 
-/// A word of the table, and a bit in it.
-fn hash(gram: u32) -> (usize, u32) {
-    let hash = (u64::from(gram).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - HASH_BITS)) as u32;
-    ((hash / u32::BITS) as usize, hash % u32::BITS)
+fn hash(gram: u32) -> usize {
+    (u64::from(gram).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - HASH_BITS)) as usize
+}
+
+/// Works in whole blocks, the last overlapping the one before, because a loop over the odd bytes costs as much again.
+#[inline]
+fn fold_into(row: &[u8], folded: &mut [u8]) {
+    let Some(last) = row.last_chunk::<BLOCK>() else {
+        return folded.iter_mut().zip(row).for_each(|(folded, &byte)| *folded = fold(byte));
+    };
+    for (folded, block) in folded.as_chunks_mut::<BLOCK>().0.iter_mut().zip(row.as_chunks().0) {
+        fold_block(block, folded);
+    }
+    if let Some(folded) = folded[..row.len()].last_chunk_mut() {
+        fold_block(last, folded);
+    }
+}
+
+/// Kept apart, since the compiler makes a few vector instructions of it only then.
+#[inline(never)]
+fn fold_block(block: &[u8; BLOCK], folded: &mut [u8; BLOCK]) {
+    folded.iter_mut().zip(block).for_each(|(folded, &byte)| *folded = fold(byte));
 }
 
 /// Folded text that any build prints all the time. It guides the choice of grams, so it affects speed alone.

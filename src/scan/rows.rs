@@ -7,8 +7,12 @@ use std::io::{self, ErrorKind, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use super::clean::{ESCAPE, LONGEST_ROW, has_invisible};
+
 /// Of a longer row only this much of each end is kept.
 const KEPT_AT_EACH_END: usize = 8 * 1024;
+/// So many bytes are checked at once: too few to hold a row that must be shortened.
+const PIECE: usize = LONGEST_ROW;
 const FIRST_READ: usize = 1024;
 const LARGEST_READ: usize = 64 * 1024;
 
@@ -17,8 +21,16 @@ pub fn decoded<'a>(input: &'a mut dyn Read) -> impl Read + 'a {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input)
 }
 
+/// A row as it was read.
+#[derive(Clone, Copy)]
+pub enum Raw<'a> {
+    /// Valid UTF-8, free of control codes and invisible marks.
+    Plain(&'a str),
+    Unchecked(&'a [u8]),
+}
+
 /// Calls `visit` with each raw row, and whether a line ends with it.
-pub fn split(input: &mut dyn Read, mut visit: impl FnMut(&[u8], bool) -> io::Result<()>) -> io::Result<()> {
+pub fn split(input: &mut dyn Read, mut visit: impl FnMut(Raw, bool) -> io::Result<()>) -> io::Result<()> {
     let mut input = decoded(input);
     // Most logs in a history are tiny, so the buffer is earned.
     let mut buffer = vec![0; FIRST_READ];
@@ -30,25 +42,54 @@ pub fn split(input: &mut dyn Read, mut visit: impl FnMut(&[u8], bool) -> io::Res
             Err(error) if error.kind() == ErrorKind::Interrupted => continue,
             Err(error) => return Err(error),
         };
-        let chunk = &buffer[..filled];
-        let mut start = 0;
-        for end in memchr::memchr2_iter(b'\n', b'\r', chunk) {
-            let (row, ends_line) = (&chunk[start..end], chunk[end] == b'\n');
-            if partial.is_empty() && row.len() <= 2 * KEPT_AT_EACH_END {
-                visit(row, ends_line)?;
-            } else {
-                append(&mut partial, row);
-                visit(&partial, ends_line)?;
-                partial.clear();
+        let mut rest = &buffer[..filled];
+        while let Some(end) = memchr::memchr2(b'\n', b'\r', rest) {
+            append(&mut partial, &rest[..end]);
+            visit(Raw::Unchecked(&partial), rest[end] == b'\n')?;
+            partial.clear();
+            rest = &rest[end + 1..];
+            if let Some(last) = memchr::memrchr2(b'\n', b'\r', &rest[..rest.len().min(PIECE)]) {
+                split_piece(&rest[..=last], &mut visit)?;
+                rest = &rest[last + 1..];
             }
-            start = end + 1;
         }
-        append(&mut partial, &chunk[start..]);
+        append(&mut partial, rest);
         if filled == buffer.len() && filled < LARGEST_READ {
             buffer.resize(filled * 8, 0);
         }
     }
-    if partial.is_empty() { Ok(()) } else { visit(&partial, true) }
+    if partial.is_empty() { Ok(()) } else { visit(Raw::Unchecked(&partial), true) }
+}
+
+/// Splits whole rows. Checking many at once costs a fraction of checking each.
+fn split_piece(piece: &[u8], visit: &mut impl FnMut(Raw, bool) -> io::Result<()>) -> io::Result<()> {
+    let text = ordinary_text(piece);
+    let mut start = 0;
+    while let Some(found) = memchr::memchr3(b'\n', b'\r', ESCAPE, &piece[start..]) {
+        let mut end = start + found;
+        let row = match text {
+            Some(text) if piece[end] != ESCAPE => Raw::Plain(&text[start..end]),
+            _ => {
+                end += memchr::memchr2(b'\n', b'\r', &piece[end..]).unwrap_or(0);
+                Raw::Unchecked(&piece[start..end])
+            }
+        };
+        end += usize::from(piece[end..].starts_with(b"\r\n"));
+        visit(row, piece[end] == b'\n')?;
+        start = end + 1;
+    }
+    Ok(())
+}
+
+/// `bytes` as text, if colour codes are all that there could be to clean.
+fn ordinary_text(bytes: &[u8]) -> Option<&str> {
+    let is_rare = |byte: u8, next: u8| {
+        let is_usual = (byte.wrapping_sub(b'\t') < 2) | (byte == b'\r') | (byte == ESCAPE);
+        ((byte < b' ') & !is_usual) | (byte == 0x7f) | ((byte == b'^') & (next == b'['))
+    };
+    // No early exit, so that this compiles to vector instructions. The last byte ends a row.
+    let rare = bytes.iter().zip(&bytes[1..]).fold(0, |any, (&byte, &next)| any | u8::from(is_rare(byte, next)));
+    str::from_utf8(bytes).ok().filter(|text| rare == 0 && !has_invisible(text))
 }
 
 fn append(row: &mut Vec<u8>, more: &[u8]) {

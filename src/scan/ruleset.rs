@@ -90,7 +90,11 @@ impl Rule {
     }
 
     /// A glob may name the job with or without its workflow.
+    #[inline]
     pub fn applies_to(&self, job: Option<&str>) -> bool {
+        if job.is_none() || (self.only_for.is_empty() && self.not_for.is_empty()) {
+            return self.only_for.is_empty();
+        }
         let names_job = |globs: &[WildMatch]| {
             let names = job.into_iter().chain(job.and_then(|job| Some(job.split_once(" / ")?.1)));
             !globs.is_empty() && names.into_iter().any(|name| globs.iter().any(|glob| glob.matches(name)))
@@ -116,11 +120,11 @@ impl Rule {
         ];
         let mut faults = Vec::new();
         for (key, pattern) in patterns {
-            match pattern.map(Pattern::compile) {
+            match pattern.map(Pattern::validate) {
                 Some(Err(error)) => faults.push(format!("`{key}` is not a valid pattern: {error}")),
-                Some(Ok(regex)) => {
+                Some(Ok(names)) => {
                     let is_known = |name: &str| GROUP_NAMES.contains(&name.trim_end_matches(char::is_numeric));
-                    faults.extend(regex.capture_names().flatten().filter(|name| !is_known(name)).map(|name| {
+                    faults.extend(names.iter().filter(|name| !is_known(name)).map(|name| {
                         format!("`{key}` has a group `{name}`; the known ones are {}", GROUP_NAMES.join(", "))
                     }));
                 }

@@ -78,21 +78,10 @@ impl Masker {
             if index as usize == KEY_HEADER && row.contains("-----BEGIN") && PATTERNS[KEY_HEADER].is_match(&row) {
                 self.in_key = !row.contains("-----END");
             }
-            if let Some(masked) = replace(&PATTERNS[index as usize], &row) {
+            if let Some(masked) = PATTERNS[index as usize].replace(&row, MASK) {
                 row = Cow::Owned(masked);
             }
         }
         row
     }
-}
-
-fn replace(pattern: &Pattern, row: &str) -> Option<String> {
-    let regex = pattern.regex().filter(|regex| regex.is_match(row.as_bytes()))?;
-    let (mut masked, mut copied) = (String::new(), 0);
-    for secret in regex.captures_iter(row.as_bytes()).filter_map(|found| found.iter().skip(1).flatten().next()) {
-        masked.push_str(row.get(copied..row.floor_char_boundary(secret.start())).unwrap_or_default());
-        masked.push_str(MASK);
-        copied = row.ceil_char_boundary(secret.end());
-    }
-    (copied > 0).then(|| masked + &row[copied..])
 }

@@ -78,10 +78,7 @@ fn mask(text: &str, longest_number: usize) -> String {
 }
 
 fn replace(pattern: &Pattern, text: &str) -> String {
-    match pattern.regex() {
-        Some(regex) => String::from_utf8_lossy(&regex.replace_all(text.as_bytes(), &b"#"[..])).into_owned(),
-        None => text.to_owned(),
-    }
+    pattern.replace(text, "#").unwrap_or_else(|| text.to_owned())
 }
 
 fn mask_hex_ids(text: &str, longest_number: usize) -> String {

@@ -60,6 +60,15 @@ struct Step {
 }
 
 impl Step {
+    /// Counts a row that reports no failure. `row` is given if it may serve as the step's last words.
+    #[inline]
+    fn advance(&mut self, body: &str, row: Option<usize>) {
+        if !finding::is_trace(body) && !body.starts_with("+ ") {
+            self.findings.progress += 1;
+            self.last_words = row.or(self.last_words);
+        }
+    }
+
     fn forget_doubts_before(&mut self, row: usize) {
         while self.doubts.pop_front_if(|(doubted, _)| *doubted < row).is_some() {}
     }
@@ -122,7 +131,8 @@ impl Job<'_> {
         if body.is_empty() || at < self.skip_to {
             return;
         }
-        let marker = window.marker(at);
+        let flagged = window.frame(at).flagged;
+        let marker = Marker::of(body, flagged);
         if self.echoing {
             self.step.is_script |= body.starts_with("shell: ");
             self.echoing = !matches!(marker, Some(Marker::EndGroup | Marker::Failed));
@@ -134,7 +144,7 @@ impl Job<'_> {
         match marker {
             None if self.cleaning_up => {}
             None => {
-                self.step.flagged |= window.frame(at).flagged;
+                self.step.flagged |= flagged;
                 // A runner that is used again first resets the last job's checkout, which says nothing of this one.
                 if self.checkout.is_none()
                     && let Some(summary) = body.strip_prefix("HEAD is now at ")
@@ -142,7 +152,11 @@ impl Job<'_> {
                 {
                     self.checkout = self.checkout_of(summary);
                 }
-                self.read(window, at);
+                if flagged || window.candidates(at).next().is_some() {
+                    self.read(window, at);
+                } else {
+                    self.step.advance(body, Some(at));
+                }
             }
             Some(marker) => self.follow(marker, window, at),
         }
@@ -160,6 +174,7 @@ impl Job<'_> {
         }
     }
 
+    #[inline(never)]
     fn follow(&mut self, marker: Marker, window: &Window, at: usize) {
         match marker {
             Marker::Run(command) => {
@@ -246,13 +261,8 @@ impl Job<'_> {
             self.step.forget_doubts_before(at.saturating_sub(VAGUE_ROWS));
             self.step.doubts.push_back((at, progress));
         }
-        let (body, is_ignored) =
-            (window.body(at), |index: usize| self.rules.rules[index].spec.kind == RuleKind::Ignore);
-        if matched.is_none_or(is_ignored) && !finding::is_trace(body) && !body.starts_with("+ ") {
-            self.step.findings.progress += 1;
-            if matched.is_none() {
-                self.step.last_words = Some(at);
-            }
+        if matched.is_none_or(|index| self.rules.rules[index].spec.kind == RuleKind::Ignore) {
+            self.step.advance(window.body(at), matched.is_none().then_some(at));
         }
     }
 

@@ -8,13 +8,14 @@ use std::io::{self, Read};
 use std::ops::Range;
 
 use super::clean::{head, printable_rows};
-use super::frame::{Frame, Marker};
+use super::frame::{Columns, Frame, Marker};
 use super::prefilter::{Candidates, Prefilter};
 use super::secrets::{self, Masker};
 
 /// How many rows a rule can see before and after its match.
 pub const REACH: usize = 300;
-const BATCH: usize = 1500;
+const BATCH: usize = 2400;
+const COLUMNS_SHOW_BY: u64 = 30;
 const LONGEST_CONTEXT_LINE: usize = 300;
 
 struct Row {
@@ -40,17 +41,19 @@ impl Window {
     pub fn slide(log: &mut dyn Read, prefilter: &Prefilter, mut visit: impl FnMut(&Self, usize)) -> io::Result<Self> {
         let mut window = Self::default();
         let (mut masker, mut candidates) = (Masker::default(), Candidates::default());
-        let (mut visited, mut in_columns) = (0, false);
+        let (mut visited, mut columns) = (0, Columns::Unknown);
         let secret_count = secrets::PATTERNS.len() as u32;
         printable_rows(log, |row, line| {
-            let mut frame = Frame::of(row, in_columns);
+            let mut frame = Frame::of(row, columns);
             let mut found = prefilter.search(&row[frame.stamp..], frame.body - frame.stamp, &mut candidates);
             let row = masker.mask_with(row, &found[..found.iter().take_while(|&&index| index < secret_count).count()]);
             if let Cow::Owned(masked) = &row {
-                frame = Frame::of(masked, in_columns);
+                frame = Frame::of(masked, columns);
                 found = prefilter.search(masked, frame.body, &mut candidates);
             }
-            in_columns |= frame.columns;
+            if columns == Columns::Unknown && (frame.columns || line > COLUMNS_SHOW_BY) {
+                columns = if frame.columns { Columns::Present } else { Columns::Absent };
+            }
             window.push(&row, frame, line, found.iter().filter_map(|index| index.checked_sub(secret_count)));
             if window.rows.len() == BATCH + 2 * REACH {
                 let ready = window.end() - REACH;
@@ -68,7 +71,7 @@ impl Window {
     fn push(&mut self, row: &str, frame: Frame, line: u64, rules: impl Iterator<Item = u32>) {
         let (text_start, rules_start) = (self.dropped_text + self.text.len(), self.dropped_rules + self.rules.len());
         self.text.push_str(row);
-        self.rules.extend(rules);
+        rules.for_each(|rule| self.rules.push(rule));
         let rules = rules_start..self.dropped_rules + self.rules.len();
         self.rows.push(Row { text: text_start..text_start + row.len(), frame, line, rules });
     }
