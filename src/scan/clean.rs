@@ -58,13 +58,20 @@ pub fn printable_rows(log: &mut dyn Read, mut visit: impl FnMut(&str, u64) -> io
             Raw::Plain(text) => text.trim_ascii_end(),
             Raw::Unchecked(bytes) => scratch.printable(bytes),
         };
-        if !row.is_empty() || (ends_line && last_visited != line) {
+        let is_redraw = last_visited == line && is_progress(row);
+        if (!row.is_empty() && !is_redraw) || (ends_line && last_visited != line) {
             visit(row, line)?;
             last_visited = line;
         }
         line += u64::from(ends_line);
         Ok(())
     })
+}
+
+/// Git and its like redraw a line for every percent, which can be most of a log.
+fn is_progress(row: &str) -> bool {
+    memchr::memchr(b'%', row.as_bytes())
+        .is_some_and(|at| matches!(row.as_bytes()[at..], [_, b' ', b'(', b'0'..=b'9', ..]))
 }
 
 /// At most `limit` bytes from the start of `text`.

@@ -10,6 +10,7 @@ pub type Keywords = Vec<Vec<u8>>;
 /// Stands for `^` and `$`. No row holds this byte.
 pub const EDGE: u8 = b'\n';
 const MOST_KEYWORDS: usize = 64;
+const ONE_SHORT: usize = 4;
 const LARGEST_CLASS: usize = 40;
 /// A keyword of this length is rare enough; beyond it, fewer keywords are better than longer ones.
 const LONG_ENOUGH: usize = 12;
@@ -57,6 +58,7 @@ fn best(pattern: &Hir, mut run: Keywords) -> Keywords {
             }
             HirKind::Repetition(repeated) if repeated.min > 0 => {
                 offer(best(&repeated.sub, before.clone()));
+                offer(lengthened(&before, &repeated.sub));
                 run = exact(&repeated.sub).unwrap_or_else(empty);
             }
             _ => {}
@@ -65,6 +67,19 @@ fn best(pattern: &Hir, mut run: Keywords) -> Keywords {
     }
     offer(run);
     chosen
+}
+
+/// Keywords one byte short of what the prefilter samples cheaply, each with every byte that `class` allows next.
+fn lengthened(keywords: &Keywords, class: &Hir) -> Keywords {
+    match class.kind() {
+        HirKind::Class(Class::Bytes(class))
+            if keywords.iter().all(|word| word.len() == ONE_SHORT && word[0] != EDGE) =>
+        {
+            let next = class.iter().flat_map(|range| range.start()..=range.end()).map(fold);
+            next.flat_map(|byte| keywords.iter().map(move |word| [word.as_slice(), &[byte]].concat())).collect()
+        }
+        _ => empty(),
+    }
 }
 
 fn flatten<'a>(pattern: &'a Hir, parts: &mut Vec<&'a Hir>) {
@@ -81,7 +96,7 @@ fn worth(keywords: &Keywords) -> usize {
     let letters = |word: &Vec<u8>| word.iter().filter(|&&b| b != b'0').count() + usize::from(word.contains(&b'0'));
     let length = |word: &Vec<u8>| letters(word) + if word.len() > 1 && word[0] == EDGE { 3 } else { 0 };
     let shortest = keywords.iter().map(length).min().unwrap_or(0).min(LONG_ENOUGH);
-    (shortest * 16).saturating_sub(keywords.len().min(15))
+    (shortest * 16).saturating_sub(keywords.len().min(12))
 }
 
 /// Everything that `pattern` matches, if that is little.

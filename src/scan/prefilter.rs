@@ -16,19 +16,22 @@ const STRIDE: usize = 2;
 /// Bytes sampled between two branches.
 const BLOCK: usize = 16;
 /// Enough to leave the table sparse: few grams of a log hit it by chance.
-const HASH_BITS: u32 = 18;
+const HASH_BITS: u32 = 19;
 
 #[derive(Clone, Copy)]
 struct Entry {
     keyword: u32,
     /// Where the gram starts, counted from the keyword's start.
     offset: i32,
+    /// The keyword's first eight bytes, and a mask of those that it has.
+    start: u64,
+    mask: u64,
 }
 
 pub struct Prefilter {
     /// Each with its pattern.
     keywords: Vec<(Vec<u8>, u32)>,
-    sampled: Box<[bool; 1 << HASH_BITS]>,
+    sampled: Vec<bool>,
     by_gram: FxHashMap<u32, Vec<Entry>>,
     by_opening_gram: FxHashMap<u32, Vec<Entry>>,
     /// Keywords that open a row and are shorter than a gram.
@@ -49,7 +52,7 @@ impl Prefilter {
     pub fn new(patterns: impl Iterator<Item = Option<Keywords>>) -> Self {
         let mut filter = Self {
             keywords: Vec::new(),
-            sampled: Box::new([false; 1 << HASH_BITS]),
+            sampled: vec![false; 1 << HASH_BITS],
             by_gram: FxHashMap::default(),
             by_opening_gram: FxHashMap::default(),
             by_first_byte: vec![Vec::new(); 256],
@@ -65,9 +68,11 @@ impl Prefilter {
     }
 
     fn add(&mut self, keyword: &[u8], pattern: u32) {
-        let entry = Entry { keyword: self.keywords.len() as u32, offset: 0 };
-        self.keywords.push((keyword.strip_prefix(&[EDGE]).unwrap_or(keyword).to_vec(), pattern));
-        let any_byte = (0..=u8::MAX).filter(|&byte| fold(byte) == byte);
+        let text = keyword.strip_prefix(&[EDGE]).unwrap_or(keyword);
+        let pack = |byte: fn(u8) -> u8| text.iter().take(8).rev().fold(0, |word, &b| word << 8 | u64::from(byte(b)));
+        let entry = Entry { keyword: self.keywords.len() as u32, offset: 0, start: pack(|b| b), mask: pack(|_| 0xff) };
+        self.keywords.push((text.to_vec(), pattern));
+        let any_byte = (b' '..=u8::MAX).chain([b'\t', EDGE]).filter(|&byte| fold(byte) == byte);
         match *keyword {
             [EDGE, a, b, c, d, ..] => self.by_opening_gram.entry(gram(&[a, b, c, d])).or_default().push(entry),
             [EDGE, first, ..] => self.by_first_byte[usize::from(first)].push(entry),
@@ -116,9 +121,10 @@ impl Prefilter {
         if let Some(entries) = self.by_opening_gram.get(&gram(&folded[start..])) {
             self.confirm(entries, folded, start, found);
         }
+        let sampled = &self.sampled[..1 << HASH_BITS];
         for block_start in (0..row.len()).step_by(BLOCK) {
             let Some(block) = folded[block_start..].first_chunk::<{ BLOCK + GRAM }>() else { break };
-            let is_hit = |index: usize| u32::from(self.sampled[hash(gram(&block[index * STRIDE..]))]);
+            let is_hit = |index: usize| u32::from(sampled[hash(gram(&block[index * STRIDE..]))]);
             let mut hits = (0..BLOCK / STRIDE).rev().fold(0, |hits, index| hits * 2 + is_hit(index));
             while hits != 0 {
                 let at = block_start + hits.trailing_zeros() as usize * STRIDE;
@@ -138,12 +144,12 @@ impl Prefilter {
     #[inline(always)]
     fn confirm(&self, entries: &[Entry], folded: &[u8], at: usize, found: &mut Vec<u32>) {
         for entry in entries {
-            let (keyword, pattern) = &self.keywords[entry.keyword as usize];
-            let start = at.checked_add_signed(-entry.offset as isize);
-            let text = start.and_then(|start| folded.get(start..start + keyword.len()));
-            // Nearly every comparison fails, and the ends usually show it without a call.
-            if text.is_some_and(|text| text.last() == keyword.last() && text[0] == keyword[0] && text == keyword) {
-                found.push(*pattern);
+            let Some(text) = folded.get(at.wrapping_add_signed(-entry.offset as isize)..) else { continue };
+            if text.first_chunk().is_some_and(|&start| u64::from_le_bytes(start) & entry.mask == entry.start) {
+                let (keyword, pattern) = &self.keywords[entry.keyword as usize];
+                if keyword.len() <= 8 || text.starts_with(keyword) {
+                    found.push(*pattern);
+                }
             }
         }
     }
