@@ -10,7 +10,7 @@ use super::clean::head;
 use super::network;
 use super::rule::RuleKind;
 use super::ruleset::Rule;
-use super::window::{REACH, Window};
+use super::window::Window;
 
 const NEXT_ROWS: usize = 3;
 const LONGEST_NAME_ROWS: usize = 8;
@@ -38,6 +38,8 @@ pub struct Finding {
     pub context: Vec<String>,
     pub test: Option<String>,
     pub suite: Option<String>,
+    /// The package that a test is in, where the runner names it only after its tests.
+    pub scope: Option<String>,
     pub file: Option<String>,
     pub file_line: Option<u32>,
     pub file_column: Option<u32>,
@@ -110,7 +112,7 @@ impl Finding {
         }
         if let Some(heading) = &rule.heading {
             let (searched, found) = headings.entry(index).or_default();
-            let mut rows = window.before(at, REACH.min(at - *searched));
+            let mut rows = window.before(at, at.saturating_sub(*searched));
             if let Some(row) = rows.rfind(|&row| heading.is_match(window.body(row))) {
                 *found = Some(window.body(row).to_owned());
             }
@@ -205,6 +207,7 @@ impl Finding {
             match name {
                 "test" => self.test = self.test.take().or_else(text),
                 "suite" => self.suite = self.suite.take().or_else(text),
+                "scope" => self.scope = text(),
                 "file" => self.file = self.file.take().or_else(|| Some(text()?.replace('\\', "/"))),
                 "line" => self.file_line = self.file_line.or(value.parse().ok()),
                 "column" => self.file_column = self.file_column.or(value.parse().ok()),

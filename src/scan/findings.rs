@@ -66,6 +66,8 @@ pub struct Findings {
     /// The place in `causes` of each distinct one.
     seen: FxHashMap<u64, usize>,
     per_rule: FxHashMap<usize, usize>,
+    /// How many of `causes` have been given their scope.
+    scoped: usize,
     /// The last row of the latest cause's block: lesser findings up to there are part of that cause.
     covered_to: Option<usize>,
 }
@@ -107,6 +109,11 @@ impl Findings {
     pub fn add(&mut self, spec: &RuleSpec, finding: Finding) {
         self.counted_tests = self.counted_tests.max(finding.tests);
         self.counted_errors = self.counted_errors.max(finding.count);
+        if finding.scope.is_some() {
+            self.causes[self.scoped..].iter_mut().for_each(|cause| cause.scope.clone_from(&finding.scope));
+            self.scoped = self.causes.len();
+            self.seen.clear();
+        }
         match spec.kind {
             RuleKind::TestOutput => self.test_output.push(finding, MOST_TEST_OUTPUTS),
             RuleKind::Infra => self.infra.push_distinct(finding),

@@ -153,11 +153,13 @@ pub fn scan_reports(scanner: &Scanner, input: impl Read + Seek) -> Result<Scan> 
             junit::is_report(&start).then(|| scanner.scan_junit(start.as_slice().chain(input))).transpose()
         });
         match scan {
-            Ok(Some(scan)) => {
+            Ok(Some(mut scan)) => {
                 readable += 1;
-                if scan != Scan::default() {
-                    merged.merge(scan);
-                }
+                // Two reports are two runs, so one test may well have failed in two ways.
+                merged.failures.append(&mut scan.failures);
+                merged.flakes.append(&mut scan.flakes);
+                merged.incomplete |= scan.incomplete;
+                merged.tidy();
             }
             Ok(None) => {}
             Err(_) if allowance == 0 => bail!(too_large()),

@@ -102,8 +102,19 @@ pub fn scan(rules: &RuleSet, input: &mut dyn Read) -> Result<Scan> {
     }
 }
 
+/// Each reference on its own, so that one that XML forbids, such as `&#0;`, spoils no other.
 fn unescaped(text: &str) -> String {
-    quick_xml::escape::unescape(text).map_or_else(|_| text.to_owned(), Into::into)
+    let mut pieces = text.split('&');
+    let mut plain = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let (name, rest) = piece.split_once(';').unwrap_or_default();
+        match quick_xml::escape::unescape(&format!("&{name};")) {
+            Ok(character) => plain.extend([&*character, rest]),
+            Err(_) if name.starts_with('#') => plain.push_str(rest),
+            Err(_) => plain.extend(["&", piece]),
+        }
+    }
+    plain
 }
 
 fn attribute(element: &BytesStart, name: &str) -> Option<String> {
@@ -138,7 +149,7 @@ impl Report {
             }
             (name @ ("failure" | "error" | "flakyFailure" | "flakyError"), Some(case)) => {
                 let is_flaky = name.starts_with("flaky");
-                self.found += 1;
+                self.found += usize::from(!is_flaky);
                 if !case.failed && !case.flaky {
                     case.line = line;
                 }

@@ -78,6 +78,11 @@ impl Scanner {
         check::examples(&self.rules)
     }
 
+    #[cfg(test)]
+    pub fn examples(&self) -> impl Iterator<Item = &str> {
+        self.rules.rules.iter().flat_map(|rule| rule.spec.matches.iter().chain(&rule.spec.rejects)).map(String::as_str)
+    }
+
     /// [`Self::scan_log`] with no prefilter: every rule is tried on every row.
     #[cfg(test)]
     pub fn scan_log_plainly(&self, mut log: impl Read) -> io::Result<Scan> {

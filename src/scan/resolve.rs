@@ -106,7 +106,7 @@ impl<'a> Resolver<'a> {
                 test: Some(test.to_owned()),
                 file_line: position.and_then(|member| member.file_line),
                 file_column: position.and_then(|member| member.file_column),
-                ..self.failure(shown, signature::of_test(test, file.as_deref(), messages.iter()))
+                ..self.failure(shown, signature::of_test(test, file.as_deref(), messages.iter().chain(&group[0].scope)))
             };
             failure.file = file;
             if verdicts().any(|member| member.flaky) || verdicts().all(|member| member.retried) {

@@ -30,8 +30,8 @@ const FILES: [(&str, &str); 12] = rule_files!(
     "tools",
     "fallback"
 );
-const GROUP_NAMES: [&str; 10] =
-    ["test", "suite", "file", "line", "column", "message", "tests", "count", "flaky", "retried"];
+const GROUP_NAMES: [&str; 11] =
+    ["test", "suite", "scope", "file", "line", "column", "message", "tests", "count", "flaky", "retried"];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

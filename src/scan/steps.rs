@@ -199,7 +199,7 @@ impl Job<'_> {
                 if !self.cleaning_up && (self.in_gitlab || matches!(marker, Marker::Stage(_))) =>
             {
                 // Jenkins opens the stages that it then skips.
-                if !window.after(at, 2).any(|row| window.marker(row) == Some(Marker::CleanUp)) || self.in_gitlab {
+                if !window.after(at, 1).any(|row| window.body(row).starts_with("Stage \"")) {
                     self.step.findings.forget_weak();
                     self.step.doubts.clear();
                     self.step.name = Some(head(name, LONGEST_STEP_NAME).to_owned());
@@ -249,7 +249,8 @@ impl Job<'_> {
         let mut deferred = false;
         let matched = window.candidates(at).find(|&index| {
             let spec = &self.rules.rules[index].spec;
-            let is_vague = spec.kind == RuleKind::Guess && spec.strength == Strength::Hint;
+            // A heading may be out of reach by the time that a deferred row is read.
+            let is_vague = spec.kind == RuleKind::Guess && spec.strength == Strength::Hint && spec.heading.is_none();
             deferred |= is_vague;
             !is_vague && self.holds(index, window, at)
         });

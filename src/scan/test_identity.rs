@@ -45,7 +45,9 @@ pub fn group<'a>(findings: &[&'a Finding], output: impl Iterator<Item = &'a Find
         let fits = namesakes.iter().copied().filter(|&group| {
             let (full, members) = &groups[group];
             let is_same_rule = members[0].rule == finding.rule;
+            let scopes = members[0].scope.as_ref().zip(finding.scope.as_ref());
             agree(full, &words)
+                && scopes.is_none_or(|(a, b)| a == b)
                 && (!is_same_rule || (members[0].test == finding.test && files_agree(members[0], finding)))
         });
         let best = fits.min_by_key(|&group| {

@@ -1,0 +1,100 @@
+//! Any bytes read like clean ones, and nothing secret or unprintable comes out.
+
+use std::io::{self, Read};
+
+use super::{EXIT, SCANNER, TEST_FAILED, scan, step, texts};
+use crate::model::Scan;
+use crate::scan::{clean_log, clean_text};
+
+pub fn cleaned(log: &[u8]) -> String {
+    let mut output = Vec::new();
+    clean_log(log, &mut output).unwrap();
+    String::from_utf8(output).unwrap()
+}
+
+#[test]
+fn a_log_as_people_save_it_reads_like_a_clean_one() {
+    let log = step("pytest", &["größe", TEST_FAILED, EXIT]);
+    let utf16 = |order: fn(u16) -> [u8; 2]| format!("\u{feff}{log}").encode_utf16().flat_map(order).collect::<Vec<_>>();
+    let forms = [
+        log.replace('\n', "\r\n").into_bytes(),
+        log.replace('\n', "\r\r\n").into_bytes(),
+        log.replace("2026", "\u{feff}2026").into_bytes(),
+        log.replace("FAILED", "\x1b[1;31mFAI\x1b[0mLED\x1b]8;;https://example.com\x07\x1b(B\0").into_bytes(),
+        log.trim_end().into(),
+        utf16(u16::to_le_bytes),
+        utf16(u16::to_be_bytes),
+    ];
+    for form in forms {
+        assert_eq!(scan(form), scan(&log));
+    }
+}
+
+#[test]
+fn bare_carriage_returns_part_rows_but_not_lines() {
+    let log = format!("first\nFetching: 1% (1/9)\rFetching: 50% (4/9)\r{TEST_FAILED}\rdone\n");
+    let found = scan(&log);
+    assert_eq!((texts(&found), found.failures[0].line), (vec![TEST_FAILED], 2));
+    assert_eq!(cleaned(log.as_bytes()), format!("first\nFetching: 1% (1/9)\r{TEST_FAILED}\rdone\n"));
+}
+
+#[test]
+fn invalid_and_empty_input_is_no_error() {
+    assert_eq!(scan(""), Scan::default());
+    assert_eq!(texts(&scan(b"Error: bad \xff\xc3 byte")), ["Error: bad \u{fffd}\u{fffd} byte"]);
+    assert_eq!(clean_text("a\x1b[2Jb\u{9b}\u{202e}c\rd\r\n\n\te\x07"), "abc d\n\n\te");
+}
+
+#[test]
+fn a_huge_line_keeps_both_ends_and_the_numbering() {
+    let log = || b"Error: ".chain(io::repeat(b'x').take(5 << 20)).chain(&b" was killed\nfatal: again\n"[..]);
+    let found = SCANNER.scan_log(log(), None).unwrap();
+    assert_eq!(found.failures.iter().map(|failure| failure.line).collect::<Vec<_>>(), [1, 2]);
+    let mut stored = Vec::new();
+    clean_log(log(), &mut stored).unwrap();
+    assert!(stored.len() < 4200 && stored.starts_with(b"Error: x") && stored.ends_with(b"was killed\nfatal: again\n"));
+}
+
+#[test]
+fn secrets_are_masked_wherever_text_goes() {
+    let filler = "Zq7".repeat(12);
+    let secrets = [
+        format!("ghp_{filler}"),
+        format!("github_pat_{filler}"),
+        format!("glpat-{filler}"),
+        format!("npm_{filler}"),
+        format!("xoxb-{filler}"),
+        format!("AKIA{}", "ZQ7Z".repeat(4)),
+        format!("eyJ{filler}.eyJ{filler}.{filler}"),
+        "https://ci:Zq7@git.example.com/a".to_owned(),
+        "postgres://ci:p@Zq7@db.example.com/a".to_owned(),
+        format!("https://{filler}@git.example.com/a"),
+        format!("https://blob.example.com/a?se=1&sig={filler}"),
+        format!("Authorization: Bearer {filler}"),
+        "DB_PASSWORD=Zq7Zq7".to_owned(),
+        format!("{{\"api_key\": \"{filler}\"}}"),
+        format!("--token {filler}"),
+        format!("gh\x1b[0mp_{filler}"),
+        format!("-----BEGIN RSA PRIVATE KEY-----\n{filler}\nZq7Z==\n-----END RSA PRIVATE KEY-----"),
+        format!("-----BEGIN PRIVATE KEY-----\\n{filler}\\n-----END PRIVATE KEY-----"),
+    ];
+    for secret in secrets {
+        let log = step("ship", &[&format!("Error: refused {secret}"), EXIT]);
+        let outputs = [serde_json::to_string(&scan(&log)).unwrap(), cleaned(log.as_bytes()), clean_text(&log)];
+        for output in outputs {
+            assert!(output.contains("***") && !output.to_lowercase().contains("zq7"), "{output}");
+        }
+    }
+}
+
+#[test]
+fn ordinary_text_is_not_taken_for_a_secret() {
+    for text in [
+        "SyntaxError: Unexpected token 'export'",
+        "test_token[password] FAILED",
+        "https://example.com:8080/@scope/a",
+        "token: expected",
+    ] {
+        assert_eq!(clean_text(text), text);
+    }
+}
