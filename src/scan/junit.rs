@@ -117,9 +117,14 @@ fn unescaped(text: &str) -> String {
     plain
 }
 
+/// In XML a carriage return ends a line.
+fn cleaned(text: &str) -> String {
+    clean_text(&text.trim().replace("\r\n", "\n").replace('\r', "\n"))
+}
+
 fn attribute(element: &BytesStart, name: &str) -> Option<String> {
     let found = element.attributes().with_checks(false).flatten().find(|attribute| attribute.key.as_ref() == name)?;
-    Some(clean_text(head(unescaped(&found.value).trim(), KEPT_OF_A_TEXT))).filter(|value| !value.is_empty())
+    Some(cleaned(head(&unescaped(&found.value), KEPT_OF_A_TEXT))).filter(|value| !value.is_empty())
 }
 
 impl Report {
@@ -189,7 +194,7 @@ impl Report {
 
 impl Case {
     fn into_failure(self, rules: &RuleSet) -> Failure {
-        let text = clean_text(self.text.trim());
+        let text = cleaned(&self.text);
         let rows = |text: &str| -> Vec<String> {
             let stated = text.lines().map(str::trim).filter(|row| !is_trace(row));
             stated.take(MESSAGE_ROWS).map(|row| head(row, LONGEST_TEXT).to_owned()).collect()

@@ -20,6 +20,7 @@ use crate::model::{Checkout, Failure, FailureKind, Scan};
 const TAIL_ROWS: usize = 14;
 /// Rows that merely sound like errors are everywhere, so they count only this close to the end of a step.
 const VAGUE_ROWS: usize = 100;
+const MOST_STEPS: usize = 200;
 const LONGEST_COMMAND_ROWS: usize = 60;
 const LONGEST_STEP_NAME: usize = 200;
 
@@ -80,12 +81,14 @@ struct Outcome {
     scan: Scan,
     /// A script failed without saying why.
     has_silent_step: bool,
+    steps: usize,
     /// The runner is gone, so whatever fails later fails for that.
     is_final: bool,
 }
 
 impl Outcome {
     fn add(&mut self, mut step: Scan, is_script: bool) {
+        self.steps += 1;
         let has_cause = |scan: &Scan| scan.failures.iter().any(Failure::is_recognised);
         let judges_code =
             |failure: &Failure| matches!(failure.kind, FailureKind::Test | FailureKind::Lint | FailureKind::Build);
@@ -302,11 +305,14 @@ impl Job<'_> {
 
     /// Ends the current step at a row, and begins the next.
     fn begin(&mut self, window: &Window, at: usize, name: Option<&str>) {
-        if self.step.failed || (self.step.flagged && !self.step.is_script) {
+        let has_failed = self.step.failed || (self.step.flagged && !self.step.is_script);
+        if has_failed && self.failed.steps >= MOST_STEPS {
+            self.failed.scan.incomplete = true;
+        } else if has_failed {
             let scan = self.resolve(window, at);
             self.failed.add(scan, self.step.is_script);
             self.failed.is_final |= self.has_lost_runner();
-        } else if self.failed.scan.failures.is_empty() && !self.step.findings.causes.is_empty() {
+        } else if self.failed.steps == 0 && self.unmarked.steps < MOST_STEPS && !self.step.findings.causes.is_empty() {
             let mut scan = self.resolve(window, at);
             scan.failures.retain(|failure| failure.is_recognised() && failure.kind != FailureKind::Infra);
             self.flakes.append(&mut scan.flakes);

@@ -51,6 +51,15 @@ fn encodings_and_stray_bytes_do_not_matter() {
 }
 
 #[test]
+fn any_line_ending_gives_the_same_signature() {
+    let signature = |ending: &str| {
+        let report = format!("<testsuite><testcase name='a'><failure>one{ending}two</failure></testcase></testsuite>");
+        read(report).unwrap().failures[0].signature
+    };
+    assert_eq!([signature("\r"), signature("\r\n")], [signature("\n"); 2]);
+}
+
+#[test]
 fn a_reference_to_a_control_code_spoils_nothing_else() {
     let found = read(REPORT.replace("expected", "&#27;[31mexpected&#0;")).unwrap();
     assert_eq!(found.failures[0], read(REPORT).unwrap().failures[0]);
