@@ -16,7 +16,7 @@ const LONGEST_WORD: usize = 300;
 pub const ESCAPE: u8 = 0x1b;
 const BELL: u8 = 0x07;
 /// How `gh` and `cat -v` spell the start of a colour code.
-const SPELLED_ESCAPE: &str = "^[[";
+pub const SPELLED_ESCAPE: &str = "^[[";
 
 /// Streams a raw log to the form that is stored. A carriage return stays where it parts two rows of one line.
 pub fn clean_log(mut log: impl Read, output: impl Write) -> io::Result<()> {
@@ -136,8 +136,13 @@ fn first_control(raw: &[u8]) -> Option<usize> {
 fn drop_control_codes(mut raw: &[u8], kept: &mut Vec<u8>) -> bool {
     let mut has_caret = false;
     while let Some(at) = first_control(raw) {
-        kept.extend_from_slice(&raw[..at]);
+        if at > 0 {
+            kept.extend_from_slice(&raw[..at]);
+        }
         raw = match &raw[at..] {
+            // By far the commonest: a colour, and its reset.
+            [ESCAPE, b'[', b'0'..=b'9', b'm', rest @ ..]
+            | [ESCAPE, b'[', b'0'..=b'9', b'0'..=b'9', b'm', rest @ ..] => rest,
             [ESCAPE, b'[', rest @ ..] | [b'^', b'[', b'[', rest @ ..] => after_sequence(rest, 0x3f),
             [ESCAPE, b']' | b'P' | b'_', rest @ ..] => {
                 &rest[memchr::memchr2(BELL, ESCAPE, rest).unwrap_or(rest.len())..]

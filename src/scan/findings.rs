@@ -79,7 +79,7 @@ fn is_cause(spec: &RuleSpec) -> bool {
 
 impl Findings {
     /// Notes that a rule matched at a row, and says whether the match is worth reading.
-    pub fn admit(&mut self, spec: &RuleSpec, row: usize) -> bool {
+    pub fn admit(&mut self, rule: usize, spec: &RuleSpec, row: usize) -> bool {
         self.cut_short |= spec.incomplete;
         match spec.kind {
             RuleKind::Ignore => false,
@@ -89,8 +89,9 @@ impl Findings {
             }
             RuleKind::Generic | RuleKind::TestOutput => true,
             _ if is_cause(spec) => {
-                self.cut_short |= self.causes.len() == MOST_CAUSES;
-                self.causes.len() < MOST_CAUSES
+                let is_full = self.causes.len() == MOST_CAUSES || self.per_rule.get(&rule) > Some(&MOST_FAILURES);
+                self.cut_short |= is_full;
+                !is_full
             }
             RuleKind::Guess | RuleKind::Warning => !self.has_sure_cause(),
             _ => self.covered_to.is_none_or(|last| row > last),

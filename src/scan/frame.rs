@@ -15,11 +15,11 @@ pub enum Columns {
 #[derive(Clone, Copy, Default)]
 pub struct Frame {
     /// The end of a leading timestamp, which can hold no secret.
-    pub stamp: usize,
+    pub stamp: u16,
     /// What the tool printed, with its indentation.
-    pub output: usize,
+    pub output: u16,
     /// The same without indentation: what rules see.
-    pub body: usize,
+    pub body: u16,
     /// GitHub Actions marked the row as an error.
     pub flagged: bool,
     /// The row has the job and step columns of `gh run view --log`.
@@ -29,7 +29,8 @@ pub struct Frame {
 impl Frame {
     #[inline]
     pub fn of(row: &str, columns: Columns) -> Self {
-        let offset = |rest: &str| row.len() - rest.len();
+        // A cleaned row is a few kilobytes at most.
+        let offset = |rest: &str| (row.len() - rest.len()) as u16;
         let mut frame = Self::default();
         let mut rest = row;
         if let Some(after) = after_timestamp(row) {

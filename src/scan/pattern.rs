@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use regex_automata::PatternID;
 use regex_automata::meta::{Config, Regex};
 use regex_automata::util::syntax;
 
@@ -57,9 +58,9 @@ impl Pattern {
         }
         let mut found = regex.create_captures();
         regex.captures(text, &mut found);
-        let named = regex.group_info().all_names().filter_map(|(_, index, name)| {
-            let name = name?.trim_end_matches(|c: char| c.is_ascii_digit());
-            Some((name, &text[whole_characters(text, found.get_group(index)?.range())]))
+        let named = regex.group_info().pattern_names(PatternID::ZERO).enumerate().filter_map(|(index, name)| {
+            let span = whole_characters(text, found.get_group(index)?.range());
+            Some((name?.trim_end_matches(|c: char| c.is_ascii_digit()), &text[span]))
         });
         Some(named.collect())
     }

@@ -15,6 +15,7 @@ const GRAM: usize = 4;
 const STRIDE: usize = 2;
 /// Bytes sampled between two branches.
 const BLOCK: usize = 16;
+const FOLDED_AT_ONCE: usize = 64;
 /// Enough to leave the table sparse: few grams of a log hit it by chance.
 const HASH_BITS: u32 = 19;
 
@@ -103,13 +104,17 @@ impl Prefilter {
     /// The patterns that could match, in ascending order. `^` stands for the byte at `start`.
     pub fn search<'a>(&self, row: &str, start: usize, candidates: &'a mut Candidates) -> &'a [u32] {
         let Candidates { folded, found } = candidates;
-        let padded = row.len() + BLOCK + GRAM;
+        // Whole blocks are folded, because a loop over the odd bytes would cost as much again.
+        let padded = row.len().next_multiple_of(FOLDED_AT_ONCE) + BLOCK;
         if folded.len() < padded {
             folded.resize(padded, EDGE);
         }
         let folded = &mut folded[..padded];
-        fold_into(row.as_bytes(), folded);
-        folded[row.len()..].copy_from_slice(&[EDGE; BLOCK + GRAM]);
+        folded[..row.len()].copy_from_slice(row.as_bytes());
+        folded[row.len()..][..BLOCK].fill(EDGE);
+        for block in folded.as_chunks_mut::<FOLDED_AT_ONCE>().0 {
+            fold_block(block);
+        }
         found.clear();
         for (finder, pattern) in &self.short {
             if finder.find(folded).is_some() {
@@ -163,24 +168,10 @@ fn hash(gram: u32) -> usize {
     (u64::from(gram).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - HASH_BITS)) as usize
 }
 
-/// Works in whole blocks, the last overlapping the one before, because a loop over the odd bytes costs as much again.
-#[inline]
-fn fold_into(row: &[u8], folded: &mut [u8]) {
-    let Some(last) = row.last_chunk::<BLOCK>() else {
-        return folded.iter_mut().zip(row).for_each(|(folded, &byte)| *folded = fold(byte));
-    };
-    for (folded, block) in folded.as_chunks_mut::<BLOCK>().0.iter_mut().zip(row.as_chunks().0) {
-        fold_block(block, folded);
-    }
-    if let Some(folded) = folded[..row.len()].last_chunk_mut() {
-        fold_block(last, folded);
-    }
-}
-
 /// Kept apart, since the compiler makes a few vector instructions of it only then.
 #[inline(never)]
-fn fold_block(block: &[u8; BLOCK], folded: &mut [u8; BLOCK]) {
-    folded.iter_mut().zip(block).for_each(|(folded, &byte)| *folded = fold(byte));
+fn fold_block(block: &mut [u8; FOLDED_AT_ONCE]) {
+    block.iter_mut().for_each(|byte| *byte = fold(*byte));
 }
 
 /// Folded text that any build prints all the time. It guides the choice of grams, so it affects speed alone.

@@ -4,10 +4,12 @@
 //! A row of any length takes bounded memory, and the rows do not depend on the sizes of the reads.
 
 use std::io::{self, ErrorKind, Read};
+use std::sync::LazyLock;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use memchr::memmem::Finder;
 
-use super::clean::{ESCAPE, LONGEST_ROW, has_invisible};
+use super::clean::{ESCAPE, LONGEST_ROW, SPELLED_ESCAPE, has_invisible};
 
 /// Of a longer row only this much of each end is kept.
 const KEPT_AT_EACH_END: usize = 8 * 1024;
@@ -15,6 +17,9 @@ const KEPT_AT_EACH_END: usize = 8 * 1024;
 const PIECE: usize = LONGEST_ROW;
 const FIRST_READ: usize = 1024;
 const LARGEST_READ: usize = 64 * 1024;
+const DELETE: u8 = 0x7f;
+
+static SPELLED: LazyLock<Finder> = LazyLock::new(|| Finder::new(SPELLED_ESCAPE));
 
 /// The stream as UTF-8 if it opens with the mark of UTF-16, else as it is, less any opening mark.
 pub fn decoded<'a>(input: &'a mut dyn Read) -> impl Read + 'a {
@@ -83,13 +88,17 @@ fn split_piece(piece: &[u8], visit: &mut impl FnMut(Raw, bool) -> io::Result<()>
 
 /// `bytes` as text, if colour codes are all that there could be to clean.
 fn ordinary_text(bytes: &[u8]) -> Option<&str> {
-    let is_rare = |byte: u8, next: u8| {
-        let is_usual = (byte.wrapping_sub(b'\t') < 2) | (byte == b'\r') | (byte == ESCAPE);
-        ((byte < b' ') & !is_usual) | (byte == 0x7f) | ((byte == b'^') & (next == b'['))
-    };
-    // No early exit, so that this compiles to vector instructions. The last byte ends a row.
-    let rare = bytes.iter().zip(&bytes[1..]).fold(0, |any, (&byte, &next)| any | u8::from(is_rare(byte, next)));
-    str::from_utf8(bytes).ok().filter(|text| rare == 0 && !has_invisible(text))
+    if has_rare_control(bytes) || SPELLED.find(bytes).is_some() {
+        return None;
+    }
+    str::from_utf8(bytes).ok().filter(|text| !has_invisible(text))
+}
+
+/// In arithmetic with no comparison and no early exit, so that it compiles to vector instructions.
+fn has_rare_control(bytes: &[u8]) -> bool {
+    let unless_usual = |byte: u8| (byte ^ b'\t').min(byte ^ b'\n').min(byte ^ b'\r').min(byte ^ ESCAPE);
+    let rare = bytes.iter().fold(0, |any, &byte| any | b' '.saturating_sub(byte).min(unless_usual(byte)));
+    rare != 0 || memchr::memchr(DELETE, bytes).is_some()
 }
 
 fn append(row: &mut Vec<u8>, more: &[u8]) {

@@ -12,7 +12,7 @@ use super::frame::{self, Marker};
 use super::merge::MOST_FAILURES;
 use super::prefilter::Prefilter;
 use super::resolve::resolve;
-use super::rule::{RuleKind, Strength};
+use super::rule::{RuleKind, RuleSpec, Strength};
 use super::ruleset::RuleSet;
 use super::window::{REACH, Window};
 use crate::model::{Checkout, Failure, FailureKind, Scan};
@@ -61,12 +61,12 @@ struct Step {
 }
 
 impl Step {
-    /// Counts a row that reports no failure. `row` is given if it may serve as the step's last words.
+    /// Counts a row that reports no failure.
     #[inline]
-    fn advance(&mut self, body: &str, row: Option<usize>) {
+    fn advance(&mut self, body: &str, row: usize) {
         if !finding::is_trace(body) && !body.starts_with("+ ") {
             self.findings.progress += 1;
-            self.last_words = row.or(self.last_words);
+            self.last_words = Some(row);
         }
     }
 
@@ -158,7 +158,7 @@ impl Job<'_> {
                 if flagged || window.candidates(at).next().is_some() {
                     self.read(window, at);
                 } else {
-                    self.step.advance(body, Some(at));
+                    self.step.advance(body, at);
                 }
             }
             Some(marker) => self.follow(marker, window, at),
@@ -249,25 +249,30 @@ impl Job<'_> {
 
     /// Tries the rules on a row of output. The first that holds has it.
     fn read(&mut self, window: &Window, at: usize) {
+        let spec = |index: usize| &self.rules.rules[index].spec;
+        let is_ignore = |&index: &usize| spec(index).kind == RuleKind::Ignore;
         let mut deferred = false;
-        let matched = window.candidates(at).find(|&index| {
-            let spec = &self.rules.rules[index].spec;
+        let matched = window.candidates(at).filter(|index| !is_ignore(index)).find(|&index| {
             // A heading may be out of reach by the time that a deferred row is read.
-            let is_vague = spec.kind == RuleKind::Guess && spec.strength == Strength::Hint && spec.heading.is_none();
+            let RuleSpec { kind, strength, heading, .. } = spec(index);
+            let is_vague = *kind == RuleKind::Guess && *strength == Strength::Hint && heading.is_none();
             deferred |= is_vague;
             !is_vague && self.holds(index, window, at)
         });
-        let matched = matched.or(self.rules.flagged.filter(|_| window.frame(at).flagged));
+        // Harmless rows are many, so they are looked for only where that makes a difference.
+        let matched = matched.or(self.rules.flagged.filter(|_| window.frame(at).flagged)).filter(|&found| {
+            let earlier = window.candidates(at).take_while(|&index| index < found);
+            !earlier.filter(is_ignore).any(|index| self.holds(index, window, at))
+        });
         let progress = self.step.findings.progress;
         if let Some(index) = matched {
-            self.record(index, window, at, progress);
-        } else if deferred {
+            return self.record(index, window, at, progress);
+        }
+        if deferred {
             self.step.forget_doubts_before(at.saturating_sub(VAGUE_ROWS));
             self.step.doubts.push_back((at, progress));
         }
-        if matched.is_none_or(|index| self.rules.rules[index].spec.kind == RuleKind::Ignore) {
-            self.step.advance(window.body(at), matched.is_none().then_some(at));
-        }
+        self.step.advance(window.body(at), at);
     }
 
     fn holds(&self, index: usize, window: &Window, at: usize) -> bool {
@@ -277,7 +282,7 @@ impl Job<'_> {
 
     fn record(&mut self, index: usize, window: &Window, at: usize, progress: usize) {
         let (rule, step) = (&self.rules.rules[index], &mut self.step);
-        if step.findings.admit(&rule.spec, at) {
+        if step.findings.admit(index, &rule.spec, at) {
             let mut finding = Finding { progress, ..Finding::read(index, rule, window, at, &mut step.headings) };
             if rule.spec.kind != RuleKind::TestOutput {
                 finding.surround(window, step.first_row, step.findings.wants_context(index));

@@ -15,6 +15,9 @@ use super::secrets::{self, Masker};
 /// How many rows a rule can see before and after its match.
 pub const REACH: usize = 300;
 const BATCH: usize = 2400;
+/// A log that reaches this many rows gets room for a whole window at once.
+const SMALL_LOG: usize = 64;
+const TYPICAL_ROW: usize = 128;
 const COLUMNS_SHOW_BY: u64 = 30;
 const LONGEST_CONTEXT_LINE: usize = 300;
 
@@ -45,11 +48,12 @@ impl Window {
         let secret_count = secrets::PATTERNS.len() as u32;
         printable_rows(log, |row, line| {
             let mut frame = Frame::of(row, columns);
-            let mut found = prefilter.search(&row[frame.stamp..], frame.body - frame.stamp, &mut candidates);
+            let mut found =
+                prefilter.search(&row[frame.stamp.into()..], (frame.body - frame.stamp).into(), &mut candidates);
             let row = masker.mask_with(row, &found[..found.iter().take_while(|&&index| index < secret_count).count()]);
             if let Cow::Owned(masked) = &row {
                 frame = Frame::of(masked, columns);
-                found = prefilter.search(masked, frame.body, &mut candidates);
+                found = prefilter.search(masked, frame.body.into(), &mut candidates);
             }
             if columns == Columns::Unknown && (frame.columns || line > COLUMNS_SHOW_BY) {
                 columns = if frame.columns { Columns::Present } else { Columns::Absent };
@@ -70,6 +74,10 @@ impl Window {
     #[inline]
     fn push(&mut self, row: &str, frame: Frame, line: u64, rules: impl Iterator<Item = u32>) {
         let (text_start, rules_start) = (self.dropped_text + self.text.len(), self.dropped_rules + self.rules.len());
+        if self.rows.len() == SMALL_LOG {
+            self.rows.reserve(BATCH + 2 * REACH);
+            self.text.reserve((BATCH + 2 * REACH) * TYPICAL_ROW);
+        }
         self.text.push_str(row);
         rules.for_each(|rule| self.rules.push(rule));
         let rules = rules_start..self.dropped_rules + self.rules.len();
@@ -115,7 +123,7 @@ impl Window {
     #[inline]
     pub fn body(&self, at: usize) -> &str {
         let Row { text, frame, .. } = self.row(at);
-        &self.text[text.start + frame.body - self.dropped_text..text.end - self.dropped_text]
+        &self.text[text.start + usize::from(frame.body) - self.dropped_text..text.end - self.dropped_text]
     }
 
     #[inline]
@@ -144,6 +152,6 @@ impl Window {
         let is_last_of_line = |at: usize| at + 1 == rows.end || self.line(at + 1) != self.line(at);
         let shown =
             rows.clone().filter(|&at| if self.line(at) == self.line(main) { at == main } else { is_last_of_line(at) });
-        shown.map(|at| head(&self.whole(at)[self.frame(at).output..], LONGEST_CONTEXT_LINE).to_owned()).collect()
+        shown.map(|at| head(&self.whole(at)[self.frame(at).output.into()..], LONGEST_CONTEXT_LINE).to_owned()).collect()
     }
 }
