@@ -19,6 +19,8 @@ const LONGEST_MESSAGE_ROW: usize = 600;
 const LONGEST_NAME: usize = 600;
 pub const LONGEST_TEXT: usize = 1000;
 const EXCERPT_BEFORE: usize = 2;
+/// A match with no block of its own is usually the end of a story, such as a traceback.
+const LONE_EXCERPT_BEFORE: usize = 6;
 const EXCERPT_AFTER: Range<usize> = 6..12;
 
 /// One match of a rule. Several may turn out to be one failure.
@@ -149,7 +151,12 @@ impl Finding {
         let after = (self.last_row - self.row).clamp(EXCERPT_AFTER.start, EXCERPT_AFTER.end);
         let is_output = |&row: &usize| !window.marker(row).is_some_and(|marker| marker.ends_output());
         let last = window.after(self.row, after).take_while(is_output).last().unwrap_or(self.row);
-        let first = window.before(self.row, EXCERPT_BEFORE).start.max(first_row).min(self.row);
+        let is_lone = self.last_row == self.row && self.file.is_none() && self.test.is_none();
+        let first = window
+            .before(self.row, if is_lone { LONE_EXCERPT_BEFORE } else { EXCERPT_BEFORE })
+            .start
+            .max(first_row)
+            .min(self.row);
         self.show(window, first..last + 1, with_context);
     }
 

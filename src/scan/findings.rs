@@ -16,7 +16,7 @@ use super::rule::{RuleKind, RuleSpec, Strength};
 const MOST_CAUSES: usize = 3 * MOST_FAILURES;
 const MOST_TEST_OUTPUTS: usize = 1000;
 const MOST_OF_A_WEAK_KIND: usize = 40;
-/// A notice of another attempt withdraws the infrastructure errors of so many rows before it.
+/// A notice of another attempt withdraws the infrastructure errors of so many ordinary rows before it.
 const RETRY_REACH: usize = 6;
 
 #[derive(Default)]
@@ -84,7 +84,7 @@ impl Findings {
         match spec.kind {
             RuleKind::Ignore => false,
             RuleKind::Retry => {
-                self.infra.findings.retain(|error| error.row + RETRY_REACH < row);
+                self.infra.findings.retain(|error| error.progress + RETRY_REACH < self.progress);
                 false
             }
             RuleKind::Generic | RuleKind::TestOutput => true,

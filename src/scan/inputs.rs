@@ -24,6 +24,8 @@ const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 const ZIP_MAGICS: [&[u8]; 2] = [b"PK\x03\x04", b"PK\x05\x06"];
 
 type Named = (String, Result<Scan>);
+/// A file's name and index in an archive.
+type Entry = (String, usize);
 
 /// Scans every log that `paths` hold, on all cores. Results are in the order given, each with a name to print.
 pub fn scan_inputs(scanner: &Scanner, paths: &[PathBuf], progress: &(dyn Fn(usize, usize) + Sync)) -> Vec<Named> {
@@ -108,7 +110,7 @@ fn scan_text(scanner: &Scanner, start: &[u8], text: &mut dyn Read) -> Result<Sca
 }
 
 /// Opens an archive, and lists its files by name.
-fn open_zip<R: Read + Seek>(input: R) -> Result<(ZipArchive<R>, Vec<(String, usize)>)> {
+fn open_zip<R: Read + Seek>(input: R) -> Result<(ZipArchive<R>, Vec<Entry>)> {
     let mut archive = ZipArchive::new(input).context("not a readable zip archive")?;
     ensure!(archive.len() <= MOST_ENTRIES, "the archive has more than {MOST_ENTRIES} entries");
     let (mut files, mut declared) = (Vec::new(), 0_u64);

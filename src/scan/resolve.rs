@@ -2,8 +2,6 @@
 //!
 //! A finding of strength `cause` is never dropped.
 
-use std::cmp::Reverse;
-
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::finding::Finding;
@@ -15,6 +13,8 @@ use crate::model::{Failure, FailureKind, Scan, Signature};
 
 /// A step that prints more ordinary rows than this after an error went on working.
 const NEAR: usize = 30;
+/// A row that merely sounds like an error is believed only among so many last ones.
+const LAST: usize = 5;
 /// How long a step may struggle on after a failure of its machine.
 const FAR: usize = 200;
 
@@ -62,7 +62,9 @@ impl<'a> Resolver<'a> {
         let weak = self.weak(has_cause, &infra);
         if !has_cause && infra.is_empty() {
             // What the step said long before its end may have nothing to do with why it failed.
-            let is_stale = !weak.iter().chain(&symptoms).any(|finding| self.distance(finding) <= FAR);
+            let is_fresh =
+                |finding: &&Finding| self.distance(finding) <= if self.spec(finding).is_vague() { LAST } else { FAR };
+            let is_stale = !weak.iter().chain(&symptoms).any(is_fresh);
             scan.incomplete |= is_stale || step.hints.overflowed || step.guesses.overflowed;
         }
         for findings in [symptoms, infra, weak] {
@@ -92,9 +94,7 @@ impl<'a> Resolver<'a> {
             mentions.iter().filter_map(|finding| Some(finding.test.as_deref()?.rsplit_once('/')?.0)).collect();
         for group in test_identity::group(mentions, self.step.test_output.findings.iter()) {
             let verdicts = || group.iter().filter(|member| self.spec(member).kind != RuleKind::TestOutput);
-            let Some(shown) =
-                verdicts().min_by_key(|member| (member.flaky || member.retried, member.rule, Reverse(member.row)))
-            else {
+            let Some(shown) = verdicts().min_by_key(|member| (member.flaky || member.retried, member.rule)) else {
                 continue;
             };
             let test = group[0].test.as_deref().unwrap_or_default();
@@ -179,10 +179,9 @@ impl<'a> Resolver<'a> {
         }
         weak.sort_by_key(|finding| {
             let spec = self.spec(finding);
-            let is_guess = spec.kind == RuleKind::Guess;
-            let (doubt, reach) = match spec.strength {
-                Strength::Hint if is_guess => (3, NEAR),
-                _ if is_guess => (if finding.flagged { 1 } else { 2 }, 3 * NEAR),
+            let (doubt, reach) = match spec.kind {
+                _ if spec.is_vague() => (3, NEAR),
+                RuleKind::Guess => (if finding.flagged { 1 } else { 2 }, 3 * NEAR),
                 _ => (0, 3 * NEAR),
             };
             (self.distance(finding).saturating_sub(reach), doubt, finding.row)

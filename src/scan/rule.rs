@@ -128,3 +128,10 @@ pub struct RuleSpec {
     #[serde(default)]
     pub rejects: Vec<String>,
 }
+
+impl RuleSpec {
+    /// Whether the rule is for rows that merely sound like errors.
+    pub(super) fn is_vague(&self) -> bool {
+        self.kind == RuleKind::Guess && self.strength == Strength::Hint
+    }
+}

@@ -12,7 +12,7 @@ use super::frame::{self, Marker};
 use super::merge::MOST_FAILURES;
 use super::prefilter::Prefilter;
 use super::resolve::resolve;
-use super::rule::{RuleKind, RuleSpec, Strength};
+use super::rule::{RuleKind, Strength};
 use super::ruleset::RuleSet;
 use super::window::{REACH, Window};
 use crate::model::{Checkout, Failure, FailureKind, Scan};
@@ -61,6 +61,13 @@ struct Step {
 }
 
 impl Step {
+    /// Goes on to another command, in a system that does not say how the last one ended.
+    fn move_on(&mut self, name: &str) {
+        self.findings.forget_weak();
+        self.doubts.clear();
+        self.name = Some(head(name, LONGEST_STEP_NAME).to_owned());
+    }
+
     /// Counts a row that reports no failure.
     #[inline]
     fn advance(&mut self, body: &str, row: usize) {
@@ -198,16 +205,10 @@ impl Job<'_> {
                 self.begin(window, at, Some(command));
                 self.step.is_script = true;
             }
-            Marker::Command(name) | Marker::Stage(name)
-                if !self.cleaning_up && (self.in_gitlab || matches!(marker, Marker::Stage(_))) =>
-            {
-                // Jenkins opens the stages that it then skips.
-                if !window.after(at, 1).any(|row| window.body(row).starts_with("Stage \"")) {
-                    self.step.findings.forget_weak();
-                    self.step.doubts.clear();
-                    self.step.name = Some(head(name, LONGEST_STEP_NAME).to_owned());
-                }
-            }
+            Marker::Command(name) if self.in_gitlab && !self.cleaning_up => self.step.move_on(name),
+            // Jenkins also opens the stages that it then skips.
+            Marker::Stage(_) if window.after(at, 1).any(|row| window.body(row).starts_with("Stage \"")) => {}
+            Marker::Stage(name) if !self.cleaning_up => self.step.move_on(name),
             Marker::Passed => self.begin(window, at, None),
             Marker::Failed => {
                 self.read(window, at);
@@ -254,8 +255,7 @@ impl Job<'_> {
         let mut deferred = false;
         let matched = window.candidates(at).filter(|index| !is_ignore(index)).find(|&index| {
             // A heading may be out of reach by the time that a deferred row is read.
-            let RuleSpec { kind, strength, heading, .. } = spec(index);
-            let is_vague = *kind == RuleKind::Guess && *strength == Strength::Hint && heading.is_none();
+            let is_vague = spec(index).is_vague() && spec(index).heading.is_none();
             deferred |= is_vague;
             !is_vague && self.holds(index, window, at)
         });

@@ -56,6 +56,10 @@ fn code_that_mentions_the_network_is_code() {
         "src/a.c:4:9: error: use of undeclared identifier 'ETIMEDOUT' in fetch\n    4 | puts(\"No space left on device\");",
         &format!("{NO_DNS}\nRetrying in 5 seconds\nDownloaded it"),
         &format!("{NO_DNS}\n{}", "working\n".repeat(50)),
+        &format!(
+            "ERROR: Error fetching remote repo 'origin'\n{}Retrying after 10 seconds",
+            "\tat a.B.c(B.java:1)\n".repeat(20)
+        ),
         &format!("{NO_DNS}\nKeyError: 'tax'"),
         &format!("{NO_DNS}\nError: the menu has no prices"),
         &format!("{NO_DNS}\nExecution failed for task ':spotlessCheck'.\n> The following files had format violations"),

@@ -102,6 +102,8 @@ fn only_a_stated_error_is_a_guess() {
 fn an_error_long_before_the_end_excuses_nothing() {
     let found = scan(step("ship", &["Error: no cache", &"working\n".repeat(250), EXIT]));
     assert_eq!((kinds(&found), found.incomplete), (vec![Guess], true));
+    let vague = |rows| scan(step("ship", &["The cache could not be read", &"working\n".repeat(rows), EXIT])).incomplete;
+    assert_eq!((vague(1), vague(10)), (false, true));
 }
 
 #[test]
