@@ -61,8 +61,7 @@ pub type Headings = FxHashMap<usize, (usize, Option<String>)>;
 /// Whether `rule` holds at a row.
 pub fn holds(rule: &Rule, window: &Window, at: usize) -> bool {
     let body = window.body(at);
-    rule.pattern.is_match(body)
-        && !rule.unless.as_ref().is_some_and(|unless| unless.is_match(body))
+    rule.matches(body)
         && !(rule.spec.remote && network::names_local_host(body))
         && (rule.next.is_none() || next_row(rule, window, at).is_some())
         && (rule.previous.is_none() || previous_row(rule, window, at).is_some())
@@ -187,11 +186,13 @@ impl Finding {
         let mut message_rows = rule.spec.message_rows;
         for row in window.after(self.row, rule.spec.block).skip(named_at - self.row) {
             let (body, marker) = (window.body(row), window.marker(row));
-            if marker.is_some_and(|marker| marker.ends_output())
-                || rule.until.as_ref().is_some_and(|until| until.is_match(body))
-                || rule.pattern.is_match(body)
-            {
+            if marker.is_some_and(|marker| marker.ends_output()) || rule.pattern.is_match(body) {
                 break;
+            }
+            if rule.until.as_ref().is_some_and(|until| until.is_match(body)) {
+                // A stack trace ends a message, and its first frame may say where the test is.
+                let groups = rule.detail.as_ref().filter(|_| is_trace(body)).and_then(|detail| detail.groups(body));
+                return self.take(groups);
             }
             self.last_row = self.last_row.max(row);
             if window.line(row) == self.line && row != self.row {

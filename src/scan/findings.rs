@@ -10,6 +10,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::finding::Finding;
 use super::merge::{MOST_FAILURES, WITH_CONTEXT};
+use super::network;
 use super::rule::{RuleKind, RuleSpec, Strength};
 
 /// A test is often mentioned three times.
@@ -59,6 +60,8 @@ pub struct Findings {
     pub counted_errors: usize,
     /// A tool, or this collection, stopped before the last failure.
     pub cut_short: bool,
+    /// The step's script makes a request to this machine.
+    pub calls_local_host: bool,
     /// How many ordinary rows the step has printed.
     pub progress: usize,
     /// The step's last words, for when it states no error.
@@ -152,6 +155,11 @@ impl Findings {
                 self.causes.push(finding);
             }
         }
+    }
+
+    pub fn note_command(&mut self, command: &str) {
+        self.calls_local_host |=
+            (command.contains("curl ") || command.contains("wget ")) && network::names_local_host(command);
     }
 
     /// Another command has begun, so the last one passed unless the script ignores failures. Causes stay in case.

@@ -205,10 +205,10 @@ impl Case {
             message.extend(rows(&text));
         }
         let summary = message.first().map_or_else(|| self.test.clone(), |first| format!("{}: {first}", self.test));
-        let is_infra = network::explains_test(rules, &message, None);
+        let excuse = network::excuse_for(rules, &summary, &message, None);
         let context: Vec<_> = text.lines().take(CONTEXT_ROWS).map(|row| head(row, 300).to_owned()).collect();
         Failure {
-            kind: if is_infra { FailureKind::Infra } else { FailureKind::Test },
+            kind: excuse.map_or(FailureKind::Test, |rule| rule.spec.kind.failure_kind()),
             line: self.line,
             excerpt: [self.line, self.line + context.len().saturating_sub(1) as u64],
             text: head(&summary, LONGEST_TEXT).to_owned(),
@@ -218,7 +218,7 @@ impl Case {
             file: self.file,
             file_line: self.file_line,
             file_column: None,
-            rule: "junit".to_owned(),
+            rule: excuse.map_or("junit", |rule| &rule.spec.id).to_owned(),
         }
     }
 }

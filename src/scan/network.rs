@@ -3,7 +3,8 @@
 use std::sync::LazyLock;
 
 use super::pattern::Pattern;
-use super::ruleset::RuleSet;
+use super::rule::RuleKind;
+use super::ruleset::{Rule, RuleSet};
 
 static RESOLVER: LazyLock<Pattern> = LazyLock::new(|| Pattern::built_in(r"lookup \S+\.\S+ on \S+:53\b"));
 static LOCAL: LazyLock<Pattern> = LazyLock::new(|| {
@@ -16,7 +17,7 @@ static LOCAL: LazyLock<Pattern> = LazyLock::new(|| {
 });
 static OUTSIDE_HOST: LazyLock<Pattern> = LazyLock::new(|| {
     Pattern::built_in(
-        r#"(?:https?://|host(?:name)?[=: ]+['"]?|ENOTFOUND |EAI_AGAIN |lookup |UnknownHostException: )[\w.-]+\.[a-z]{2,}"#,
+        r#"(?:https?://|(?:host(?:name)?|resolving|connect to)[=: ]+['"]?|ENOTFOUND |EAI_AGAIN |lookup |UnknownHostException: )[\w.-]+\.[a-z]{2,}"#,
     )
 });
 static ASSERTION: LazyLock<Pattern> =
@@ -41,14 +42,18 @@ pub fn names_local_host(text: &str) -> bool {
     LOCAL.is_match(text) && !RESOLVER.is_match(text)
 }
 
-/// Whether a test with this error message failed because an outside host could not be reached.
-pub fn explains_test(rules: &RuleSet, message: &[String], job: Option<&str>) -> bool {
+pub fn names_outside_host(text: &str) -> bool {
+    OUTSIDE_HOST.is_match(text)
+}
+
+/// The rule that takes the blame off a failed test: a user's own, or one that says an outside host was unreachable.
+pub fn excuse_for<'a>(rules: &'a RuleSet, text: &str, message: &[String], job: Option<&str>) -> Option<&'a Rule> {
     let any = |test: &dyn Fn(&str) -> bool| message.iter().any(|row| test(row));
-    any(&|row| OUTSIDE_HOST.is_match(row))
-        && !any(&|row| ASSERTION.is_match(row) || names_local_host(row))
-        && rules.remote().filter(|rule| rule.applies_to(job)).any(|rule| {
-            any(&|row| rule.pattern.is_match(row) && !rule.unless.as_ref().is_some_and(|unless| unless.is_match(row)))
-        })
+    let is_outside = any(&names_outside_host) && !any(&|row| ASSERTION.is_match(row) || names_local_host(row));
+    rules.rules.iter().filter(|rule| rule.applies_to(job)).find(|rule| match rule.spec.remote {
+        true => is_outside && rule.spec.kind == RuleKind::Infra && any(&|row| rule.matches(row)),
+        false => rule.is_users_excuse() && (rule.matches(text) || any(&|row| rule.matches(row))),
+    })
 }
 
 /// Whether an error is about getting something from elsewhere.

@@ -117,8 +117,8 @@ impl<'a> Resolver<'a> {
             if messages.is_empty() && parents.contains(test) {
                 continue;
             }
-            if network::explains_test(self.rules, &messages, self.job) {
-                failure.kind = FailureKind::Infra;
+            if let Some(excuse) = network::excuse_for(self.rules, &failure.text, &messages, self.job) {
+                (failure.kind, failure.rule) = (excuse.spec.kind.failure_kind(), excuse.spec.id.clone());
             }
             failures.push(failure);
         }
@@ -149,7 +149,11 @@ impl<'a> Resolver<'a> {
             Strength::Symptom => self.distance(error) <= FAR,
             Strength::Hint => self.is_near_end(error),
         };
-        self.step.infra.findings.iter().filter(is_decisive).collect()
+        // An error that names no host, in a script that calls this machine, may well be about this machine.
+        let may_be_local = |error: &&Finding| {
+            self.step.calls_local_host && self.spec(error).remote && !network::names_outside_host(&error.text)
+        };
+        self.step.infra.findings.iter().filter(is_decisive).filter(|error| !may_be_local(error)).collect()
     }
 
     /// The hints and guesses that nothing better accounts for, likeliest first.

@@ -102,6 +102,15 @@ impl Rule {
         (self.only_for.is_empty() || names_job(&self.only_for)) && !names_job(&self.not_for)
     }
 
+    pub fn is_users_excuse(&self) -> bool {
+        self.add_index.is_some() && matches!(self.spec.kind, RuleKind::Flaky | RuleKind::Infra)
+    }
+
+    /// Whether the rule takes a text that stands alone.
+    pub fn matches(&self, text: &str) -> bool {
+        self.pattern.is_match(text) && !self.unless.as_ref().is_some_and(|unless| unless.is_match(text))
+    }
+
     pub fn error(&self, message: String) -> RuleError {
         RuleError { rule: self.spec.id.clone(), add_index: self.add_index, message }
     }
@@ -174,7 +183,13 @@ impl RuleSet {
         if !errors.is_empty() {
             return Err(errors);
         }
+        // A user's excuse waits for the rules that name tests, so that it can apply to a test as a whole.
+        let is_new = |rule: &Rule| built_in.iter().all(|spec| spec.id != rule.spec.id);
+        let mut excuses: Vec<_> = rules.extract_if(.., |rule| rule.is_users_excuse() && is_new(rule)).collect();
         for spec in built_in {
+            if spec.kind > RuleKind::TestOutput {
+                rules.append(&mut excuses);
+            }
             // An override takes the built-in's place in the order, so that it shadows nothing new.
             let overrides: Vec<_> = rules.extract_if(.., |rule| rule.spec.id == spec.id).collect();
             let is_replaced = overrides.iter().any(|rule| rule.spec.jobs.is_empty());
@@ -195,11 +210,6 @@ impl RuleSet {
 
     pub fn prefilter(&self) -> &Prefilter {
         self.prefilter.get_or_init(|| Prefilter::new(self.patterns().map(Pattern::keywords)))
-    }
-
-    /// The rules that know errors of the network.
-    pub fn remote(&self) -> impl Iterator<Item = &Rule> {
-        self.rules.iter().filter(|rule| rule.spec.kind == RuleKind::Infra && rule.spec.remote)
     }
 }
 

@@ -71,7 +71,9 @@ impl Step {
     /// Counts a row that reports no failure.
     #[inline]
     fn advance(&mut self, body: &str, row: usize) {
-        if !finding::is_trace(body) && !body.starts_with("+ ") {
+        if let Some(command) = body.strip_prefix("+ ") {
+            self.findings.note_command(command);
+        } else if !finding::is_trace(body) {
             self.findings.progress += 1;
             self.last_words = Some(row);
         }
@@ -144,6 +146,7 @@ impl Job<'_> {
         let flagged = window.frame(at).flagged;
         let marker = Marker::of(body, flagged);
         if self.echoing {
+            self.step.findings.note_command(body);
             self.step.is_script |= body.starts_with("shell: ");
             self.echoing = !matches!(marker, Some(Marker::EndGroup | Marker::Failed));
             self.step.first_row = at + 1;
@@ -168,7 +171,12 @@ impl Job<'_> {
                     self.step.advance(body, at);
                 }
             }
-            Some(marker) => self.follow(marker, window, at),
+            Some(marker) => {
+                self.follow(marker, window, at);
+                if let Marker::Command(command) = marker {
+                    self.step.findings.note_command(command);
+                }
+            }
         }
     }
 

@@ -14,6 +14,9 @@ fn an_infrastructure_error_takes_its_consequences_with_it() {
         "npm error code ENOTFOUND\nnpm error syscall getaddrinfo\nnpm error errno ENOTFOUND\n\
          npm error network request to https://registry.example.com/menu failed, reason: getaddrinfo ENOTFOUND registry.example.com\n\
          npm error network This is a problem related to network connectivity.\nnpm error network 'proxy' config is set properly.",
+        "error An unexpected error occurred: \"https://registry.example.com/menu: getaddrinfo EAI_AGAIN registry.example.com\".",
+        "Err:1 http://mirror.example.com stable InRelease\n  Temporary failure resolving 'mirror.example.com'\nE: Unable to locate package menu",
+        "go: example.com/tax@v1.0.0: Get \"https://proxy.example.com/a\": dial tcp: lookup proxy.example.com: no such host",
         "npm error code E503\nnpm error 503 Service Unavailable - GET https://registry.example.com/menu",
         "warning: spurious network error (1 tries remaining): [28] Timeout was reached\n\
          error: failed to get `menu` as a dependency of package `shop`\n\nCaused by:\n  download of config.json failed\n\n\
@@ -77,6 +80,13 @@ fn a_test_that_could_not_reach_an_outside_host_is_infra_and_its_neighbour_is_not
     assert_eq!(kinds(&found), [Test, Infra]);
     assert_eq!(found.failures[1].test.as_deref(), Some("t.py::test_rates"));
     assert_eq!(kinds(&scan([TEST_FAILED, NO_DNS].join("\n"))), [Test, Infra]);
+}
+
+#[test]
+fn an_error_that_names_no_host_is_judged_by_the_script() {
+    let found = |script| is_infra(&scan(step(script, &["curl: (22) The requested URL returned error: 503", EXIT])));
+    assert!(found("curl -f https://files.example.com/a"));
+    assert!(!found("curl -f http://localhost:8080/health"));
 }
 
 #[test]

@@ -37,6 +37,15 @@ fn a_user_s_rule_comes_first_and_may_be_for_some_jobs() {
 }
 
 #[test]
+fn a_user_s_excuse_applies_to_the_test_whose_error_it_matches() {
+    let scanner = scanner("[[add]]\nid = 'gpu'\nkind = 'flaky'\npattern = 'GPU fell off'");
+    let log = format!("FAILED t.py::test_gpu - OSError: GPU fell off\n{TEST_FAILED}\n== 2 failed in 1s ==");
+    let scan = scanner.scan_log(log.as_bytes(), None).unwrap();
+    assert_eq!((kinds(&scan), scan.incomplete), (vec![Test, Flaky], false));
+    assert_eq!(scan.failures[1].test.as_deref(), Some("t.py::test_gpu"));
+}
+
+#[test]
 fn a_built_in_rule_can_be_overridden_or_disabled() {
     let overridden = scanner("[[add]]\nid = 'pytest.failed'\nkind = 'lint'\npattern = '^FAILED '\njobs = ['docs']");
     assert_eq!(found(&overridden, TEST_FAILED, Some("ci / docs")), [Lint]);

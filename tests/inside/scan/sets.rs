@@ -89,7 +89,9 @@ fn a_second_command_s_failure_is_kept_and_logged_noise_is_not() {
 fn only_a_stated_error_is_a_guess() {
     let guessed = scan(step("ship", &["Error: no seat", "working", "fatal: no licence", "Error: no seat", EXIT]));
     assert_eq!(kinds(&guessed), [Guess, Guess]);
-    for last_words in ["3 tests failed", "One or more required jobs did not succeed.", "The kettle is cold", ""] {
+    for last_words in
+        ["3 tests failed", "One or more required jobs did not succeed.", "Job unit failed", "The kettle is cold", ""]
+    {
         let found = scan(step("ship", &[last_words, EXIT]));
         assert!(!found.failures.is_empty() && kinds(&found).iter().all(|kind| *kind == Generic), "{last_words}");
     }
