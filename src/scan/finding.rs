@@ -10,7 +10,7 @@ use super::clean::head;
 use super::network;
 use super::rule::RuleKind;
 use super::ruleset::Rule;
-use super::window::{REACH, Window};
+use super::window::Window;
 
 const NEXT_ROWS: usize = 3;
 const LONGEST_NAME_ROWS: usize = 8;
@@ -19,6 +19,8 @@ const LONGEST_MESSAGE_ROW: usize = 600;
 const LONGEST_NAME: usize = 600;
 pub const LONGEST_TEXT: usize = 1000;
 const EXCERPT_BEFORE: usize = 2;
+/// A match with no block of its own is usually the end of a story, such as a traceback.
+const LONE_EXCERPT_BEFORE: usize = 6;
 const EXCERPT_AFTER: Range<usize> = 6..12;
 
 /// One match of a rule. Several may turn out to be one failure.
@@ -38,6 +40,8 @@ pub struct Finding {
     pub context: Vec<String>,
     pub test: Option<String>,
     pub suite: Option<String>,
+    /// The package that a test is in, where the runner names it only after its tests.
+    pub scope: Option<String>,
     pub file: Option<String>,
     pub file_line: Option<u32>,
     pub file_column: Option<u32>,
@@ -57,8 +61,7 @@ pub type Headings = FxHashMap<usize, (usize, Option<String>)>;
 /// Whether `rule` holds at a row.
 pub fn holds(rule: &Rule, window: &Window, at: usize) -> bool {
     let body = window.body(at);
-    rule.pattern.is_match(body)
-        && !rule.unless.as_ref().is_some_and(|unless| unless.is_match(body))
+    rule.matches(body)
         && !(rule.spec.remote && network::names_local_host(body))
         && (rule.next.is_none() || next_row(rule, window, at).is_some())
         && (rule.previous.is_none() || previous_row(rule, window, at).is_some())
@@ -110,7 +113,7 @@ impl Finding {
         }
         if let Some(heading) = &rule.heading {
             let (searched, found) = headings.entry(index).or_default();
-            let mut rows = window.before(at, REACH.min(at - *searched));
+            let mut rows = window.before(at, at.saturating_sub(*searched));
             if let Some(row) = rows.rfind(|&row| heading.is_match(window.body(row))) {
                 *found = Some(window.body(row).to_owned());
             }
@@ -147,7 +150,12 @@ impl Finding {
         let after = (self.last_row - self.row).clamp(EXCERPT_AFTER.start, EXCERPT_AFTER.end);
         let is_output = |&row: &usize| !window.marker(row).is_some_and(|marker| marker.ends_output());
         let last = window.after(self.row, after).take_while(is_output).last().unwrap_or(self.row);
-        let first = window.before(self.row, EXCERPT_BEFORE).start.max(first_row).min(self.row);
+        let is_lone = self.last_row == self.row && self.file.is_none() && self.test.is_none();
+        let first = window
+            .before(self.row, if is_lone { LONE_EXCERPT_BEFORE } else { EXCERPT_BEFORE })
+            .start
+            .max(first_row)
+            .min(self.row);
         self.show(window, first..last + 1, with_context);
     }
 
@@ -178,11 +186,13 @@ impl Finding {
         let mut message_rows = rule.spec.message_rows;
         for row in window.after(self.row, rule.spec.block).skip(named_at - self.row) {
             let (body, marker) = (window.body(row), window.marker(row));
-            if marker.is_some_and(|marker| marker.ends_output())
-                || rule.until.as_ref().is_some_and(|until| until.is_match(body))
-                || rule.pattern.is_match(body)
-            {
+            if marker.is_some_and(|marker| marker.ends_output()) || rule.pattern.is_match(body) {
                 break;
+            }
+            if rule.until.as_ref().is_some_and(|until| until.is_match(body)) {
+                // A stack trace ends a message, and its first frame may say where the test is.
+                let groups = rule.detail.as_ref().filter(|_| is_trace(body)).and_then(|detail| detail.groups(body));
+                return self.take(groups);
             }
             self.last_row = self.last_row.max(row);
             if window.line(row) == self.line && row != self.row {
@@ -205,6 +215,7 @@ impl Finding {
             match name {
                 "test" => self.test = self.test.take().or_else(text),
                 "suite" => self.suite = self.suite.take().or_else(text),
+                "scope" => self.scope = text(),
                 "file" => self.file = self.file.take().or_else(|| Some(text()?.replace('\\', "/"))),
                 "line" => self.file_line = self.file_line.or(value.parse().ok()),
                 "column" => self.file_column = self.file_column.or(value.parse().ok()),

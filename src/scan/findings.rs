@@ -10,13 +10,14 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::finding::Finding;
 use super::merge::{MOST_FAILURES, WITH_CONTEXT};
+use super::network;
 use super::rule::{RuleKind, RuleSpec, Strength};
 
 /// A test is often mentioned three times.
 const MOST_CAUSES: usize = 3 * MOST_FAILURES;
 const MOST_TEST_OUTPUTS: usize = 1000;
 const MOST_OF_A_WEAK_KIND: usize = 40;
-/// A notice of another attempt withdraws the infrastructure errors of so many rows before it.
+/// A notice of another attempt withdraws the infrastructure errors of so many ordinary rows before it.
 const RETRY_REACH: usize = 6;
 
 #[derive(Default)]
@@ -59,6 +60,8 @@ pub struct Findings {
     pub counted_errors: usize,
     /// A tool, or this collection, stopped before the last failure.
     pub cut_short: bool,
+    /// The step's script makes a request to this machine.
+    pub calls_local_host: bool,
     /// How many ordinary rows the step has printed.
     pub progress: usize,
     /// The step's last words, for when it states no error.
@@ -66,6 +69,8 @@ pub struct Findings {
     /// The place in `causes` of each distinct one.
     seen: FxHashMap<u64, usize>,
     per_rule: FxHashMap<usize, usize>,
+    /// How many of `causes` have been given their scope.
+    scoped: usize,
     /// The last row of the latest cause's block: lesser findings up to there are part of that cause.
     covered_to: Option<usize>,
 }
@@ -77,18 +82,19 @@ fn is_cause(spec: &RuleSpec) -> bool {
 
 impl Findings {
     /// Notes that a rule matched at a row, and says whether the match is worth reading.
-    pub fn admit(&mut self, spec: &RuleSpec, row: usize) -> bool {
+    pub fn admit(&mut self, rule: usize, spec: &RuleSpec, row: usize) -> bool {
         self.cut_short |= spec.incomplete;
         match spec.kind {
             RuleKind::Ignore => false,
             RuleKind::Retry => {
-                self.infra.findings.retain(|error| error.row + RETRY_REACH < row);
+                self.infra.findings.retain(|error| error.progress + RETRY_REACH < self.progress);
                 false
             }
             RuleKind::Generic | RuleKind::TestOutput => true,
             _ if is_cause(spec) => {
-                self.cut_short |= self.causes.len() == MOST_CAUSES;
-                self.causes.len() < MOST_CAUSES
+                let is_full = self.causes.len() == MOST_CAUSES || self.per_rule.get(&rule) > Some(&MOST_FAILURES);
+                self.cut_short |= is_full;
+                !is_full
             }
             RuleKind::Guess | RuleKind::Warning => !self.has_sure_cause(),
             _ => self.covered_to.is_none_or(|last| row > last),
@@ -107,6 +113,11 @@ impl Findings {
     pub fn add(&mut self, spec: &RuleSpec, finding: Finding) {
         self.counted_tests = self.counted_tests.max(finding.tests);
         self.counted_errors = self.counted_errors.max(finding.count);
+        if finding.scope.is_some() {
+            self.causes[self.scoped..].iter_mut().for_each(|cause| cause.scope.clone_from(&finding.scope));
+            self.scoped = self.causes.len();
+            self.seen.clear();
+        }
         match spec.kind {
             RuleKind::TestOutput => self.test_output.push(finding, MOST_TEST_OUTPUTS),
             RuleKind::Infra => self.infra.push_distinct(finding),
@@ -144,6 +155,11 @@ impl Findings {
                 self.causes.push(finding);
             }
         }
+    }
+
+    pub fn note_command(&mut self, command: &str) {
+        self.calls_local_host |=
+            (command.contains("curl ") || command.contains("wget ")) && network::names_local_host(command);
     }
 
     /// Another command has begun, so the last one passed unless the script ignores failures. Causes stay in case.

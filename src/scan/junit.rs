@@ -102,13 +102,29 @@ pub fn scan(rules: &RuleSet, input: &mut dyn Read) -> Result<Scan> {
     }
 }
 
+/// Each reference on its own, so that one that XML forbids, such as `&#0;`, spoils no other.
 fn unescaped(text: &str) -> String {
-    quick_xml::escape::unescape(text).map_or_else(|_| text.to_owned(), Into::into)
+    let mut pieces = text.split('&');
+    let mut plain = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let (name, rest) = piece.split_once(';').unwrap_or_default();
+        match quick_xml::escape::unescape(&format!("&{name};")) {
+            Ok(character) => plain.extend([&*character, rest]),
+            Err(_) if name.starts_with('#') => plain.push_str(rest),
+            Err(_) => plain.extend(["&", piece]),
+        }
+    }
+    plain
+}
+
+/// In XML a carriage return ends a line.
+fn cleaned(text: &str) -> String {
+    clean_text(&text.trim().replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 fn attribute(element: &BytesStart, name: &str) -> Option<String> {
     let found = element.attributes().with_checks(false).flatten().find(|attribute| attribute.key.as_ref() == name)?;
-    Some(clean_text(head(unescaped(&found.value).trim(), KEPT_OF_A_TEXT))).filter(|value| !value.is_empty())
+    Some(cleaned(head(&unescaped(&found.value), KEPT_OF_A_TEXT))).filter(|value| !value.is_empty())
 }
 
 impl Report {
@@ -138,7 +154,7 @@ impl Report {
             }
             (name @ ("failure" | "error" | "flakyFailure" | "flakyError"), Some(case)) => {
                 let is_flaky = name.starts_with("flaky");
-                self.found += 1;
+                self.found += usize::from(!is_flaky);
                 if !case.failed && !case.flaky {
                     case.line = line;
                 }
@@ -178,7 +194,7 @@ impl Report {
 
 impl Case {
     fn into_failure(self, rules: &RuleSet) -> Failure {
-        let text = clean_text(self.text.trim());
+        let text = cleaned(&self.text);
         let rows = |text: &str| -> Vec<String> {
             let stated = text.lines().map(str::trim).filter(|row| !is_trace(row));
             stated.take(MESSAGE_ROWS).map(|row| head(row, LONGEST_TEXT).to_owned()).collect()
@@ -189,10 +205,10 @@ impl Case {
             message.extend(rows(&text));
         }
         let summary = message.first().map_or_else(|| self.test.clone(), |first| format!("{}: {first}", self.test));
-        let is_infra = network::explains_test(rules, &message, None);
+        let excuse = network::excuse_for(rules, &summary, &message, None);
         let context: Vec<_> = text.lines().take(CONTEXT_ROWS).map(|row| head(row, 300).to_owned()).collect();
         Failure {
-            kind: if is_infra { FailureKind::Infra } else { FailureKind::Test },
+            kind: excuse.map_or(FailureKind::Test, |rule| rule.spec.kind.failure_kind()),
             line: self.line,
             excerpt: [self.line, self.line + context.len().saturating_sub(1) as u64],
             text: head(&summary, LONGEST_TEXT).to_owned(),
@@ -202,7 +218,7 @@ impl Case {
             file: self.file,
             file_line: self.file_line,
             file_column: None,
-            rule: "junit".to_owned(),
+            rule: excuse.map_or("junit", |rule| &rule.spec.id).to_owned(),
         }
     }
 }

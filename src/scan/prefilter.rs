@@ -1,7 +1,7 @@
 //! Finds, in one pass over a row, the patterns whose keywords it holds.
 //!
 //! It may name a pattern that does not match, but never omits one that does. Every second gram, or group of four
-//! bytes, is tested against a table of bits; each keyword enters two adjacent grams, so one of them is always sampled.
+//! bytes, is tested against a table of hashes; each keyword enters two adjacent grams, so one of them is always sampled.
 //! Keywords at the start of the row take a single look-up.
 
 use std::sync::LazyLock;
@@ -15,22 +15,24 @@ const GRAM: usize = 4;
 const STRIDE: usize = 2;
 /// Bytes sampled between two branches.
 const BLOCK: usize = 16;
-/// 32 KiB of bits: sparse, yet within the first-level cache.
-const HASH_BITS: u32 = 18;
-const WORDS: usize = 1 << (HASH_BITS - u32::BITS.ilog2());
+const FOLDED_AT_ONCE: usize = 64;
+/// Enough to leave the table sparse: few grams of a log hit it by chance.
+const HASH_BITS: u32 = 19;
 
 #[derive(Clone, Copy)]
 struct Entry {
     keyword: u32,
     /// Where the gram starts, counted from the keyword's start.
     offset: i32,
+    /// The keyword's first eight bytes, and a mask of those that it has.
+    start: u64,
+    mask: u64,
 }
 
 pub struct Prefilter {
     /// Each with its pattern.
     keywords: Vec<(Vec<u8>, u32)>,
-    always: Vec<u32>,
-    bits: Box<[u32; WORDS]>,
+    sampled: Vec<bool>,
     by_gram: FxHashMap<u32, Vec<Entry>>,
     by_opening_gram: FxHashMap<u32, Vec<Entry>>,
     /// Keywords that open a row and are shorter than a gram.
@@ -51,8 +53,7 @@ impl Prefilter {
     pub fn new(patterns: impl Iterator<Item = Option<Keywords>>) -> Self {
         let mut filter = Self {
             keywords: Vec::new(),
-            always: Vec::new(),
-            bits: Box::new([0; WORDS]),
+            sampled: vec![false; 1 << HASH_BITS],
             by_gram: FxHashMap::default(),
             by_opening_gram: FxHashMap::default(),
             by_first_byte: vec![Vec::new(); 256],
@@ -61,16 +62,18 @@ impl Prefilter {
         for (pattern, keywords) in (0..).zip(patterns) {
             match keywords {
                 Some(keywords) => keywords.iter().for_each(|keyword| filter.add(keyword, pattern)),
-                None => filter.always.push(pattern),
+                None => filter.add(&[], pattern),
             }
         }
         filter
     }
 
     fn add(&mut self, keyword: &[u8], pattern: u32) {
-        let entry = Entry { keyword: self.keywords.len() as u32, offset: 0 };
-        self.keywords.push((keyword.strip_prefix(&[EDGE]).unwrap_or(keyword).to_vec(), pattern));
-        let any_byte = (0..=u8::MAX).filter(|&byte| fold(byte) == byte);
+        let text = keyword.strip_prefix(&[EDGE]).unwrap_or(keyword);
+        let pack = |byte: fn(u8) -> u8| text.iter().take(8).rev().fold(0, |word, &b| word << 8 | u64::from(byte(b)));
+        let entry = Entry { keyword: self.keywords.len() as u32, offset: 0, start: pack(|b| b), mask: pack(|_| 0xff) };
+        self.keywords.push((text.to_vec(), pattern));
+        let any_byte = (b' '..=u8::MAX).chain([b'\t', EDGE]).filter(|&byte| fold(byte) == byte);
         match *keyword {
             [EDGE, a, b, c, d, ..] => self.by_opening_gram.entry(gram(&[a, b, c, d])).or_default().push(entry),
             [EDGE, first, ..] => self.by_first_byte[usize::from(first)].push(entry),
@@ -94,35 +97,40 @@ impl Prefilter {
     }
 
     fn sample(&mut self, bytes: &[u8], entry: Entry) {
-        let (word, bit) = hash(gram(bytes));
-        self.bits[word] |= 1 << bit;
+        self.sampled[hash(gram(bytes))] = true;
         self.by_gram.entry(gram(bytes)).or_default().push(entry);
     }
 
     /// The patterns that could match, in ascending order. `^` stands for the byte at `start`.
     pub fn search<'a>(&self, row: &str, start: usize, candidates: &'a mut Candidates) -> &'a [u32] {
         let Candidates { folded, found } = candidates;
-        let padded = row.len() + BLOCK + GRAM;
+        // Whole blocks are folded, because a loop over the odd bytes would cost as much again.
+        let padded = row.len().next_multiple_of(FOLDED_AT_ONCE) + BLOCK;
         if folded.len() < padded {
             folded.resize(padded, EDGE);
         }
         let folded = &mut folded[..padded];
-        folded.iter_mut().zip(row.as_bytes()).for_each(|(folded, &byte)| *folded = fold(byte));
-        folded[row.len()..].copy_from_slice(&[EDGE; BLOCK + GRAM]);
+        folded[..row.len()].copy_from_slice(row.as_bytes());
+        folded[row.len()..][..BLOCK].fill(EDGE);
+        for block in folded.as_chunks_mut::<FOLDED_AT_ONCE>().0 {
+            fold_block(block);
+        }
         found.clear();
-        found.extend(self.always.iter().copied());
-        found.extend(self.short.iter().filter(|(finder, _)| finder.find(folded).is_some()).map(|(_, pattern)| pattern));
+        for (finder, pattern) in &self.short {
+            if finder.find(folded).is_some() {
+                found.push(*pattern);
+            }
+        }
 
         self.confirm(&self.by_first_byte[usize::from(folded[start])], folded, start, found);
         if let Some(entries) = self.by_opening_gram.get(&gram(&folded[start..])) {
             self.confirm(entries, folded, start, found);
         }
+        let sampled = &self.sampled[..1 << HASH_BITS];
         for block_start in (0..row.len()).step_by(BLOCK) {
             let Some(block) = folded[block_start..].first_chunk::<{ BLOCK + GRAM }>() else { break };
-            let mut hits = (0..BLOCK / STRIDE).fold(0, |hits, index| {
-                let (word, bit) = hash(gram(&block[index * STRIDE..]));
-                hits | (self.bits[word] >> bit & 1) << index
-            });
+            let is_hit = |index: usize| u32::from(sampled[hash(gram(&block[index * STRIDE..]))]);
+            let mut hits = (0..BLOCK / STRIDE).rev().fold(0, |hits, index| hits * 2 + is_hit(index));
             while hits != 0 {
                 let at = block_start + hits.trailing_zeros() as usize * STRIDE;
                 hits &= hits - 1;
@@ -138,15 +146,15 @@ impl Prefilter {
         found
     }
 
-    #[inline]
+    #[inline(always)]
     fn confirm(&self, entries: &[Entry], folded: &[u8], at: usize, found: &mut Vec<u32>) {
         for entry in entries {
-            let (keyword, pattern) = &self.keywords[entry.keyword as usize];
-            let start = at.checked_add_signed(-entry.offset as isize);
-            let text = start.and_then(|start| folded.get(start..start + keyword.len()));
-            // Nearly every comparison fails, and the ends usually show it without a call.
-            if text.is_some_and(|text| text.last() == keyword.last() && text[0] == keyword[0] && text == keyword) {
-                found.push(*pattern);
+            let Some(text) = folded.get(at.wrapping_add_signed(-entry.offset as isize)..) else { continue };
+            if text.first_chunk().is_some_and(|&start| u64::from_le_bytes(start) & entry.mask == entry.start) {
+                let (keyword, pattern) = &self.keywords[entry.keyword as usize];
+                if keyword.len() <= 8 || text.starts_with(keyword) {
+                    found.push(*pattern);
+                }
             }
         }
     }
@@ -156,10 +164,14 @@ fn gram(bytes: &[u8]) -> u32 {
     bytes.first_chunk::<GRAM>().map_or(0, |gram| u32::from_le_bytes(*gram))
 }
 
-/// A word of the table, and a bit in it.
-fn hash(gram: u32) -> (usize, u32) {
-    let hash = (u64::from(gram).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - HASH_BITS)) as u32;
-    ((hash / u32::BITS) as usize, hash % u32::BITS)
+fn hash(gram: u32) -> usize {
+    (u64::from(gram).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - HASH_BITS)) as usize
+}
+
+/// Kept apart, since the compiler makes a few vector instructions of it only then.
+#[inline(never)]
+fn fold_block(block: &mut [u8; FOLDED_AT_ONCE]) {
+    block.iter_mut().for_each(|byte| *byte = fold(*byte));
 }
 
 /// Folded text that any build prints all the time. It guides the choice of grams, so it affects speed alone.

@@ -30,8 +30,8 @@ const FILES: [(&str, &str); 12] = rule_files!(
     "tools",
     "fallback"
 );
-const GROUP_NAMES: [&str; 10] =
-    ["test", "suite", "file", "line", "column", "message", "tests", "count", "flaky", "retried"];
+const GROUP_NAMES: [&str; 11] =
+    ["test", "suite", "scope", "file", "line", "column", "message", "tests", "count", "flaky", "retried"];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -90,12 +90,25 @@ impl Rule {
     }
 
     /// A glob may name the job with or without its workflow.
+    #[inline]
     pub fn applies_to(&self, job: Option<&str>) -> bool {
+        if job.is_none() || (self.only_for.is_empty() && self.not_for.is_empty()) {
+            return self.only_for.is_empty();
+        }
         let names_job = |globs: &[WildMatch]| {
             let names = job.into_iter().chain(job.and_then(|job| Some(job.split_once(" / ")?.1)));
             !globs.is_empty() && names.into_iter().any(|name| globs.iter().any(|glob| glob.matches(name)))
         };
         (self.only_for.is_empty() || names_job(&self.only_for)) && !names_job(&self.not_for)
+    }
+
+    pub fn is_users_excuse(&self) -> bool {
+        self.add_index.is_some() && matches!(self.spec.kind, RuleKind::Flaky | RuleKind::Infra)
+    }
+
+    /// Whether the rule takes a text that stands alone.
+    pub fn matches(&self, text: &str) -> bool {
+        self.pattern.is_match(text) && !self.unless.as_ref().is_some_and(|unless| unless.is_match(text))
     }
 
     pub fn error(&self, message: String) -> RuleError {
@@ -116,11 +129,11 @@ impl Rule {
         ];
         let mut faults = Vec::new();
         for (key, pattern) in patterns {
-            match pattern.map(Pattern::compile) {
+            match pattern.map(Pattern::validate) {
                 Some(Err(error)) => faults.push(format!("`{key}` is not a valid pattern: {error}")),
-                Some(Ok(regex)) => {
+                Some(Ok(names)) => {
                     let is_known = |name: &str| GROUP_NAMES.contains(&name.trim_end_matches(char::is_numeric));
-                    faults.extend(regex.capture_names().flatten().filter(|name| !is_known(name)).map(|name| {
+                    faults.extend(names.iter().filter(|name| !is_known(name)).map(|name| {
                         format!("`{key}` has a group `{name}`; the known ones are {}", GROUP_NAMES.join(", "))
                     }));
                 }
@@ -170,7 +183,13 @@ impl RuleSet {
         if !errors.is_empty() {
             return Err(errors);
         }
+        // A user's excuse waits for the rules that name tests, so that it can apply to a test as a whole.
+        let is_new = |rule: &Rule| built_in.iter().all(|spec| spec.id != rule.spec.id);
+        let mut excuses: Vec<_> = rules.extract_if(.., |rule| rule.is_users_excuse() && is_new(rule)).collect();
         for spec in built_in {
+            if spec.kind > RuleKind::TestOutput {
+                rules.append(&mut excuses);
+            }
             // An override takes the built-in's place in the order, so that it shadows nothing new.
             let overrides: Vec<_> = rules.extract_if(.., |rule| rule.spec.id == spec.id).collect();
             let is_replaced = overrides.iter().any(|rule| rule.spec.jobs.is_empty());
@@ -191,11 +210,6 @@ impl RuleSet {
 
     pub fn prefilter(&self) -> &Prefilter {
         self.prefilter.get_or_init(|| Prefilter::new(self.patterns().map(Pattern::keywords)))
-    }
-
-    /// The rules that know errors of the network.
-    pub fn remote(&self) -> impl Iterator<Item = &Rule> {
-        self.rules.iter().filter(|rule| rule.spec.kind == RuleKind::Infra && rule.spec.remote)
     }
 }
 

@@ -20,6 +20,7 @@ use crate::model::{Checkout, Failure, FailureKind, Scan};
 const TAIL_ROWS: usize = 14;
 /// Rows that merely sound like errors are everywhere, so they count only this close to the end of a step.
 const VAGUE_ROWS: usize = 100;
+const MOST_STEPS: usize = 200;
 const LONGEST_COMMAND_ROWS: usize = 60;
 const LONGEST_STEP_NAME: usize = 200;
 
@@ -60,6 +61,24 @@ struct Step {
 }
 
 impl Step {
+    /// Goes on to another command, in a system that does not say how the last one ended.
+    fn move_on(&mut self, name: &str) {
+        self.findings.forget_weak();
+        self.doubts.clear();
+        self.name = Some(head(name, LONGEST_STEP_NAME).to_owned());
+    }
+
+    /// Counts a row that reports no failure.
+    #[inline]
+    fn advance(&mut self, body: &str, row: usize) {
+        if let Some(command) = body.strip_prefix("+ ") {
+            self.findings.note_command(command);
+        } else if !finding::is_trace(body) {
+            self.findings.progress += 1;
+            self.last_words = Some(row);
+        }
+    }
+
     fn forget_doubts_before(&mut self, row: usize) {
         while self.doubts.pop_front_if(|(doubted, _)| *doubted < row).is_some() {}
     }
@@ -71,12 +90,14 @@ struct Outcome {
     scan: Scan,
     /// A script failed without saying why.
     has_silent_step: bool,
+    steps: usize,
     /// The runner is gone, so whatever fails later fails for that.
     is_final: bool,
 }
 
 impl Outcome {
     fn add(&mut self, mut step: Scan, is_script: bool) {
+        self.steps += 1;
         let has_cause = |scan: &Scan| scan.failures.iter().any(Failure::is_recognised);
         let judges_code =
             |failure: &Failure| matches!(failure.kind, FailureKind::Test | FailureKind::Lint | FailureKind::Build);
@@ -122,8 +143,10 @@ impl Job<'_> {
         if body.is_empty() || at < self.skip_to {
             return;
         }
-        let marker = window.marker(at);
+        let flagged = window.frame(at).flagged;
+        let marker = Marker::of(body, flagged);
         if self.echoing {
+            self.step.findings.note_command(body);
             self.step.is_script |= body.starts_with("shell: ");
             self.echoing = !matches!(marker, Some(Marker::EndGroup | Marker::Failed));
             self.step.first_row = at + 1;
@@ -134,7 +157,7 @@ impl Job<'_> {
         match marker {
             None if self.cleaning_up => {}
             None => {
-                self.step.flagged |= window.frame(at).flagged;
+                self.step.flagged |= flagged;
                 // A runner that is used again first resets the last job's checkout, which says nothing of this one.
                 if self.checkout.is_none()
                     && let Some(summary) = body.strip_prefix("HEAD is now at ")
@@ -142,9 +165,18 @@ impl Job<'_> {
                 {
                     self.checkout = self.checkout_of(summary);
                 }
-                self.read(window, at);
+                if flagged || window.candidates(at).next().is_some() {
+                    self.read(window, at);
+                } else {
+                    self.step.advance(body, at);
+                }
             }
-            Some(marker) => self.follow(marker, window, at),
+            Some(marker) => {
+                self.follow(marker, window, at);
+                if let Marker::Command(command) = marker {
+                    self.step.findings.note_command(command);
+                }
+            }
         }
     }
 
@@ -160,6 +192,7 @@ impl Job<'_> {
         }
     }
 
+    #[inline(never)]
     fn follow(&mut self, marker: Marker, window: &Window, at: usize) {
         match marker {
             Marker::Run(command) => {
@@ -180,16 +213,10 @@ impl Job<'_> {
                 self.begin(window, at, Some(command));
                 self.step.is_script = true;
             }
-            Marker::Command(name) | Marker::Stage(name)
-                if !self.cleaning_up && (self.in_gitlab || matches!(marker, Marker::Stage(_))) =>
-            {
-                // Jenkins opens the stages that it then skips.
-                if !window.after(at, 2).any(|row| window.marker(row) == Some(Marker::CleanUp)) || self.in_gitlab {
-                    self.step.findings.forget_weak();
-                    self.step.doubts.clear();
-                    self.step.name = Some(head(name, LONGEST_STEP_NAME).to_owned());
-                }
-            }
+            Marker::Command(name) if self.in_gitlab && !self.cleaning_up => self.step.move_on(name),
+            // Jenkins also opens the stages that it then skips.
+            Marker::Stage(_) if window.after(at, 1).any(|row| window.body(row).starts_with("Stage \"")) => {}
+            Marker::Stage(name) if !self.cleaning_up => self.step.move_on(name),
             Marker::Passed => self.begin(window, at, None),
             Marker::Failed => {
                 self.read(window, at);
@@ -231,29 +258,29 @@ impl Job<'_> {
 
     /// Tries the rules on a row of output. The first that holds has it.
     fn read(&mut self, window: &Window, at: usize) {
+        let spec = |index: usize| &self.rules.rules[index].spec;
+        let is_ignore = |&index: &usize| spec(index).kind == RuleKind::Ignore;
         let mut deferred = false;
-        let matched = window.candidates(at).find(|&index| {
-            let spec = &self.rules.rules[index].spec;
-            let is_vague = spec.kind == RuleKind::Guess && spec.strength == Strength::Hint;
+        let matched = window.candidates(at).filter(|index| !is_ignore(index)).find(|&index| {
+            // A heading may be out of reach by the time that a deferred row is read.
+            let is_vague = spec(index).is_vague() && spec(index).heading.is_none();
             deferred |= is_vague;
             !is_vague && self.holds(index, window, at)
         });
-        let matched = matched.or(self.rules.flagged.filter(|_| window.frame(at).flagged));
+        // Harmless rows are many, so they are looked for only where that makes a difference.
+        let matched = matched.or(self.rules.flagged.filter(|_| window.frame(at).flagged)).filter(|&found| {
+            let earlier = window.candidates(at).take_while(|&index| index < found);
+            !earlier.filter(is_ignore).any(|index| self.holds(index, window, at))
+        });
         let progress = self.step.findings.progress;
         if let Some(index) = matched {
-            self.record(index, window, at, progress);
-        } else if deferred {
+            return self.record(index, window, at, progress);
+        }
+        if deferred {
             self.step.forget_doubts_before(at.saturating_sub(VAGUE_ROWS));
             self.step.doubts.push_back((at, progress));
         }
-        let (body, is_ignored) =
-            (window.body(at), |index: usize| self.rules.rules[index].spec.kind == RuleKind::Ignore);
-        if matched.is_none_or(is_ignored) && !finding::is_trace(body) && !body.starts_with("+ ") {
-            self.step.findings.progress += 1;
-            if matched.is_none() {
-                self.step.last_words = Some(at);
-            }
-        }
+        self.step.advance(window.body(at), at);
     }
 
     fn holds(&self, index: usize, window: &Window, at: usize) -> bool {
@@ -263,7 +290,7 @@ impl Job<'_> {
 
     fn record(&mut self, index: usize, window: &Window, at: usize, progress: usize) {
         let (rule, step) = (&self.rules.rules[index], &mut self.step);
-        if step.findings.admit(&rule.spec, at) {
+        if step.findings.admit(index, &rule.spec, at) {
             let mut finding = Finding { progress, ..Finding::read(index, rule, window, at, &mut step.headings) };
             if rule.spec.kind != RuleKind::TestOutput {
                 finding.surround(window, step.first_row, step.findings.wants_context(index));
@@ -291,11 +318,14 @@ impl Job<'_> {
 
     /// Ends the current step at a row, and begins the next.
     fn begin(&mut self, window: &Window, at: usize, name: Option<&str>) {
-        if self.step.failed || (self.step.flagged && !self.step.is_script) {
+        let has_failed = self.step.failed || (self.step.flagged && !self.step.is_script);
+        if has_failed && self.failed.steps >= MOST_STEPS {
+            self.failed.scan.incomplete = true;
+        } else if has_failed {
             let scan = self.resolve(window, at);
             self.failed.add(scan, self.step.is_script);
             self.failed.is_final |= self.has_lost_runner();
-        } else if self.failed.scan.failures.is_empty() && !self.step.findings.causes.is_empty() {
+        } else if self.failed.steps == 0 && self.unmarked.steps < MOST_STEPS && !self.step.findings.causes.is_empty() {
             let mut scan = self.resolve(window, at);
             scan.failures.retain(|failure| failure.is_recognised() && failure.kind != FailureKind::Infra);
             self.flakes.append(&mut scan.flakes);
