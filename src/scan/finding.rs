@@ -28,6 +28,8 @@ const EXCERPT_AFTER: Range<usize> = 6..12;
 pub struct Finding {
     pub rule: usize,
     pub row: usize,
+    /// The row before or after, if that is the one that says what failed.
+    pub shown_row: usize,
     /// The last row of its block.
     pub last_row: usize,
     /// How many ordinary rows its step had printed by then.
@@ -107,7 +109,7 @@ impl Finding {
                 finding.last_row = finding.last_row.max(row);
                 if was_silent && (!finding.message.is_empty() || (finding.test.is_some() && rule.next.is_some())) {
                     let Self { line, text, .. } = Self::at(window, row);
-                    (finding.line, finding.text) = (line, text);
+                    (finding.shown_row, finding.line, finding.text) = (row, line, text);
                 }
             }
         }
@@ -136,6 +138,7 @@ impl Finding {
         let (line, text) = (window.line(at), head(window.body(at), LONGEST_TEXT).to_owned());
         Self {
             row: at,
+            shown_row: at,
             last_row: at,
             flagged: window.frame(at).flagged,
             line,
@@ -161,10 +164,10 @@ impl Finding {
 
     pub fn show(&mut self, window: &Window, rows: Range<usize>, with_context: bool) {
         self.excerpt = [window.line(rows.start), window.line(rows.end - 1)];
-        if !(self.excerpt[0]..=self.excerpt[1]).contains(&self.line) {
+        if !rows.contains(&self.shown_row) {
             self.excerpt = [self.line; 2];
         } else if with_context {
-            self.context = window.context(rows, self.row);
+            self.context = window.context(rows, self.shown_row);
         }
     }
 
@@ -195,7 +198,7 @@ impl Finding {
                 return self.take(groups);
             }
             self.last_row = self.last_row.max(row);
-            if window.line(row) == self.line && row != self.row {
+            if row == self.shown_row {
                 continue;
             }
             if let Some(groups) = rule.detail.as_ref().and_then(|detail| detail.groups(body)) {

@@ -18,7 +18,7 @@ const MOST_CAUSES: usize = 3 * MOST_FAILURES;
 const MOST_TEST_OUTPUTS: usize = 1000;
 const MOST_OF_A_WEAK_KIND: usize = 40;
 /// A notice of another attempt withdraws the infrastructure errors of so many ordinary rows before it.
-const RETRY_REACH: usize = 6;
+const RETRY_REACH: usize = 3;
 
 #[derive(Default)]
 pub struct Latest {

@@ -120,9 +120,10 @@ impl<'a> Resolver<'a> {
             if let Some(excuse) = network::excuse_for(self.rules, &failure.text, &messages, self.job) {
                 (failure.kind, failure.rule) = (excuse.spec.kind.failure_kind(), excuse.spec.id.clone());
             }
-            failures.push(failure);
+            failures.push((shown.row, failure));
         }
-        (failures, count)
+        failures.sort_by_key(|(row, _)| *row);
+        (failures.into_iter().map(|(_, failure)| failure).collect(), count)
     }
 
     /// One failure for each finding. The same diagnostic at a further position gets a signature of its own.

@@ -70,11 +70,12 @@ impl Step {
 
     /// Counts a row that reports no failure.
     #[inline]
-    fn advance(&mut self, body: &str, row: usize) {
+    fn advance(&mut self, window: &Window, row: usize) {
+        let body = window.body(row);
         if let Some(command) = body.strip_prefix("+ ") {
             self.findings.note_command(command);
         } else if !finding::is_trace(body) {
-            self.findings.progress += 1;
+            self.findings.progress += usize::from(!window.is_redraw(row));
             self.last_words = Some(row);
         }
     }
@@ -168,7 +169,7 @@ impl Job<'_> {
                 if flagged || window.candidates(at).next().is_some() {
                     self.read(window, at);
                 } else {
-                    self.step.advance(body, at);
+                    self.step.advance(window, at);
                 }
             }
             Some(marker) => {
@@ -280,7 +281,7 @@ impl Job<'_> {
             self.step.forget_doubts_before(at.saturating_sub(VAGUE_ROWS));
             self.step.doubts.push_back((at, progress));
         }
-        self.step.advance(window.body(at), at);
+        self.step.advance(window, at);
     }
 
     fn holds(&self, index: usize, window: &Window, at: usize) -> bool {

@@ -140,6 +140,12 @@ impl Window {
         self.row(at).line
     }
 
+    /// Whether a row is another frame of a progress display: on the line of the row before, and starting like it.
+    #[inline]
+    pub fn is_redraw(&self, at: usize) -> bool {
+        at > 0 && self.line(at - 1) == self.line(at) && head(self.body(at - 1), 4) == head(self.body(at), 4)
+    }
+
     /// The indexes of the rules that could match, in the order in which to try them.
     #[inline]
     pub fn candidates(&self, at: usize) -> impl Iterator<Item = usize> {

@@ -39,6 +39,16 @@ fn bare_carriage_returns_part_rows_but_not_lines() {
 }
 
 #[test]
+fn a_file_with_carriage_returns_alone_gives_the_same_failures() {
+    let identities =
+        |log: &str| -> Vec<_> { scan(log).failures.iter().map(|failure| (failure.kind, failure.signature)).collect() };
+    let recovered = (0..50).fold(format!("{}\n", super::NO_DNS), |log, n| format!("{log}{n} parts made\n"));
+    for log in ["___ test_a ___\nE   assert 5 == 4\n", &recovered] {
+        assert_eq!(identities(&log.replace('\n', "\r")), identities(log));
+    }
+}
+
+#[test]
 fn invalid_and_empty_input_is_no_error() {
     assert_eq!(scan(""), Scan::default());
     assert_eq!(texts(&scan(b"Error: bad \xff\xc3 byte")), ["Error: bad \u{fffd}\u{fffd} byte"]);
