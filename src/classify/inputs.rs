@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
 use strum::EnumCount;
 
 use super::Trial;
-use crate::model::{Execution, Input, Inputs, NO_CAUSE, Recent, Results, Signature, State, Tally, tally_key};
+use crate::model::{Execution, Input, Inputs, NO_CAUSE, Push, Recent, Results, Signature, Span, State, Tally, tally_key};
 
 /// How many outcomes it takes for a record of its own to weigh as much as the broader one.
 const PRIOR_WEIGHT: f32 = 4.0;
 
 pub fn inputs(trial: Trial, cause: Signature) -> Inputs {
     let mut values = [0.0; Input::COUNT];
-    let groups = [records(trial, cause), siblings(trial, cause), others(trial, cause), own_past(trial)];
+    let groups = [records(trial, cause), siblings(trial, cause), others(trial, cause), own_past(trial, cause)];
     for (input, value) in groups.into_iter().flatten() {
         // Rounded, so that a value is the same after a trip through JSON.
         values[input as usize] = (value * 256.0).round() / 256.0;
@@ -111,7 +112,14 @@ fn others(trial: Trial, cause: Signature) -> Vec<(Input, f32)> {
     lengths.sort_unstable();
     let length =
         own.duration().zip(lengths.get(lengths.len() / 2)).map(|(own, usual)| own.0 as f32 / (*usual).max(1) as f32);
+    let just_now = own.completed_at.map(|end| end - Span::HOUR.times(3));
+    let passes_now = elsewhere.iter().filter(|it| !failed(&it.job) && it.job.completed_at > just_now).count();
+    let as_long = |job: &Execution| job.duration().zip(own.duration()).is_some_and(|(a, b)| (a.0 - b.0).abs() * 20 <= a.max(b).0);
+    let at_same_point: FxHashSet<_> = elsewhere.iter().filter(|it| alike(&it.job) && as_long(&it.job)).map(|it| it.origin.pr).collect();
     vec![
+        (Input::PassesForOthersNow, damped(passes_now)),
+        (Input::FailsAtSamePointForOthers, damped(at_same_point.len())),
+        (Input::RanLong, flag(length.is_some_and(|share| share > 1.2))),
         (Input::FailsForOthersNow, share(&by_others, 3, &failed)),
         (Input::FailsForOthersLately, share(&by_others, 20, &failed)),
         (Input::CauseForOthersNow, share(&by_others, 3, &alike)),
@@ -125,13 +133,16 @@ fn others(trial: Trial, cause: Signature) -> Vec<(Input, f32)> {
 }
 
 /// How the job did on this change before, and just under it.
-fn own_past(trial: Trial) -> Vec<(Input, f32)> {
+fn own_past(trial: Trial, cause: Signature) -> Vec<(Input, f32)> {
     let (own, history) = (&trial.case.job, &trial.case.history);
     let ending = |results: &Results| {
         let has = |state| results.jobs.iter().any(|job| job.state == state);
         if has(State::Passed) { Some(true) } else { has(State::Failed).then_some(false) }
     };
-    let last = history.pushes.iter().find_map(|push| Some((ending(&push.results)?, push.same_diff)));
+    let ended = || history.pushes.iter().filter_map(|push| Some((ending(&push.results)?, push)));
+    let last_push = ended().next();
+    let last = last_push.map(|(passed, push)| (passed, push.same_diff));
+    let had_cause = |(passed, push): (bool, &Push)| !passed && push.results.jobs.iter().any(|job| fails_with(job, cause));
     let passed_same_diff = history.pushes.iter().any(|push| push.same_diff && ending(&push.results) == Some(true));
     let earlier = |state| {
         let is_earlier =
@@ -147,6 +158,10 @@ fn own_past(trial: Trial) -> Vec<(Input, f32)> {
         (Input::FailedLastPush, flag(matches!(last, Some((false, _))))),
         (Input::FailedSameDiff, flag(last == Some((false, true)))),
         (Input::FailedEarlierAttempt, flag(earlier(State::Failed))),
+        (Input::FailingStreak, damped(ended().take_while(|(passed, _)| !passed).count() + usize::from(earlier(State::Failed)))),
+        (Input::SameCauseLastPush, flag(last_push.is_some_and(had_cause) || earlier(State::Failed))),
+        (Input::OnlyRebased, flag(last_push.is_some_and(|(_, push)| push.same_diff) || earlier(State::Failed))),
+        (Input::PassedOnThisBase, flag(last_push.is_some_and(|(passed, push)| passed && push.same_base))),
         (Input::PassesBelow, flag(under == Some(true))),
         (Input::FailsBelow, flag(under == Some(false))),
     ]

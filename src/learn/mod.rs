@@ -38,7 +38,7 @@ pub fn snapshot(last: Option<&Snapshot>, examples: &[Example], at: Time, policy:
     }
 
     let previous = last.and_then(|last| last.model.as_ref());
-    let model = policy.learn.then(|| regression::fit(&known, previous, at)).flatten();
+    let model = policy.learn.then(|| regression::fit(examples, previous, at)).flatten();
     let model = model.map(|model| Model { licence: track_record::licence(examples, at, policy), ..model });
     let (overall, tallies) = tallies(&known, at);
     Some(Snapshot { at, overall, tallies, muted: track_record::muted(examples, at, policy), model })

@@ -4,14 +4,16 @@
 use strum::{EnumCount, IntoEnumIterator};
 
 use super::weight;
-use crate::model::{Example, Input, Model, Outcome, Span, Time};
+use crate::model::{Example, Input, Model, Outcome, Sequel, Span, Time};
 
 /// The inputs and a constant.
 const SIZE: usize = Input::COUNT + 1;
-const RIDGE: f64 = 3.0;
+const RIDGE: f64 = 4.0;
 const HALF_LIFE: Span = Span::DAY.times(365);
 /// With fewer outcomes of either kind there is no model.
-const MIN_OF_EACH: usize = 10;
+const MIN_OF_EACH: f64 = 6.0;
+/// The weight of an outcome that is only a hint.
+const WEAK: f64 = 0.1;
 const MAX_STEPS: usize = 12;
 
 struct Point {
@@ -21,13 +23,12 @@ struct Point {
 }
 
 /// Starts from `previous`, which changes only how soon it arrives.
-pub fn fit(known: &[(&Example, Outcome)], previous: Option<&Model>, at: Time) -> Option<Model> {
-    let assessed =
-        |outcome| known.iter().filter(|it| it.1 == outcome && it.0.replay.first.assessment.is_some()).count();
-    if assessed(Outcome::Real).min(assessed(Outcome::Unrelated)) < MIN_OF_EACH {
+pub fn fit(examples: &[Example], previous: Option<&Model>, at: Time) -> Option<Model> {
+    let points = points(examples, at);
+    let evidence = |unrelated| points.iter().filter(|point| point.unrelated == unrelated).map(|point| point.weight).sum::<f64>();
+    if evidence(true).min(evidence(false)) < MIN_OF_EACH {
         return None;
     }
-    let points = points(known, at);
     let mut weights = [0.0; SIZE];
     if let Some(model) = previous {
         weights[Input::COUNT] = model.bias.into();
@@ -47,16 +48,28 @@ pub fn fit(known: &[(&Example, Outcome)], previous: Option<&Model>, at: Time) ->
     Some(Model { bias: rounded(weights[Input::COUNT]), weights: by_input, licence: None })
 }
 
+/// Whether a failure was unrelated, and how far that can be believed.
+fn label(sequel: &Sequel) -> Option<(bool, f64)> {
+    match sequel.outcome() {
+        // A rebase also brings in whatever was mended underneath, which in a stack is the author's own work.
+        Some(Outcome::Unrelated) if sequel.passed_unchanged.is_none() && sequel.corrected.is_none() => Some((true, WEAK)),
+        Some(outcome) => Some((outcome == Outcome::Unrelated, 1.0)),
+        // One failure and then a new diff: mostly real, but flakes end so too.
+        None => sequel.mended.map(|_| (false, WEAK)),
+    }
+}
+
 /// A job is judged when it ends and again when its siblings have, so it is learnt from at both moments.
-fn points(known: &[(&Example, Outcome)], at: Time) -> Vec<Point> {
+fn points(examples: &[Example], at: Time) -> Vec<Point> {
     let mut points = Vec::new();
-    for (example, outcome) in known {
+    for example in examples {
+        let Some((unrelated, trust)) = label(&example.job.sequel.as_of(at)) else { continue };
         let replay = &example.replay;
-        let weight = weight(example, at, HALF_LIFE) / if replay.settled.is_some() { 2.0 } else { 1.0 };
+        let weight = trust * weight(example, at, HALF_LIFE) / if replay.settled.is_some() { 2.0 } else { 1.0 };
         let assessments = [&replay.first].into_iter().chain(&replay.settled).filter_map(|it| it.assessment.as_ref());
         for assessment in assessments.filter(|assessment| assessment.inputs.len() == Input::COUNT) {
             let values = std::array::from_fn(|index| assessment.inputs.get(index).map_or(1.0, |value| (*value).into()));
-            points.push(Point { values, unrelated: *outcome == Outcome::Unrelated, weight });
+            points.push(Point { values, unrelated, weight });
         }
     }
     points

@@ -168,6 +168,7 @@ pub struct History {
 #[derive(Clone, Debug)]
 pub struct Push {
     pub same_diff: bool,
+    pub same_base: bool,
     pub results: Results,
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use rusqlite::backup::{Backup, StepResult};
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 use rusqlite_migration::{M, Migrations};
 
@@ -115,6 +116,8 @@ impl Store {
     fn connect(db: Connection) -> Result<Self> {
         db.busy_timeout(Duration::from_secs(30))?;
         db.set_prepared_statement_cache_capacity(200);
+        // Otherwise SQLite plans a statement again for each new value that is bound to it.
+        db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         db.execute_batch("PRAGMA foreign_keys = ON; PRAGMA cache_size = -16384")?;
         Ok(Self { db })
     }
