@@ -36,15 +36,16 @@ struct Judging<'a> {
 impl Settings {
     pub fn load(path: &Path) -> Result<Self> {
         let name = path.display().to_string();
-        let mut text = String::new();
+        let mut bytes = Vec::new();
         File::open(path)
             .and_then(|file| {
                 let mut decoded = DecodeReaderBytesBuilder::new().strip_bom(true).build(file.take(MAX_BYTES + 1));
-                decoded.read_to_string(&mut text)
+                decoded.read_to_end(&mut bytes)
             })
             .with_context(|| format!("cannot read the config file {name}"))?;
-        ensure!(text.len() as u64 <= MAX_BYTES, "{name} is larger than the limit of 4 MiB for a config file");
-        let mut settings = Self::parse(&text, &name)?;
+        ensure!(bytes.len() as u64 <= MAX_BYTES, "{name} is larger than the limit of 4 MiB for a config file");
+        // A comment saved in a legacy encoding is no reason to refuse the file.
+        let mut settings = Self::parse(&String::from_utf8_lossy(&bytes), &name)?;
         // A service's working directory is rarely where its config is.
         let key = &mut settings.config.github.private_key;
         *key = key.take().map(|key| path.parent().unwrap_or(path).join(key));

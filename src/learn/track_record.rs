@@ -34,7 +34,7 @@ fn licence_for(real: &[&Judged], policy: &Policy) -> Option<Licence> {
     }
     // A record that only just meets the limit would miss it half the time.
     let limit = policy.max_real_excused.0 * real.len() as f64;
-    let allowed = ((limit - limit.sqrt() / 2.0).max(0.0) as usize).checked_sub(fixed_mistakes)?;
+    let allowed = ((limit - limit.sqrt() / 3.0).max(0.0) as usize).checked_sub(fixed_mistakes)?;
     let mut scores: Vec<f32> = assessments().filter(|it| it.eligible).filter_map(|it| it.score).collect();
     scores.sort_by(|a, b| b.total_cmp(a));
     let threshold =

@@ -1,3 +1,13 @@
 //! Tests that need the private modules of the library.
 
+mod cases;
+mod config;
+mod fuzz;
+mod history;
+mod names;
+mod report;
 mod sandbox;
+mod scan;
+mod store;
+mod story;
+mod verdicts;

@@ -1,0 +1,122 @@
+//! Runs the binary in a folder of its own, and reads what that cost from `/proc`.
+
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::history::REPO;
+use crate::sandbox::PERSONAL_TOKEN;
+
+pub const WEBHOOK_SECRET: &str = "benchmark";
+const TICKS_PER_SECOND: f64 = 100.0;
+
+pub struct Triager {
+    folder: tempfile::TempDir,
+    api_url: String,
+}
+
+pub struct Cost {
+    wall: Duration,
+    cpu_seconds: f64,
+    peak_megabytes: u64,
+}
+
+impl std::fmt::Display for Cost {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:.1} s CPU, {:.1} s in all, {} MB", self.cpu_seconds, self.wall.as_secs_f64(), self.peak_megabytes)
+    }
+}
+
+pub struct Daemon {
+    child: Child,
+    pub url: String,
+}
+
+impl Daemon {
+    pub fn peak_megabytes(&self) -> u64 {
+        peak_megabytes(&self.child).unwrap_or(0)
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
+
+fn peak_megabytes(child: &Child) -> Option<u64> {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).ok()?;
+    let kilobytes: u64 =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim().strip_suffix(" kB")?.parse().ok()?;
+    Some(kilobytes / 1024)
+}
+
+/// Of all the children that have ended.
+fn children_cpu_seconds() -> Result<f64> {
+    let stat = std::fs::read_to_string("/proc/self/stat")?;
+    let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+    Ok(fields.skip(13).take(2).filter_map(|ticks| ticks.parse::<f64>().ok()).sum::<f64>() / TICKS_PER_SECOND)
+}
+
+impl Triager {
+    pub fn new(api_url: &str) -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        // The pause between writes is waiting, not work, and would only make the benchmark longer.
+        std::fs::write(
+            folder.path().join("triager.toml"),
+            format!("repos = [\"{REPO}\"]\npost = true\ngithub.write_gap = \"0s\"\n"),
+        )?;
+        Ok(Self { folder, api_url: api_url.to_owned() })
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(std::env::var_os("TRIAGER_BIN").unwrap_or(env!("CARGO_BIN_EXE_triager").into()));
+        command
+            .args(arguments)
+            .args(["--api-url", &self.api_url])
+            .current_dir(self.folder.path())
+            .stdout(Stdio::null());
+        command.env("GITHUB_TOKEN", PERSONAL_TOKEN).env("TRIAGER_WEBHOOK_SECRET", WEBHOOK_SECRET);
+        command
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Result<Cost> {
+        let (started, cpu_before) = (Instant::now(), children_cpu_seconds()?);
+        let (mut child, mut peak) = (self.command(arguments).spawn()?, 0);
+        let status = loop {
+            peak = peak_megabytes(&child).unwrap_or(peak);
+            match child.try_wait()? {
+                Some(status) => break status,
+                None => std::thread::sleep(Duration::from_millis(5)),
+            }
+        };
+        ensure!(status.success(), "triager {arguments:?} ended with {status}");
+        Ok(Cost { wall: started.elapsed(), cpu_seconds: children_cpu_seconds()? - cpu_before, peak_megabytes: peak })
+    }
+
+    /// Returns once its first cycle has ended.
+    pub fn serve(&self) -> Result<Daemon> {
+        let mut child = self.command(&["serve", "--listen", "127.0.0.1:0"]).stderr(Stdio::piped()).spawn()?;
+        let mut lines = BufReader::new(child.stderr.take().context("no log")?).lines().map_while(Result::ok);
+        let mut daemon = Daemon { child, url: String::new() };
+        let address = |line: String| line.split(' ').find(|word| word.starts_with("http://")).map(str::to_owned);
+        daemon.url = lines.find_map(address).context("the daemon did not start")?;
+        lines.find(|line| line.contains("cycle ended")).context("the daemon ended")?;
+        std::thread::spawn(move || lines.for_each(|line| eprintln!("{line}")));
+        Ok(daemon)
+    }
+
+    pub fn bytes_per_job(&self) -> Result<i64> {
+        let db = rusqlite::Connection::open(self.path("triager.db"))?;
+        let sql =
+            "SELECT (SELECT sum(pgsize) FROM dbstat('main', 1) WHERE name != 'logs') / (SELECT count(*) FROM jobs)";
+        Ok(db.query_row(sql, [], |row| row.get(0))?)
+    }
+}

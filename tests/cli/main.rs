@@ -1,0 +1,83 @@
+//! The built binary, run as a user would run it, in an empty folder.
+
+mod local;
+mod online;
+#[path = "../../src/sandbox/mod.rs"]
+mod sandbox;
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+/// Nothing listens there, so a command that should stay offline cannot reach anything else.
+const NOWHERE: &str = "http://127.0.0.1:1";
+
+struct Shell {
+    folder: tempfile::TempDir,
+    api_url: String,
+    token: String,
+}
+
+struct Ran {
+    code: i32,
+    out: String,
+    err: String,
+}
+
+impl Ran {
+    fn json(&self) -> Vec<serde_json::Value> {
+        self.out
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("{line}\n{}", self.err)))
+            .collect()
+    }
+
+    /// It failed with one clear sentence.
+    #[track_caller]
+    fn assert_says(&self, words: &str) {
+        assert!(
+            self.code == 2 && self.err.lines().count() == 1 && self.err.contains(words),
+            "{}: {}",
+            self.code,
+            self.err
+        );
+    }
+}
+
+impl Shell {
+    fn new() -> Self {
+        Self { folder: tempfile::tempdir().unwrap(), api_url: NOWHERE.to_owned(), token: String::new() }
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        std::fs::write(self.folder.path().join(name), text).unwrap();
+    }
+
+    fn files(&self) -> Vec<String> {
+        let mut names: Vec<_> =
+            self.folder.path().read_dir().unwrap().map(|it| it.unwrap().file_name().display().to_string()).collect();
+        names.sort();
+        names
+    }
+
+    /// The folder comes first on the path, so a test can stand in for `gh`.
+    fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_triager"));
+        let path = format!("{}:{}", self.folder.path().display(), std::env::var("PATH").unwrap());
+        command.args(line.split(' ')).args(["--api-url", &self.api_url]).current_dir(&self.folder);
+        command.env_clear().env("PATH", path).env("HOME", self.folder.path()).env("GITHUB_TOKEN", &self.token);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    fn pipe(&self, input: &str, line: &str) -> Ran {
+        let mut child = self.command(line).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+        let output = child.wait_with_output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Ran { code: output.status.code().unwrap(), out: text(output.stdout), err: text(output.stderr) }
+    }
+
+    fn run(&self, line: &str) -> Ran {
+        self.pipe("", line)
+    }
+}
