@@ -40,6 +40,7 @@ impl Bot {
             summary.faults.iter().for_each(|fault| tracing::error!("{fault:#}"));
             if scope != Scope::Hints {
                 next_refresh = clock.now() + poll.running_interval.0;
+                self.inbox.remind();
             }
             if scope == Scope::Everything {
                 after_cycle();

@@ -41,6 +41,7 @@ impl Hint {
             "push" => Some(Self::Branch(payload["ref"].as_str()?.strip_prefix("refs/heads/")?.to_owned())),
             "merge_group" => Some(Self::Runs),
             "issues" => Some(Self::Issues),
+            "issue_comment" if payload["issue"]["pull_request"].is_null() => None,
             "issue_comment" if action == "deleted" => {
                 Some(Self::Pull(payload["issue"]["number"].as_u64()?.try_into().ok()?))
             }
@@ -66,6 +67,13 @@ impl Inbox {
         let mut hints = self.hints.lock().unwrap_or_else(PoisonError::into_inner);
         if hints.values().map(HashSet::len).sum::<usize>() < MAX_HINTS {
             hints.entry(repo.to_lowercase()).or_default().insert(hint);
+            self.arrival.notify_one();
+        }
+    }
+
+    /// Announces again the hints whose arrival fell together with a cycle that did not follow them.
+    pub(super) fn remind(&self) {
+        if !self.hints.lock().unwrap_or_else(PoisonError::into_inner).is_empty() {
             self.arrival.notify_one();
         }
     }

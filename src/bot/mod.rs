@@ -5,6 +5,7 @@
 
 pub mod collect;
 mod daemon;
+mod hints;
 mod inbox;
 mod metrics;
 mod orders;
@@ -117,8 +118,9 @@ impl Bot {
             tracing::debug!(served, written, unserved, requests, charged, seconds, ?scope, "refreshed");
             return Ok(summary);
         }
-        // A restart would not bring back the quota, nor mend one pull request.
-        if summary.faults.iter().all(is_out_of_quota) && (served > 0 || unserved == 0 || !summary.faults.is_empty()) {
+        // A restart would not bring back the quota, nor mend one repository among several.
+        let some_repo_worked = summary.faults.len() < settings.config.repos.len() && (served > 0 || unserved == 0);
+        if some_repo_worked || summary.faults.iter().any(is_out_of_quota) {
             self.metrics.succeeded(clock.now());
         }
         self.metrics.cycle_seconds.set(seconds);

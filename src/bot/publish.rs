@@ -39,8 +39,9 @@ impl<'a> Publisher<'a> {
     pub async fn publish(&mut self, pr: u32, fresh: bool, verify: bool) -> Result<bool> {
         let (c, now) = (self.c, self.c.now());
         let Some(mut watch) = c.store.watch(c.id, pr)? else { return Ok(false) };
-        let judged = Some((c.store.fetch(c.id, &watch.head)?.map_or(0, |fetch| fetch.revision), self.context.clone()));
-        if !fresh && watch.status == Some(Status::Passed) && watch.judged == judged {
+        let fetch = c.store.fetch(c.id, &watch.head)?.unwrap_or_default();
+        let judged = Some((fetch.revision, self.context.clone()));
+        if !fresh && !fetch.stale && watch.status == Some(Status::Passed) && watch.judged == judged {
             return Ok(false);
         }
         let pushed_at = c.store.newest_head(c.id, pr, false, Time::END)?.map_or(now, |head| head.at);
@@ -64,7 +65,8 @@ impl<'a> Publisher<'a> {
         }
         watch.judged = judged;
         if fresh {
-            (watch.due, watch.checked_at) = (false, now);
+            // News may have come since it was collected.
+            (watch.due, watch.checked_at) = (fetch.stale || !watch.detailed, now);
         }
         if watch != before {
             c.store.save_watch(c.id, &watch)?;

@@ -6,7 +6,6 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::collect::{Collector, Freshness, is_out_of_quota, tolerate};
-use super::inbox::Hint;
 use super::publish::Publisher;
 use super::{Bot, Scope, Summary};
 use crate::github::Need;
@@ -26,14 +25,14 @@ const BRANCH_COMMITS: usize = 40;
 const RED_COMMITS_RECHECKED: u32 = 5;
 
 pub struct Round<'a> {
-    bot: &'a Bot,
-    c: &'a Collector<'a>,
-    scope: Scope,
-    summary: &'a mut Summary,
+    pub(super) bot: &'a Bot,
+    pub(super) c: &'a Collector<'a>,
+    pub(super) scope: Scope,
+    pub(super) summary: &'a mut Summary,
     /// Active pull requests that need serving and have not had it.
-    owed: BTreeSet<u32>,
+    pub(super) owed: BTreeSet<u32>,
     /// Those to be looked at closely: their comments may have been deleted.
-    suspect: BTreeSet<u32>,
+    pub(super) suspect: BTreeSet<u32>,
     has_first_history: bool,
 }
 
@@ -48,6 +47,7 @@ impl<'a> Round<'a> {
 
     pub async fn run(&mut self) -> Result<()> {
         let c = self.c;
+        super::orders::begin_duty(c).await?;
         match self.scope {
             Scope::Hints => return self.follow_hints().await,
             Scope::Running if !c.api.can_afford(Need::Spare) => return self.obey(true).await,
@@ -62,8 +62,7 @@ impl<'a> Round<'a> {
         watches.sort_by_key(|watch| Reverse((watch.seen_at, watch.pr)));
         let (mut due, mut quiet) = (Vec::new(), Vec::new());
         for watch in watches {
-            let unfinished =
-                watch.running || self.scope == Scope::Everything && c.store.is_unfinished(c.id, &watch.head)?;
+            let unfinished = watch.running || self.scope == Scope::Everything && self.awaits_more(&watch)?;
             if (watch.due || unfinished) && self.may_be_active(&watch) { due.push(watch.pr) } else { quiet.push(watch) }
         }
         self.owed.extend(&due);
@@ -81,7 +80,8 @@ impl<'a> Round<'a> {
             if self.fill_history(HISTORY_REQUESTS).await? {
                 self.rejudge().await?;
             }
-            anyhow::Ok(())
+            // Judging again may have called for automatic retries.
+            if c.config.retry.auto { self.obey(false).await } else { Ok(()) }
         };
         match rest.await {
             Err(error) if is_out_of_quota(&error) && self.owed.is_empty() => Ok(()),
@@ -89,12 +89,17 @@ impl<'a> Round<'a> {
         }
     }
 
-    fn may_be_active(&self, watch: &Watch) -> bool {
+    fn awaits_more(&self, watch: &Watch) -> Result<bool> {
+        let Collector { store, id, .. } = self.c;
+        Ok(store.is_unfinished(*id, &watch.head)? || store.is_behind(*id, &watch.head)?)
+    }
+
+    pub(super) fn may_be_active(&self, watch: &Watch) -> bool {
         watch.seen_at.max(watch.active_at.unwrap_or(Time::DAWN)) >= self.c.now() - self.c.config.comment.active_for
     }
 
     /// Collects and publishes pull requests, in the order given.
-    async fn serve(&mut self, pulls: &[u32]) -> Result<()> {
+    pub(super) async fn serve(&mut self, pulls: &[u32]) -> Result<()> {
         let c = self.c;
         for batch in pulls.chunks(BATCH) {
             let (mut collected, mut failed, mut stop) = (Vec::new(), Vec::new(), None);
@@ -146,8 +151,7 @@ impl<'a> Round<'a> {
         }
         let mut publisher = Publisher::new(self.bot, self.c, self.scope)?;
         for &pr in pulls {
-            // A pull request that is looked at again without cause is the one whose comment is checked for.
-            let verify = fresh && (!self.owed.contains(&pr) || self.suspect.remove(&pr));
+            let verify = fresh && (self.suspect.remove(&pr) || self.scope == Scope::Everything);
             let published = publisher.publish(pr, fresh, verify).await;
             if published.is_err() {
                 self.owed.insert(pr);
@@ -174,7 +178,7 @@ impl<'a> Round<'a> {
     }
 
     /// Judges again, from the store alone, the active pull requests that news from elsewhere may bear on.
-    async fn rejudge(&mut self) -> Result<()> {
+    pub(super) async fn rejudge(&mut self) -> Result<()> {
         let watches = self.c.store.watches(self.c.id)?;
         let is_ready = |watch: &&Watch| !watch.due && watch.active_at.is_some() && self.may_be_active(watch);
         self.publish(&watches.iter().filter(is_ready).map(|watch| watch.pr).collect::<Vec<_>>(), false).await
@@ -247,74 +251,11 @@ impl<'a> Round<'a> {
         Ok(c.api.counters().requests > first)
     }
 
-    /// Lets webhooks in during a long cycle.
-    async fn interrupt(&mut self) -> Result<()> {
-        if self.scope != Scope::Everything || !self.bot.inbox.has(self.c.repo.name.as_str()) {
-            return Ok(());
-        }
-        Box::pin(Round::new(self.bot, self.c, Scope::Hints, self.summary).follow_hints()).await
-    }
-
-    async fn follow_hints(&mut self) -> Result<()> {
-        let c = self.c;
-        let hints = self.bot.inbox.take(c.repo.name.as_str());
-        let (mut pulls, mut news_from_elsewhere) = (BTreeSet::new(), false);
-        // When the quota is short, commands are all that is worth a request before the next cycle.
-        for hint in hints.iter().filter(|_| c.api.can_afford(Need::Spare)) {
-            news_from_elsewhere |= tolerate("webhook", self.follow(hint, &mut pulls).await)?.unwrap_or(false);
-        }
-        let mut due = Vec::new();
-        for watch in pulls.iter().filter_map(|pr| c.store.watch(c.id, *pr).transpose()) {
-            let watch = watch?;
-            c.expect_news(&watch.head);
-            due.push(watch.pr);
-        }
-        self.owed.extend(&due);
-        self.serve(&due).await?;
-        if news_from_elsewhere {
-            self.rejudge().await?;
-        }
-        self.obey(hints.contains(&Hint::Comments)).await
-    }
-
-    /// Adds the pull requests that a hint is about. Returns whether it may bear on others too.
-    async fn follow(&mut self, hint: &Hint, pulls: &mut BTreeSet<u32>) -> Result<bool> {
-        let c = self.c;
-        match hint {
-            Hint::Pull(pr) => {
-                c.note_pull(&c.api.pull(*pr).await?)?;
-                self.suspect.insert(*pr);
-                pulls.insert(*pr);
-            }
-            Hint::Commit(sha) => {
-                c.expect_news(sha);
-                let of = c.store.pulls_with_head(c.id, sha)?;
-                if c.store.commit(c.id, sha, None)?.is_some() {
-                    return c.collect_commit(sha, Freshness::Latest).await;
-                } else if of.is_empty() {
-                    // The delivery about the push may be late or lost.
-                    c.pulls_feed().await?;
-                }
-                pulls.extend(c.store.pulls_with_head(c.id, sha)?);
-            }
-            Hint::Branch(branch) if c.store.has_branch(c.id, branch)? => c.list_branch(branch).await?,
-            Hint::Runs => {
-                c.runs_feed().await?;
-                pulls.extend(
-                    c.store.watches(c.id)?.iter().filter(|it| it.due && self.may_be_active(it)).map(|it| it.pr),
-                );
-            }
-            Hint::Issues => return c.issues_feed().await.map(|()| true),
-            Hint::Branch(_) | Hint::Comments => {}
-        }
-        Ok(false)
-    }
-
     /// Carries out commands and retries, and then brings up to date the comments that they touched.
-    async fn obey(&mut self, read_comments: bool) -> Result<()> {
+    pub(super) async fn obey(&mut self, read_comments: bool) -> Result<()> {
         let touched = super::orders::obey(self.c, read_comments).await?;
         self.suspect.extend(&touched);
-        self.publish(&touched, true).await
+        self.serve(&touched).await
     }
 }
 

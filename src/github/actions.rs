@@ -7,7 +7,7 @@ use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::client::Keep;
+use super::api::Keep;
 use super::error::optional;
 use super::{Api, Error, Result, User};
 use crate::model::{Artifact, Conclusion, Job, JobId, Lane, Run, Sha, Time};

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::actions::ending;
-use super::client::Keep;
+use super::api::Keep;
 use super::error::optional;
 use super::{Api, Result};
 use crate::model::{Conclusion, Job, JobId, Lane, Sha, Time};

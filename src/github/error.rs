@@ -20,7 +20,8 @@ pub enum Error {
     /// A write that ends so may have been carried out all the same.
     #[error("no usable answer for {path}: {cause}")]
     NoAnswer { path: String, cause: String },
-    #[error(transparent)]
+    /// Not transparent, which would hide a database error from those who look for one among the causes.
+    #[error("a fault on this machine")]
     Local(#[from] anyhow::Error),
 }
 

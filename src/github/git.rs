@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::client::Keep;
+use super::api::Keep;
 use super::error::optional;
 use super::{Api, Error, Result, User};
 use crate::model::{Commit, Repo, RepoName, Sha, Time};

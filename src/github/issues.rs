@@ -4,9 +4,9 @@ use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::client::Keep;
+use super::api::Keep;
 use super::error::optional;
-use super::{Api, Label, Result, User, label_names};
+use super::{Api, Error, Label, Result, User, label_names};
 use crate::model::{Issue, Time};
 
 const ACKNOWLEDGEMENT: &str = "eyes";
@@ -168,7 +168,11 @@ impl Api {
     /// Returns whether the comment still exists.
     pub async fn acknowledge(&self, comment: i64) -> Result<bool> {
         let path = format!("issues/comments/{comment}/reactions");
-        Ok(optional(self.put(Method::POST, &path, json!({ "content": ACKNOWLEDGEMENT })).await)?.is_some())
+        match self.put(Method::POST, &path, json!({ "content": ACKNOWLEDGEMENT })).await {
+            // A locked conversation, or an author who has blocked the bot, says nothing about the token's rights.
+            Err(Error::Forbidden(why)) if why.contains("locked") => Ok(true),
+            answer => Ok(optional(answer)?.is_some()),
+        }
     }
 
     pub async fn has_acknowledged(&self, comment: i64) -> Result<bool> {

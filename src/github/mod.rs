@@ -3,6 +3,7 @@
 //! Requests are serial, as GitHub advises. The token goes to the API's own origin and nowhere else.
 
 mod actions;
+mod api;
 mod auth;
 mod checks;
 mod client;
@@ -14,9 +15,10 @@ mod pulls;
 mod quota;
 
 pub use actions::{ArtifactInfo, JobInfo, RunFilter, RunInfo};
+pub use api::{Api, ResponseCache, SavedResponse};
 pub use auth::Credentials;
 pub use checks::{Annotation, CheckRun, CheckState, OtherJob};
-pub use client::{Api, Client, ResponseCache, SavedResponse};
+pub use client::Client;
 pub use error::Error;
 pub use issues::{Comment, IssueInfo};
 pub use probe::Right;

@@ -3,7 +3,7 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::client::Keep;
+use super::api::Keep;
 use super::{Api, Error, Result};
 use crate::model::Time;
 

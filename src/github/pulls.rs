@@ -4,7 +4,7 @@ use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::client::Keep;
+use super::api::Keep;
 use super::git::{Diff, WireFile};
 use super::{Api, Label, Result, User, label_names};
 use crate::config::MergeMethod;

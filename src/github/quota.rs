@@ -18,7 +18,7 @@ pub enum Need {
     Now,
     /// It must also leave this many requests for publishing what has been collected.
     Leaving(i64),
-    /// It can wait for another cycle, and spends only the upper half of what is ours.
+    /// It can wait for another cycle. It leaves half of what is ours, and less as the hour's second half runs out.
     Spare,
 }
 
@@ -43,7 +43,9 @@ impl Quota {
             _ if self.reset - now <= Span::MINUTE => 0,
             Need::Now => reserved,
             Need::Leaving(requests) => reserved + requests.min(self.limit / 4),
-            Need::Spare => reserved.midpoint(self.limit),
+            Need::Spare => {
+                reserved + (self.limit - reserved) * (self.reset - now).0.clamp(0, Span::HOUR.0 / 2) / Span::HOUR.0
+            }
         };
         self.reset < now || self.remaining > floor
     }

@@ -23,7 +23,8 @@ pub struct World {
     /// Answers only under `/api/v3`, as Enterprise Server does. Otherwise the prefix is optional.
     pub require_prefix: bool,
     clock: Clock,
-    races: Vec<(String, Race)>,
+    /// Each with the text that it waits for, and how many such requests it lets pass.
+    races: Vec<(String, usize, Race)>,
 }
 
 impl World {
@@ -57,12 +58,24 @@ impl World {
 
     /// Makes a change just before the next request whose `METHOD /path?query` contains `text` is answered.
     pub fn before(&mut self, text: &str, change: impl FnOnce(&mut World) + Send + 'static) {
-        self.races.push((text.to_owned(), Box::new(change)));
+        self.races.push((text.to_owned(), 0, Box::new(change)));
+    }
+
+    /// Makes a change once this many more requests have been answered, just before the next one is.
+    pub fn after(&mut self, requests: usize, change: impl FnOnce(&mut World) + Send + 'static) {
+        self.races.push((String::new(), requests, Box::new(change)));
+    }
+
+    /// Drops the changes that are still waiting for a request.
+    pub fn call_off_races(&mut self) {
+        self.races.clear();
     }
 
     pub(super) fn run_races(&mut self, request_line: &str) {
-        let due: Vec<_> = self.races.extract_if(.., |(text, _)| request_line.contains(text.as_str())).collect();
-        for (_, change) in due {
+        let is_due = |(text, to_pass, _): &mut (String, usize, Race)| {
+            request_line.contains(text.as_str()) && mem::replace(to_pass, to_pass.saturating_sub(1)) == 0
+        };
+        for (_, _, change) in self.races.extract_if(.., is_due).collect::<Vec<_>>() {
             change(self);
         }
     }

@@ -116,6 +116,11 @@ impl Store {
         self.all(sql, params![repo, branch, since], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
+    /// Whether something about a commit is known to be missing.
+    pub fn is_behind(&self, repo: RepoId, sha: &Sha) -> Result<bool> {
+        Ok(self.fetch(repo, sha)?.is_some_and(|fetch| fetch.stale || !fetch.complete))
+    }
+
     /// Whether anything on a commit is still to end or to arrive.
     pub fn is_unfinished(&self, repo: RepoId, sha: &Sha) -> Result<bool> {
         let sql = "SELECT EXISTS (SELECT 1 FROM runs WHERE sha = ?1 AND conclusion IS NULL)
@@ -220,6 +225,11 @@ impl Store {
 
     pub fn save_watch(&self, repo: RepoId, watch: &Watch) -> Result<()> {
         self.run("REPLACE INTO watches VALUES (?, ?, ?)", params![repo, watch.pr, Json(watch)]).map(drop)
+    }
+
+    pub fn mark_due(&self, repo: RepoId, pr: u32) -> Result<()> {
+        let watch = self.watch(repo, pr)?.filter(|watch| !watch.due);
+        watch.map_or(Ok(()), |watch| self.save_watch(repo, &Watch { due: true, ..watch }))
     }
 
     pub fn drop_watch(&self, repo: RepoId, pr: u32) -> Result<()> {

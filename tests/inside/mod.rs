@@ -1,3 +1,4 @@
 //! Tests that need the private modules of the library.
 
+mod bot;
 mod sandbox;

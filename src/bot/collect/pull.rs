@@ -19,8 +19,14 @@ impl Collector<'_> {
         let Some(pull) = self.store.pull(self.id, pr, Time::END)? else { return Ok(()) };
         let mut heads: Vec<Head> = self.collect_head(&pull).await?.into_iter().collect();
         let Some(pushed_at) = heads.first().map(|head| head.at) else { return Ok(()) };
-        if let Some(entry) = self.store.newest_head(self.id, pr, true, Time::END)?.filter(|entry| entry.at >= pushed_at)
+        if let Some(mut entry) =
+            self.store.newest_head(self.id, pr, true, Time::END)?.filter(|entry| entry.at >= pushed_at)
         {
+            // The entry may have been seen before the head's files were.
+            if entry.files != heads[0].files {
+                entry.files.clone_from(&heads[0].files);
+                self.store.save_head(self.id, &entry, true)?;
+            }
             self.collect_commit(&entry.sha, Freshness::Stored).await?;
             heads.push(entry);
         }

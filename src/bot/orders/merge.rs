@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::parse::Merge;
 use super::{Collector, Order, Stage, judge_afresh, present};
 use crate::classify;
+use crate::config::CheckMode;
 use crate::github::{self, PullInfo, RunFilter};
 use crate::judge::Judgement;
 use crate::model::{Class, Decision, Deed, Hold, Sha, State};
@@ -21,9 +22,10 @@ pub struct Plan {
 }
 
 pub async fn begin(c: &Collector<'_>, order: &Order, info: &PullInfo, how: &Merge) -> Result<Stage> {
+    let retargeted = c.store.pull(c.id, order.pr, order.at)?.is_some_and(|then| then.target != info.pull.target);
     Ok(if info.pull.is_ghstack() || c.pull_below(&info.pull).await?.is_some() {
         Stage::Replying(Reply::Stacked)
-    } else if !head_came_first(c, order, info).await? {
+    } else if retargeted || !head_came_first(c, order, info).await? {
         Stage::Replying(Reply::HeadUnsure)
     } else {
         Stage::Merging(Plan {
@@ -73,6 +75,11 @@ pub async fn go_on(c: &Collector<'_>, order: &mut Order, mut plan: Plan) -> Resu
         return Ok(obstacle);
     }
 
+    // GitHub may require the bot's own check, which must first catch up with this verdict.
+    if c.config.check.mode == CheckMode::Gating && plan.how == Merge::WhenSafe && !is_published(c, order.pr)? {
+        return c.store.mark_due(c.id, order.pr).map(|()| order.stage.clone());
+    }
+
     let not_green = judgement
         .verdict
         .jobs
@@ -90,6 +97,12 @@ pub async fn go_on(c: &Collector<'_>, order: &mut Order, mut plan: Plan) -> Resu
         }
         Err(error) => Err(error.into()),
     }
+}
+
+fn is_published(c: &Collector, pr: u32) -> Result<bool> {
+    let Some(watch) = c.store.watch(c.id, pr)? else { return Ok(true) };
+    let revision = c.store.fetch(c.id, &watch.head)?.map(|fetch| fetch.revision);
+    Ok(watch.judged.map(|(judged, _)| judged) == revision)
 }
 
 /// What happens instead of merging: a reply, or the same stage again to wait.

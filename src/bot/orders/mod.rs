@@ -19,6 +19,7 @@ use crate::model::{Action, Class, Deed, Sha, Span, Time};
 use crate::report::{self, Reply};
 use crate::store::Watch;
 
+const CURSOR: &str = "comments_read";
 const REFRESH_GAP: Span = Span::MINUTE.times(2);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -53,6 +54,14 @@ struct Cursor {
     last_before_start: i64,
 }
 
+/// Marks the first start, before a first cycle that may be long or may fail. Later commands count.
+pub async fn begin_duty(c: &Collector<'_>) -> Result<()> {
+    if c.config.commands.enabled && c.store.state::<Cursor>(c.id, CURSOR)?.is_none() {
+        tolerate("commands", take_orders(c).await)?;
+    }
+    Ok(())
+}
+
 /// Reads new commands and takes every open order as far as it goes. Returns the pull requests that it touched.
 pub async fn obey(c: &Collector<'_>, read_comments: bool) -> Result<Vec<u32>> {
     if read_comments && c.config.commands.enabled {
@@ -69,10 +78,7 @@ pub async fn obey(c: &Collector<'_>, read_comments: bool) -> Result<Vec<u32>> {
         }
         let (pr, before) = (order.pr, order.stage.clone());
         tolerate(format_args!("a command on {}#{pr}", c.repo.name), carry_out(c, &mut order).await)?;
-        if order.stage != before
-            && !touched.contains(&pr)
-            && c.store.watch(c.id, pr)?.is_some_and(|watch| watch.detailed)
-        {
+        if order.stage != before && !touched.contains(&pr) && c.store.watch(c.id, pr)?.is_some_and(|watch| watch.due) {
             touched.push(pr);
         }
     }
@@ -80,7 +86,7 @@ pub async fn obey(c: &Collector<'_>, read_comments: bool) -> Result<Vec<u32>> {
 }
 
 async fn take_orders(c: &Collector<'_>) -> Result<()> {
-    let (now, known) = (c.now(), c.store.state::<Cursor>(c.id, "comments_read")?);
+    let (now, known) = (c.now(), c.store.state::<Cursor>(c.id, CURSOR)?);
     let since = known.as_ref().map_or(now, |cursor| cursor.read - OVERLAP);
     let Some(mut comments) = c.if_allowed("reading commands", c.api.comments_since(since)).await? else {
         return Ok(());
@@ -88,6 +94,7 @@ async fn take_orders(c: &Collector<'_>) -> Result<()> {
     comments.sort_by_key(|comment| comment.id);
     let last_before_start = comments.last().map_or(0, |comment| comment.id);
     let cursor = known.unwrap_or(Cursor { read: now, first_start: now, last_before_start });
+    let mut read = now;
     for comment in comments {
         let is_new = comment.id > cursor.last_before_start && comment.created_at >= cursor.first_start - OVERLAP;
         if is_new
@@ -95,10 +102,13 @@ async fn take_orders(c: &Collector<'_>) -> Result<()> {
             && !comment.by_bot
             && !c.store.has_order(c.id, (comment.id, 0))?
         {
-            take_order(c, &comment).await?;
+            // One that cannot be taken holds up no other, and is met again until it has expired.
+            if tolerate(format_args!("comment {}", comment.id), take_order(c, &comment).await)?.is_none() {
+                read = read.min(comment.created_at.max(now - c.config.commands.expire_after));
+            }
         }
     }
-    c.store.set_state(c.id, "comments_read", &Cursor { read: now, ..cursor })
+    c.store.set_state(c.id, CURSOR, &Cursor { read, ..cursor })
 }
 
 async fn take_order(c: &Collector<'_>, comment: &Comment) -> Result<()> {
@@ -138,6 +148,7 @@ impl Order {
 
     fn record(&self, c: &Collector, sha: &Sha, deed: Deed) -> Result<()> {
         c.store.save_action(c.id, &Action { pr: self.pr, sha: sha.clone(), at: self.at, by: self.by.clone(), deed })?;
+        c.store.mark_due(c.id, self.pr)?;
         c.store.note_changed(c.id, sha)
     }
 

@@ -11,7 +11,6 @@ use crate::github::{self, PullInfo};
 use crate::judge::Judgement;
 use crate::model::{Class, Deed, JobVerdict, Notice, Reason, Sha, Span, State, Status};
 use crate::report::Reply;
-use crate::store::Watch;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -71,19 +70,16 @@ pub async fn begin(c: &Collector<'_>, info: &PullInfo) -> Result<Stage> {
 pub async fn go_on(c: &Collector<'_>, order: &mut Order, mut plan: Plan) -> Result<Stage> {
     // Re-running an old head can cancel the new head's run.
     let info = present(c, order.pr).await?;
-    if info.head != plan.sha || info.pull.closed_at.is_some() {
-        let asked_in_vain = plan.reruns.iter().any(|rerun| !rerun.sent);
-        return Ok(if asked_in_vain {
-            order.refusal(if info.head == plan.sha { Reply::Closed } else { Reply::HeadMoved })
-        } else {
-            Stage::Done
-        });
-    }
+    let obstacle = match info.pull.closed_at {
+        Some(_) => Some(Reply::Closed),
+        None => (info.head != plan.sha).then_some(Reply::HeadMoved),
+    };
     let mut index = 0;
     while let Some(rerun) = plan.reruns.get(index).cloned() {
         let run = c.api.run(rerun.run).await?;
         let (ended, moved_on) = (run.run.conclusion.is_some(), run.attempt > rerun.attempt);
-        if !ended && !moved_on && !rerun.sent {
+        let must_wait = if ended { obstacle.is_some() } else { !rerun.sent };
+        if must_wait && !moved_on {
             index += 1;
             continue;
         }
@@ -108,18 +104,16 @@ pub async fn go_on(c: &Collector<'_>, order: &mut Order, mut plan: Plan) -> Resu
             if sent {
                 order.record(c, &plan.sha, Deed::Retry { run, attempt, jobs })?;
             }
-            if let Some(watch) = c.store.watch(c.id, order.pr)? {
-                c.store.save_watch(c.id, &Watch { due: true, ..watch })?;
-            }
+            c.store.mark_due(c.id, order.pr)?;
             order.advance(c, Stage::Retrying(plan.clone()))
         })?;
         c.expect_news(&plan.sha);
     }
-    if !plan.reruns.is_empty() {
-        return Ok(Stage::Retrying(plan));
-    }
-    c.collect_pull(order.pr).await?;
-    Ok(Stage::Done)
+    Ok(match obstacle {
+        _ if plan.reruns.is_empty() => Stage::Done,
+        Some(reply) => order.refusal(reply),
+        None => Stage::Retrying(plan),
+    })
 }
 
 /// Orders the automatic retries that a verdict calls for.
