@@ -8,7 +8,7 @@ use super::{Bot, Scope, orders};
 use crate::config::CheckMode;
 use crate::github::{self, Annotation, CheckRun, CheckState};
 use crate::judge::{self, Judgement};
-use crate::model::{Class, Decision, Hold, State, Status, Time};
+use crate::model::{Class, Decision, Head, Hold, State, Status, Time};
 use crate::report::{self, Comment, Digest, phrases};
 use crate::store::{Posted, Published, Reader, Subject, Watch};
 
@@ -48,19 +48,20 @@ impl<'a> Publisher<'a> {
         let last_activity = c.store.activity(c.id, &watch.head)?.map_or(pushed_at, |(_, last)| last.max(pushed_at));
         let Some(judgement) = judge::pull(&mut self.reader, pr, c.moment_for(pr)?)? else { return Ok(false) };
         let before = watch.clone();
-        let queued_at = c.store.newest_head(c.id, pr, true, Time::END)?.map_or(Time::DAWN, |entry| entry.at);
+        let entry = c.store.newest_head(c.id, pr, true, Time::END)?.filter(|entry| entry.at >= pushed_at);
+        let queued_at = entry.as_ref().map_or(Time::DAWN, |entry| entry.at);
         let acted_at = judgement.facts.actions.last().map_or(Time::DAWN, |action| action.at);
         let active_at = last_activity.max(queued_at).max(acted_at).max(watch.refreshed_at.unwrap_or(Time::DAWN));
         watch.active_at = Some(active_at);
         watch.status = Some(judgement.verdict.status);
-        watch.running =
-            [&judgement].into_iter().chain(judgement.queue.as_deref()).any(|it| it.verdict.count(State::Pending) > 0);
+        watch.running = judgement.verdict.count(State::Pending) > 0
+            || entry.as_ref().map_or(Ok(false), |entry| c.store.is_unfinished(c.id, &entry.sha))?;
 
         let mut wrote = false;
         if active_at >= now - c.config.comment.active_for {
             let Some(written) = self.keep_comment(&mut watch, &judgement, verify).await? else { return Ok(false) };
             wrote = written;
-            self.keep_checks(&mut watch, &judgement).await?;
+            self.keep_checks(&mut watch, &judgement, entry).await?;
             orders::plan_retries(c, &judgement)?;
         }
         watch.judged = judged;
@@ -181,16 +182,14 @@ impl<'a> Publisher<'a> {
     }
 
     /// A required check must report on the merge queue's commit too.
-    async fn keep_checks(&mut self, watch: &mut Watch, judgement: &Judgement) -> Result<()> {
+    async fn keep_checks(&mut self, watch: &mut Watch, judgement: &Judgement, entry: Option<Head>) -> Result<()> {
         let c = self.c;
         if c.config.check.mode == CheckMode::Off || !c.config.post {
             return Ok(());
         }
-        let entry = c.store.newest_head(c.id, watch.pr, true, Time::END)?;
         let queued = entry
             .map(|entry| judge::commit(&mut self.reader, &Subject::Head(entry), judgement.facts.at))
             .transpose()?;
-        watch.running |= queued.as_ref().is_some_and(|it| it.verdict.count(State::Pending) > 0);
         for (slot, judgement) in [judgement].into_iter().chain(&queued).enumerate() {
             let check = check_run(c, judgement, watch.pr);
             if watch.checks[slot] != check.digest {

@@ -15,8 +15,8 @@ impl Collector<'_> {
             return Ok(());
         }
         let known = self.store.has_branch(self.id, branch)?;
-        let mut commits =
-            self.api.commits(branch, branch, if known { 20 } else { 1 }, |commit| self.is_known(commit)).await?;
+        let enough = |commit: &Commit| self.is_known(commit) || commit.at < self.horizon();
+        let mut commits = self.api.commits(branch, branch, if known { 20 } else { 1 }, enough).await?;
         commits.retain(|commit| !self.is_known(commit));
         self.save_commits(commits)?;
         self.listed.borrow_mut().insert(branch.to_owned());

@@ -26,9 +26,10 @@ pub enum Freshness {
 impl Collector<'_> {
     /// Returns whether it asked GitHub. After an error the commit counts as behind.
     pub async fn collect_commit(&self, sha: &Sha, freshness: Freshness) -> Result<bool> {
-        let is_whole = self.store.fetch(self.id, sha)?.is_some_and(|fetch| fetch.complete && !fetch.stale);
+        let last = self.store.fetch(self.id, sha)?.unwrap_or_default();
+        let is_whole = last.complete && !last.stale;
         let will_do = freshness == Freshness::Stored && is_whole && !self.store.is_unfinished(self.id, sha)?;
-        if will_do || self.fetched.borrow().contains(sha) {
+        if will_do || !last.stale && self.fetched.borrow().contains(sha) {
             return Ok(false);
         }
         match self.fetch_commit(sha).await {

@@ -24,7 +24,12 @@ impl Collector<'_> {
             }
         };
         self.store.atomically(|| {
-            changed.iter().try_for_each(|info| self.note_pull(info))?;
+            for info in &changed {
+                let is_forgotten = info.pull.closed_at.is_some_and(|closed| closed < self.horizon());
+                if !is_forgotten || self.store.watch(self.id, info.pull.number)?.is_some() {
+                    self.note_pull(info)?;
+                }
+            }
             self.store.set_state(self.id, "pulls_read", &now)
         })
     }

@@ -10,6 +10,10 @@ use crate::github::{PullInfo, RunInfo};
 use crate::model::{Head, Sha, Span, Time};
 
 const KEY: &str = "coverage";
+/// The runs that an error kept out of a window: when each was created, and how many tries it has left.
+const GAPS_KEY: &str = "coverage_gaps";
+const MAX_GAPS: usize = 100;
+const GAP_TRIES: u8 = 10;
 /// Pushes that came and went between cycles are looked for in steps of at least this.
 const CATCH_UP_AFTER: Span = Span::HOUR;
 
@@ -47,6 +51,7 @@ impl Collector<'_> {
         }
 
         let (mut pulls, mut step) = (PullsByBranch::new(), Span::DAY);
+        self.fill_gaps(&mut pulls, &|| go_on(now)).await?;
         coverage.until = coverage.until.max(since);
         loop {
             let (first, last) = if now - coverage.until >= CATCH_UP_AFTER {
@@ -71,7 +76,10 @@ impl Collector<'_> {
                 if !go_on(run.run.at) {
                     return Ok(false);
                 }
-                tolerate(format_args!("run {}", run.run.id), self.fill_run(run, &runs, &mut pulls).await)?;
+                if tolerate(format_args!("run {}", run.run.id), self.fill_run(run, &runs, &mut pulls).await)?.is_none()
+                {
+                    self.set_gap(run.run.at, GAP_TRIES)?;
+                }
             }
             (coverage.from, coverage.until) = (coverage.from.min(first), coverage.until.max(last));
             self.store.set_state(self.id, KEY, &coverage)?;
@@ -92,6 +100,32 @@ impl Collector<'_> {
         Ok(true)
     }
 
+    fn gaps(&self) -> Result<Vec<(Time, u8)>> {
+        Ok(self.store.state(self.id, GAPS_KEY)?.unwrap_or_default())
+    }
+
+    fn set_gap(&self, at: Time, tries: u8) -> Result<()> {
+        let mut gaps = self.gaps()?;
+        gaps.retain(|gap| gap.0 != at);
+        gaps.extend((tries > 0 && gaps.len() < MAX_GAPS).then_some((at, tries)));
+        self.store.set_state(self.id, GAPS_KEY, &gaps)
+    }
+
+    async fn fill_gaps(&self, pulls: &mut PullsByBranch, go_on: &dyn Fn() -> bool) -> Result<()> {
+        for (at, tries) in self.gaps()?.into_iter().take_while(|_| go_on()) {
+            let fill = async {
+                let runs = self.api.runs_between(at, at).await?.unwrap_or_default();
+                for run in &runs {
+                    self.fill_run(run, &runs, pulls).await?;
+                }
+                Ok(())
+            };
+            let filled = tolerate(format_args!("the runs of {at}"), fill.await)?;
+            self.set_gap(at, filled.map_or(tries.saturating_sub(1), |()| 0))?;
+        }
+        Ok(())
+    }
+
     async fn fill_branch(&self, branch: &str, since: Time, go_on: &dyn Fn(Time) -> bool) -> Result<bool> {
         for (sha, at) in self.store.unfinished_commits(self.id, branch, since)? {
             if !go_on(at) {
@@ -107,7 +141,10 @@ impl Collector<'_> {
         let (store, id, sha) = (self.store, self.id, &info.run.sha);
         let known = store.head_with_sha(id, sha)?;
         if !info.is_for_a_pull() || known.as_ref().is_some_and(|head| head.files.is_some()) {
-            self.note_run(info)?;
+            // A run that is still going would mark a commit as behind that has only just been fetched.
+            if !self.fetched.borrow().contains(sha) {
+                self.note_run(info)?;
+            }
             if store.fetch(id, sha)?.is_some_and(|fetch| fetch.stale) {
                 self.collect_commit(sha, Freshness::Stored).await?;
             }

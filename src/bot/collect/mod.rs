@@ -88,6 +88,11 @@ impl<'a> Collector<'a> {
         Ok(self.now().max(head.at).max(last_activity))
     }
 
+    /// What is older has been forgotten on purpose, though a list's first page may still show it.
+    pub fn horizon(&self) -> Time {
+        self.now() - self.config.retention.history.0
+    }
+
     pub fn settings(&self) -> &'a Settings {
         &self.connection.settings
     }

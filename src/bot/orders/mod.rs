@@ -96,7 +96,8 @@ async fn take_orders(c: &Collector<'_>) -> Result<()> {
     let cursor = known.unwrap_or(Cursor { read: now, first_start: now, last_before_start });
     let mut read = now;
     for comment in comments {
-        let is_new = comment.id > cursor.last_before_start && comment.created_at >= cursor.first_start - OVERLAP;
+        let is_new = comment.id > cursor.last_before_start
+            && comment.created_at >= c.horizon().max(cursor.first_start - OVERLAP);
         if is_new
             && comment.created_at == comment.updated_at
             && !comment.by_bot

@@ -1,6 +1,16 @@
 //! The real bot against the simulated GitHub, on a clock that moves only when it is told to.
 
+mod checks;
+mod collecting;
+mod commands;
+mod comment;
+mod merging;
+mod quota;
+mod retries;
+mod service;
+mod sign_in;
 mod simulation;
+mod upkeep;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -196,6 +206,27 @@ impl Scene {
         self.shop().comments.values().filter(|it| it.body.contains(&marker)).map(|it| it.body.clone()).collect()
     }
 
+    /// Writes a command, and runs the refresh that finds it.
+    async fn command(&self, pr: u64, by: &str, text: &str) -> u64 {
+        self.wait(10);
+        let id = self.shop().comment(pr, by, text);
+        self.cycle(Scope::Running).await;
+        id
+    }
+
+    #[track_caller]
+    fn answered(&self, command: u64, text: &str) {
+        let replies = self.replies(command);
+        assert!(matches!(&replies[..], [only] if only.contains(text)), "not {text:?} but {replies:?}");
+        assert!(self.is_acknowledged(command));
+    }
+
+    /// Hands over the webhooks that GitHub has queued.
+    fn deliver(&self) {
+        let deliveries = self.github.world().take_deliveries();
+        deliveries.iter().for_each(|it| self.bot.inbox.deliver(it.event, &it.payload));
+    }
+
     fn is_acknowledged(&self, command: u64) -> bool {
         !self.shop().comments[&command].reactions.is_empty()
     }
@@ -216,6 +247,14 @@ impl Scene {
     fn actions(&self) -> Vec<Action> {
         self.store.actions_since(self.id(), Time::DAWN).unwrap()
     }
+}
+
+/// Serves on a loopback port for as long as the test runs, and gives the address.
+async fn host(router: axum::Router) -> String {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, router).into_future());
+    address
 }
 
 /// The job `test`, in which pytest reports one failure.

@@ -84,7 +84,7 @@ impl Crowd {
         let open = open_pulls(shop);
         let Some(pr) = self.dice.choice(open.iter().copied()).filter(|_| self.dice.usize(..MAX_OPEN) < open.len())
         else {
-            let pr = Pr::new(&format!("Change {}", shop.pulls.len()));
+            let pr = Pr::new(&format!("Change {}", shop.pulls.len())).branch(&format!("work-{}", shop.pulls.len()));
             let pr = shop.open(if self.dice.bool() { pr.fork() } else { pr });
             return self.start_ci(shop, &shop.head(pr));
         };
@@ -180,7 +180,8 @@ async fn simulate(seed: u64) {
     for round in 0.. {
         assert!(round < 8, "it never comes to rest");
         crowd.lock().unwrap().finish_ci(&mut scene.shop());
-        scene.wait(if round == 0 { 3600 } else { 900 });
+        // Long enough for a new quota, and for pushes that came and went to be looked for.
+        scene.wait(3600);
         let effects = scene.effects().len();
         scene.sync().await;
         if scene.effects().len() == effects
