@@ -1,5 +1,6 @@
 //! Tests that need the private modules of the library.
 
+mod bot;
 mod cases;
 mod config;
 mod fuzz;
