@@ -15,6 +15,7 @@ mod judge;
 mod learn;
 mod model;
 mod report;
+mod rollup;
 mod sandbox;
 mod scan;
 mod store;

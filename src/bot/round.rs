@@ -329,5 +329,5 @@ pub fn keep_house(c: &Collector) -> Result<()> {
         store.forget_before(c.id, now - retention.logs, now - retention.history.0, now)?;
         store.set_state(c.id, "pruned", &now)?;
     }
-    Ok(())
+    crate::rollup::refresh_if_due(store, c.id, c.settings(), now, c.coverage()?.from)
 }

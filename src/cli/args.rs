@@ -105,6 +105,15 @@ pub enum Command {
         #[arg(long, value_name = "FILE")]
         history: Option<PathBuf>,
     },
+    /// List the flakes worth fixing, by pull requests hurt and CI time lost
+    #[command(
+        after_help = "Examples:\n  triager flakes --limit 5\n  triager flakes --format markdown   with the text of an issue for each"
+    )]
+    Flakes {
+        /// How many to list
+        #[arg(long, value_name = "N", default_value = "20")]
+        limit: std::num::NonZeroUsize,
+    },
     /// Write the database as a history file
     #[command(after_help = "Examples:\n  triager export history.jsonl.gz\n  triager export --pr 123 > evidence.jsonl")]
     Export {

@@ -136,7 +136,8 @@ async fn backfill_repo(connection: &Connection, name: &RepoName, span: Span) -> 
             c.list_branch(&c.repo.default_branch).await?;
             c.fill_history(start - span, &progress).await?;
             c.settle()?;
-            replay::learn_all(c.store, c.id, c.settings(), c.now())
+            replay::learn_all(c.store, c.id, c.settings(), c.now())?;
+            crate::rollup::refresh(c.store, c.id, c.settings(), c.now())
         };
         let Err(error) = fill.await else { break };
         let Some(github::Error::OutOfQuota(until)) = error.downcast_ref() else { return Err(error) };

@@ -40,6 +40,7 @@ pub fn import(setup: &Setup, file: &Path) -> Result<()> {
     if store.snapshot(imported.repo, scanner_hash(&setup.settings.scanner), imported.latest)?.is_none() {
         replay::learn_all(&store, imported.repo, &setup.settings, imported.latest)?;
     }
+    crate::rollup::refresh(&store, imported.repo, &setup.settings, imported.latest)?;
     let name = store.repo(imported.repo)?.name;
     output::print(&format!("Imported {} of {name} into {}.\n", count(imported.records, "record"), setup.db().display()))
 }

@@ -7,6 +7,7 @@ mod daemon;
 mod demo;
 mod doctor;
 mod files;
+mod flakes;
 mod live;
 mod output;
 mod rules;
@@ -49,6 +50,7 @@ fn run(Cli { command, common }: Cli) -> Result<u8> {
         Command::Serve { cycle, listen } => daemon::serve(setup()?, &cycle, listen)?,
         Command::Backfill { days } => daemon::backfill(&setup()?, days)?,
         Command::Backtest { history } => files::backtest(setup()?, history.as_deref())?,
+        Command::Flakes { limit } => flakes::flakes(&setup()?, limit)?,
         Command::Export { file, pr } => files::export(&setup()?, file.as_deref(), pr)?,
         Command::Import { file, history } => files::import(&setup()?, &file.or(history).unwrap_or_default())?,
         Command::Backup { file } => files::backup(&setup()?, &file)?,

@@ -5,6 +5,7 @@
 
 mod backtest;
 mod comment;
+pub mod flakes;
 pub mod json;
 mod log;
 mod markup;

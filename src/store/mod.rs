@@ -9,7 +9,9 @@ mod dump;
 mod facts;
 mod learning;
 mod logs;
+mod occurrences;
 mod open;
+mod pages;
 mod records;
 mod retention;
 
@@ -23,7 +25,9 @@ use columns::Json;
 pub use dump::{Selection, StoredJob};
 pub use facts::{Reader, Subject};
 pub use logs::{PackedLog, ReadScan, Sources};
+pub use occurrences::{KnownFailure, Occurrence};
 pub use open::{WriterLock, is_fault};
+pub use pages::{Slice, Trouble};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RepoId(i64);

@@ -1,11 +1,22 @@
-//! The daemon's HTTP side: health, metrics and webhooks. A thin entry point that holds no logic of its own.
+//! The daemon's HTTP side: pages, JSON, health, metrics and webhooks. A thin entry point that never writes to the
+//! database, and reads it on threads and connections of its own, so that no request holds up a cycle.
 
+mod access;
+mod answer;
+mod chart;
+mod links;
+mod marks;
+mod pages;
+mod paging;
+mod reading;
 mod service;
+mod visit;
+mod words;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use axum::Router;
+use axum::{Extension, Router, middleware};
 use secrecy::SecretString;
 
 use crate::bot::{Inbox, Metrics};
@@ -27,5 +38,11 @@ pub struct Site {
 
 pub fn router(site: Site) -> Router {
     let site = Arc::new(site);
-    service::routes(&site).with_state(site)
+    let readers = reading::Readers::new(site.db.clone());
+    service::routes(&site)
+        .layer(middleware::from_fn_with_state(site.clone(), access::hide_private_metrics))
+        .merge(pages::routes())
+        .layer(middleware::map_response(answer::harden))
+        .layer(Extension(readers))
+        .with_state(site)
 }

@@ -3,6 +3,7 @@
 
 mod cache;
 mod history;
+mod line;
 mod reland;
 
 use std::sync::Arc;

@@ -101,7 +101,7 @@ CREATE TABLE jobs (
     trouble INTEGER,
     PRIMARY KEY (sha, lane, id)
 ) WITHOUT ROWID;
-CREATE INDEX jobs_by_time ON jobs (lane, completed_at) WHERE completed_at IS NOT NULL;
+CREATE INDEX jobs_by_time ON jobs (lane, completed_at, conclusion) WHERE completed_at IS NOT NULL;
 
 -- The rest of what is known about a job that ended badly. Few jobs do, so `jobs` stays narrow.
 CREATE TABLE troubles (
@@ -151,6 +151,7 @@ CREATE TABLE actions (
     UNIQUE (sha, record)
 );
 CREATE INDEX actions_by_time ON actions (repo, at);
+CREATE INDEX overrides_by_time ON actions (repo, at) WHERE record ->> 'kind' != 'retry';
 
 -- What was derived.
 
@@ -180,6 +181,11 @@ CREATE TABLE signatures (
     text TEXT NOT NULL,
     UNIQUE (repo, signature)
 );
+-- The search index of `signatures`, by its ids. It is filled in batches, so that saving a scan stays cheap.
+CREATE VIRTUAL TABLE signature_words USING fts5(test, text, content = '', contentless_delete = 1);
+CREATE TRIGGER forget_signature_words AFTER DELETE ON signatures BEGIN
+    DELETE FROM signature_words WHERE rowid = old.id;
+END;
 CREATE TABLE reverts (
     sha INTEGER NOT NULL,
     landed INTEGER NOT NULL,

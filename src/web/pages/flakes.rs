@@ -1,0 +1,50 @@
+//! The flakes worth fixing, from the stored roll-up.
+
+use askama::Template;
+
+use crate::report::Markup;
+use crate::report::flakes::List;
+use crate::rollup::{self, Flake, Ranking};
+use crate::web::answer::{Answer, Outcome};
+use crate::web::chart::Trend;
+use crate::web::links::Tab;
+use crate::web::paging::{Pager, Paging};
+use crate::web::visit::Visit;
+use crate::web::words;
+
+const PER_PAGE: usize = 25;
+const PER_JSON_PAGE: usize = 100;
+
+#[derive(Template)]
+#[template(path = "pages/flakes.html")]
+struct Flakes<'a> {
+    v: &'a Visit<'a>,
+    list: List<'a>,
+    pager: Pager,
+}
+
+impl Flakes<'_> {
+    fn trend(&self, flake: &Flake) -> Trend {
+        Trend::new(&flake.trend, self.list.ranking.until)
+    }
+}
+
+/// Until the first cycle has ended, an empty window.
+fn ranking(v: &Visit) -> anyhow::Result<Ranking<Flake>> {
+    let nothing = || Ranking { from: v.now, until: v.now, total: 0, items: Vec::new() };
+    Ok(rollup::stored_flakes(v.store, v.id)?.unwrap_or_else(nothing))
+}
+
+fn list<'a>(v: &'a Visit, ranking: &'a Ranking<Flake>, paging: &Paging) -> List<'a> {
+    List { repo: &v.repo, labels: &v.settings.config.verdicts.labels, ranking, slice: paging.slice() }
+}
+
+pub fn page(v: &Visit) -> Outcome {
+    let (ranking, paging) = (ranking(v)?, Paging::new(v.asked, PER_PAGE));
+    let flakes = Flakes { v, list: list(v, &ranking, &paging), pager: paging.pager(ranking.items.len()) };
+    Answer::page("Flakes", Tab::Flakes, &flakes)
+}
+
+pub fn json(v: &Visit) -> Outcome {
+    Answer::json(&list(v, &ranking(v)?, &Paging::new(v.asked, PER_JSON_PAGE)).json())
+}

@@ -1,0 +1,49 @@
+//! The pages and their JSON twins. Each reads by bounded seeks or from a stored roll-up, and hands strangers' text
+//! to a template that escapes it.
+
+mod accuracy;
+mod branch;
+mod cards;
+mod failures;
+mod flakes;
+mod log;
+mod overview;
+mod report;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::header;
+use axum::routing::{MethodRouter, get};
+
+use super::Site;
+use super::answer::Refusal;
+use super::visit::{repo_page, site_page};
+
+pub fn routes() -> Router<Arc<Site>> {
+    let nowhere = site_page(|_| Err(Refusal::NotFound("There is no page at this address.".to_owned())));
+    Router::new()
+        .route("/", site_page(overview::site))
+        .route("/style.css", asset("text/css; charset=utf-8", include_str!("../../../templates/pages/style.css")))
+        .route("/icon.svg", asset("image/svg+xml", include_str!("../../../templates/pages/icon.svg")))
+        .route("/{owner}/{repo}", repo_page(overview::repo))
+        .route("/{owner}/{repo}/", repo_page(overview::repo))
+        .route("/{owner}/{repo}/pull/{number}", repo_page(report::pull))
+        .route("/{owner}/{repo}/pull/{number}/history.jsonl.gz", repo_page(report::history_file))
+        .route("/{owner}/{repo}/commit/{sha}", repo_page(report::commit))
+        .route("/{owner}/{repo}/commit/{sha}/log/{job}", repo_page(log::page))
+        .route("/{owner}/{repo}/commit/{sha}/log/{job}/log.gz", repo_page(log::download))
+        .route("/{owner}/{repo}/branch/{*name}", repo_page(branch::page))
+        .route("/{owner}/{repo}/flakes", repo_page(flakes::page))
+        .route("/{owner}/{repo}/failures", repo_page(failures::list))
+        .route("/{owner}/{repo}/failure/{signature}", repo_page(failures::one))
+        .route("/{owner}/{repo}/accuracy", repo_page(accuracy::page))
+        .route("/api/v1/{owner}/{repo}/pull/{number}", repo_page(report::pull_json))
+        .route("/api/v1/{owner}/{repo}/commit/{sha}", repo_page(report::commit_json))
+        .route("/api/v1/{owner}/{repo}/flakes", repo_page(flakes::json))
+        .fallback(nowhere)
+}
+
+fn asset(kind: &'static str, text: &'static str) -> MethodRouter<Arc<Site>> {
+    get(move || async move { ([(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, "max-age=600")], text) })
+}

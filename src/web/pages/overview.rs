@@ -1,0 +1,93 @@
+//! The overview, and one repository's open pull requests.
+
+use std::cmp::Reverse;
+
+use anyhow::Result;
+use askama::Template;
+use strum::IntoEnumIterator;
+
+use crate::bot::LastCycle;
+use crate::model::{Pull, Status};
+use crate::report::Markup;
+use crate::report::phrases::Voice;
+use crate::store::{Slice, Watch};
+use crate::web::access::Access;
+use crate::web::answer::{Answer, Outcome};
+use crate::web::links::Tab;
+use crate::web::paging::{Pager, Paging};
+use crate::web::visit::{Arrival, PRIVATE_HINT, Visit};
+use crate::web::words::{self, Badge};
+
+const ON_OVERVIEW: Slice = Slice { skip: 0, most: 10 };
+const PER_PAGE: usize = 50;
+
+#[derive(Template)]
+#[template(path = "pages/overview.html")]
+struct Overview<'a> {
+    repos: Vec<Summary<'a>>,
+    hint: Option<&'static str>,
+}
+
+#[derive(Template)]
+#[template(path = "pages/pulls.html")]
+struct Pulls<'a> {
+    summary: Summary<'a>,
+    pager: Pager,
+}
+
+#[derive(Template)]
+#[template(path = "pages/summary.html")]
+struct Summary<'a> {
+    v: &'a Visit<'a>,
+    cycle: Option<LastCycle>,
+    incidents: Vec<String>,
+    open: usize,
+    /// Each status that occurs, by the name that filters for it.
+    counts: Vec<(&'static str, Badge, usize)>,
+    filter: Option<&'a str>,
+    matching: usize,
+    rows: Vec<(Watch, Pull)>,
+}
+
+fn filter_name(status: Option<Status>) -> &'static str {
+    status.map_or("none", Status::name)
+}
+
+impl<'a> Summary<'a> {
+    fn new(v: &'a Visit, filter: Option<&'a str>, slice: Slice) -> Result<Self> {
+        let mut watches = v.store.watches(v.id)?;
+        let count = |status| watches.iter().filter(|watch| watch.status == status).count();
+        let counts = (Status::iter().map(Some).chain([None]))
+            .map(|status| (filter_name(status), Badge::of_status(status), count(status)))
+            .filter(|(.., count)| *count > 0)
+            .collect();
+        let open = watches.len();
+        watches.retain(|watch| filter.is_none_or(|name| name == filter_name(watch.status)));
+        watches.sort_by_key(|watch| (watch.status.is_none(), watch.status, Reverse((watch.active_at, watch.pr))));
+        let row = |watch: &Watch| Ok((watch.clone(), v.store.pull(v.id, watch.pr, v.now)?.unwrap_or_default()));
+        let voice = Voice { markup: Markup::Html, repo: &v.repo, config: &v.settings.config, on_pull: false };
+        Ok(Self {
+            v,
+            cycle: v.store.state(v.id, LastCycle::KEY)?,
+            incidents: v.reader()?.teachings().incidents(v.now).iter().map(|notice| voice.notice(notice)).collect(),
+            open,
+            counts,
+            filter,
+            matching: watches.len(),
+            rows: slice.of(&watches).iter().map(row).collect::<Result<_>>()?,
+        })
+    }
+}
+
+pub fn site(arrival: &Arrival) -> Outcome {
+    let visits = arrival.visits()?;
+    let repos = visits.iter().map(|visit| Summary::new(visit, None, ON_OVERVIEW)).collect::<Result<_>>()?;
+    let hint = (arrival.access == Access::PublicOnly && visits.is_empty()).then_some(PRIVATE_HINT);
+    Answer::page("Overview", None, &Overview { repos, hint })
+}
+
+pub fn repo(v: &Visit) -> Outcome {
+    let paging = Paging::new(v.asked, PER_PAGE);
+    let summary = Summary::new(v, v.asked.field("status"), paging.slice())?;
+    Answer::page("Pull requests", Tab::Pulls, &Pulls { pager: paging.pager(summary.matching), summary })
+}

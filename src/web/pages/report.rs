@@ -1,0 +1,203 @@
+//! The full report on a pull request or a commit: as a page, as JSON, and as the history file that it rests on.
+
+use std::io::BufWriter;
+use std::sync::Arc;
+
+use anyhow::Result;
+use askama::Template;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+use super::cards::{Card, Logs, cards};
+use crate::classify::current_jobs;
+use crate::history::{self, Export};
+use crate::judge::{self, Judgement};
+use crate::model::{Artifact, Class, Commit, Decision, Execution, Head, Pull, State, Status, Time};
+use crate::report::view::{Detail, View, tested_base};
+use crate::report::{Markup, json, phrases};
+use crate::store::{Published, Reader, Subject};
+use crate::web::answer::{Answer, Outcome, Refusal};
+use crate::web::links::{LogLink, Tab};
+use crate::web::marks::Mark;
+use crate::web::paging::{Pager, Paging};
+use crate::web::visit::Visit;
+use crate::web::words::{self, Badge};
+
+const CARDS_PER_PAGE: usize = 20;
+const MAX_PUSHES: u32 = 30;
+/// The cards take the place of the view's entries.
+const SUMMARY_ONLY: Detail = Detail { own_entries: 0, excused_entries: 0, excerpts: 0, ..Detail::ALL };
+
+#[derive(Template)]
+#[template(path = "pages/report.html")]
+struct Report<'a> {
+    v: &'a Visit<'a>,
+    judgement: &'a Judgement,
+    view: View,
+    badge: Badge,
+    pull: Option<&'a Pull>,
+    commit: Option<Commit>,
+    /// The page is a pull request's, and not that of one of its commits.
+    is_pull_page: bool,
+    json: String,
+    cards: Vec<Card<'a>>,
+    pager: Pager,
+    /// Those that have not passed, or not at once.
+    notable_jobs: Vec<JobRow>,
+    other_jobs: Vec<JobRow>,
+    artifacts: Vec<Artifact>,
+    pushes: Vec<Push>,
+}
+
+struct JobRow {
+    now: Attempt,
+    earlier: Vec<Attempt>,
+}
+
+struct Attempt {
+    job: Arc<Execution>,
+    badge: Badge,
+    log: Option<LogLink>,
+}
+
+struct Push {
+    head: Head,
+    /// What was last published about it, and when.
+    said: Option<(Badge, Time)>,
+}
+
+impl Push {
+    fn new((head, published): (Head, Option<Published>)) -> Self {
+        let status = |it: &Published| it.report["status"].as_str().and_then(|name| name.parse().ok());
+        Self { head, said: published.map(|it| (Badge::of_status(status(&it)), it.at)) }
+    }
+}
+
+fn job_rows(judgement: &Judgement, logs: &Logs) -> [Vec<JobRow>; 2] {
+    let (facts, verdicts) = (&judgement.facts, &judgement.verdict.jobs);
+    let attempt = |job: &Arc<Execution>, class: Option<Class>| Attempt {
+        job: job.clone(),
+        badge: class.map_or(Mark::Ended(job.state).badge(), Badge::of_class),
+        log: logs.of(job),
+    };
+    let current = current_jobs(facts);
+    let quiet = current.iter().filter(|job| matches!(job.state, State::Passed | State::Skipped));
+    let standing = verdicts.iter().map(|it| attempt(&it.job, it.class)).chain(quiet.map(|job| attempt(job, None)));
+    let mut rows: Vec<JobRow> = standing.map(|now| JobRow { now, earlier: Vec::new() }).collect();
+    let mut superseded = Vec::new();
+    for job in facts.jobs.iter().filter(|job| !current.iter().any(|own| Arc::ptr_eq(own, job))) {
+        match rows.iter_mut().find(|row| row.now.job.lane == job.lane) {
+            Some(row) => row.earlier.push(attempt(job, None)),
+            None => superseded.push(JobRow {
+                now: Attempt { badge: Badge::new("none", "–", "superseded"), ..attempt(job, None) },
+                earlier: Vec::new(),
+            }),
+        }
+    }
+    let is_notable = |row: &JobRow| {
+        !matches!(row.now.job.state, State::Passed | State::Skipped)
+            || row.earlier.iter().any(|it| it.job.state == State::Failed)
+    };
+    let (notable, mut rest): (Vec<_>, Vec<_>) = rows.into_iter().partition(is_notable);
+    rest.extend(superseded);
+    [notable, rest]
+}
+
+impl Report<'_> {
+    fn decision(&self) -> String {
+        let verdict = &self.judgement.verdict;
+        match verdict.decision {
+            Decision::Allow => "Nothing in CI speaks against merging.".to_owned(),
+            Decision::Block => "Not safe to merge: a failure is real.".to_owned(),
+            Decision::Wait if verdict.holds.is_empty() => "Not yet safe to merge.".to_owned(),
+            Decision::Wait => format!("Not yet safe to merge: {}.", phrases::holds(&verdict.holds)),
+        }
+    }
+
+    fn artifact_url(&self, artifact: &Artifact) -> String {
+        self.v.repo.url(format_args!("actions/runs/{}/artifacts/{}", artifact.run, artifact.id))
+    }
+
+    fn url_on_site(&self) -> String {
+        match self.pull.filter(|_| self.is_pull_page) {
+            Some(pull) => self.v.repo.url(format_args!("pull/{}", pull.number)),
+            None => self.v.repo.url(format_args!("commit/{}", self.judgement.facts.sha)),
+        }
+    }
+}
+
+fn page(v: &Visit, reader: &mut Reader, judgement: &Judgement, is_pull_page: bool) -> Outcome {
+    let (facts, paging) = (&judgement.facts, Paging::new(v.asked, CARDS_PER_PAGE));
+    let pull = facts.change.as_ref().map(|change| &change.pull);
+    let logs = Logs::on(v, &facts.sha)?;
+    let own: Vec<_> = judgement.verdict.failed().filter(|job| job.caused_by.is_empty()).collect();
+    let pushes = pull.map(|pull| v.store.pushes(v.id, pull.number, MAX_PUSHES)).transpose()?.unwrap_or_default();
+    let (title, json) = match pull.filter(|_| is_pull_page) {
+        Some(pull) => (format!("#{} {}", pull.number, words::text(&pull.title)), format!("pull/{}", pull.number)),
+        None => (format!("Commit {}", facts.sha.short()), format!("commit/{}", facts.sha)),
+    };
+    let view = View::new(judgement, &v.settings.config, Markup::Html, SUMMARY_ONLY);
+    let is_held = view.status == Status::Passed && !view.is_green;
+    let [notable_jobs, other_jobs] = job_rows(judgement, &logs);
+    let report = Report {
+        v,
+        judgement,
+        badge: if is_held { Badge::new("idle", "…", "incomplete") } else { Badge::of_status(Some(view.status)) },
+        view,
+        pull,
+        commit: v.store.commit(v.id, &facts.sha, None)?,
+        is_pull_page,
+        json: v.links.api(json),
+        cards: cards(v, reader, judgement, paging.slice().of(&own), &logs)?,
+        pager: paging.pager(own.len()),
+        notable_jobs,
+        other_jobs,
+        artifacts: v.store.artifacts(v.id, &facts.sha)?,
+        pushes: pushes.into_iter().map(Push::new).collect(),
+    };
+    Answer::page(title, if pull.is_some() { Tab::Pulls } else { Tab::Branch }, &report)
+}
+
+fn judge_pull(v: &Visit, reader: &mut Reader) -> Result<Judgement, Refusal> {
+    let number: Option<u32> = v.asked.part("number").parse().ok();
+    number.map(|number| judge::pull(reader, number, v.now)).transpose()?.flatten().ok_or_else(|| {
+        Refusal::NotFound(format!(
+            "No pull request {} is on record. A new one appears with the next cycle, within {}.",
+            v.asked.quoted("number"),
+            v.settings.config.poll.interval.0.in_words()
+        ))
+    })
+}
+
+fn judge_commit(v: &Visit, reader: &mut Reader) -> Result<Judgement, Refusal> {
+    Ok(judge::commit(reader, &Subject::Commit { sha: v.sha()?, on_branch: true }, v.now)?)
+}
+
+pub fn pull(v: &Visit) -> Outcome {
+    let mut reader = v.reader()?;
+    let judgement = judge_pull(v, &mut reader)?;
+    page(v, &mut reader, &judgement, true)
+}
+
+pub fn commit(v: &Visit) -> Outcome {
+    let mut reader = v.reader()?;
+    let judgement = judge_commit(v, &mut reader)?;
+    page(v, &mut reader, &judgement, false)
+}
+
+pub fn pull_json(v: &Visit) -> Outcome {
+    Answer::json(&json::report(&judge_pull(v, &mut v.reader()?)?))
+}
+
+pub fn commit_json(v: &Visit) -> Outcome {
+    Answer::json(&json::report(&judge_commit(v, &mut v.reader()?)?))
+}
+
+pub fn history_file(v: &Visit) -> Outcome {
+    let mut reader = v.reader()?;
+    let number = judge_pull(v, &mut reader)?.facts.change.map_or(0, |change| change.pull.number);
+    let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
+    let evidence = Export::Evidence(reader.into_selection(), v.now);
+    history::export(v.store, v.id, v.settings, evidence, BufWriter::new(&mut packed))?;
+    Ok(Answer::Gzip { name: format!("pull-{number}.jsonl.gz"), bytes: packed.finish()? })
+}

@@ -1,0 +1,61 @@
+//! Long lists are cut into pages, counted from 1 by `?page=`.
+
+use askama::Template;
+
+use super::visit::Asked;
+use crate::store::Slice;
+
+/// It bounds how many rows a query skips.
+const LAST_PAGE: usize = 2_000;
+
+pub struct Paging<'a> {
+    asked: &'a Asked,
+    page: usize,
+    size: usize,
+}
+
+#[derive(Template)]
+#[template(path = "pages/pager.html")]
+pub struct Pager {
+    page: usize,
+    previous: Option<String>,
+    next: Option<String>,
+}
+
+impl<'a> Paging<'a> {
+    pub fn new(asked: &'a Asked, size: usize) -> Self {
+        Self {
+            asked,
+            size,
+            page: asked.field("page").and_then(|page| page.parse().ok()).unwrap_or(1).clamp(1, LAST_PAGE),
+        }
+    }
+
+    pub fn slice(&self) -> Slice {
+        Slice { skip: (self.page - 1) * self.size, most: self.size }
+    }
+
+    /// For a list whose length is known.
+    pub fn pager(&self, total: usize) -> Pager {
+        let link = |page: usize| {
+            let kept = self.asked.query.iter().filter(|(name, _)| name != "page");
+            let mut query = url::form_urlencoded::Serializer::new(String::new());
+            format!("?{}", query.extend_pairs(kept).append_pair("page", &page.to_string()).finish())
+        };
+        let has_next = total > self.page * self.size && self.page < LAST_PAGE;
+        Pager {
+            page: self.page,
+            previous: (self.page > 1).then(|| link(self.page - 1)),
+            next: has_next.then(|| link(self.page + 1)),
+        }
+    }
+
+    /// For a list that is too long to count: one row more is asked for, to see whether there is another page.
+    pub fn fetch<T>(&self, rows: impl FnOnce(Slice) -> anyhow::Result<Vec<T>>) -> anyhow::Result<(Vec<T>, Pager)> {
+        let slice = self.slice();
+        let mut rows = rows(Slice { most: slice.most + 1, ..slice })?;
+        let pager = self.pager(slice.skip + rows.len());
+        rows.truncate(slice.most);
+        Ok((rows, pager))
+    }
+}

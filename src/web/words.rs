@@ -1,0 +1,90 @@
+//! Small things that many pages show. Those that return markup say so; the rest is text for a template to escape.
+
+use std::borrow::Borrow;
+use std::fmt::Display;
+
+pub use crate::report::flakes::duration;
+pub use crate::report::{count, percent};
+
+use crate::model::{Class, Span, Status, Time};
+use crate::report::{Markup, printable};
+
+/// A stranger's text as one line of bounded length that cannot reorder what is around it.
+pub fn text(text: impl Display) -> String {
+    printable(text.to_string().trim(), 300)
+}
+
+/// The first line of a commit's message.
+pub fn subject(message: &str) -> String {
+    text(message.lines().next().unwrap_or_default())
+}
+
+/// Markup: "3 hours ago", with the exact time behind it.
+pub fn ago(at: impl Borrow<Time>, now: impl Borrow<Time>) -> String {
+    let (at, age) = (*at.borrow(), *now.borrow() - *at.borrow());
+    let words = if age < Span::MINUTE { "just now".to_owned() } else { format!("{} ago", age.roughly()) };
+    format!("<time datetime=\"{at}\" title=\"{}\">{words}</time>", at.format("%Y-%m-%d %H:%M UTC"))
+}
+
+pub fn day(at: impl Borrow<Time>) -> String {
+    at.borrow().format("%Y-%m-%d")
+}
+
+pub fn size(bytes: impl Borrow<i64>) -> String {
+    match *bytes.borrow() {
+        bytes @ ..1_000 => format!("{bytes} B"),
+        bytes @ ..1_000_000 => format!("{:.1} kB", bytes as f64 / 1e3),
+        bytes => format!("{:.1} MB", bytes as f64 / 1e6),
+    }
+}
+
+/// Markup: a link to another site, if the address is the web's.
+pub fn outside(label: &str, url: impl Display) -> String {
+    let m = Markup::Html;
+    m.link(m.configured(label), &url.to_string())
+}
+
+/// A state in a word and a sign as well as in a colour. It displays as markup.
+#[derive(Clone, Copy)]
+pub struct Badge {
+    pub tone: &'static str,
+    pub sign: &'static str,
+    pub word: &'static str,
+}
+
+impl Display for Badge {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { tone, sign, word } = self;
+        write!(f, "<span class=\"badge {tone}\"><span aria-hidden=\"true\">{sign}</span> {word}</span>")
+    }
+}
+
+impl askama::filters::HtmlSafe for Badge {}
+
+impl Badge {
+    pub const fn new(tone: &'static str, sign: &'static str, word: &'static str) -> Self {
+        Self { tone, sign, word }
+    }
+
+    pub fn of_status(status: Option<Status>) -> Self {
+        match status {
+            Some(Status::Real) => Self::new("bad", "✕", "real failure"),
+            Some(Status::Undecided) => Self::new("warn", "?", "undecided"),
+            Some(Status::Pending) => Self::new("idle", "…", "pending"),
+            Some(Status::Unrelated) => Self::new("calm", "≈", "unrelated failures"),
+            Some(Status::Passed) => Self::new("good", "✓", "passed"),
+            None => Self::new("idle", "–", "not judged"),
+        }
+    }
+
+    pub fn of_class(class: impl Borrow<Class>) -> Self {
+        match class.borrow() {
+            Class::Real => Self::new("bad", "✕", "real"),
+            Class::Unknown => Self::new("warn", "?", "unknown"),
+            Class::Infra => Self::new("calm", "≈", "infra"),
+            Class::Flaky => Self::new("calm", "≈", "flaky"),
+            Class::BrokenBase => Self::new("calm", "≈", "broken on base"),
+            Class::Waived => Self::new("calm", "≈", "waived"),
+        }
+    }
+}
