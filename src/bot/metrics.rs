@@ -18,7 +18,7 @@ pub struct Metrics {
     cycle_age: Gauge,
     /// When a cycle last succeeded; at first, when the daemon started.
     last_success: Gauge,
-    pub(super) quota: By<Gauge>,
+    quota: By<Gauge>,
     pub(super) requests: Counter,
     pub(super) charged: Counter,
     pub(super) verdicts: By<Counter>,
@@ -45,6 +45,11 @@ impl Metrics {
 
     pub(super) fn succeeded(&self, at: Time) {
         self.last_success.set(at.0);
+    }
+
+    /// `web::access` hides a private repository's series by the name of this label.
+    pub fn note_quota(&self, repo: &str, remaining: i64) {
+        self.quota.get_or_create(&[("repo", repo.to_owned())]).set(remaining);
     }
 
     /// One or two bad cycles are no reason to restart it.

@@ -143,7 +143,7 @@ impl Bot {
         let result = round.run().await;
         let (quota, unserved) = (collector.api.quota(), round.unserved());
         if let Some(quota) = quota {
-            self.metrics.quota.get_or_create(&[("repo", collector.repo.name.to_string())]).set(quota.remaining);
+            self.metrics.note_quota(collector.repo.name.as_str(), quota.remaining);
         }
         summary.unserved += unserved;
         if scope == Scope::Everything && !result.as_ref().is_err_and(store::is_fault) {

@@ -63,6 +63,7 @@ pub fn demo(format: Format, once: bool, listen: Option<SocketAddr>) -> Result<()
                     output::print(&format!("The pages are at http://{address}/ until you press Ctrl-C.\n"))
                 });
                 told.unwrap_or_else(|error| output::complain(&error));
+                demo::overrule(&mut sandbox.world(), clock.now().0);
             }
             advance();
         };

@@ -112,7 +112,7 @@ struct FlakeJson<'a> {
     first_seen: Time,
     last_seen: Time,
     trend: &'a [usize],
-    disabled_by: Option<u32>,
+    waived_by: Option<u32>,
     issue: ReadyIssue,
 }
 
@@ -144,7 +144,7 @@ impl<'a> List<'a> {
             first_seen: flake.first_seen,
             last_seen: flake.last_seen,
             trend: &flake.trend,
-            disabled_by: flake.disabled_by,
+            waived_by: flake.waived_by,
             issue: self.issue(flake),
         };
         let Ranking { from, until, total, .. } = *self.ranking;

@@ -31,8 +31,8 @@ pub struct Flake {
     pub last_seen: Time,
     /// Failures on each day in UTC, up to the last of the window.
     pub trend: Vec<usize>,
-    /// The open issue that already disables the test.
-    pub disabled_by: Option<u32>,
+    /// The open issue that already disables the test or knows the error.
+    pub waived_by: Option<u32>,
 }
 
 /// The failures that a replay called flaky, which covers those that nobody ever re-runs.
@@ -90,9 +90,18 @@ fn trend(window: &Window, occurrences: &[&Occurrence]) -> Vec<usize> {
     days
 }
 
-fn disabling_issue(teachings: &Teachings, at: Time, test: &str) -> Option<u32> {
-    let mut open = teachings.at(at).filter(|teaching| teaching.is_open(at));
-    open.find(|it| matches!(&it.lesson, Lesson::Disabled(disabled) if disabled.names(test))).map(|it| it.issue)
+/// The open issue that would waive this occurrence today.
+fn waiving_issue(window: &Window, teachings: &Teachings, seen: &Occurrence) -> Result<Option<u32>> {
+    let scan = window.store.scan(seen.trouble)?.map(|(read, _)| read.scan).unwrap_or_default();
+    let Some(failure) = scan.failures.iter().chain(&scan.flakes).find(|it| it.signature == seen.signature) else {
+        return Ok(None);
+    };
+    let waives = |lesson: &Lesson| match lesson {
+        Lesson::Disabled(test) => failure.test.as_ref().is_some_and(|id| test.names(id)) && test.applies_to(&seen.lane),
+        Lesson::KnownIssue(symptom) => symptom.matches(&seen.lane, failure),
+        Lesson::Incident { .. } | Lesson::Unstable { .. } => false,
+    };
+    Ok(teachings.at(window.until).find(|it| it.is_open(window.until) && waives(&it.lesson)).map(|it| it.issue))
 }
 
 pub(super) fn rank(window: &Window, examples: &[Example]) -> Result<Ranking<Flake>> {
@@ -130,7 +139,7 @@ pub(super) fn rank(window: &Window, examples: &[Example]) -> Result<Ranking<Flak
             first_seen,
             last_seen,
             trend: trend(window, occurrences),
-            disabled_by: failure.test.as_deref().and_then(|test| disabling_issue(&teachings, until, test)),
+            waived_by: occurrences.last().map_or(Ok(None), |last| waiving_issue(window, &teachings, last))?,
             failure,
         });
     }

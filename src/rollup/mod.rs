@@ -81,8 +81,10 @@ pub fn refresh_if_due(store: &Store, repo: RepoId, settings: &Settings, now: Tim
     if is_fresh { store.index_failures() } else { roll_up(store, repo, settings, now, history_from) }
 }
 
+/// The window never moves back, so importing an old file into a newer database hides nothing.
 pub fn refresh(store: &Store, repo: RepoId, settings: &Settings, now: Time) -> Result<()> {
-    roll_up(store, repo, settings, now, now)
+    let until = stored::<Stamp>(store, repo, STAMP)?.map_or(now, |stamp| stamp.at.max(now));
+    roll_up(store, repo, settings, until, until)
 }
 
 fn roll_up(store: &Store, repo: RepoId, settings: &Settings, now: Time, history_from: Time) -> Result<()> {

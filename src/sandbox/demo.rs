@@ -16,6 +16,7 @@ const MINUTE: i64 = 60;
 const HOUR: i64 = 60 * MINUTE;
 const RETRY_BRANCH: &str = "gift-wrap";
 const RETRY_COMMAND: &str = "/triager retry";
+const CORRECTION: &str = "/triager mark `test (1, 3)` real Without the lock, this race is no flake";
 
 pub fn populate(world: &mut World, now: i64) {
     let repo = world.repo(REPO);
@@ -41,6 +42,16 @@ pub fn advance(world: &mut World, now: i64) {
         }
     }
     repo.pass_reruns();
+    repo.live();
+}
+
+/// One more pull request, on which a maintainer overrules an excuse, so that the accuracy page has one to show.
+pub fn overrule(world: &mut World, now: i64) {
+    let repo = world.repo(REPO);
+    let pr = Pr::new("Reserve stock without a lock").by("dev-2").files(&["shop/stock.py"]);
+    let number = repo.at(now - 12 * MINUTE).open(pr);
+    repo.ci(number, Pipeline::green().with(Failure::FlakyCheckout).with(Failure::Rounding).jobs());
+    repo.at(now).comment(number, "maintainer-1", CORRECTION);
     repo.live();
 }
 

@@ -13,7 +13,7 @@ use crate::model::{Conclusion, JobId, Lane, Sequel, Sha, Signature, Span, Time};
 
 const MAX_SEARCH_WORDS: usize = 12;
 /// A shorter start would match much of the index.
-const MIN_PREFIX_CHARS: usize = 4;
+const MIN_PREFIX_CHARS: usize = 3;
 
 /// One example of a distinct failure.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -8,10 +8,16 @@ pub use crate::report::{count, percent};
 
 use crate::model::{Class, Span, Status, Time};
 use crate::report::{Markup, printable};
+use crate::store::KnownFailure;
 
 /// A stranger's text as one line of bounded length that cannot reorder what is around it.
 pub fn text(text: impl Display) -> String {
     printable(text.to_string().trim(), 300)
+}
+
+/// A failure's test, or else the start of its line.
+pub fn heading(failure: &KnownFailure) -> String {
+    failure.test.as_ref().map_or_else(|| printable(failure.text.trim(), 120), text)
 }
 
 /// The first line of a commit's message.

@@ -12,3 +12,4 @@ mod scan;
 mod store;
 mod story;
 mod verdicts;
+mod web;

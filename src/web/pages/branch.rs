@@ -33,6 +33,8 @@ struct Branch<'a> {
     green: Option<Commit>,
     breakages: Vec<Breakage>,
     more_breakages: usize,
+    /// Jobs whose newest result is a failure.
+    failing: usize,
     troubled: Vec<Row>,
     steady: Vec<Row>,
     is_at_tip: bool,
@@ -145,6 +147,7 @@ pub fn page(v: &Visit) -> Outcome {
 
     let mut found: Vec<Breakage> = troubled.iter().flat_map(|row| breakages(row, shown)).collect();
     found.sort_by_key(|it| it.fixed_by.as_ref().map(|fix| shown.iter().position(|sha| sha == fix)));
+    let failing = found.iter().filter(|it| it.fixed_by.is_none()).count();
     let more_breakages = found.len().saturating_sub(MAX_BREAKAGES);
     found.truncate(MAX_BREAKAGES);
     for breakage in found.iter_mut().filter(|it| !it.has_known_start) {
@@ -160,6 +163,7 @@ pub fn page(v: &Visit) -> Outcome {
         green: newest_green(v, &mut reader, name)?,
         breakages: found,
         more_breakages,
+        failing,
         troubled,
         steady,
         is_at_tip: from.is_none(),

@@ -76,7 +76,7 @@ pub struct Card<'a> {
     next_step: String,
     followers: Vec<String>,
     branch: &'a str,
-    /// Oldest first.
+    /// Newest first.
     strip: Vec<(Sha, Mark)>,
     base: Option<&'a Sha>,
 }
@@ -84,6 +84,10 @@ pub struct Card<'a> {
 impl Card<'_> {
     fn legend(&self) -> Vec<Badge> {
         legend(self.strip.iter().map(|(_, mark)| *mark))
+    }
+
+    fn shows_base(&self) -> bool {
+        self.strip.iter().any(|(sha, _)| self.is_base(sha))
     }
 
     fn is_base(&self, sha: &Sha) -> bool {
@@ -127,7 +131,7 @@ pub fn cards<'a>(
             next_step: voice.next_step(verdict),
             followers: followers.take(MAX_FOLLOWERS).map(|other| m.code(&other.job.lane)).collect(),
             branch: &facts.branch,
-            strip: results.into_iter().rev().map(|results| strip_mark(results, verdict)).collect(),
+            strip: results.into_iter().map(|results| strip_mark(results, verdict)).collect(),
             base: verdict.job.base.as_ref().or(facts.base.as_ref()),
         })
     };

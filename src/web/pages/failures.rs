@@ -123,7 +123,7 @@ pub fn one(v: &Visit) -> Outcome {
         places.push(Place { sequel: sequel(&occurrence), log: log.as_ref().map(|log| log.at(line)), occurrence });
         example = example.or_else(|| located.map(|failure| Excerpt::new(&failure, log)));
     }
-    let title = words::text(failure.test.as_ref().unwrap_or(&failure.text));
+    let title = words::heading(&failure);
     let (jobs, seen) = (jobs_struck(v, signature)?, v.store.seen_between(v.id, signature)?);
     Answer::page(title, Tab::Failures, &OneFailure { v, failure, jobs, seen, example, places, pager })
 }
