@@ -1,0 +1,72 @@
+# For a small project with no server: copy this to .github/workflows/triager.yml, and set the repository variables
+# TRIAGER_GIT (the address of triager's source) and TRIAGER_REV (the commit to install).
+# It is a dry run until you add --post to the sync step.
+name: triager
+
+on:
+  schedule:
+    - cron: "*/15 * * * *"
+  workflow_dispatch:
+
+# Two runs at once would each save their own database.
+concurrency:
+  group: triager
+
+permissions:
+  actions: write
+  checks: read
+  contents: read
+  issues: read
+  pull-requests: write
+  statuses: read
+
+jobs:
+  sync:
+    runs-on: ubuntu-latest
+    timeout-minutes: 40
+    steps:
+      - name: Check out triager.toml, if there is one
+        uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+          sparse-checkout: triager.toml
+          sparse-checkout-cone-mode: false
+
+      - name: Restore the binary
+        id: binary
+        uses: actions/cache/restore@v4
+        with:
+          path: ~/triager
+          key: triager-binary-${{ runner.os }}-${{ vars.TRIAGER_REV }}
+      - name: Build the binary
+        if: steps.binary.outputs.cache-hit != 'true'
+        env:
+          SOURCE: ${{ vars.TRIAGER_GIT }}
+          REV: ${{ vars.TRIAGER_REV }}
+        run: cargo install --locked --git "$SOURCE" --rev "$REV" --root ~/triager triager
+      - name: Save the binary
+        if: steps.binary.outputs.cache-hit != 'true'
+        uses: actions/cache/save@v4
+        with:
+          path: ~/triager
+          key: ${{ steps.binary.outputs.cache-primary-key }}
+
+      # A cache entry cannot be changed, so each run saves a new one and restores the newest.
+      - name: Restore the database
+        id: database
+        uses: actions/cache/restore@v4
+        with:
+          path: triager.db*
+          key: triager-db-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: triager-db-
+      - name: Sync
+        timeout-minutes: 14
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+        run: ~/triager/bin/triager sync --repo "$GITHUB_REPOSITORY" --api-url "$GITHUB_API_URL"
+      - name: Save the database, even after a failure
+        if: always() && steps.database.outcome == 'success'
+        uses: actions/cache/save@v4
+        with:
+          path: triager.db*
+          key: ${{ steps.database.outputs.cache-primary-key }}
