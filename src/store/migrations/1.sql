@@ -182,7 +182,7 @@ CREATE TABLE signatures (
     UNIQUE (repo, signature)
 );
 -- The search index of `signatures`, by its ids. It is filled in batches, so that saving a scan stays cheap.
-CREATE VIRTUAL TABLE signature_words USING fts5(test, text, content = '', contentless_delete = 1);
+CREATE VIRTUAL TABLE signature_words USING fts5(test, text);
 CREATE TRIGGER forget_signature_words AFTER DELETE ON signatures BEGIN
     DELETE FROM signature_words WHERE rowid = old.id;
 END;
