@@ -36,8 +36,9 @@ pub fn judge(trial: Trial) -> JobVerdict {
         return decided(verdict, finding);
     }
     if let Some((class, causes)) = gates::follows_others(trial) {
-        verdict.failures = failures.iter().map(|failure| (failure.clone(), Reason::FollowsOthers)).collect();
-        return JobVerdict { class: Some(class), reason: Some(Reason::FollowsOthers), caused_by: causes, ..verdict };
+        let reason = if causes.is_empty() { Reason::NoCause } else { Reason::FollowsOthers };
+        verdict.failures = failures.iter().map(|failure| (failure.clone(), reason)).collect();
+        return JobVerdict { class: Some(class), reason: Some(reason), caused_by: causes, ..verdict };
     }
 
     let mut findings: Vec<(&Failure, Finding)> =
@@ -95,7 +96,7 @@ fn worst_of(trial: Trial, findings: &[(&Failure, Finding)]) -> Finding {
     } else if !case.has_log && (findings.is_empty() || !runner_died) {
         Some(Reason::NoLog)
     } else {
-        case.scan.incomplete.then_some(Reason::Incomplete)
+        (case.scan.incomplete && worst.reason != Reason::NoCause).then_some(Reason::Incomplete)
     };
     // Without the log, a failure that is merely new may still be the consequence of something unseen.
     let stands = worst.reason.class() == Class::Real && (case.has_log || worst.reason != Reason::NewFailure);

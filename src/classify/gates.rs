@@ -5,8 +5,7 @@ use std::sync::Arc;
 use super::{Trial, case_of, checks, current_jobs};
 use crate::model::{Class, Execution, Facts, Failure, JobId, Policy, State};
 
-const GATE_WORDS: [&str; 27] = [
-    "all",
+const GATE_WORDS: [&str; 26] = [
     "alls",
     "gate",
     "gatekeeper",
@@ -43,7 +42,9 @@ fn looks_like_a_gate(policy: &Policy, job: &Execution) -> bool {
     let name = job.lane.name.as_str();
     let mut words = name.split('(').next().unwrap_or(name).split(|c: char| !c.is_alphanumeric());
     let named = words.any(|word| GATE_WORDS.iter().any(|known| word.eq_ignore_ascii_case(known)))
-        || ["ci", "check", "checks"].iter().any(|known| name.eq_ignore_ascii_case(known));
+        || ["ci", "check", "checks"].iter().any(|known| name.eq_ignore_ascii_case(known))
+        // "all checks" reports on others; "build all" does work of its own.
+        || name.to_lowercase().split(|c: char| !c.is_alphanumeric()).find(|word| *word != "ci") == Some("all");
     is_listed(policy, job) || (named && job.duration().is_some_and(|length| length <= policy.gate_max_duration))
 }
 

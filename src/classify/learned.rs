@@ -26,9 +26,10 @@ pub fn assess(trial: Trial, reason: Reason, findings: &[(&Failure, Finding)]) ->
         causes.push(NO_CAUSE);
     }
 
-    let all_seen = !case.scan.incomplete
-        && (case.has_log || case.failed_step.is_none())
-        && (!case.timed_out || findings.iter().all(|(failure, _)| failure.is_generic()));
+    // A known failure's good record says nothing about others that the log hides.
+    let hides_others =
+        (case.scan.incomplete || case.timed_out) && findings.iter().any(|(failure, _)| !failure.is_generic());
+    let all_seen = !hides_others && (case.has_log || case.failed_step.is_none());
     let nothing_against = is_open(reason)
         && unexplained()
             .all(|(failure, finding)| is_open(finding.reason) && edited_test(trial.facts, failure).is_none());

@@ -68,7 +68,7 @@ fn logs(setup: &Setup, paths: &[PathBuf]) -> Result<u8> {
 
     let (mut codes, mut text) = (Vec::new(), String::new());
     for (source, scan) in scans {
-        let Ok(scan) = scan.inspect_err(output::complain) else {
+        let Ok(scan) = scan.with_context(|| source.clone()).inspect_err(output::complain) else {
             codes.push(FAILED);
             continue;
         };
@@ -97,6 +97,7 @@ fn logs(setup: &Setup, paths: &[PathBuf]) -> Result<u8> {
 
 fn precedents(reader: &mut Reader, scan: &Scan, now: Time) -> Result<Vec<Precedent>> {
     let branch = reader.store().repo(reader.repo_id())?.default_branch;
+    let now = reader.store().present(reader.repo_id(), now)?;
     let precedent = |signature| {
         let mut seen = reader.sightings(signature, now)?.latest;
         seen.retain(|sighting| now - sighting.at <= Span::DAY.times(7));

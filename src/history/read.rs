@@ -84,6 +84,7 @@ pub fn import(store: &Store, path: &Path) -> Result<Imported> {
         while let Some(line) = lines.next().map_err(|error| at_line(lines.number, error))? {
             importer.record(lines.number, &line).map_err(|error| at_line(lines.number, error))?;
         }
+        store.note_imported_until(id, importer.done.latest)?;
         Ok(importer.finish(path))
     })
 }

@@ -23,7 +23,8 @@ pub enum Export {
 
 impl Export {
     /// Judges a pull request, and takes all that was read in doing so.
-    pub fn evidence(store: &Store, repo: RepoId, settings: &Settings, pr: u32, at: Time) -> Result<Self> {
+    pub fn evidence(store: &Store, repo: RepoId, settings: &Settings, pr: u32, now: Time) -> Result<Self> {
+        let at = store.present(repo, now)?;
         let mut reader = Reader::new(store, repo, &settings.config.verdicts, scanner_hash(&settings.scanner))?;
         judge::pull(&mut reader, pr, at)?.with_context(|| format!("the database has no pull request {pr}"))?;
         Ok(Self::Evidence(reader.into_selection(), at))

@@ -10,6 +10,8 @@ use crate::model::{Action, Artifact, Commit, Conclusion, Head, Issue, Job, Lane,
 use crate::model::{RequiredChecks, Run, Sha, State, Time, landing, shards};
 use crate::scan::clean_text;
 
+const IMPORTED_UNTIL: &str = "imported_until";
+
 /// The fields of a job that are kept only if it ended badly.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -63,8 +65,18 @@ impl Store {
         self.repos()?.into_iter().find(|(own, _)| *own == id).map(|(_, repo)| repo).context("no such repository")
     }
 
-    pub fn find_repo(&self, name: &RepoName) -> Result<Option<RepoId>> {
-        self.value("SELECT id FROM repos WHERE name = ?", [name])
+    /// The moment that a repository's records describe: `now` if it is polled, else the end of what was imported.
+    pub fn present(&self, repo: RepoId, now: Time) -> Result<Time> {
+        let is_polled = self.value::<i64>("SELECT github_id FROM repos WHERE id = ?", [repo])?.is_some();
+        Ok(self.state(repo, IMPORTED_UNTIL)?.filter(|_| !is_polled).unwrap_or(now))
+    }
+
+    pub fn note_imported_until(&self, repo: RepoId, latest: Time) -> Result<()> {
+        self.set_state(
+            repo,
+            IMPORTED_UNTIL,
+            &self.state(repo, IMPORTED_UNTIL)?.map_or(latest, |before| latest.max(before)),
+        )
     }
 
     pub fn save_commit(&self, repo: RepoId, name: &RepoName, commit: &Commit) -> Result<()> {

@@ -53,6 +53,8 @@ fn a_history_goes_in_and_out_of_the_database() {
     shell.run("backup copy.db").assert_says("exists already");
     assert_eq!(shell.run("export --db copy.db out.jsonl.gz").code, 0);
     assert_eq!(shell.run("classify --history out.jsonl.gz --pr 7 --format json").out, offline.out);
+    shell.write("evidence.jsonl", &shell.run("export --pr 7").out);
+    assert_eq!(shell.run("classify --history evidence.jsonl --pr 7 --format json").out, offline.out);
     let backtest = shell.run("backtest --format json");
     assert_eq!(
         (backtest.json().len(), backtest.out),

@@ -118,6 +118,15 @@ fn a_gate_with_a_cause_of_its_own_is_judged_on_it() {
 }
 
 #[test]
+fn a_quick_job_that_does_work_of_its_own_is_no_gate() {
+    let mut story = Story::green();
+    let head = story.fail(DNS);
+    let started = time(story.now + 1);
+    story.job(&head, "build all", Some(""))["started_at"] = started.into();
+    assert_eq!(story.reason(), Reason::NoCause);
+}
+
+#[test]
 fn a_listed_gate_needs_no_telling_name() {
     let mut story = Story::green().configured("verdicts.gates = ['ci / sentry']");
     let head = story.fail(DNS);
