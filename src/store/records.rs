@@ -245,6 +245,7 @@ impl Store {
     }
 
     /// Oldest first.
+    #[cfg(test)]
     pub fn actions_since(&self, repo: RepoId, since: Time) -> Result<Vec<Action>> {
         self.records("SELECT record FROM actions WHERE repo = ? AND at >= ? ORDER BY at, record", params![repo, since])
     }
