@@ -50,8 +50,9 @@ fn winners(set: &RuleSet, index: usize, example: &str) -> Vec<usize> {
     };
     // Reading from memory cannot fail.
     let _ = Window::slide(&mut example.as_bytes(), set.prefilter(), |window, at| {
-        let holding: Vec<_> =
-            window.candidates(at).filter(|&rule| finding::holds(&set.rules[rule], window, at)).collect();
+        let mut holding: Vec<_> = window.candidates(at).chain(set.ignores.iter().copied()).collect();
+        holding.retain(|&rule| finding::holds(&set.rules[rule], window, at));
+        holding.sort_unstable();
         if holding.contains(&index) {
             winners.extend(holding.into_iter().find(|&other| is_rival(other)));
         }

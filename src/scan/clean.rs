@@ -140,14 +140,8 @@ fn drop_control_codes(mut raw: &[u8], kept: &mut Vec<u8>) -> bool {
             kept.extend_from_slice(&raw[..at]);
         }
         raw = match &raw[at..] {
-            // By far the commonest: a colour, and its reset.
-            [ESCAPE, b'[', b'0'..=b'9', b'm', rest @ ..]
-            | [ESCAPE, b'[', b'0'..=b'9', b'0'..=b'9', b'm', rest @ ..] => rest,
-            [ESCAPE, b'[', rest @ ..] | [b'^', b'[', b'[', rest @ ..] => after_sequence(rest, 0x3f),
-            [ESCAPE, b']' | b'P' | b'_', rest @ ..] => {
-                &rest[memchr::memchr2(BELL, ESCAPE, rest).unwrap_or(rest.len())..]
-            }
-            [ESCAPE, rest @ ..] => after_sequence(rest, 0x2f),
+            [ESCAPE, rest @ ..] => after_escape(rest),
+            [b'^', b'[', b'[', rest @ ..] => after_sequence(rest, 0x3f),
             [byte @ (b'^' | b'\t'), rest @ ..] => {
                 has_caret |= *byte == b'^';
                 kept.push(*byte);
@@ -159,6 +153,20 @@ fn drop_control_codes(mut raw: &[u8], kept: &mut Vec<u8>) -> bool {
     }
     kept.extend_from_slice(raw);
     has_caret
+}
+
+/// Skips what an escape byte has begun, never past the end of the row.
+#[inline]
+pub fn after_escape(bytes: &[u8]) -> &[u8] {
+    match bytes {
+        // By far the commonest: a colour, and its reset.
+        [b'[', b'0'..=b'9', b'm', rest @ ..] | [b'[', b'0'..=b'9', b'0'..=b'9', b'm', rest @ ..] => rest,
+        [b'[', rest @ ..] => after_sequence(rest, 0x3f),
+        [b']' | b'P' | b'_', rest @ ..] => {
+            &rest[rest.iter().take_while(|byte| !matches!(**byte, BELL | ESCAPE | b'\n' | b'\r')).count()..]
+        }
+        _ => after_sequence(bytes, 0x2f),
+    }
 }
 
 /// Skips parameter bytes up to `last_parameter`, then the letter that ends the sequence.

@@ -39,7 +39,8 @@ pub struct Finding {
     pub line: u64,
     pub excerpt: [u64; 2],
     pub text: String,
-    pub context: Vec<String>,
+    /// Lines, each ended by a line feed: most findings are dropped, and one text is cheaper than many.
+    pub context: String,
     pub test: Option<String>,
     pub suite: Option<String>,
     /// The package that a test is in, where the runner names it only after its tests.
@@ -86,6 +87,12 @@ fn previous_row(rule: &Rule, window: &Window, at: usize) -> Option<usize> {
 #[inline]
 pub fn is_trace(body: &str) -> bool {
     let after_number = || body.trim_start_matches(['>', ' ']).trim_start_matches(|c: char| c.is_ascii_digit());
+    // Most rows start with a word, and one test spares them a jump that the processor cannot foresee.
+    if let [first, second, ..] = *body.as_bytes()
+        && first.is_ascii_alphabetic() & ([first, second] != *b"at") & (first | 0x20 != b'f')
+    {
+        return false;
+    }
     match body.as_bytes() {
         [b'a', b't', b' ', ..] | [b'#', b' ' | b'0'..=b'9', ..] | [b'.', b'.', b'.', b' ', ..] => true,
         [b'F' | b'f', ..] => body.starts_with("File \"") || body.starts_with("from /"),
@@ -99,13 +106,13 @@ impl Finding {
     /// Reads the match of a rule that [`holds`] at the row, without its context.
     pub fn read(index: usize, rule: &Rule, window: &Window, at: usize, headings: &mut Headings) -> Self {
         let mut finding = Self { rule: index, ..Self::at(window, at) };
-        finding.take(rule.pattern.groups(window.body(at)));
+        finding.take(rule.pattern.groups_of_match(window.body(at)));
         for (pattern, row) in
             [(&rule.next, next_row(rule, window, at)), (&rule.previous, previous_row(rule, window, at))]
         {
             if let (Some(pattern), Some(row)) = (pattern, row) {
                 let was_silent = finding.message.is_empty() && finding.test.is_none();
-                finding.take(pattern.groups(window.body(row)));
+                finding.take(pattern.groups_of_match(window.body(row)));
                 finding.last_row = finding.last_row.max(row);
                 if was_silent && (!finding.message.is_empty() || (finding.test.is_some() && rule.next.is_some())) {
                     let Self { line, text, .. } = Self::at(window, row);
@@ -189,7 +196,9 @@ impl Finding {
         let mut message_rows = rule.spec.message_rows;
         for row in window.after(self.row, rule.spec.block).skip(named_at - self.row) {
             let (body, marker) = (window.body(row), window.marker(row));
-            if marker.is_some_and(|marker| marker.ends_output()) || rule.pattern.is_match(body) {
+            let is_next_match =
+                || window.candidates(row).any(|index| index == self.rule) && rule.pattern.is_match(body);
+            if marker.is_some_and(|marker| marker.ends_output()) || is_next_match() {
                 break;
             }
             if rule.until.as_ref().is_some_and(|until| until.is_match(body)) {

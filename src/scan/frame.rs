@@ -14,8 +14,6 @@ pub enum Columns {
 /// Where the parts of a row begin.
 #[derive(Clone, Copy, Default)]
 pub struct Frame {
-    /// The end of a leading timestamp, which can hold no secret.
-    pub stamp: u16,
     /// What the tool printed, with its indentation.
     pub output: u16,
     /// The same without indentation: what rules see.
@@ -27,16 +25,27 @@ pub struct Frame {
 }
 
 impl Frame {
+    /// The row less any leading timestamp, and its frame.
     #[inline]
-    pub fn of(row: &str, columns: Columns) -> Self {
+    pub fn of(row: &str, columns: Columns) -> (&str, Self) {
+        match after_timestamp(row) {
+            Some(rest) => (rest, Self::of_unstamped(rest, Columns::Absent)),
+            None => (row, Self::of_unstamped(row, columns)),
+        }
+    }
+
+    /// The frame of a row that had this one before it was masked.
+    pub fn after_masking(self, row: &str) -> Self {
+        Self::of_unstamped(row, if self.columns { Columns::Present } else { Columns::Absent })
+    }
+
+    #[inline(always)]
+    fn of_unstamped(row: &str, columns: Columns) -> Self {
         // A cleaned row is a few kilobytes at most.
         let offset = |rest: &str| (row.len() - rest.len()) as u16;
         let mut frame = Self::default();
         let mut rest = row;
-        if let Some(after) = after_timestamp(row) {
-            rest = after;
-            frame.stamp = offset(rest);
-        } else if columns != Columns::Absent
+        if columns != Columns::Absent
             && let Some(after) = after_columns(row, columns == Columns::Present)
         {
             rest = after;
@@ -69,7 +78,7 @@ fn has_shape<const N: usize>(text: &str, shape: &[u8; N]) -> bool {
     text.as_bytes().first_chunk::<N>().is_some_and(|start| start.iter().zip(shape).fold(true, fits))
 }
 
-#[inline]
+#[inline(always)]
 fn after_timestamp(row: &str) -> Option<&str> {
     let inside = row.strip_prefix('[').unwrap_or(row);
     if !has_shape(inside, b"0") {
@@ -114,11 +123,9 @@ fn after_buildkit_clock(row: &str) -> Option<&str> {
 }
 
 /// Turborepo puts `package:task: ` before each row, and Compose `service-1  | `.
+#[inline]
 fn after_task_name(row: &str) -> Option<&str> {
-    // Most rows end here, without a loop over their first word.
-    let start = row.as_bytes().get(..LONGEST_TASK_PREFIX).unwrap_or(row.as_bytes());
-    start.first().filter(|first| matches!(first, b'a'..=b'z' | b'@'))?;
-    memchr::memchr2(b':', b'|', start)?;
+    row.as_bytes().first().filter(|first| matches!(first, b'a'..=b'z' | b'@'))?;
     let is_name = |b: &u8| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'@' | b'/' | b'-' | b'_');
     let (name, rest) = row.split_at(row.bytes().take(LONGEST_TASK_PREFIX).take_while(is_name).count());
     match name.as_bytes() {
@@ -134,6 +141,17 @@ fn after_task_name(row: &str) -> Option<&str> {
         }
     }
 }
+
+/// For each first byte of a marker, a bit for each second byte. Most rows are turned away by this one look-up.
+const MARKER_OPENINGS: [u32; 256] = {
+    let openings = [b"##", b"$ ", b"tr", b"se", b"[c", b"[P", b"Th", b"+ ", b"No", b"Po", b"Cl", b"Bu", b"St", b"ER"];
+    let (mut table, mut index) = ([0; 256], 0);
+    while index < openings.len() {
+        table[openings[index][0] as usize] |= 1 << (openings[index][1] % 32);
+        index += 1;
+    }
+    table
+};
 
 /// A row that tells where the job is.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -175,7 +193,11 @@ impl<'a> Marker<'a> {
             let ends = opens(&["Process completed with exit code", "The operation was canceled", "The action "]);
             return ends.then_some(Self::Failed);
         }
-        match body.as_bytes().first()? {
+        let &[first, second] = body.as_bytes().first_chunk()?;
+        if MARKER_OPENINGS[usize::from(first)] >> (second % 32) & 1 == 0 {
+            return None;
+        }
+        match first {
             b'#' => match body.strip_prefix("##[")? {
                 "endgroup]" => Some(Self::EndGroup),
                 rest if rest.starts_with("warning]") => None,

@@ -1,7 +1,7 @@
 //! Derives from a pattern a few keywords, one of which is in every row that the pattern matches.
 //!
-//! Keywords are folded: one case of letters, every digit as `0`, and [`EDGE`] for the start or end of the row.
-//! So `:\d+: [A-Z]\d` has keywords although it holds no word.
+//! Keywords are folded: one case of letters, every digit as `0`, few bytes beyond ASCII, and [`EDGE`] for the
+//! start or end of the row. So `:\d+: [A-Z]\d` has keywords although it holds no word.
 
 use regex_syntax::hir::{Class, Hir, HirKind, Look};
 
@@ -9,6 +9,8 @@ pub type Keywords = Vec<Vec<u8>>;
 
 /// Stands for `^` and `$`. No row holds this byte.
 pub const EDGE: u8 = b'\n';
+/// The fewer bytes there are, the fewer ways to go on from a short keyword.
+const KEPT_BEYOND_ASCII: u8 = 0x8f;
 const MOST_KEYWORDS: usize = 64;
 const ONE_SHORT: usize = 4;
 const LARGEST_CLASS: usize = 40;
@@ -17,7 +19,8 @@ const LONG_ENOUGH: usize = 12;
 
 #[inline]
 pub fn fold(byte: u8) -> u8 {
-    if byte.is_ascii_digit() { b'0' } else { byte.to_ascii_lowercase() }
+    let narrowed = if byte.is_ascii() { byte.to_ascii_lowercase() } else { byte & KEPT_BEYOND_ASCII };
+    if byte.is_ascii_digit() { b'0' } else { narrowed }
 }
 
 /// `None` if the pattern can match without any fixed text.
@@ -94,7 +97,8 @@ fn worth(keywords: &Keywords) -> usize {
     // The start of a row is one place among a hundred, so it is worth several letters.
     // Digits are everywhere, so several are worth no more than one.
     let letters = |word: &Vec<u8>| word.iter().filter(|&&b| b != b'0').count() + usize::from(word.contains(&b'0'));
-    let length = |word: &Vec<u8>| letters(word) + if word.len() > 1 && word[0] == EDGE { 3 } else { 0 };
+    let is_opening = |word: &Vec<u8>| word.first() == Some(&EDGE) && word[1..].iter().any(|&b| b != b'0');
+    let length = |word: &Vec<u8>| letters(word) + if is_opening(word) { 3 } else { 0 };
     let shortest = keywords.iter().map(length).min().unwrap_or(0).min(LONG_ENOUGH);
     (shortest * 16).saturating_sub(keywords.len().min(12))
 }

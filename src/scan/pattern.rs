@@ -1,11 +1,12 @@
 //! A regular expression that is compiled when first needed: a log meets few of the rules.
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
-use regex_automata::PatternID;
-use regex_automata::meta::{Config, Regex};
+use regex_automata::meta::{Cache, Config, Regex};
+use regex_automata::util::captures::Captures;
 use regex_automata::util::syntax;
+use regex_automata::{Input, PatternID};
 
 use super::keywords::{self, Keywords};
 
@@ -14,7 +15,31 @@ pub struct Pattern {
     /// Off for built-in patterns, whose classes such as `\w` are then far cheaper to compile.
     unicode: bool,
     /// `None` for a faulty pattern. A user's are refused up front, and a test compiles the built-in ones.
-    compiled: OnceLock<Option<Regex>>,
+    compiled: OnceLock<Option<Box<Compiled>>>,
+}
+
+struct Compiled {
+    regex: Regex,
+    /// The automaton grows as it is used, which costs more than using it, so threads share one while they can.
+    shared: Mutex<Cache>,
+}
+
+impl Compiled {
+    fn is_match(&self, text: &str) -> bool {
+        match self.shared.try_lock() {
+            Ok(mut cache) => self.regex.search_half_with(&mut cache, &Input::new(text).earliest(true)).is_some(),
+            Err(_) => self.regex.is_match(text),
+        }
+    }
+
+    /// The first match from `start` on.
+    fn search(&self, text: &str, start: usize, found: &mut Captures) {
+        let input = Input::new(text).range(start..);
+        match self.shared.try_lock() {
+            Ok(mut cache) => self.regex.search_captures_with(&mut cache, &input, found),
+            Err(_) => self.regex.search_captures(&input, found),
+        }
+    }
 }
 
 impl Pattern {
@@ -37,27 +62,34 @@ impl Pattern {
     }
 
     #[inline]
-    fn regex(&self) -> Option<&Regex> {
+    fn compiled(&self) -> Option<&Compiled> {
         let compile = || {
             // A pattern runs on few rows, all short, so a whole automaton or a prefilter would not repay its making.
             let config = Config::new().dfa(false).auto_prefilter(false).utf8_empty(false);
-            Regex::builder().configure(config).syntax(self.syntax()).build(&self.source).ok()
+            let regex = Regex::builder().configure(config).syntax(self.syntax()).build(&self.source).ok()?;
+            Some(Box::new(Compiled { shared: Mutex::new(regex.create_cache()), regex }))
         };
-        self.compiled.get_or_init(compile).as_ref()
+        self.compiled.get_or_init(compile).as_deref()
     }
 
     pub fn is_match(&self, text: &str) -> bool {
-        self.regex().is_some_and(|regex| regex.is_match(text))
+        self.compiled().is_some_and(|compiled| compiled.is_match(text))
     }
 
     /// The named groups that took part in the match, less the digits that end a name: `test2` is `test`.
     pub fn groups<'a>(&'a self, text: &'a str) -> Option<Vec<(&'a str, &'a str)>> {
-        let regex = self.regex().filter(|regex| regex.is_match(text))?;
+        self.is_match(text).then(|| self.groups_of_match(text))?
+    }
+
+    /// [`Self::groups`] for a text that is known to match.
+    pub fn groups_of_match<'a>(&'a self, text: &'a str) -> Option<Vec<(&'a str, &'a str)>> {
+        let compiled = self.compiled()?;
+        let regex = &compiled.regex;
         if regex.captures_len() == 1 {
             return Some(Vec::new());
         }
         let mut found = regex.create_captures();
-        regex.captures(text, &mut found);
+        compiled.search(text, 0, &mut found);
         let named = regex.group_info().pattern_names(PatternID::ZERO).enumerate().filter_map(|(index, name)| {
             let span = whole_characters(text, found.get_group(index)?.range());
             Some((name?.trim_end_matches(|c: char| c.is_ascii_digit()), &text[span]))
@@ -67,14 +99,15 @@ impl Pattern {
 
     /// Replaces every match, or only the first group of each if the pattern has groups. `None` if nothing changes.
     pub fn replace(&self, text: &str, replacement: &str) -> Option<String> {
-        let regex = self.regex().filter(|regex| regex.is_match(text))?;
-        let spans: Vec<_> = if regex.captures_len() == 1 {
-            regex.find_iter(text).map(|found| found.range()).collect()
-        } else {
-            regex.captures_iter(text).filter_map(|found| Some(found.iter().skip(1).flatten().next()?.range())).collect()
-        };
-        let (mut replaced, mut copied) = (String::with_capacity(text.len()), 0);
-        for span in spans.into_iter().map(|span| whole_characters(text, span)) {
+        let compiled = self.compiled().filter(|compiled| compiled.is_match(text))?;
+        let mut found = compiled.regex.create_captures();
+        let (mut replaced, mut copied, mut searched) = (String::with_capacity(text.len()), 0, 0);
+        while searched < text.len() {
+            compiled.search(text, searched, &mut found);
+            let Some(whole) = found.get_match() else { break };
+            searched = whole.end().max(searched + 1);
+            let Some(span) = found.iter().skip(usize::from(found.group_len() > 1)).flatten().next() else { continue };
+            let span = whole_characters(text, span.range());
             replaced.push_str(text.get(copied..span.start).unwrap_or_default());
             replaced.push_str(replacement);
             copied = span.end;

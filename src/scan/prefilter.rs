@@ -1,8 +1,9 @@
-//! Finds, in one pass over a row, the patterns whose keywords it holds.
+//! Finds, in one pass over many rows, the patterns whose keywords each holds.
 //!
 //! It may name a pattern that does not match, but never omits one that does. Every second gram, or group of four
-//! bytes, is tested against a table of hashes; each keyword enters two adjacent grams, so one of them is always sampled.
-//! Keywords at the start of the row take a single look-up.
+//! bytes, is looked up in a table of hashes. A keyword enters a chain of successive samples for each of the two ways in
+//! which it can lie, and is compared only where the text has a whole chain. Short keywords that open a row are looked up
+//! once a row instead.
 
 use std::sync::LazyLock;
 
@@ -13,151 +14,223 @@ use super::keywords::{EDGE, Keywords, fold};
 
 const GRAM: usize = 4;
 const STRIDE: usize = 2;
-/// Bytes sampled between two branches.
+/// The lengths of chains. Each link has a bit in the table: a chain of `n` has `n` bits, from bit `n - 1` on.
+const CHAINS: [usize; 3] = [4, 2, 1];
+/// The table's bit for the opening of a row.
+const OPENS: u8 = 1 << 7;
+/// Samples taken between two branches.
 const BLOCK: usize = 16;
-const FOLDED_AT_ONCE: usize = 64;
-/// Enough to leave the table sparse: few grams of a log hit it by chance.
-const HASH_BITS: u32 = 19;
+/// The last chain may reach into the block after the text, whose last gram reaches further still.
+const PADDING: usize = 3 * BLOCK * STRIDE;
+/// Few grams of a log hit a table of this size by chance, and it stays in the processor's cache.
+const HASH_BITS: u32 = 17;
+
+/// So much of a keyword is compared. The pattern itself sees to the rest.
+const COMPARED: usize = 16;
 
 #[derive(Clone, Copy)]
 struct Entry {
-    keyword: u32,
-    /// Where the gram starts, counted from the keyword's start.
-    offset: i32,
-    /// The keyword's first eight bytes, and a mask of those that it has.
-    start: u64,
-    mask: u64,
+    bytes: u128,
+    /// How many bits of `bytes` are unused.
+    spare_bits: u8,
+    /// Where the chain starts, counted from the start of `bytes`.
+    offset: i8,
+    pattern: u32,
+}
+
+impl Entry {
+    fn new(keyword: &[u8], pattern: u32) -> Self {
+        let bytes = u128::from_le_bytes(std::array::from_fn(|at| keyword.get(at).copied().unwrap_or(0)));
+        Self { bytes, spare_bits: 8 * COMPARED.saturating_sub(keyword.len()) as u8, offset: 0, pattern }
+    }
 }
 
 pub struct Prefilter {
-    /// Each with its pattern.
-    keywords: Vec<(Vec<u8>, u32)>,
-    sampled: Vec<bool>,
-    by_gram: FxHashMap<u32, Vec<Entry>>,
-    by_opening_gram: FxHashMap<u32, Vec<Entry>>,
-    /// Keywords that open a row and are shorter than a gram.
-    by_first_byte: Vec<Vec<Entry>>,
+    links: Vec<u8>,
+    by_chain: FxHashMap<u64, Vec<Entry>>,
+    /// By a row's first gram, or its first two bytes and two zeros.
+    by_opening: FxHashMap<u32, Vec<Entry>>,
     /// Too short to be sampled.
     short: Vec<(Finder<'static>, u32)>,
 }
 
-/// Space for a search, kept from row to row.
+/// Space for a search, kept from one to the next.
 #[derive(Default)]
 pub struct Candidates {
     folded: Vec<u8>,
-    found: Vec<u32>,
+    links: Vec<u8>,
+    found: Vec<Hit>,
+}
+
+/// A keyword in a text.
+#[derive(Clone, Copy)]
+pub struct Hit {
+    /// A place in the keyword's row, or that of the line feed that ends the row.
+    pub at: usize,
+    pub pattern: u32,
 }
 
 impl Prefilter {
     /// Takes each pattern's keywords; a pattern with none is a candidate on every row.
     pub fn new(patterns: impl Iterator<Item = Option<Keywords>>) -> Self {
         let mut filter = Self {
-            keywords: Vec::new(),
-            sampled: vec![false; 1 << HASH_BITS],
-            by_gram: FxHashMap::default(),
-            by_opening_gram: FxHashMap::default(),
-            by_first_byte: vec![Vec::new(); 256],
+            links: vec![0; 1 << HASH_BITS],
+            by_chain: FxHashMap::default(),
+            by_opening: FxHashMap::default(),
             short: Vec::new(),
         };
         for (pattern, keywords) in (0..).zip(patterns) {
-            match keywords {
-                Some(keywords) => keywords.iter().for_each(|keyword| filter.add(keyword, pattern)),
-                None => filter.add(&[], pattern),
-            }
+            keywords.unwrap_or_else(|| vec![Vec::new()]).into_iter().for_each(|keyword| filter.add(keyword, pattern));
         }
         filter
     }
 
-    fn add(&mut self, keyword: &[u8], pattern: u32) {
-        let text = keyword.strip_prefix(&[EDGE]).unwrap_or(keyword);
-        let pack = |byte: fn(u8) -> u8| text.iter().take(8).rev().fold(0, |word, &b| word << 8 | u64::from(byte(b)));
-        let entry = Entry { keyword: self.keywords.len() as u32, offset: 0, start: pack(|b| b), mask: pack(|_| 0xff) };
-        self.keywords.push((text.to_vec(), pattern));
+    fn add(&mut self, keyword: Vec<u8>, pattern: u32) {
+        let entry = Entry::new(&keyword, pattern);
         let any_byte = (b' '..=u8::MAX).chain([b'\t', EDGE]).filter(|&byte| fold(byte) == byte);
+        let span = |chain: usize| GRAM + chain * STRIDE - 1;
         match *keyword {
-            [EDGE, a, b, c, d, ..] => self.by_opening_gram.entry(gram(&[a, b, c, d])).or_default().push(entry),
-            [EDGE, first, ..] => self.by_first_byte[usize::from(first)].push(entry),
-            [] | [_] | [_, _] => self.short.push((Finder::new(keyword).into_owned(), pattern)),
+            [EDGE, a] => any_byte.for_each(|any| self.open([a, any, 0, 0], entry)),
+            [EDGE, a, b] => self.open([a, b, 0, 0], entry),
+            [EDGE, a, b, c] => any_byte.for_each(|any| self.open([a, b, c, any], entry)),
+            [EDGE, a, b, c, d, ..] if keyword.len() < span(CHAINS[0]) => self.open([a, b, c, d], entry),
+            [] | [_] | [_, _] => self.short.push((Finder::new(&keyword).into_owned(), pattern)),
             [a, b, c] => any_byte.for_each(|any| {
-                self.sample(&[a, b, c, any], entry);
-                self.sample(&[any, a, b, c], Entry { offset: -1, ..entry });
+                self.link(&[a, b, c, any], 1, entry);
+                self.link(&[any, a, b, c], 1, Entry { offset: -1, ..entry });
             }),
             [_, b, c, d] => {
-                self.sample(keyword, entry);
-                any_byte.for_each(|any| self.sample(&[b, c, d, any], Entry { offset: 1, ..entry }));
+                self.link(&keyword, 1, entry);
+                any_byte.for_each(|any| self.link(&[b, c, d, any], 1, Entry { offset: 1, ..entry }));
             }
             _ => {
-                let spans = keyword.windows(GRAM + STRIDE - 1).enumerate();
-                let rarest = spans.min_by_key(|(_, span)| span.windows(GRAM).map(commonness).sum::<u32>());
+                let chain = CHAINS.into_iter().find(|&chain| span(chain) <= keyword.len()).unwrap_or(1);
+                let costs: Vec<_> = keyword.windows(GRAM).map(commonness).collect();
+                let rarest = costs.windows(chain * STRIDE).enumerate().min_by_key(|(_, span)| span.iter().sum::<u32>());
                 let start = rarest.map_or(0, |(start, _)| start);
-                (start..start + STRIDE)
-                    .for_each(|at| self.sample(&keyword[at..], Entry { offset: at as i32, ..entry }));
-            }
-        }
-    }
-
-    fn sample(&mut self, bytes: &[u8], entry: Entry) {
-        self.sampled[hash(gram(bytes))] = true;
-        self.by_gram.entry(gram(bytes)).or_default().push(entry);
-    }
-
-    /// The patterns that could match, in ascending order. `^` stands for the byte at `start`.
-    pub fn search<'a>(&self, row: &str, start: usize, candidates: &'a mut Candidates) -> &'a [u32] {
-        let Candidates { folded, found } = candidates;
-        // Whole blocks are folded, because a loop over the odd bytes would cost as much again.
-        let padded = row.len().next_multiple_of(FOLDED_AT_ONCE) + BLOCK;
-        if folded.len() < padded {
-            folded.resize(padded, EDGE);
-        }
-        let folded = &mut folded[..padded];
-        folded[..row.len()].copy_from_slice(row.as_bytes());
-        folded[row.len()..][..BLOCK].fill(EDGE);
-        for block in folded.as_chunks_mut::<FOLDED_AT_ONCE>().0 {
-            fold_block(block);
-        }
-        found.clear();
-        for (finder, pattern) in &self.short {
-            if finder.find(folded).is_some() {
-                found.push(*pattern);
-            }
-        }
-
-        self.confirm(&self.by_first_byte[usize::from(folded[start])], folded, start, found);
-        if let Some(entries) = self.by_opening_gram.get(&gram(&folded[start..])) {
-            self.confirm(entries, folded, start, found);
-        }
-        let sampled = &self.sampled[..1 << HASH_BITS];
-        for block_start in (0..row.len()).step_by(BLOCK) {
-            let Some(block) = folded[block_start..].first_chunk::<{ BLOCK + GRAM }>() else { break };
-            let is_hit = |index: usize| u32::from(sampled[hash(gram(&block[index * STRIDE..]))]);
-            let mut hits = (0..BLOCK / STRIDE).rev().fold(0, |hits, index| hits * 2 + is_hit(index));
-            while hits != 0 {
-                let at = block_start + hits.trailing_zeros() as usize * STRIDE;
-                hits &= hits - 1;
-                if let Some(entries) = self.by_gram.get(&gram(&folded[at..])) {
-                    self.confirm(entries, folded, at, found);
+                let skipped = (start + span(chain)).saturating_sub(COMPARED);
+                let entry = Entry::new(&keyword[skipped..], pattern);
+                for at in start..start + STRIDE {
+                    self.link(&keyword[at..], chain, Entry { offset: (at - skipped) as i8, ..entry });
                 }
             }
         }
-        if found.len() > 1 {
-            found.sort_unstable();
-            found.dedup();
+    }
+
+    fn open(&mut self, opening: [u8; GRAM], entry: Entry) {
+        self.links[hash(gram(&opening))] |= OPENS;
+        self.by_opening.entry(gram(&opening)).or_default().push(entry);
+    }
+
+    fn link(&mut self, bytes: &[u8], chain: usize, entry: Entry) {
+        for link in 0..chain {
+            self.links[hash(gram(&bytes[link * STRIDE..]))] |= 1 << (chain - 1 + link);
         }
+        self.by_chain.entry(ends(bytes, chain)).or_default().push(entry);
+    }
+
+    /// The patterns that could match one row, in ascending order. `^` stands for the byte at `start`.
+    pub fn search_row(&self, row: &str, start: usize, candidates: &mut Candidates) -> Vec<u32> {
+        let hits = self.search(row, [start].into_iter(), candidates);
+        let mut patterns: Vec<_> = hits.iter().map(|hit| hit.pattern).collect();
+        patterns.sort_unstable();
+        patterns.dedup();
+        patterns
+    }
+
+    /// The keywords in rows that line feeds part, in order of place. `starts` says where `^` stands in each row.
+    /// The byte before such a place is taken for an edge, so it must be part of no keyword that matters.
+    pub fn search<'a>(
+        &self,
+        rows: &str,
+        starts: impl Iterator<Item = usize> + Clone,
+        candidates: &'a mut Candidates,
+    ) -> &'a [Hit] {
+        let Candidates { folded, links, found } = candidates;
+        // Every byte moves up by one, to make room for the first edge.
+        folded.clear();
+        folded.push(EDGE);
+        folded.extend(rows.bytes().map(fold));
+        folded.extend_from_slice(&[EDGE; PADDING]);
+        starts.clone().for_each(|start| folded[start] = EDGE);
+        found.clear();
+
+        self.sample(folded, links);
+        for block in (0..=rows.len() / STRIDE).step_by(BLOCK) {
+            let Some(links) = links[block..].first_chunk() else { break };
+            let mut chains = whole_chains(links);
+            while chains != 0 {
+                let bit = chains.trailing_zeros() as usize;
+                let (at, chain) = ((block + bit / 8) * STRIDE, bit % 8 + 1);
+                chains &= chains - 1;
+                if let Some(entries) = self.by_chain.get(&ends(&folded[at..], chain)) {
+                    confirm(entries, folded, at, found);
+                }
+            }
+        }
+        for start in starts {
+            let first = gram(&folded[start + 1..]);
+            for opening in [first, first & u32::from(u16::MAX)] {
+                if self.links[hash(opening)] & OPENS != 0
+                    && let Some(entries) = self.by_opening.get(&opening)
+                {
+                    confirm(entries, folded, start, found);
+                }
+            }
+            for &(ref finder, pattern) in &self.short {
+                let rest = &folded[start + 1..];
+                if finder.find(&rest[..=memchr::memchr(EDGE, rest).unwrap_or(0)]).is_some() {
+                    found.push(Hit { at: start, pattern });
+                }
+            }
+        }
+        found.sort_by_key(|hit| hit.at);
         found
     }
 
-    #[inline(always)]
-    fn confirm(&self, entries: &[Entry], folded: &[u8], at: usize, found: &mut Vec<u32>) {
-        for entry in entries {
-            let Some(text) = folded.get(at.wrapping_add_signed(-entry.offset as isize)..) else { continue };
-            if text.first_chunk().is_some_and(|&start| u64::from_le_bytes(start) & entry.mask == entry.start) {
-                let (keyword, pattern) = &self.keywords[entry.keyword as usize];
-                if keyword.len() <= 8 || text.starts_with(keyword) {
-                    found.push(*pattern);
-                }
+    /// Looks up every sample, in a loop with no branch that depends on the text.
+    #[inline(never)]
+    fn sample(&self, folded: &[u8], links: &mut Vec<u8>) {
+        let table = &self.links[..1 << HASH_BITS];
+        links.resize((folded.len() - GRAM) / (BLOCK * STRIDE) * BLOCK, 0);
+        for (index, links) in links.as_chunks_mut::<BLOCK>().0.iter_mut().enumerate() {
+            let Some(block) = folded[index * BLOCK * STRIDE..].first_chunk::<{ BLOCK * STRIDE + GRAM }>() else {
+                break;
+            };
+            for (index, link) in links.iter_mut().enumerate() {
+                *link = table[hash(gram(&block[index * STRIDE..]))];
             }
         }
     }
+}
+
+#[inline(always)]
+fn confirm(entries: &[Entry], folded: &[u8], at: usize, found: &mut Vec<Hit>) {
+    for entry in entries {
+        let at = at.wrapping_add_signed(-isize::from(entry.offset));
+        let Some(&text) = folded.get(at..).and_then(<[u8]>::first_chunk) else { continue };
+        if (u128::from_le_bytes(text) ^ entry.bytes) << entry.spare_bits == 0 {
+            // In the rows as they were given, this is the second byte compared.
+            found.push(Hit { at, pattern: entry.pattern });
+        }
+    }
+}
+
+/// One byte for each sample of a block, with the bit of the first link of each whole chain that starts there.
+#[inline]
+fn whole_chains(links: &[u8; 2 * BLOCK]) -> u128 {
+    let half = |start: usize| {
+        let word = |link: usize| links[start + link..].first_chunk().map_or(0, |&word| u64::from_le_bytes(word));
+        let whole =
+            |chain: usize| (0..chain).fold((u64::MAX / 0xff) << (chain - 1), |all, link| all & word(link) >> link);
+        CHAINS.into_iter().fold(0, |any, chain| any | whole(chain))
+    };
+    u128::from(half(0)) | u128::from(half(BLOCK / 2)) << u64::BITS
+}
+
+/// The first and last grams of a chain.
+fn ends(bytes: &[u8], chain: usize) -> u64 {
+    u64::from(gram(bytes)) << u32::BITS | u64::from(gram(&bytes[(chain - 1) * STRIDE..]))
 }
 
 fn gram(bytes: &[u8]) -> u32 {
@@ -165,13 +238,7 @@ fn gram(bytes: &[u8]) -> u32 {
 }
 
 fn hash(gram: u32) -> usize {
-    (u64::from(gram).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - HASH_BITS)) as usize
-}
-
-/// Kept apart, since the compiler makes a few vector instructions of it only then.
-#[inline(never)]
-fn fold_block(block: &mut [u8; FOLDED_AT_ONCE]) {
-    block.iter_mut().for_each(|byte| *byte = fold(*byte));
+    (gram.wrapping_mul(0x9e37_79b1) >> (u32::BITS - HASH_BITS)) as usize
 }
 
 /// Folded text that any build prints all the time. It guides the choice of grams, so it affects speed alone.

@@ -221,7 +221,7 @@ fn plain_failure(finding: &Finding, signature: Signature) -> Failure {
         line: finding.line,
         excerpt: finding.excerpt,
         text: finding.text.clone(),
-        context: finding.context.clone(),
+        context: finding.context.split_terminator('\n').map(str::to_owned).collect(),
         test: finding.test.clone(),
         file: finding.file.clone(),
         file_line: finding.file_line,

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use memchr::memmem::Finder;
 
-use super::clean::{ESCAPE, LONGEST_ROW, SPELLED_ESCAPE, has_invisible};
+use super::clean::{ESCAPE, LONGEST_ROW, SPELLED_ESCAPE, after_escape, has_invisible};
 
 /// Of a longer row only this much of each end is kept.
 const KEPT_AT_EACH_END: usize = 8 * 1024;
@@ -39,7 +39,7 @@ pub fn split(input: &mut dyn Read, mut visit: impl FnMut(Raw, bool) -> io::Resul
     let mut input = decoded(input);
     // Most logs in a history are tiny, so the buffer is earned.
     let mut buffer = vec![0; FIRST_READ];
-    let mut partial = Vec::new();
+    let (mut partial, mut scratch) = (Vec::new(), Vec::new());
     loop {
         let filled = match input.read(&mut buffer) {
             Ok(0) => break,
@@ -54,7 +54,7 @@ pub fn split(input: &mut dyn Read, mut visit: impl FnMut(Raw, bool) -> io::Resul
             partial.clear();
             rest = &rest[end + 1..];
             if let Some(last) = memchr::memrchr2(b'\n', b'\r', &rest[..rest.len().min(PIECE)]) {
-                split_piece(&rest[..=last], &mut visit)?;
+                split_piece(&rest[..=last], &mut scratch, &mut visit)?;
                 rest = &rest[last + 1..];
             }
         }
@@ -66,19 +66,18 @@ pub fn split(input: &mut dyn Read, mut visit: impl FnMut(Raw, bool) -> io::Resul
     if partial.is_empty() { Ok(()) } else { visit(Raw::Unchecked(&partial), true) }
 }
 
-/// Splits whole rows. Checking many at once costs a fraction of checking each.
-fn split_piece(piece: &[u8], visit: &mut impl FnMut(Raw, bool) -> io::Result<()>) -> io::Result<()> {
-    let text = ordinary_text(piece);
+/// Splits whole rows. Cleaning and checking many at once costs a fraction of doing each.
+fn split_piece(
+    piece: &[u8],
+    scratch: &mut Vec<u8>,
+    visit: &mut impl FnMut(Raw, bool) -> io::Result<()>,
+) -> io::Result<()> {
+    let text = ordinary_text(without_escapes(piece, scratch));
+    let piece = text.map_or(piece, str::as_bytes);
     let mut start = 0;
-    while let Some(found) = memchr::memchr3(b'\n', b'\r', ESCAPE, &piece[start..]) {
+    while let Some(found) = memchr::memchr2(b'\n', b'\r', &piece[start..]) {
         let mut end = start + found;
-        let row = match text {
-            Some(text) if piece[end] != ESCAPE => Raw::Plain(&text[start..end]),
-            _ => {
-                end += memchr::memchr2(b'\n', b'\r', &piece[end..]).unwrap_or(0);
-                Raw::Unchecked(&piece[start..end])
-            }
-        };
+        let row = text.map_or(Raw::Unchecked(&piece[start..end]), |text| Raw::Plain(&text[start..end]));
         end += usize::from(piece[end..].starts_with(b"\r\n"));
         visit(row, piece[end] == b'\n')?;
         start = end + 1;
@@ -86,7 +85,24 @@ fn split_piece(piece: &[u8], visit: &mut impl FnMut(Raw, bool) -> io::Result<()>
     Ok(())
 }
 
-/// `bytes` as text, if colour codes are all that there could be to clean.
+fn without_escapes<'a>(mut bytes: &'a [u8], kept: &'a mut Vec<u8>) -> &'a [u8] {
+    kept.clear();
+    let length = bytes.len();
+    while let Some(at) = memchr::memchr(ESCAPE, bytes) {
+        kept.extend_from_slice(&bytes[..at]);
+        bytes = &bytes[at..];
+        while let [ESCAPE, rest @ ..] = bytes {
+            bytes = after_escape(rest);
+        }
+    }
+    if bytes.len() == length {
+        return bytes;
+    }
+    kept.extend_from_slice(bytes);
+    kept
+}
+
+/// `bytes` as text, if there is nothing to clean.
 fn ordinary_text(bytes: &[u8]) -> Option<&str> {
     if has_rare_control(bytes) || SPELLED.find(bytes).is_some() {
         return None;
@@ -96,7 +112,7 @@ fn ordinary_text(bytes: &[u8]) -> Option<&str> {
 
 /// In arithmetic with no comparison and no early exit, so that it compiles to vector instructions.
 fn has_rare_control(bytes: &[u8]) -> bool {
-    let unless_usual = |byte: u8| (byte ^ b'\t').min(byte ^ b'\n').min(byte ^ b'\r').min(byte ^ ESCAPE);
+    let unless_usual = |byte: u8| (byte ^ b'\t').min(byte ^ b'\n').min(byte ^ b'\r');
     let rare = bytes.iter().fold(0, |any, &byte| any | b' '.saturating_sub(byte).min(unless_usual(byte)));
     rare != 0 || memchr::memchr(DELETE, bytes).is_some()
 }

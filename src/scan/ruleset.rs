@@ -158,6 +158,8 @@ pub struct RuleSet {
     pub hash: u64,
     /// The rule for a row that Actions marked as an error, where no other holds.
     pub flagged: Option<usize>,
+    /// The rules of kind `ignore`. Harmless rows are many, so they are sought only among those that a rule takes.
+    pub ignores: Vec<usize>,
     prefilter: OnceLock<Prefilter>,
 }
 
@@ -200,16 +202,23 @@ impl RuleSet {
         }
         rules.retain(|rule| !config.disable.contains(&rule.spec.id));
         let flagged = rules.iter().position(|rule| rule.spec.id == "guess.error");
-        Ok(Self { rules, flagged, hash: hash(config), prefilter: OnceLock::new() })
+        let ignores = (0..rules.len()).filter(|&index| rules[index].spec.kind == RuleKind::Ignore).collect();
+        Ok(Self { rules, flagged, ignores, hash: hash(config), prefilter: OnceLock::new() })
     }
 
     /// What the prefilter numbers: the patterns of secrets, then those of the rules.
+    #[cfg(test)]
     pub fn patterns(&self) -> impl Iterator<Item = &Pattern> {
         secrets::PATTERNS.iter().chain(self.rules.iter().map(|rule| &rule.pattern))
     }
 
     pub fn prefilter(&self) -> &Prefilter {
-        self.prefilter.get_or_init(|| Prefilter::new(self.patterns().map(Pattern::keywords)))
+        let keywords = |rule: &Rule| match rule.spec.kind {
+            RuleKind::Ignore => Some(Vec::new()),
+            _ => rule.pattern.keywords(),
+        };
+        let secrets = || secrets::PATTERNS.iter().map(Pattern::keywords);
+        self.prefilter.get_or_init(|| Prefilter::new(secrets().chain(self.rules.iter().map(keywords))))
     }
 }
 

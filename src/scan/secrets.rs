@@ -46,10 +46,13 @@ pub struct Masker {
 
 impl Masker {
     pub fn mask<'a>(&mut self, row: &'a str) -> Cow<'a, str> {
-        let mut candidates = std::mem::take(&mut self.candidates);
-        let masked = self.mask_with(row, PREFILTER.search(row, 0, &mut candidates));
-        self.candidates = candidates;
-        masked
+        let candidates = PREFILTER.search_row(row, 0, &mut self.candidates);
+        self.mask_with(row, &candidates)
+    }
+
+    /// Whether the next row may be part of a private key, and so a secret whatever it holds.
+    pub fn is_in_key(&self) -> bool {
+        self.in_key
     }
 
     /// For a caller whose own prefilter has found which of [`PATTERNS`] could match.

@@ -74,17 +74,30 @@ fn stable_path(path: &str) -> String {
 }
 
 fn mask(text: &str, longest_number: usize) -> String {
-    mask_hex_ids(&replace(&IN_MESSAGES, text), longest_number).split_whitespace().collect::<Vec<_>>().join(" ")
+    let masked = mask_hex_ids(&replace(&IN_MESSAGES, text), longest_number);
+    let is_evenly_spaced = masked.bytes().all(|b| matches!(b, b' '..=b'~')) && !masked.contains("  ");
+    if is_evenly_spaced { masked.trim().to_owned() } else { masked.split_whitespace().collect::<Vec<_>>().join(" ") }
 }
 
 fn replace(pattern: &Pattern, text: &str) -> String {
-    pattern.replace(text, "#").unwrap_or_else(|| text.to_owned())
+    // Whatever is masked holds one of these, and many messages hold none.
+    let may_vary = text.bytes().any(|b| matches!(b, b'0'..=b'9' | b'/' | b'\\' | b'@')) || text.contains("tmp");
+    may_vary.then(|| pattern.replace(text, "#")).flatten().unwrap_or_else(|| text.to_owned())
 }
 
 fn mask_hex_ids(text: &str, longest_number: usize) -> String {
     let mut masked = String::with_capacity(text.len());
-    for piece in text.split_inclusive(|c: char| !c.is_ascii_alphanumeric()) {
-        let word = piece.trim_end_matches(|c: char| !c.is_ascii_alphanumeric());
+    let is_gap = |c: char| !c.is_ascii_alphanumeric();
+    let mut run = 0;
+    let has_long_run = text.bytes().any(|b| {
+        run = if b.is_ascii_hexdigit() { run + 1 } else { 0 };
+        run >= SHORTEST_HEX_ID.min(longest_number.saturating_add(1))
+    });
+    if !has_long_run {
+        return masked + text;
+    }
+    for piece in text.split_inclusive(is_gap) {
+        let word = piece.trim_end_matches(is_gap);
         let is_id = if word.bytes().all(|b| b.is_ascii_digit()) {
             word.len() > longest_number
         } else {

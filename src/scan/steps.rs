@@ -69,9 +69,8 @@ impl Step {
     }
 
     /// Counts a row that reports no failure.
-    #[inline]
-    fn advance(&mut self, window: &Window, row: usize) {
-        let body = window.body(row);
+    #[inline(always)]
+    fn advance(&mut self, window: &Window, row: usize, body: &str) {
         if let Some(command) = body.strip_prefix("+ ") {
             self.findings.note_command(command);
         } else if !finding::is_trace(body) {
@@ -139,6 +138,7 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
+    #[inline]
     fn visit(&mut self, window: &Window, at: usize) {
         let body = window.body(at);
         if body.is_empty() || at < self.skip_to {
@@ -169,7 +169,7 @@ impl Job<'_> {
                 if flagged || window.candidates(at).next().is_some() {
                     self.read(window, at);
                 } else {
-                    self.step.advance(window, at);
+                    self.step.advance(window, at, body);
                 }
             }
             Some(marker) => {
@@ -258,6 +258,7 @@ impl Job<'_> {
     }
 
     /// Tries the rules on a row of output. The first that holds has it.
+    #[inline(never)]
     fn read(&mut self, window: &Window, at: usize) {
         let spec = |index: usize| &self.rules.rules[index].spec;
         let is_ignore = |&index: &usize| spec(index).kind == RuleKind::Ignore;
@@ -268,11 +269,8 @@ impl Job<'_> {
             deferred |= is_vague;
             !is_vague && self.holds(index, window, at)
         });
-        // Harmless rows are many, so they are looked for only where that makes a difference.
-        let matched = matched.or(self.rules.flagged.filter(|_| window.frame(at).flagged)).filter(|&found| {
-            let earlier = window.candidates(at).take_while(|&index| index < found);
-            !earlier.filter(is_ignore).any(|index| self.holds(index, window, at))
-        });
+        let matched = matched.or(self.rules.flagged.filter(|_| window.frame(at).flagged));
+        let matched = matched.filter(|&found| !self.is_ignored(found, window, at));
         let progress = self.step.findings.progress;
         if let Some(index) = matched {
             return self.record(index, window, at, progress);
@@ -281,7 +279,12 @@ impl Job<'_> {
             self.step.forget_doubts_before(at.saturating_sub(VAGUE_ROWS));
             self.step.doubts.push_back((at, progress));
         }
-        self.step.advance(window, at);
+        self.step.advance(window, at, window.body(at));
+    }
+
+    /// Whether an earlier rule than `found` says that the row is harmless.
+    fn is_ignored(&self, found: usize, window: &Window, at: usize) -> bool {
+        self.rules.ignores.iter().any(|&index| index < found && self.holds(index, window, at))
     }
 
     fn holds(&self, index: usize, window: &Window, at: usize) -> bool {
@@ -307,7 +310,9 @@ impl Job<'_> {
             return;
         }
         for (row, progress) in std::mem::take(&mut self.step.doubts) {
-            if let Some(index) = window.candidates(row).find(|&index| self.holds(index, window, row)) {
+            if let Some(index) = window.candidates(row).find(|&index| self.holds(index, window, row))
+                && !self.is_ignored(index, window, row)
+            {
                 self.record(index, window, row, progress);
             }
         }

@@ -14,7 +14,8 @@ use super::secrets::{self, Masker};
 
 /// How many rows a rule can see before and after its match.
 pub const REACH: usize = 300;
-const BATCH: usize = 2400;
+const BATCH: usize = 1500;
+const SIFTED_AT_ONCE: usize = 60;
 /// A log that reaches this many rows gets room for a whole window at once.
 const SMALL_LOG: usize = 64;
 const TYPICAL_ROW: usize = 128;
@@ -31,6 +32,7 @@ struct Row {
 /// Rows are numbered from the start of the log.
 #[derive(Default)]
 pub struct Window {
+    /// The rows without their timestamps, each ended by a line feed.
     text: String,
     rules: Vec<u32>,
     rows: Vec<Row>,
@@ -39,49 +41,102 @@ pub struct Window {
     dropped_rules: usize,
 }
 
+/// Masks rows and finds their rules, many at a time.
+struct Sifter<'a> {
+    prefilter: &'a Prefilter,
+    masker: Masker,
+    candidates: Candidates,
+    found: Vec<u32>,
+    /// The first row still to do.
+    next_row: usize,
+}
+
+impl Sifter<'_> {
+    #[inline(never)]
+    fn sift(&mut self, window: &mut Window) {
+        let Window { text, rules, rows, dropped_text, dropped_rules, dropped_rows } = window;
+        let rows = &mut rows[self.next_row - *dropped_rows..];
+        self.next_row += rows.len();
+        let Some(start) = rows.first().map(|row| row.text.start) else { return };
+        let bodies = rows.iter().map(|row| row.text.start + usize::from(row.frame.body) - start);
+        let mut hits = self.prefilter.search(&text[start - *dropped_text..], bodies, &mut self.candidates);
+        let (found, secret_count) = (&mut self.found, secrets::PATTERNS.len() as u32);
+        for row in rows {
+            let count = hits.iter().take_while(|hit| start + hit.at <= row.text.end).count();
+            if count == 0 && !self.masker.is_in_key() {
+                row.rules = *dropped_rules + rules.len()..*dropped_rules + rules.len();
+                continue;
+            }
+            found.clear();
+            found.extend(hits[..count].iter().map(|hit| hit.pattern));
+            found.sort_unstable();
+            found.dedup();
+            hits = &hits[count..];
+            let place = row.text.start - *dropped_text;
+            let secrets = &found[..found.iter().take_while(|&&index| index < secret_count).count()];
+            if let Cow::Owned(masked) = self.masker.mask_with(&text[place..place + row.text.len()], secrets) {
+                // Masking never lengthens a row, so the rows after it can stay where they are.
+                let masked = head(&masked, row.text.len());
+                text.replace_range(
+                    place..place + row.text.len(),
+                    &(masked.to_owned() + &" ".repeat(row.text.len() - masked.len())),
+                );
+                row.text.end = row.text.start + masked.len();
+                row.frame = row.frame.after_masking(masked);
+                *found = self.prefilter.search_row(masked, row.frame.body.into(), &mut Candidates::default());
+            }
+            let first = *dropped_rules + rules.len();
+            rules.extend(found.iter().filter_map(|index| index.checked_sub(secret_count)));
+            row.rules = first..*dropped_rules + rules.len();
+        }
+    }
+}
+
 impl Window {
     /// Calls `visit` for each row of `log` in turn. The prefilter's first patterns must be those of secrets.
     pub fn slide(log: &mut dyn Read, prefilter: &Prefilter, mut visit: impl FnMut(&Self, usize)) -> io::Result<Self> {
         let mut window = Self::default();
-        let (mut masker, mut candidates) = (Masker::default(), Candidates::default());
+        let (masker, candidates) = Default::default();
+        let mut sifter = Sifter { prefilter, masker, candidates, found: Vec::new(), next_row: 0 };
         let (mut visited, mut columns) = (0, Columns::Unknown);
-        let secret_count = secrets::PATTERNS.len() as u32;
         printable_rows(log, |row, line| {
-            let mut frame = Frame::of(row, columns);
-            let mut found =
-                prefilter.search(&row[frame.stamp.into()..], (frame.body - frame.stamp).into(), &mut candidates);
-            let row = masker.mask_with(row, &found[..found.iter().take_while(|&&index| index < secret_count).count()]);
-            if let Cow::Owned(masked) = &row {
-                frame = Frame::of(masked, columns);
-                found = prefilter.search(masked, frame.body.into(), &mut candidates);
-            }
+            let (row, frame) = Frame::of(row, columns);
             if columns == Columns::Unknown && (frame.columns || line > COLUMNS_SHOW_BY) {
                 columns = if frame.columns { Columns::Present } else { Columns::Absent };
             }
-            window.push(&row, frame, line, found.iter().filter_map(|index| index.checked_sub(secret_count)));
-            if window.rows.len() == BATCH + 2 * REACH {
-                let ready = window.end() - REACH;
-                (visited..ready).for_each(|at| visit(&window, at));
-                visited = ready;
-                window.drop_first(BATCH);
+            window.push(row, frame, line);
+            if window.end() == sifter.next_row + SIFTED_AT_ONCE {
+                sifter.sift(&mut window);
+                visited = window.move_on(visited, &mut visit);
             }
             Ok(())
         })?;
+        sifter.sift(&mut window);
         (visited..window.end()).for_each(|at| visit(&window, at));
         Ok(window)
     }
 
+    /// Visits the rows from `first` on that have enough after them, and returns the first that has not.
+    #[inline(never)]
+    fn move_on(&mut self, first: usize, visit: &mut impl FnMut(&Self, usize)) -> usize {
+        let ready = self.end().saturating_sub(REACH);
+        (first..ready).for_each(|at| visit(self, at));
+        if self.rows.len() >= BATCH + 2 * REACH {
+            self.drop_first(BATCH);
+        }
+        ready
+    }
+
     #[inline]
-    fn push(&mut self, row: &str, frame: Frame, line: u64, rules: impl Iterator<Item = u32>) {
-        let (text_start, rules_start) = (self.dropped_text + self.text.len(), self.dropped_rules + self.rules.len());
+    fn push(&mut self, row: &str, frame: Frame, line: u64) {
+        let start = self.dropped_text + self.text.len();
         if self.rows.len() == SMALL_LOG {
             self.rows.reserve(BATCH + 2 * REACH);
             self.text.reserve((BATCH + 2 * REACH) * TYPICAL_ROW);
         }
         self.text.push_str(row);
-        rules.for_each(|rule| self.rules.push(rule));
-        let rules = rules_start..self.dropped_rules + self.rules.len();
-        self.rows.push(Row { text: text_start..text_start + row.len(), frame, line, rules });
+        self.text.push('\n');
+        self.rows.push(Row { text: start..start + row.len(), frame, line, rules: 0..0 });
     }
 
     fn drop_first(&mut self, count: usize) {
@@ -153,11 +208,17 @@ impl Window {
         self.rules[rules.start - self.dropped_rules..rules.end - self.dropped_rules].iter().map(|&rule| rule as usize)
     }
 
-    /// One text for each line of `rows`: the row `main` for its own line, else what a terminal would be left showing.
-    pub fn context(&self, rows: Range<usize>, main: usize) -> Vec<String> {
+    /// The lines of `rows`, each ended by a line feed: the row `main` for its own line, else what a terminal would be
+    /// left showing.
+    pub fn context(&self, rows: Range<usize>, main: usize) -> String {
         let is_last_of_line = |at: usize| at + 1 == rows.end || self.line(at + 1) != self.line(at);
         let shown =
             rows.clone().filter(|&at| if self.line(at) == self.line(main) { at == main } else { is_last_of_line(at) });
-        shown.map(|at| head(&self.whole(at)[self.frame(at).output.into()..], LONGEST_CONTEXT_LINE).to_owned()).collect()
+        let mut context = String::with_capacity(rows.len() * TYPICAL_ROW);
+        for at in shown {
+            context.push_str(head(&self.whole(at)[self.frame(at).output.into()..], LONGEST_CONTEXT_LINE));
+            context.push('\n');
+        }
+        context
     }
 }
