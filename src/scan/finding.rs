@@ -22,6 +22,9 @@ const EXCERPT_BEFORE: usize = 2;
 /// A match with no block of its own is usually the end of a story, such as a traceback.
 const LONE_EXCERPT_BEFORE: usize = 6;
 const EXCERPT_AFTER: Range<usize> = 6..12;
+/// How far an excerpt stretches to take in the error message.
+const LONGEST_EXCERPT: usize = 30;
+const LONGEST_PARAGRAPH: usize = 6;
 
 /// One match of a rule. Several may turn out to be one failure.
 #[derive(Clone, Default)]
@@ -32,6 +35,8 @@ pub struct Finding {
     pub shown_row: usize,
     /// The last row of its block.
     pub last_row: usize,
+    /// The first row of its block that a `detail` took for the error message.
+    pub message_row: Option<usize>,
     /// How many ordinary rows its step had printed by then.
     pub progress: usize,
     /// Actions marked the row as an error.
@@ -102,6 +107,19 @@ pub fn is_trace(body: &str) -> bool {
     }
 }
 
+/// Where the message that ends `rows` begins: a run of a traced script's `echo` commands, or a short paragraph of prose.
+pub fn start_of_last_words(window: &Window, rows: Range<usize>) -> usize {
+    let last = rows.end - 1;
+    let is_echoed = |row: &usize| *row > rows.start && window.body(row - 1).starts_with("+ echo ");
+    let echoed = rows.clone().rev().step_by(2).take_while(is_echoed).filter(|&row| !is_trace(window.body(row))).last();
+    let paragraph = || {
+        let first = rows.clone().rev().take(LONGEST_PARAGRAPH + 1).find(|&row| window.body(row).is_empty())? + 1;
+        let is_prose = |row| window.body(row).starts_with(char::is_alphabetic) && window.marker(row).is_none();
+        (window.body(last).ends_with('.') && (first..=last).all(is_prose)).then_some(first)
+    };
+    echoed.or_else(paragraph).unwrap_or(last)
+}
+
 impl Finding {
     /// Reads the match of a rule that [`holds`] at the row, without its context.
     pub fn read(index: usize, rule: &Rule, window: &Window, at: usize, headings: &mut Headings) -> Self {
@@ -157,7 +175,9 @@ impl Finding {
 
     /// Widens the excerpt to the rows around the match, from `first_row` at the earliest.
     pub fn surround(&mut self, window: &Window, first_row: usize, with_context: bool) {
-        let after = (self.last_row - self.row).clamp(EXCERPT_AFTER.start, EXCERPT_AFTER.end);
+        let to_message = self.message_row.map(|row| row - self.row + EXCERPT_AFTER.start);
+        let most = to_message.filter(|&rows| rows <= LONGEST_EXCERPT).unwrap_or(0).max(EXCERPT_AFTER.end);
+        let after = (self.last_row - self.row).clamp(EXCERPT_AFTER.start, most);
         let is_output = |&row: &usize| !window.marker(row).is_some_and(|marker| marker.ends_output());
         let last = window.after(self.row, after).take_while(is_output).last().unwrap_or(self.row);
         let is_lone = self.last_row == self.row && self.file.is_none() && self.test.is_none();
@@ -167,6 +187,19 @@ impl Finding {
             .max(first_row)
             .min(self.row);
         self.show(window, first..last + 1, with_context);
+    }
+
+    /// This finding with its excerpt begun where that of `report` begins, if the two meet and that holds a message.
+    pub fn joined_to(&self, report: &Self) -> Option<Self> {
+        let earlier = usize::try_from(self.excerpt[0].checked_sub(report.excerpt[0])?).ok()?;
+        let lines: Vec<_> = report.context.split_inclusive('\n').take(earlier).collect();
+        (report.message_row.is_some() && earlier > 0 && lines.len() == earlier && !self.context.is_empty()).then(|| {
+            Self {
+                excerpt: [report.excerpt[0], self.excerpt[1]],
+                context: lines.concat() + &self.context,
+                ..self.clone()
+            }
+        })
     }
 
     pub fn show(&mut self, window: &Window, rows: Range<usize>, with_context: bool) {
@@ -211,6 +244,9 @@ impl Finding {
                 continue;
             }
             if let Some(groups) = rule.detail.as_ref().and_then(|detail| detail.groups(body)) {
+                if groups.iter().any(|(name, _)| *name == "message") {
+                    self.message_row.get_or_insert(row);
+                }
                 self.take(Some(groups));
             } else if message_rows > 0 && marker.is_none() && !is_trace(body) {
                 message_rows -= 1;

@@ -36,10 +36,11 @@ impl Latest {
     }
 
     /// A repeat moves the first mention along: what counts is how close to the end it was last said.
-    fn push_distinct(&mut self, finding: Finding) {
+    /// It replaces a mention from before the row `attempt`, where the step began to try again.
+    fn push_distinct(&mut self, finding: Finding, attempt: usize) {
         let known =
             self.findings.iter().position(|known| known.text == finding.text && known.message == finding.message);
-        match known.and_then(|at| self.findings.remove(at)) {
+        match known.and_then(|at| self.findings.remove(at)).filter(|first| first.row >= attempt) {
             Some(first) => self.findings.push_back(Finding { row: finding.row, progress: finding.progress, ..first }),
             None => self.push(finding, MOST_OF_A_WEAK_KIND),
         }
@@ -69,6 +70,8 @@ pub struct Findings {
     /// The place in `causes` of each distinct one.
     seen: FxHashMap<u64, usize>,
     per_rule: FxHashMap<usize, usize>,
+    /// The row of the latest notice of another attempt.
+    attempt: usize,
     /// How many of `causes` have been given their scope.
     scoped: usize,
     /// The last row of the latest cause's block: lesser findings up to there are part of that cause.
@@ -87,6 +90,7 @@ impl Findings {
         match spec.kind {
             RuleKind::Ignore => false,
             RuleKind::Retry => {
+                self.attempt = row;
                 self.infra.findings.retain(|error| error.progress + RETRY_REACH < self.progress);
                 false
             }
@@ -120,12 +124,12 @@ impl Findings {
         }
         match spec.kind {
             RuleKind::TestOutput => self.test_output.push(finding, MOST_TEST_OUTPUTS),
-            RuleKind::Infra => self.infra.push_distinct(finding),
-            RuleKind::Guess => self.guesses.push_distinct(finding),
-            RuleKind::Warning => self.warnings.push_distinct(finding),
-            RuleKind::Generic => self.generic.push_distinct(finding),
+            RuleKind::Infra => self.infra.push_distinct(finding, self.attempt),
+            RuleKind::Guess => self.guesses.push_distinct(finding, self.attempt),
+            RuleKind::Warning => self.warnings.push_distinct(finding, self.attempt),
+            RuleKind::Generic => self.generic.push_distinct(finding, self.attempt),
             _ if is_cause(spec) => self.add_cause(spec, finding),
-            _ => self.hints.push_distinct(finding),
+            _ => self.hints.push_distinct(finding, self.attempt),
         }
     }
 

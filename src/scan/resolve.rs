@@ -102,6 +102,9 @@ impl<'a> Resolver<'a> {
             let file = located.clone().min_by_key(|member| member.rule).and_then(|member| member.file.clone());
             let position = located.filter(|member| member.file == file).find(|member| member.file_line.is_some());
             let messages: Vec<_> = group.iter().flat_map(|member| &member.message).cloned().collect();
+            // A runner's summary names the test best, but its report just above says what went wrong.
+            let joined = verdicts().find_map(|report| shown.joined_to(report));
+            let shown = joined.as_ref().unwrap_or(shown);
             let mut failure = Failure {
                 test: Some(test.to_owned()),
                 file_line: position.and_then(|member| member.file_line),

@@ -317,8 +317,9 @@ impl Job<'_> {
             }
         }
         let Some(last) = self.step.last_words.take().filter(|last| at - last + TAIL_ROWS < REACH) else { return };
-        let mut tail = Finding::at(window, last);
-        tail.show(window, window.before(last, TAIL_ROWS).start.max(self.step.first_row).min(last)..last + 1, true);
+        let rows = window.before(last, TAIL_ROWS).start.max(self.step.first_row).min(last)..last + 1;
+        let mut tail = Finding::at(window, finding::start_of_last_words(window, rows.clone()));
+        tail.show(window, rows, true);
         self.step.findings.tail = Some(tail);
     }
 

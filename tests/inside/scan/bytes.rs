@@ -108,3 +108,11 @@ fn ordinary_text_is_not_taken_for_a_secret() {
         assert_eq!(clean_text(text), text);
     }
 }
+
+#[test]
+fn an_unfinished_escape_ends_with_its_row() {
+    for escape in ["\x1b]0;title", "\x1b[3", "\x1b"] {
+        let found = scan(format!("start\n{escape}\n{}\nend\n", super::TEST_FAILED));
+        assert_eq!((found.failures[0].line, found.failures[0].text.as_str()), (3, super::TEST_FAILED));
+    }
+}

@@ -100,3 +100,46 @@ fn only_the_first_checkout_action_says_what_was_merged() {
     assert_eq!(scan(checkout("HEAD is now at 7654321 Topic") + &checkout(&merge)).checkout, None);
     assert_eq!(scan(step("./claim", &[&merge])).checkout, None);
 }
+
+#[test]
+fn last_words_are_shown_from_their_start() {
+    let paragraph = ["sizing", " ", "This change is larger than", "our reviewers can read.", EXIT];
+    assert_eq!(texts(&scan(step("size", &paragraph)))[0], "This change is larger than");
+    let echoes = ["+ ls", "menu.o", "+ echo 'Stray files:'", "Stray files:", "+ echo a.o", "a.o", "+ exit 1", EXIT];
+    assert_eq!(texts(&scan(step("tidy", &echoes)))[0], "Stray files:");
+    assert_eq!(texts(&scan(step("list", &["", "one", "two", EXIT])))[0], "two");
+}
+
+#[test]
+fn of_several_attempts_the_last_is_shown() {
+    let error = "fatal: the menu is locked";
+    assert_eq!(scan([error, "Retrying in 5 seconds", error].join("\n")).failures[0].line, 3);
+    assert_eq!(scan([error, "unlocking", error].join("\n")).failures[0].line, 1);
+}
+
+#[test]
+fn an_exception_that_gives_no_reason_follows_the_reason() {
+    let log = ["error: the menu has no prices", "RuntimeError: menu check failed!"];
+    assert_eq!(texts(&scan(log.join("\n"))), log);
+}
+
+#[test]
+fn pytest_reruns_are_not_the_verdict() {
+    let report = "____ test_price ____\nE   assert 5 == 4";
+    let passed = scan(format!("==== RERUNS ====\n{report}\n==== 1 passed, 1 rerun in 0.1s ===="));
+    assert_eq!((super::tests(&passed).len(), passed.flakes.len()), (0, 1));
+    let failed = scan(format!("==== RERUNS ====\n{report}\n==== FAILURES ====\n{report}"));
+    assert_eq!((failed.failures[0].line, failed.flakes.len()), (5, 0));
+}
+
+#[test]
+fn a_pytest_excerpt_holds_the_error_lines_nearby() {
+    let source = "    total += 1\n".repeat(15);
+    let report = format!("____ test_price ____\n{source}E   assert 5 == 4\n\ntests/test_menu.py:9: AssertionError");
+    for log in [report.clone(), format!("{report}\n==== short test summary info ====\n{TEST_FAILED}")] {
+        let failure = &scan(&log).failures[0];
+        assert!(failure.context.iter().any(|line| line == "E   assert 5 == 4"), "{failure:?}");
+        assert_eq!(failure.context, log.lines().collect::<Vec<_>>());
+        assert_eq!(failure.excerpt, [1, log.lines().count() as u64]);
+    }
+}

@@ -46,3 +46,12 @@ fn a_signature_follows_the_test_and_the_error_but_not_the_run() {
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
+
+#[test]
+fn a_second_failed_test_is_a_second_failure() {
+    for (tool, sample) in samples().into_iter().filter(|(_, sample)| sample.test.is_some()) {
+        let [first, second] = ["price", "total"].map(|name| fill(&sample.log, name, "5", "17"));
+        let found = scan(step("check", &[&first, &second, EXIT]));
+        assert_eq!((super::tests(&found).len(), found.incomplete), (2, false), "{tool}");
+    }
+}
