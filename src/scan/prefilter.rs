@@ -31,8 +31,8 @@ const COMPARED: usize = 16;
 #[derive(Clone, Copy)]
 struct Entry {
     bytes: u128,
-    /// How many bits of `bytes` are unused.
-    spare_bits: u8,
+    /// The bits of `bytes` that are in use.
+    mask: u128,
     /// Where the chain starts, counted from the start of `bytes`.
     offset: i8,
     pattern: u32,
@@ -40,8 +40,9 @@ struct Entry {
 
 impl Entry {
     fn new(keyword: &[u8], pattern: u32) -> Self {
-        let bytes = u128::from_le_bytes(std::array::from_fn(|at| keyword.get(at).copied().unwrap_or(0)));
-        Self { bytes, spare_bits: 8 * COMPARED.saturating_sub(keyword.len()) as u8, offset: 0, pattern }
+        let pack =
+            |byte: fn(u8) -> u8| keyword.iter().take(COMPARED).rfold(0, |all, &b| all << 8 | u128::from(byte(b)));
+        Self { bytes: pack(|byte| byte), mask: pack(|_| u8::MAX), offset: 0, pattern }
     }
 }
 
@@ -207,10 +208,10 @@ impl Prefilter {
 #[inline(always)]
 fn confirm(entries: &[Entry], folded: &[u8], at: usize, found: &mut Vec<Hit>) {
     for entry in entries {
-        let at = at.wrapping_add_signed(-isize::from(entry.offset));
-        let Some(&text) = folded.get(at..).and_then(<[u8]>::first_chunk) else { continue };
-        if (u128::from_le_bytes(text) ^ entry.bytes) << entry.spare_bits == 0 {
-            // In the rows as they were given, this is the second byte compared.
+        let start = at.wrapping_add_signed(-isize::from(entry.offset));
+        let Some(&text) = folded.get(start..).and_then(<[u8]>::first_chunk) else { continue };
+        if u128::from_le_bytes(text) & entry.mask == entry.bytes {
+            // In the rows as they were given, this is the gram's second byte, which is part of the keyword.
             found.push(Hit { at, pattern: entry.pattern });
         }
     }
