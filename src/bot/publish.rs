@@ -106,8 +106,8 @@ impl<'a> Publisher<'a> {
                 text.map(|text| Posted { id, digest: Digest::of_comment(&text).map(|it| it.0).unwrap_or_default() });
         }
         // Without a record of one, a comment may still exist: the database may have been lost.
-        if watch.comment.is_none() && (may_create || watch.judged.is_none()) {
-            watch.comment = self.find_comment(pr).await?;
+        if watch.comment.is_none() && (may_create || watch.judged.is_none()) || watch.may_have_twin && verify {
+            (watch.comment, watch.may_have_twin) = (self.find_comment(pr).await?, false);
         }
         if watch.comment.as_ref().map_or(!may_create, will_do) {
             return Ok(Some(false));
@@ -154,10 +154,10 @@ impl<'a> Publisher<'a> {
         Ok(oldest)
     }
 
-    async fn write_comment(&self, watch: &Watch, comment: &Comment) -> Result<i64> {
+    async fn write_comment(&self, watch: &mut Watch, comment: &Comment) -> Result<i64> {
         let (c, mut existing) = (self.c, watch.comment.clone());
         // From here until the write is known to have worked, what the comment says is not known.
-        let unsure = |id: Option<i64>| Watch {
+        let unsure = |watch: &Watch, id: Option<i64>| Watch {
             due: true,
             comment: id.map(|id| Posted { id, digest: String::new() }),
             ..watch.clone()
@@ -165,13 +165,14 @@ impl<'a> Publisher<'a> {
         let mut tries = 0;
         loop {
             if let Some(posted) = existing.take() {
-                c.store.save_watch(c.id, &unsure(Some(posted.id)))?;
+                c.store.save_watch(c.id, &unsure(watch, Some(posted.id)))?;
                 if posted.digest == comment.digest.0 || c.api.edit_comment(posted.id, &comment.body).await? {
                     return Ok(posted.id);
                 }
             }
-            c.store.save_watch(c.id, &Watch { judged: None, ..unsure(None) })?;
             tries += 1;
+            watch.may_have_twin |= tries > 1;
+            c.store.save_watch(c.id, &Watch { judged: None, ..unsure(watch, None) })?;
             match c.api.create_comment(watch.pr, &comment.body).await {
                 Err(github::Error::NoAnswer { .. }) if tries < CREATE_TRIES => {
                     existing = self.find_comment(watch.pr).await?

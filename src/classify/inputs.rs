@@ -6,7 +6,9 @@ use rustc_hash::FxHashSet;
 use strum::EnumCount;
 
 use super::Trial;
-use crate::model::{Execution, Input, Inputs, NO_CAUSE, Push, Recent, Results, Signature, Span, State, Tally, tally_key};
+use crate::model::{
+    Execution, Input, Inputs, NO_CAUSE, Push, Recent, Results, Signature, Span, State, Tally, tally_key,
+};
 
 /// How many outcomes it takes for a record of its own to weigh as much as the broader one.
 const PRIOR_WEIGHT: f32 = 4.0;
@@ -114,8 +116,10 @@ fn others(trial: Trial, cause: Signature) -> Vec<(Input, f32)> {
         own.duration().zip(lengths.get(lengths.len() / 2)).map(|(own, usual)| own.0 as f32 / (*usual).max(1) as f32);
     let just_now = own.completed_at.map(|end| end - Span::HOUR.times(3));
     let passes_now = elsewhere.iter().filter(|it| !failed(&it.job) && it.job.completed_at > just_now).count();
-    let as_long = |job: &Execution| job.duration().zip(own.duration()).is_some_and(|(a, b)| (a.0 - b.0).abs() * 20 <= a.max(b).0);
-    let at_same_point: FxHashSet<_> = elsewhere.iter().filter(|it| alike(&it.job) && as_long(&it.job)).map(|it| it.origin.pr).collect();
+    let as_long =
+        |job: &Execution| job.duration().zip(own.duration()).is_some_and(|(a, b)| (a.0 - b.0).abs() * 20 <= a.max(b).0);
+    let at_same_point: FxHashSet<_> =
+        elsewhere.iter().filter(|it| alike(&it.job) && as_long(&it.job)).map(|it| it.origin.pr).collect();
     vec![
         (Input::PassesForOthersNow, damped(passes_now)),
         (Input::FailsAtSamePointForOthers, damped(at_same_point.len())),
@@ -142,7 +146,8 @@ fn own_past(trial: Trial, cause: Signature) -> Vec<(Input, f32)> {
     let ended = || history.pushes.iter().filter_map(|push| Some((ending(&push.results)?, push)));
     let last_push = ended().next();
     let last = last_push.map(|(passed, push)| (passed, push.same_diff));
-    let had_cause = |(passed, push): (bool, &Push)| !passed && push.results.jobs.iter().any(|job| fails_with(job, cause));
+    let had_cause =
+        |(passed, push): (bool, &Push)| !passed && push.results.jobs.iter().any(|job| fails_with(job, cause));
     let passed_same_diff = history.pushes.iter().any(|push| push.same_diff && ending(&push.results) == Some(true));
     let earlier = |state| {
         let is_earlier =
@@ -158,7 +163,10 @@ fn own_past(trial: Trial, cause: Signature) -> Vec<(Input, f32)> {
         (Input::FailedLastPush, flag(matches!(last, Some((false, _))))),
         (Input::FailedSameDiff, flag(last == Some((false, true)))),
         (Input::FailedEarlierAttempt, flag(earlier(State::Failed))),
-        (Input::FailingStreak, damped(ended().take_while(|(passed, _)| !passed).count() + usize::from(earlier(State::Failed)))),
+        (
+            Input::FailingStreak,
+            damped(ended().take_while(|(passed, _)| !passed).count() + usize::from(earlier(State::Failed))),
+        ),
         (Input::SameCauseLastPush, flag(last_push.is_some_and(had_cause) || earlier(State::Failed))),
         (Input::OnlyRebased, flag(last_push.is_some_and(|(_, push)| push.same_diff) || earlier(State::Failed))),
         (Input::PassedOnThisBase, flag(last_push.is_some_and(|(passed, push)| passed && push.same_base))),

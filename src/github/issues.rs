@@ -96,13 +96,17 @@ fn comments(page: Vec<WireComment>) -> Vec<Comment> {
 }
 
 impl Api {
+    pub async fn open_issues(&self, label: &str) -> Result<Vec<IssueInfo>> {
+        self.list(self.url("issues", &[("labels", label), ("state", "open"), ("per_page", "100")]), Keep::Yes, issues)
+            .await
+    }
+
     /// The open ones, and those closed since `since`.
     pub async fn labelled_issues(&self, label: &str, since: Time) -> Result<Vec<IssueInfo>> {
-        let open = self.url("issues", &[("labels", label), ("state", "open"), ("per_page", "100")]);
         let since = since.to_string();
         let closed =
             self.url("issues", &[("labels", label), ("state", "closed"), ("since", &since), ("per_page", "100")]);
-        let mut found = self.list(open, Keep::Yes, issues).await?;
+        let mut found = self.open_issues(label).await?;
         found.extend(self.list(closed, Keep::No, issues).await?);
         Ok(found)
     }

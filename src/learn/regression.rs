@@ -25,7 +25,8 @@ struct Point {
 /// Starts from `previous`, which changes only how soon it arrives.
 pub fn fit(examples: &[Example], previous: Option<&Model>, at: Time) -> Option<Model> {
     let points = points(examples, at);
-    let evidence = |unrelated| points.iter().filter(|point| point.unrelated == unrelated).map(|point| point.weight).sum::<f64>();
+    let evidence =
+        |unrelated| points.iter().filter(|point| point.unrelated == unrelated).map(|point| point.weight).sum::<f64>();
     if evidence(true).min(evidence(false)) < MIN_OF_EACH {
         return None;
     }
@@ -52,7 +53,9 @@ pub fn fit(examples: &[Example], previous: Option<&Model>, at: Time) -> Option<M
 fn label(sequel: &Sequel) -> Option<(bool, f64)> {
     match sequel.outcome() {
         // A rebase also brings in whatever was mended underneath, which in a stack is the author's own work.
-        Some(Outcome::Unrelated) if sequel.passed_unchanged.is_none() && sequel.corrected.is_none() => Some((true, WEAK)),
+        Some(Outcome::Unrelated) if sequel.passed_unchanged.is_none() && sequel.corrected.is_none() => {
+            Some((true, WEAK))
+        }
         Some(outcome) => Some((outcome == Outcome::Unrelated, 1.0)),
         // One failure and then a new diff: mostly real, but flakes end so too.
         None => sequel.mended.map(|_| (false, WEAK)),

@@ -40,13 +40,13 @@ pub enum Input {
     EndedEarly,
     AuthorRecord,
     AuthorFailsLately,
- FailingStreak,
- SameCauseLastPush,
- OnlyRebased,
- PassedOnThisBase,
- RanLong,
- PassesForOthersNow,
- FailsAtSamePointForOthers,
+    FailingStreak,
+    SameCauseLastPush,
+    OnlyRebased,
+    PassedOnThisBase,
+    RanLong,
+    PassesForOthersNow,
+    FailsAtSamePointForOthers,
 }
 
 pub type Inputs = [f32; Input::COUNT];

@@ -9,7 +9,7 @@ use super::columns::{Json, Packed};
 use super::records::{COMMIT_COLUMNS, HEAD_COLUMNS, read_commit, read_head};
 use super::{RepoId, Store, TroubleId};
 use crate::github::{ResponseCache, SavedResponse};
-use crate::model::{Commit, Head, JobId, Sha, Span, Status, Time};
+use crate::model::{Commit, Head, Issue, JobId, Sha, Span, Status, Time};
 
 /// When a commit's jobs were last fetched, and how that went.
 #[derive(Clone, Copy, Debug, Default)]
@@ -43,6 +43,8 @@ pub struct Watch {
     /// The revision of its head, and the state of the repository, on which it was last published.
     pub judged: Option<(i64, String)>,
     pub comment: Option<Posted>,
+    /// A request to create the comment got no answer and was repeated, so the first may yet have been carried out.
+    pub may_have_twin: bool,
     /// The digests of the checks on its head and on its commit in the merge queue.
     pub checks: [String; 2],
 }
@@ -63,6 +65,7 @@ impl Watch {
             running: false,
             judged: None,
             comment: None,
+            may_have_twin: false,
             checks: Default::default(),
         }
     }
@@ -146,10 +149,11 @@ impl Store {
         self.column(sql, params![repo, branch, since, most])
     }
 
-    /// Former heads pushed since `since` that are behind or were last seen running. Newest first.
+    /// Former heads pushed since `since` that are behind, were last seen running, or have logs to come. Newest first.
     pub fn unfinished_heads(&self, repo: RepoId, since: Time) -> Result<Vec<Sha>> {
         let sql = "SELECT s.sha FROM heads h JOIN shas s ON s.id = h.sha JOIN fetches f ON f.sha = h.sha
-            WHERE h.repo = ?1 AND h.at >= ?2 AND (f.stale OR EXISTS (SELECT 1 FROM runs WHERE sha = h.sha AND conclusion IS NULL))
+            WHERE h.repo = ?1 AND h.at >= ?2 AND (f.stale OR EXISTS (SELECT 1 FROM runs WHERE sha = h.sha AND conclusion IS NULL)
+                    OR EXISTS (SELECT 1 FROM troubles WHERE sha = h.sha AND log_wanted))
                 AND s.sha NOT IN (SELECT record ->> 'head' FROM watches WHERE repo = ?1)
             ORDER BY h.at DESC";
         self.column(sql, params![repo, since])
@@ -202,6 +206,13 @@ impl Store {
     /// The pull requests of which a commit is or was the head.
     pub fn pulls_with_head(&self, repo: RepoId, sha: &Sha) -> Result<Vec<u32>> {
         self.column("SELECT DISTINCT pr FROM heads WHERE sha = ?", [self.sha_id(repo, sha)?])
+    }
+
+    /// The newest version of each issue that was last seen open.
+    pub fn open_issues(&self, repo: RepoId) -> Result<Vec<Issue>> {
+        let sql = "SELECT record FROM (SELECT record, max(at) FROM issues WHERE repo = ? GROUP BY number)
+            WHERE record ->> 'closed_at' IS NULL";
+        self.records(sql, [repo])
     }
 
     pub fn await_log(&self, trouble: TroubleId, wanted: bool) -> Result<()> {

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::Collector;
 use crate::github::{Annotation, JobInfo, OtherJob, RunInfo};
-use crate::model::{Conclusion, Job, JobId, Sha, Span, State, cancelled_by_fail_fast};
+use crate::model::{Conclusion, Job, JobId, Sha, Span, State, Time, cancelled_by_fail_fast};
 use crate::store::PackedLog;
 
 pub const ACTIONS: &str = "reading workflow runs";
@@ -65,7 +65,16 @@ impl Collector<'_> {
             }
         }
         self.fetch_other_jobs(sha, &known).await?;
-        Ok(self.fetch_logs(sha).await? && complete)
+        complete &= self.fetch_logs(sha).await?;
+        // Only while it still counts as behind, so that this too is done again after an error or a crash.
+        if self.store.fetch(self.id, sha)?.is_some_and(|fetch| fetch.stale) {
+            for pr in self.store.pulls_with_head(self.id, sha)? {
+                if let Some(pull) = self.store.pull(self.id, pr, Time::END)? {
+                    self.note_tested_bases(&pull, sha).await?;
+                }
+            }
+        }
+        Ok(complete)
     }
 
     /// A run's own name can be anything that its workflow computes.

@@ -65,7 +65,11 @@ impl Collector<'_> {
             let before = store.watch(id, number)?;
             let mut watch = before.clone().unwrap_or_else(|| Watch::new(number, info.head.clone()));
             if watch.head != info.head {
-                watch = Watch { comment: watch.comment, ..Watch::new(number, info.head.clone()) };
+                watch = Watch {
+                    comment: watch.comment,
+                    may_have_twin: watch.may_have_twin,
+                    ..Watch::new(number, info.head.clone())
+                };
             }
             watch.detailed &= known.is_some_and(|known| known.target == info.pull.target);
             watch.due |= edited;
@@ -114,7 +118,7 @@ impl Collector<'_> {
             store.note_stale(id, sha)?;
         }
         for pr in pulls {
-            if let Some(watch) = store.watch(id, pr)? {
+            if let Some(watch) = store.watch(id, pr)?.filter(|it| it.head == *sha || info.queue_entry().is_some()) {
                 store.save_watch(id, &Watch { due: true, seen_at: watch.seen_at.max(info.updated_at), ..watch })?;
             }
         }
@@ -139,7 +143,24 @@ impl Collector<'_> {
         for info in changed {
             self.note_issue(info, &mut rights).await?;
         }
+        self.end_vanished_incidents().await?;
         self.store.set_state(self.id, "issues_read", &(now, labels))
+    }
+
+    /// An issue that was deleted or transferred is in no list of changes, and would block merges for ever.
+    async fn end_vanished_incidents(&self) -> Result<()> {
+        let label = &self.config.verdicts.labels.incident;
+        let mut incidents = self.store.open_issues(self.id)?;
+        incidents.retain(|issue| issue.labels.iter().any(|it| it.eq_ignore_ascii_case(label)));
+        if incidents.is_empty() {
+            return Ok(());
+        }
+        let open = self.api.open_issues(label).await?;
+        for issue in incidents.into_iter().filter(|issue| open.iter().all(|it| it.issue.number != issue.number)) {
+            let at = Some(self.now().max(issue.at.unwrap_or_default() + Span(1)));
+            self.store.save_issue(self.id, &Issue { at, closed_at: at, ..issue })?;
+        }
+        Ok(())
     }
 
     async fn note_issue(&self, info: IssueInfo, rights: &mut std::collections::HashMap<String, bool>) -> Result<()> {

@@ -181,8 +181,7 @@ impl Collector<'_> {
         let mut head = recorded.unwrap_or(Head { pr, sha: sha.clone(), at, base: None, files: None, patch: None });
         self.describe_head(&info.pull, &mut head, Some(&info.base_hint), info.head == *sha).await?;
         self.collect_commit(sha, Freshness::Stored).await?;
-        let trunk = if info.pull.is_ghstack() { &self.repo.default_branch } else { &info.pull.target };
-        self.note_tested_bases(&info.pull, sha, trunk).await?;
+        self.note_tested_bases(&info.pull, sha).await?;
         store.atomically(|| {
             store.save_head(id, &head, false)?;
             store.backdate_head(id, &head, pushed_at)

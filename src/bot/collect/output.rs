@@ -22,7 +22,7 @@ impl Collector<'_> {
                     let log = PackedLog::pack(log)?;
                     self.store.atomically(|| {
                         self.store.save_log(awaited.trouble, &log)?;
-                        self.store.note_changed(self.id, sha)
+                        self.store.note_stale(self.id, sha)
                     })?;
                 }
                 Ok(None) => self.store.await_log(awaited.trouble, !overdue)?,

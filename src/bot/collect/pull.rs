@@ -38,7 +38,6 @@ impl Collector<'_> {
             let trunk = self.collect_stack(&pull).await?;
             self.list_branch(&self.repo.default_branch).await?;
             self.list_branch(&trunk).await?;
-            self.note_tested_bases(&pull, &heads[0].sha, &trunk).await?;
             self.collect_baselines(pr, &trunk).await?;
         }
         Ok(())
@@ -129,10 +128,14 @@ impl Collector<'_> {
     }
 
     /// A log can say anything, so its word is taken only for this very head and a commit of the target.
-    pub(super) async fn note_tested_bases(&self, pull: &Pull, head: &Sha, trunk: &str) -> Result<()> {
-        self.settle()?;
+    pub(super) async fn note_tested_bases(&self, pull: &Pull, head: &Sha) -> Result<()> {
+        let mut jobs = self.store.jobs_on(self.id, head)?;
+        jobs.retain(|it| it.trouble.is_some() && it.job.base.is_none());
+        if !jobs.is_empty() {
+            self.settle()?;
+        }
         let mut verdicts: Vec<(Sha, bool)> = Vec::new();
-        for stored in self.store.jobs_on(self.id, head)?.into_iter().filter(|it| it.job.base.is_none()) {
+        for stored in jobs {
             let scan = stored.trouble.map(|trouble| self.store.scan(trouble)).transpose()?.flatten();
             let checkout = scan
                 .and_then(|(read, _)| read.scan.checkout)
@@ -142,7 +145,7 @@ impl Collector<'_> {
             };
             let trusted = match verdicts.iter().find(|(sha, _)| *sha == base) {
                 Some((_, trusted)) => *trusted,
-                None => self.is_on_target(pull, &base, trunk).await?,
+                None => self.is_on_target(pull, &base).await?,
             };
             verdicts.push((base.clone(), trusted));
             if trusted {
@@ -152,8 +155,8 @@ impl Collector<'_> {
         Ok(())
     }
 
-    async fn is_on_target(&self, pull: &Pull, base: &Sha, trunk: &str) -> Result<bool> {
-        let target = if pull.is_ghstack() { trunk } else { &pull.target };
+    async fn is_on_target(&self, pull: &Pull, base: &Sha) -> Result<bool> {
+        let target = if pull.is_ghstack() { &self.repo.default_branch } else { &pull.target };
         if self.store.commit(self.id, base, Some(target))?.is_some() {
             return Ok(true);
         }

@@ -33,7 +33,7 @@ pub enum Merge {
     Forced(String),
 }
 
-/// Lines that start with `/triager` or with the bot's login, outside quotes, code and HTML.
+/// Lines that start with `/triager`, or ask the bot by its login to retest, outside quotes, code and HTML.
 pub fn commands(body: &str, login: &str) -> Vec<Command> {
     let mut shielded = Parser::new(body).into_offset_iter().filter_map(|(event, range)| {
         let shields = matches!(
@@ -77,14 +77,16 @@ fn read(line: &str, login: &str) -> Option<Command> {
     let is_login =
         |name: &str| [login, login.trim_end_matches("[bot]")].iter().any(|own| name.eq_ignore_ascii_case(own));
     let by_name = address.strip_prefix('@').is_some_and(|name| is_login(name.trim_end_matches([':', ','])));
-    if !by_name && !address.eq_ignore_ascii_case("/triager") {
+    let (verb, arguments) = first_word(rest);
+    let is_retest = verb.eq_ignore_ascii_case("retest") && arguments.to_lowercase().starts_with("this please");
+    // With a personal token the login is a person's too, and whatever else is said to it is meant for them.
+    if !(address.eq_ignore_ascii_case("/triager") || by_name && is_retest) {
         return None;
     }
-    let (verb, arguments) = first_word(rest);
     Some(match verb.trim_end_matches(['.', '!']).to_lowercase().as_str() {
         "refresh" => Command::Refresh,
         "retry" => Command::Retry,
-        "retest" if arguments.to_lowercase().starts_with("this please") => Command::Retry,
+        "retest" if is_retest => Command::Retry,
         "mark" => mark(arguments).unwrap_or(Command::Invalid(Reply::MarkUsage)),
         "merge" => merge(arguments).map_or(Command::Invalid(Reply::MergeUsage), Command::Merge),
         "help" | "" => Command::Help,
@@ -110,7 +112,7 @@ fn mark(arguments: &str) -> Option<Command> {
         Some(quote) => arguments[1..].split_once(quote)?,
         None => {
             let mut gaps = arguments.match_indices(' ').map(|(at, _)| arguments.split_at(at));
-            gaps.find(|(_, rest)| class(first_word(&rest[1..]).0).is_some())?
+            gaps.find(|(_, rest)| rest[1..].split(char::is_whitespace).next().and_then(class).is_some())?
         }
     };
     let (word, why) = first_word(rest.trim());

@@ -143,12 +143,17 @@ impl Reader<'_> {
 
     fn pushes(&mut self, facts: &Facts, own: &Stored, lanes: &[LaneId]) -> Result<Vec<Push>> {
         let Some(head) = facts.change.as_ref().map(|change| &change.head) else { return Ok(Vec::new()) };
-        let sql = "SELECT h.sha, patch, (SELECT sha FROM shas WHERE id = h.base) FROM heads h JOIN shas s ON s.id = h.sha
+        let sql =
+            "SELECT h.sha, patch, (SELECT sha FROM shas WHERE id = h.base) FROM heads h JOIN shas s ON s.id = h.sha
             WHERE h.repo = ? AND pr = ? AND at <= ? AND h.sha != ? AND NOT queued ORDER BY at DESC, s.sha DESC LIMIT ?";
         let key = params![self.id, head.pr, head.at, own.sha, MAX_PUSHES];
         let pushes = self.store.all(sql, key, |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;
         let push = |(sha, patch, base): (ShaId, Option<String>, Option<Sha>)| {
-            Ok(Push { same_diff: patch.is_some() && patch == head.patch, same_base: base.is_some() && base == head.base, results: self.results(sha, lanes, facts.at)? })
+            Ok(Push {
+                same_diff: patch.is_some() && patch == head.patch,
+                same_base: base.is_some() && base == head.base,
+                results: self.results(sha, lanes, facts.at)?,
+            })
         };
         pushes.into_iter().map(push).collect()
     }

@@ -177,4 +177,10 @@ async fn an_incident_shows_on_green_pull_requests_while_it_is_open() {
     scene.shop().close(incident);
     scene.sync().await;
     scene.does_not_say(pr, "Runners are down");
+    let deleted = scene.shop().issue("Opened by mistake", "", &["ci: sev"]);
+    scene.sync().await;
+    scene.says(pr, "Opened by mistake");
+    scene.shop().issues.remove(&deleted);
+    scene.sync().await;
+    scene.does_not_say(pr, "Opened by mistake");
 }

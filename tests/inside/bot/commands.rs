@@ -1,7 +1,7 @@
 //! Which comments are commands, and the commands that neither re-run nor merge.
 
 use super::{AUTHOR, MAINTAINER, Scene, failing};
-use crate::bot::Scope;
+use crate::bot::{Scope, commands};
 use crate::model::{Class, Deed};
 use crate::sandbox::{Job, PERSONAL_TOKEN, READ_ONLY_TOKEN, USER_LOGIN};
 
@@ -117,6 +117,8 @@ async fn what_only_looks_like_a_command_is_ignored() {
         "Try /triager help",
         "/triagers help",
         "@somebody retest this please",
+        "@triager-bot can you look at this?",
+        "@triager-bot merge",
     ] {
         scene.shop().comment(pr, MAINTAINER, text);
     }
@@ -128,6 +130,46 @@ async fn what_only_looks_like_a_command_is_ignored() {
     scene.traffic();
     scene.sync().await;
     assert_eq!(scene.traffic().writes, []);
+}
+
+#[test]
+fn any_text_is_read_without_a_panic_and_holds_no_command_once_quoted() {
+    let pieces = [
+        "/triager ",
+        "/triager mark ",
+        "/triager merge ",
+        "@bot retest this please",
+        "-f",
+        "flaky",
+        "retry",
+        " ",
+        "\u{a0}",
+        "\n",
+        "\r\n",
+        "\r",
+        "\t",
+        "`",
+        "```",
+        "\"",
+        "'",
+        "> ",
+        "<!--",
+        "-->",
+        "<b>",
+        "é",
+        "İ",
+        "\0",
+        "- ",
+    ];
+    let (mut dice, mut found) = (fastrand::Rng::with_seed(1), 0);
+    for _ in 0..5_000 {
+        let text: String = (0..dice.usize(..14)).map(|_| pieces[dice.usize(..pieces.len())]).collect();
+        found += commands(&text, "bot").len();
+        let (quoted, fenced) = (format!("> {}", text.replace('\n', "\n> ")), format!("~~~\n{text}\n~~~"));
+        assert!(commands(&quoted, "bot").is_empty() && commands(&fenced, "bot").is_empty(), "{text:?}");
+    }
+    assert!(found > 500);
+    assert_eq!(commands(&format!("/triager mark a{}b", " ".repeat(262_000)), "bot").len(), 1);
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 
 use super::{SHOP, Scene, failing};
 use crate::bot::Scope;
-use crate::sandbox::{Job, PERSONAL_TOKEN};
+use crate::sandbox::{Job, PERSONAL_TOKEN, USER_LOGIN};
 
 #[tokio::test]
 async fn it_is_found_again_on_a_later_page_and_a_forgery_is_not() {
@@ -42,6 +42,22 @@ async fn a_create_whose_answer_was_lost_is_looked_for() {
     scene.github.world().faults.lose_next_answers = 1;
     scene.sync().await;
     assert_eq!((scene.report(pr).edits, scene.traffic().writes.len()), (0, 1));
+}
+
+#[tokio::test]
+async fn a_create_that_github_carried_out_late_leaves_no_twin() {
+    let scene = Scene::new();
+    let (pr, _) = scene.open([Job::passed("test")]);
+    scene.github.world().faults.fail("POST");
+    scene.github.world().before("POST", move |world| {
+        world.before("POST", move |world| {
+            world.faults.failing.clear();
+            world.repo(SHOP).comment(pr, USER_LOGIN, "### Late\n\n<!-- triager:report 0-0 -->");
+        });
+    });
+    scene.sync().await;
+    scene.sync().await;
+    scene.says(pr, "The only job passed");
 }
 
 #[tokio::test]

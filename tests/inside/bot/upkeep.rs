@@ -81,7 +81,8 @@ async fn a_full_disk_is_a_clear_error_and_loses_nothing() {
 #[tokio::test]
 async fn retention_stops_the_database_growing() {
     let scene = Scene::with(PERSONAL_TOKEN, |config| {
-        (config.retention.logs, config.retention.history.0, config.poll.history) = (Span::DAY, Span::DAY, Span::DAY);
+        (config.retention.logs, config.retention.history.0, config.poll.history) =
+            (Span::DAY, Span::DAY.times(3), Span::DAY);
     });
     let db = rusqlite::Connection::open(&scene.settings.config.db).unwrap();
     let mut tables = db.prepare("SELECT name FROM sqlite_schema WHERE type = 'table'").unwrap();
