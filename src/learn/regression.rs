@@ -56,6 +56,8 @@ fn label(sequel: &Sequel) -> Option<(bool, f64)> {
         Some(Outcome::Unrelated) if sequel.passed_unchanged.is_none() && sequel.corrected.is_none() => {
             Some((true, WEAK))
         }
+        // It failed twice before it passed, so it was more than a flake.
+        Some(Outcome::Unrelated) if sequel.failed_again.is_some() && sequel.corrected.is_none() => Some((true, WEAK)),
         Some(outcome) => Some((outcome == Outcome::Unrelated, 1.0)),
         // One failure and then a new diff: mostly real, but flakes end so too.
         None => sequel.mended.map(|_| (false, WEAK)),
