@@ -251,14 +251,14 @@ impl Api {
         Ok(check.map(|check: WireCheck| check.output.text()).unwrap_or_default())
     }
 
-    /// Returns whether it wrote. Annotations can only be added and an ended check cannot run again, so such a check
-    /// is replaced by a new one, which hides it.
-    pub async fn publish_check(&self, check: &CheckRun) -> Result<bool> {
+    /// Annotations can only be added and an ended check cannot run again, so such a check is replaced
+    /// by a new one, which hides it.
+    pub async fn publish_check(&self, check: &CheckRun) -> Result<()> {
         let url = self.url(&format!("commits/{}/check-runs", check.sha), &[("check_name", &check.name)]);
         let listed: Checks = self.get(url, Keep::No).await?;
         let newest = listed.check_runs.into_iter().max_by_key(|wire| wire.id);
         if newest.as_ref().is_some_and(|wire| wire.external_id.as_ref() == Some(&check.digest)) {
-            return Ok(false);
+            return Ok(());
         }
         let annotation = |it: &Annotation| json!({ "path": it.path, "start_line": it.line, "end_line": it.line, "annotation_level": "failure", "message": it.message });
         let annotations: Vec<_> = check.annotations.iter().take(50).map(annotation).collect();
@@ -282,11 +282,11 @@ impl Api {
             body["head_sha"] = check.sha.as_str().into();
             self.put_once(Method::POST, "check-runs", body).await?;
         }
-        Ok(true)
+        Ok(())
     }
 
-    /// The same as a commit status, for tokens that cannot write checks. Returns whether it wrote.
-    pub async fn publish_status(&self, check: &CheckRun) -> Result<bool> {
+    /// The same as a commit status, for tokens that cannot write checks.
+    pub async fn publish_status(&self, check: &CheckRun) -> Result<()> {
         let state = match check.state {
             CheckState::Running | CheckState::Waiting => "pending",
             CheckState::Success | CheckState::Neutral => "success",
@@ -295,10 +295,10 @@ impl Api {
         let description: String = check.title.chars().take(140).collect();
         let newest = self.status_history(&check.sha).await?.into_iter().find(|status| status.context == check.name);
         if newest.is_some_and(|status| status.state == state && status.description.as_ref() == Some(&description)) {
-            return Ok(false);
+            return Ok(());
         }
         let body =
             json!({ "state": state, "context": check.name, "description": description, "target_url": check.url });
-        self.put_once(Method::POST, &format!("statuses/{}", check.sha), body).await.map(|_| true)
+        self.put_once(Method::POST, &format!("statuses/{}", check.sha), body).await.map(drop)
     }
 }

@@ -4,7 +4,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::parse::Merge;
-use super::{Collector, Order, Stage, judge_afresh, present};
+use super::{Collector, Order, Stage, judge_afresh, judge_stored, present};
+use crate::bot::collect::stops_everything;
 use crate::classify;
 use crate::config::CheckMode;
 use crate::github::{self, PullInfo, RunFilter};
@@ -69,8 +70,15 @@ pub async fn go_on(c: &Collector<'_>, order: &mut Order, mut plan: Plan) -> Resu
     if !c.config.commands.merge {
         return Ok(Stage::Replying(Reply::MergingIsOff));
     }
-    c.issues_feed().await?;
-    let judgement = judge_afresh(c, order.pr).await?;
+    let afresh = async {
+        c.issues_feed().await?;
+        judge_afresh(c, order.pr).await
+    };
+    let judgement = match afresh.await {
+        // Force is for when things are broken, and needs the verdict only for the record.
+        Err(error) if matches!(plan.how, Merge::Forced(_)) && !stops_everything(&error) => judge_stored(c, order.pr)?,
+        judgement => judgement?,
+    };
     if let Some(obstacle) = obstacle(c, order, &plan, &judgement) {
         return Ok(obstacle);
     }

@@ -245,6 +245,10 @@ async fn judge_afresh(c: &Collector<'_>, pr: u32) -> Result<Judgement> {
         c.expect_news(&watch.head);
     }
     c.collect_pull(pr).await?;
+    judge_stored(c, pr)
+}
+
+fn judge_stored(c: &Collector, pr: u32) -> Result<Judgement> {
     let at = c.moment_for(pr)?;
     judge::pull(&mut c.reader()?, pr, at)?.ok_or_else(|| anyhow::anyhow!("the pull request has no head"))
 }

@@ -37,6 +37,9 @@ async fn each_ending_is_read_for_what_it_is() {
     let scene = Scene::new();
     let cases = [
         (vec![Job::timed_out("test")], "ran out of time"),
+        (vec![Job::step_timed_out("test")], "timed out after 20 minutes"),
+        (vec![Job::failed_in_setup("test", "##[error]No space left on device")], NOT_YOURS),
+        (vec![failing("test_total").raw_log(b"\xff\0\xfe")], "1 failure"),
         (vec![Job::cancelled("test")], "1 job cancelled"),
         (vec![Job::no_runner("test")], NOT_YOURS),
         (vec![Job::runner_lost("test")], NOT_YOURS),
@@ -120,7 +123,10 @@ async fn other_ci_systems_are_jobs() {
     scene.says(pr, "expected ';'");
     scene.says(pr, "1 job running");
     scene.shop().status(&sha, "docs", "success", "Built");
-    scene.shop().check(&sha, Check::passed("builder", "compile"));
+    let again = scene.shop().check(&sha, Check::running("builder", "compile"));
+    scene.cycle(Scope::Running).await;
+    scene.says(pr, "No failures so far, 1 job running");
+    scene.shop().finish_check(again, "success");
     scene.cycle(Scope::Running).await;
     scene.says(pr, "All 3 jobs passed");
 }

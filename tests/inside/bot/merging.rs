@@ -90,6 +90,17 @@ async fn force_merges_at_once_and_is_recorded_even_if_the_answer_is_lost() {
 }
 
 #[tokio::test]
+async fn only_force_merges_a_commit_whose_jobs_cannot_be_read() {
+    let (scene, pr, _) = scene_with([Job::passed("test")]).await;
+    scene.github.world().faults.fail("head_sha=");
+    for (text, merged) in [(MERGE, 0), ("/triager merge -f Actions is down", 1)] {
+        scene.shop().comment(pr, MAINTAINER, text);
+        scene.attempt(Scope::Running).await;
+        assert_eq!(merges(&scene), merged);
+    }
+}
+
+#[tokio::test]
 async fn a_later_push_cancels_it() {
     let (scene, pr, _) = scene_with([Job::running("test")]).await;
     let command = scene.command(pr, MAINTAINER, MERGE).await;

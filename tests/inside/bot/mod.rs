@@ -245,7 +245,10 @@ impl Scene {
     }
 
     fn actions(&self) -> Vec<Action> {
-        self.store.actions_since(self.id(), Time::DAWN).unwrap()
+        let db = rusqlite::Connection::open(&self.settings.config.db).unwrap();
+        let mut query = db.prepare("SELECT record FROM actions ORDER BY at").unwrap();
+        let records = query.query_map([], |row| row.get::<_, String>(0)).unwrap();
+        records.map(|record| serde_json::from_str(&record.unwrap()).unwrap()).collect()
     }
 }
 

@@ -85,7 +85,7 @@ async fn retention_stops_the_database_growing() {
             (Span::DAY, Span::DAY.times(3), Span::DAY);
     });
     let db = rusqlite::Connection::open(&scene.settings.config.db).unwrap();
-    let mut tables = db.prepare("SELECT name FROM sqlite_schema WHERE type = 'table'").unwrap();
+    let mut tables = db.prepare("SELECT name FROM pragma_table_list WHERE type IN ('table', 'virtual')").unwrap();
     let tables: Vec<String> = tables.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect();
     let rows = |table| {
         (table, db.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get::<_, i64>(0)).unwrap())
