@@ -8,9 +8,10 @@ mod retry;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-pub use parse::{Command, commands};
+pub use parse::commands;
 pub use retry::plan_retries;
 
+use self::parse::Command;
 use super::collect::feeds::OVERLAP;
 use super::collect::{Collector, tolerate};
 use crate::github::{self, Comment, PullInfo};
@@ -244,6 +245,10 @@ async fn judge_afresh(c: &Collector<'_>, pr: u32) -> Result<Judgement> {
         c.expect_news(&watch.head);
     }
     c.collect_pull(pr).await?;
+    judge_stored(c, pr)
+}
+
+fn judge_stored(c: &Collector, pr: u32) -> Result<Judgement> {
     let at = c.moment_for(pr)?;
     judge::pull(&mut c.reader()?, pr, at)?.ok_or_else(|| anyhow::anyhow!("the pull request has no head"))
 }
