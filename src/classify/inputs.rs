@@ -96,7 +96,7 @@ fn siblings(trial: Trial, cause: Signature) -> Vec<(Input, f32)> {
 /// How the job is doing on other changes.
 fn others(trial: Trial, cause: Signature) -> Vec<(Input, f32)> {
     let (own, pr) = (&trial.case.job, trial.facts.change.as_ref().map(|change| change.pull.number));
-    let recent = trial.case.history.recent.iter().filter(|it| it.job.lane == own.lane).take(40);
+    let recent = trial.case.history.recent.iter().take(40);
     let elsewhere: Vec<&Recent> = recent.filter(|it| pr.is_none() || it.origin.pr != pr).collect();
     let (by_author, by_others): (Vec<&Recent>, Vec<&Recent>) =
         elsewhere.iter().partition(|it| it.origin.author.is_some() && it.origin.author.as_deref() == author(trial));

@@ -77,6 +77,11 @@ pub struct Accuracy {
     pub mistakes: Vec<Mistake>,
 }
 
+/// A gate only repeats the jobs behind it, which are scored themselves.
+fn scored_outcome(example: &Example, judged: &Judged) -> Option<Outcome> {
+    example.outcome(judged, Time::END).filter(|_| judged.reason != Reason::FollowsOthers)
+}
+
 /// `reverted` pairs each revert with the head that it took back.
 pub fn accuracy(repo: &Repo, examples: &[Example], reverted: &[(Sha, Option<Sha>)]) -> Accuracy {
     let reverts: FxHashMap<&Sha, &Sha> =
@@ -87,7 +92,7 @@ pub fn accuracy(repo: &Repo, examples: &[Example], reverted: &[(Sha, Option<Sha>
     for example in examples {
         let [first, settled] = example.replay.moments();
         for (moment, judged) in [(&mut sum.when_ended, first), (&mut sum.when_settled, settled)] {
-            let (outcome, excused) = (example.outcome(judged, Time::END), judged.class.is_excused());
+            let (outcome, excused) = (scored_outcome(example, judged), judged.class.is_excused());
             *moment.classes.entry(judged.class).or_default() += 1;
             moment.overall.add(outcome, excused);
             if excused {
@@ -96,7 +101,7 @@ pub fn accuracy(repo: &Repo, examples: &[Example], reverted: &[(Sha, Option<Sha>
                 score.add(outcome, true);
             }
         }
-        let (job, outcome) = (&example.job, example.outcome(settled, Time::END));
+        let (job, outcome) = (&example.job, scored_outcome(example, settled));
         days.entry(job.at.midnight()).or_default().add(outcome, settled.class.is_excused());
 
         let reverted_by =

@@ -20,10 +20,13 @@ pub struct Judgement {
 }
 
 pub fn commit(reader: &mut Reader, subject: &Subject, at: Time) -> Result<Judgement> {
-    let mut facts = reader.facts(subject, at)?;
-    let mut troubled = classify::current_jobs(&facts);
-    troubled.retain(|job| matches!(job.state, State::Failed | State::Cancelled));
-    reader.add_cases(&mut facts, &troubled)?;
+    let facts = reader.store().reading(|| {
+        let mut facts = reader.facts(subject, at)?;
+        let mut troubled = classify::current_jobs(&facts);
+        troubled.retain(|job| matches!(job.state, State::Failed | State::Cancelled));
+        reader.add_cases(&mut facts, &troubled)?;
+        Ok(facts)
+    })?;
     let verdict = classify::commit(&facts, reader.policy());
     Ok(Judgement { facts, verdict, queue: None })
 }

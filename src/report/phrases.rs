@@ -4,7 +4,7 @@ use askama::Template;
 
 use super::{Markup, count, one_line};
 use crate::config::Config;
-use crate::model::{CommitVerdict, Evidence, Hold, Input, JobVerdict, Notice, Reason, Repo, State, Status};
+use crate::model::{Class, CommitVerdict, Evidence, Hold, Input, JobVerdict, Notice, Reason, Repo, Sha, State, Status};
 
 #[derive(Clone, Copy)]
 pub struct Voice<'a> {
@@ -34,11 +34,11 @@ struct Headline {
 pub fn headline(verdict: &CommitVerdict, on_pull: bool) -> String {
     // A gate, or a leg that fail-fast cancelled, is no failure of its own.
     let own = || verdict.jobs.iter().filter(|job| job.caused_by.is_empty());
-    let of_class = |holds: fn(crate::model::Class) -> bool| own().filter(|job| job.class.is_some_and(holds)).count();
+    let of_class = |holds: fn(Class) -> bool| own().filter(|job| job.class.is_some_and(holds)).count();
     let headline = Headline {
-        yours: of_class(|class| class == crate::model::Class::Real),
-        unknown: of_class(|class| class == crate::model::Class::Unknown),
-        excused: of_class(crate::model::Class::is_excused),
+        yours: of_class(|class| class == Class::Real),
+        unknown: of_class(|class| class == Class::Unknown),
+        excused: of_class(Class::is_excused),
         cancelled: verdict.count(State::Cancelled),
         unapproved: verdict.count(State::NeedsApproval),
         running: verdict.count(State::Pending),
@@ -84,9 +84,10 @@ struct NextStep<'a> {
     m: Markup,
     repo: &'a Repo,
     reason: Reason,
-    fixed_by: Option<&'a crate::model::Sha>,
+    fixed_by: Option<&'a Sha>,
     lower: Option<u32>,
     by_command: bool,
+    on_pull: bool,
 }
 
 #[derive(Template)]
@@ -138,6 +139,7 @@ impl Voice<'_> {
             reason: verdict.reason.unwrap_or(Reason::NoLog),
             fixed_by: evidence().find_map(|it| if let Evidence::FixedBy { sha } = it { Some(sha) } else { None }),
             lower: evidence().find_map(|it| if let Evidence::FailsBelow { pr, .. } = it { Some(*pr) } else { None }),
+            on_pull: self.on_pull,
             by_command: self.on_pull
                 && self.markup == Markup::Markdown
                 && self.config.commands.enabled

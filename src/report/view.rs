@@ -207,7 +207,8 @@ pub fn failure_line(m: Markup, failure: &Failure) -> String {
 /// A few lines around the failing one; nothing if they would only repeat it.
 pub fn excerpt(m: Markup, failure: &Failure) -> Option<String> {
     let main = usize::try_from(failure.line.saturating_sub(failure.excerpt[0])).unwrap_or(0);
-    let start = main.saturating_sub(EXCERPT_LINES / 3).min(failure.context.len().saturating_sub(EXCERPT_LINES));
+    // As much as fits from the start, where the scanner puts what explains the line.
+    let start = (main + 3).saturating_sub(EXCERPT_LINES).min(failure.context.len().saturating_sub(EXCERPT_LINES));
     let lines: Vec<String> =
         failure.context.iter().skip(start).take(EXCERPT_LINES).filter(|it| !it.trim().is_empty()).cloned().collect();
     (lines.len() > 1).then(|| m.block(&lines))

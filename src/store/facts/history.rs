@@ -87,7 +87,7 @@ impl Reader<'_> {
         if on_branch {
             history.branch = self.branch_results(&facts.branch, &lanes, at)?;
         }
-        history.recent = self.recent(own, &lanes, if flaked { RATE_RUNS } else { RECENT_RUNS }, at)?;
+        history.recent = self.recent(own, if flaked { RATE_RUNS } else { RECENT_RUNS }, at)?;
         Ok(history)
     }
 
@@ -158,21 +158,20 @@ impl Reader<'_> {
         pushes.into_iter().map(push).collect()
     }
 
-    /// `most` counts for the job's own lane; its other shards are read as far back as that reaches.
-    fn recent(&mut self, own: &Stored, lanes: &[LaneId], most: u32, at: Time) -> Result<Vec<Recent>> {
-        let sql = "SELECT completed_at FROM jobs WHERE lane = ? AND completed_at <= ? ORDER BY completed_at DESC LIMIT 1 OFFSET ?";
+    /// Runs that ended in the same second are all in or all out, whatever order they arrived in.
+    fn recent(&mut self, own: &Stored, most: u32, at: Time) -> Result<Vec<Recent>> {
+        let sql = "SELECT completed_at FROM jobs WHERE lane = ? AND completed_at <= ?
+            ORDER BY completed_at DESC LIMIT 1 OFFSET ?";
         let since = self.store.value(sql, params![own.lane, at, most - 1])?.unwrap_or(Time::DAWN);
+        let sql = "SELECT sha, id FROM jobs WHERE lane = ? AND completed_at BETWEEN ? AND ?
+            ORDER BY completed_at DESC LIMIT ?";
+        let runs = self.store.all(sql, params![own.lane, since, at, 2 * most], |row| Ok((row.get(0)?, row.get(1)?)))?;
         let mut found = Vec::new();
-        for lane in if most == RATE_RUNS { lanes } else { std::slice::from_ref(&own.lane) } {
-            let sql = "SELECT sha, id FROM jobs WHERE lane = ? AND completed_at BETWEEN ? AND ? ORDER BY completed_at DESC LIMIT ?";
-            for (sha, id) in
-                self.store.all(sql, params![lane, since, at, 2 * most], |row| Ok((row.get(0)?, row.get(1)?)))?
-            {
-                let stored = self.stored_in(sha, *lane)?;
-                let ended = |it: &&Stored| it.job.id == id && matches!(it.job.state, State::Passed | State::Failed);
-                if let Some(stored) = stored.iter().find(ended).filter(|_| sha != own.sha) {
-                    found.push(Recent { job: stored.job.clone(), origin: self.origin(stored, at)? });
-                }
+        for (sha, id) in runs {
+            let stored = self.stored_in(sha, own.lane)?;
+            let ended = |it: &&Stored| it.job.id == id && matches!(it.job.state, State::Passed | State::Failed);
+            if let Some(stored) = stored.iter().find(ended).filter(|_| sha != own.sha) {
+                found.push(Recent { job: stored.job.clone(), origin: self.origin(stored, at)? });
             }
         }
         found.sort_by_key(|recent| std::cmp::Reverse((recent.job.completed_at, recent.job.id)));
