@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 pub use inbox::Inbox;
 pub use metrics::Metrics;
 #[cfg(test)]
-pub use orders::commands;
+pub use orders::{Command, commands};
 
 use self::collect::{Collector, Connection, is_out_of_quota};
 use self::round::Round;

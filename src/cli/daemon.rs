@@ -1,6 +1,8 @@
 //! `triager sync`, `serve` and `backfill`.
 
+use std::cell::Cell;
 use std::net::SocketAddr;
+use std::rc::Rc;
 
 use anyhow::{Context, Result};
 
@@ -36,13 +38,27 @@ fn preview(format: Format) -> Preview {
 pub fn sync(mut setup: Setup, cycle: &Cycle) -> Result<u8> {
     apply(&mut setup, cycle);
     let (connection, _lock) = setup.connect()?;
-    let bot = Bot::new(connection, preview(setup.format));
+    let (show, shown) = (preview(setup.format), Rc::new(Cell::new(0)));
+    let counter = shown.clone();
+    let counted: Preview = Box::new(move |repo, judgement, body| {
+        counter.update(|count| count + 1);
+        show(repo, judgement, body);
+    });
+    let bot = Bot::new(connection, counted);
     let Some(summary) = runtime()?.block_on(until_stopped(bot.cycle(Scope::Everything)))? else { return Ok(FAILED) };
     summary.faults.iter().for_each(output::complain);
     if summary.unserved > 0 {
         output::remark(&format!("triager: {} could not be served", count(summary.unserved, "active pull request")));
     }
-    Ok(if summary.faults.is_empty() && summary.unserved == 0 { 0 } else { FAILED })
+    if !summary.faults.is_empty() || summary.unserved > 0 {
+        return Ok(FAILED);
+    }
+    output::remark(&match (summary.written, shown.get()) {
+        (0, 0) => "Nothing to write: no active pull request lacks an up-to-date comment.".to_owned(),
+        (0, shown) => format!("With --post, this would write {}.", count(shown, "comment")),
+        (written, _) => format!("Wrote {}.", count(written, "comment")),
+    });
+    Ok(0)
 }
 
 pub fn serve(mut setup: Setup, cycle: &Cycle, listen: Option<SocketAddr>) -> Result<()> {

@@ -1,6 +1,7 @@
 //! `triager demo`: the real bot, over HTTP, against the sandbox.
 
 use std::cell::Cell;
+use std::collections::HashSet;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ use crate::config::Settings;
 use crate::github::Credentials;
 use crate::intake::scanner_hash;
 use crate::judge;
+use crate::model::Span;
 use crate::sandbox::{PERSONAL_TOKEN, Sandbox, USER_LOGIN, demo};
 use crate::store::{Reader, Store};
 
@@ -44,14 +46,15 @@ pub fn demo(format: Format, once: bool, listen: Option<SocketAddr>) -> Result<()
 
     runtime()?.block_on(async {
         if once {
-            let bot = Bot::new(connect(&settings)?, Box::new(|_, _, _| ()));
+            let (bot, mut shown) = (Bot::new(connect(&settings)?, Box::new(|_, _, _| ())), HashSet::new());
             for cycle in 1..=CYCLES_TO_TELL_THE_STORY {
                 bot.cycle(Scope::Everything).await?.faults.pop().map_or(Ok(()), Err)?;
-                if cycle < CYCLES_TO_TELL_THE_STORY {
-                    advance();
+                if cycle == 1 || (cycle == CYCLES_TO_TELL_THE_STORY && format != Format::Json) {
+                    show(&sandbox, &settings, format, &mut shown)?;
                 }
+                advance();
             }
-            return show(&sandbox, &settings, format);
+            return Ok(());
         }
         let listener = daemon::bind(listen.unwrap_or((Ipv4Addr::LOCALHOST, 0).into())).await?;
         let (address, shown) = (listener.local_addr()?, Cell::new(false));
@@ -59,7 +62,7 @@ pub fn demo(format: Format, once: bool, listen: Option<SocketAddr>) -> Result<()
         settings.config.web.public_url = format!("http://{address}").parse().ok();
         let after_cycle = || {
             if !shown.replace(true) {
-                let told = show(&sandbox, &settings, format).and_then(|()| {
+                let told = show(&sandbox, &settings, format, &mut HashSet::new()).and_then(|()| {
                     output::print(&format!("The pages are at http://{address}/ until you press Ctrl-C.\n"))
                 });
                 told.unwrap_or_else(|error| output::complain(&error));
@@ -71,14 +74,15 @@ pub fn demo(format: Format, once: bool, listen: Option<SocketAddr>) -> Result<()
     })
 }
 
-/// Prints the comments as the sandbox holds them, or the reports behind them as JSON.
-fn show(sandbox: &Sandbox, settings: &Settings, format: Format) -> Result<()> {
-    let store = Store::open_read_only(&settings.config.db)?;
+/// Prints the sandbox's comments that have not been `shown`, or the reports behind them as JSON.
+fn show(sandbox: &Sandbox, settings: &Settings, format: Format, shown: &mut HashSet<String>) -> Result<()> {
+    let (store, when) =
+        (Store::open_read_only(&settings.config.db)?, if shown.is_empty() { "" } else { ", after a retry" });
+
     for (id, repo) in store.repos()? {
         let mut reader = Reader::new(&store, id, &settings.config.verdicts, scanner_hash(&settings.scanner))?;
         for watch in store.watches(id)?.iter().rev() {
-            let Some(judgement) = judge::pull(&mut reader, watch.pr, SystemClock.now() + crate::model::Span::MINUTE)?
-            else {
+            let Some(judgement) = judge::pull(&mut reader, watch.pr, SystemClock.now() + Span::MINUTE)? else {
                 continue;
             };
             if format == Format::Json {
@@ -87,7 +91,12 @@ fn show(sandbox: &Sandbox, settings: &Settings, format: Format) -> Result<()> {
             }
             let title = judgement.facts.change.map(|change| change.pull.title).unwrap_or_default();
             for comment in sandbox.repo(demo::REPO).comments_by(watch.pr.into(), USER_LOGIN) {
-                output::print(&format!("======== {}#{}: {title} ========\n\n{}\n", repo.name, watch.pr, comment.body))?;
+                if shown.insert(comment.body.clone()) {
+                    output::print(&format!(
+                        "======== {}#{}: {title}{when} ========\n\n{}\n",
+                        repo.name, watch.pr, comment.body
+                    ))?;
+                }
             }
         }
     }

@@ -64,7 +64,9 @@ pub fn classify(setup: &Setup, target: &Target) -> Result<u8> {
         },
     };
     let credentials = setup.credentials()?;
-    let mut store = if setup.has_db_flag { Store::open(setup.db())? } else { Store::scratch()? };
+    // A database that is already here knows the history and the corrections that the comment rests on.
+    let mut store =
+        if setup.has_db_flag || setup.db().is_file() { Store::open(setup.db())? } else { Store::scratch()? };
     // Scanning a daemon's logs again under other rules would pull its facts from under it.
     if store.has_other_scans(scanner_hash(&setup.settings.scanner))? {
         store = setup.read_store()?;

@@ -165,6 +165,7 @@ pub fn init(common: &Common) -> Result<()> {
         };
     }
     let path = common.config.clone().unwrap_or_else(|| PathBuf::from(CONFIG_FILE));
+    anyhow::ensure!(!path.exists(), "{} exists already, and is left as it is", path.display());
     Settings::parse(&text, &path.display().to_string())?;
     let written = std::fs::File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes()));
     written.with_context(|| format!("cannot create {}", path.display()))?;

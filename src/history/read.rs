@@ -129,6 +129,9 @@ fn parse<T: DeserializeOwned>(line: &str) -> Result<T> {
         // Tracking the path is slow, so it is done only to explain a fault.
         let tracked = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(line)).err();
         let field = tracked.map(|fault| fault.path().to_string()).filter(|path| path != "." && error.is_data());
+        if line.trim_start().starts_with('[') {
+            return anyhow!("a JSON array; a history file has one object on each line");
+        }
         let message = error.to_string();
         let cause: String =
             message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause).chars().take(200).collect();

@@ -42,6 +42,8 @@ pub struct View {
     pub unapproved: Names,
     /// Excused, but GitHub will not merge without them.
     pub required: Names,
+    /// The excused jobs that a re-run could turn green.
+    pub worth_rerunning: Names,
     /// What keeps a commit with nothing but excused failures from merging.
     pub holds: String,
     pub retries: Vec<String>,
@@ -134,6 +136,9 @@ impl View {
             cancelled: names(&|job| job.job.state == State::Cancelled && job.caused_by.is_empty()),
             unapproved: names(&|job| job.job.state == State::NeedsApproval),
             required: names(&|job| job.required && job.class.is_some_and(Class::is_excused)),
+            worth_rerunning: names(&|job| {
+                job.caused_by.is_empty() && matches!(job.class, Some(Class::Infra | Class::Flaky))
+            }),
             holds: if verdict.status == Status::Unrelated { phrases::holds(&verdict.holds) } else { String::new() },
             retries: retries(judgement, markup, detail.per_entry),
             queue: judgement.queue.as_ref().map(|queue| Box::new(Self::new(queue, config, markup, detail))),
@@ -180,13 +185,19 @@ impl Entry {
                 (reason.class() != class && !failure.is_generic()).then(|| format!(" ({})", m.class(reason.class())));
             format!("{}{}", failure_line(m, failure), aside.unwrap_or_default())
         };
+        // Generic lines all say the same, and the excerpt has them.
+        let telling = if first.failures.iter().all(|(failure, _)| failure.is_generic()) {
+            first.failures.len().min(1)
+        } else {
+            first.failures.len()
+        };
         let follows = |job: &&JobVerdict| group.iter().any(|cause| job.caused_by.contains(&cause.job.id));
         Self {
             class: m.class(class),
             jobs: Names::of(m, group.iter().map(|job| job.job.as_ref()), most),
             url: first.job.url.as_ref().map(|url| super::printable(url, 1_000)),
-            lines: first.failures.iter().take(most).map(line).collect(),
-            more_lines: first.failures.len().saturating_sub(most),
+            lines: first.failures.iter().take(most.min(telling)).map(line).collect(),
+            more_lines: telling.saturating_sub(most),
             excerpt: first.failures.first().filter(|_| with_excerpt).and_then(|(failure, _)| excerpt(m, failure)),
             followers: Names::of(m, all.iter().filter(follows).map(|job| job.job.as_ref()), most),
             why: voice.why(first),
@@ -195,12 +206,19 @@ impl Entry {
     }
 }
 
-/// The failing line, after the test's name where the line lacks it.
+/// The failing line, after the test's name or the position where the line lacks it.
 pub fn failure_line(m: Markup, failure: &Failure) -> String {
     let shown = super::printable(failure.text.trim(), 200);
     match failure.test.as_deref().filter(|test| !shown.contains(crate::model::teaching::name_and_class(test).0)) {
         Some(test) => format!("{}: {}", m.code(test), m.code(&failure.text)),
-        None => m.code(&failure.text),
+        None => match (&failure.file, failure.file_line) {
+            (Some(file), Some(line))
+                if failure.test.is_none() && !shown.contains(file.rsplit('/').next().unwrap_or(file)) =>
+            {
+                format!("{}: {}", m.code(format_args!("{file}:{line}")), m.code(&failure.text))
+            }
+            _ => m.code(&failure.text),
+        },
     }
 }
 

@@ -119,9 +119,9 @@ pub fn stored_accuracy(store: &Store, repo: RepoId) -> Result<Option<Accuracy>> 
     stored(store, repo, ACCURACY)
 }
 
-/// The flakes under these settings, without storing them. The window ends where the stored one does, so that an
-/// imported history keeps its flakes however old it is.
+/// The flakes under these settings, without storing them. An imported history keeps
+/// its flakes however old it is.
 pub fn flakes_now(store: &Store, repo: RepoId, settings: &Settings, now: Time) -> Result<Ranking<Flake>> {
-    let until = stored::<Stamp>(store, repo, STAMP)?.map_or(now, |stamp| stamp.at);
+    let until = store.present(repo, now)?;
     flakes::rank(&Window::read(store, repo, &settings.config.verdicts, until)?, &examples(store, repo)?)
 }

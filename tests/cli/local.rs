@@ -69,7 +69,7 @@ fn init_writes_a_config_that_parses_and_never_overwrites_one() {
     let shell = Shell::new();
     assert_eq!(shell.run("init --repo acme/shop").code, 0);
     assert!(shell.run("rules check").out.ends_with(", 0 faults.\n"));
-    shell.run("init --repo acme/shop").assert_says("cannot create triager.toml");
+    shell.run("init --repo acme/shop").assert_says("triager.toml exists already");
     shell.write("triager.toml", "psot = true");
     shell.run("rules check").assert_says("triager.toml:1:1: unknown field `psot`");
 }

@@ -46,7 +46,12 @@ fn the_way_in_writes_only_at_its_last_step() {
     let local = shell.pipe(OUTPUT, "classify - --db triager.db").out;
     assert!(local.contains("This failed 0 times on main and 1 time on pull requests this week."), "{local}");
     assert_eq!(sandbox.world().counters.writes.len(), 0);
+    assert!(shell.run("sync --repo acme/shop --post").err.ends_with("Wrote 1 comment.\n"));
+    assert!(shell.run("sync --repo acme/shop").err.contains("Nothing to write"));
+    sandbox.repo("acme/shop").grant("dev-9", "write");
+    sandbox.repo("acme/shop").comment(1, "dev-9", "/triager mark test infra the disk was full");
     assert_eq!(shell.run("sync --repo acme/shop --post").code, 0);
+    assert_eq!(shell.run("classify acme/shop#1 --format json").json()[0]["jobs"][0]["reason"], "marked_infra");
     assert_eq!(sandbox.repo("acme/shop").comments_by(1, USER_LOGIN).len(), 1);
 }
 

@@ -40,6 +40,7 @@ fn a_bad_record_is_named_by_its_line_and_nothing_is_imported() {
         (r#"{"type":"repo","name":"other/repo","default_branch":"main"}"#, "a second repository"),
         (r#"{"type":"repo","name":"acme/shop","default_branch":"main","version":2}"#, "format 2 needs a newer triager"),
         (r#"{"type":"job","id":1,"#, "not one JSON object"),
+        ("[", "a JSON array"),
     ] {
         let store = Store::scratch().unwrap();
         let fault =

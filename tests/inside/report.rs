@@ -82,6 +82,24 @@ fn a_long_comment_keeps_the_totals_and_the_author_s_own_failures() {
 }
 
 #[test]
+fn a_line_that_lacks_its_position_gets_it() {
+    let mut story = Story::green();
+    story.fail("error[E0425]: cannot find value `rate` in this scope\n  --> src/cart.rs:14:9");
+    assert!(comment(&story).body.contains("- `src/cart.rs:14`: `` error[E0425]"));
+}
+
+#[test]
+fn a_required_job_is_worth_a_re_run_only_if_that_can_help() {
+    for (output, advice) in [(TAX, "A re-run will not help"), (DNS, ". Re-run [`ci / test`]")] {
+        let mut story = Story::new();
+        story.main(&[Some(TAX)]);
+        story.add(json!({ "type": "required_checks", "branch": "main", "at": time(START), "checks": ["test"] }));
+        story.fail(output);
+        assert!(comment(&story).body.contains(advice));
+    }
+}
+
+#[test]
 fn strangers_text_stays_inside_code() {
     for text in [
         "@EVIL #1",

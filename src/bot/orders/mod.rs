@@ -8,10 +8,9 @@ mod retry;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-pub use parse::commands;
+pub use parse::{Command, commands};
 pub use retry::plan_retries;
 
-use self::parse::Command;
 use super::collect::feeds::OVERLAP;
 use super::collect::{Collector, tolerate};
 use crate::github::{self, Comment, PullInfo};

@@ -79,8 +79,7 @@ fn read(line: &str, login: &str) -> Option<Command> {
     let by_name = address.strip_prefix('@').is_some_and(|name| is_login(name.trim_end_matches([':', ','])));
     let (verb, arguments) = first_word(rest);
     let is_retest = verb.eq_ignore_ascii_case("retest") && arguments.to_lowercase().starts_with("this please");
-    // With a personal token the login is a person's too, and whatever else is said to it is meant for them.
-    if !(address.eq_ignore_ascii_case("/triager") || by_name && is_retest) {
+    if !by_name && !address.eq_ignore_ascii_case("/triager") {
         return None;
     }
     Some(match verb.trim_end_matches(['.', '!']).to_lowercase().as_str() {
@@ -89,7 +88,10 @@ fn read(line: &str, login: &str) -> Option<Command> {
         "retest" if is_retest => Command::Retry,
         "mark" => mark(arguments).unwrap_or(Command::Invalid(Reply::MarkUsage)),
         "merge" => merge(arguments).map_or(Command::Invalid(Reply::MergeUsage), Command::Merge),
-        "help" | "" => Command::Help,
+        "help" => Command::Help,
+        // With a personal token the login may be a person's too, and what else is said to it is meant for them.
+        _ if by_name && !login.to_lowercase().contains("bot") => return None,
+        "" => Command::Help,
         _ => Command::Invalid(Reply::UnknownCommand(printable(verb, 40))),
     })
 }

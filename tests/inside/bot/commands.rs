@@ -1,7 +1,7 @@
 //! Which comments are commands, and the commands that neither re-run nor merge.
 
 use super::{AUTHOR, MAINTAINER, Scene, failing};
-use crate::bot::{Scope, commands};
+use crate::bot::{Command, Scope, commands};
 use crate::model::{Class, Deed};
 use crate::sandbox::{Job, PERSONAL_TOKEN, READ_ONLY_TOKEN, USER_LOGIN};
 
@@ -117,8 +117,6 @@ async fn what_only_looks_like_a_command_is_ignored() {
         "Try /triager help",
         "/triagers help",
         "@somebody retest this please",
-        "@triager-bot can you look at this?",
-        "@triager-bot merge",
     ] {
         scene.shop().comment(pr, MAINTAINER, text);
     }
@@ -248,4 +246,12 @@ async fn commands_can_be_switched_off() {
     let scene = Scene::with(PERSONAL_TOKEN, |config| config.commands.enabled = false);
     let help = scene.command(red_pull(&scene).await, AUTHOR, "/triager help").await;
     assert!(!scene.is_acknowledged(help) && scene.replies(help).is_empty());
+}
+
+#[test]
+fn a_command_may_follow_the_bot_s_login_but_talk_to_a_person_is_none() {
+    assert_eq!(commands("@Triager retry", "triager[bot]"), [Command::Retry]);
+    assert_eq!(commands("@dev-1 refresh", "dev-1"), [Command::Refresh]);
+    assert!(matches!(commands("@triager rety", "triager[bot]")[..], [Command::Invalid(_)]));
+    assert_eq!(commands("@dev-1 can you look at this?", "dev-1"), []);
 }

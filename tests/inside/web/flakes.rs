@@ -44,7 +44,7 @@ async fn flakes_are_ranked_by_harm_and_real_failures_are_left_out() {
         List { repo: &repo, labels, ranking: &ranking, slice: Slice { skip: 0, most: 1 } }.text(Markup::Terminal);
     assert_eq!(
         anstream::adapter::strip_str(&text).to_string(),
-        "acme/shop: 2 flakes from 2026-12-21 to 2027-01-20.\n\n1. tests/test_a.py::test_often\n   \
+        "acme/shop: 2 flakes from 2026-12-16 to 2027-01-15.\n\n1. tests/test_a.py::test_often\n   \
         3 pull requests hurt, 15 min of CI lost, 17.6% of runs (3 of 17).\n   \
         Seen from 2027-01-15 to 2027-01-15 in ci / test.\n\n1 more not listed.\n"
     );
