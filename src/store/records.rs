@@ -244,12 +244,6 @@ impl Store {
         self.unsettle(sha)
     }
 
-    /// Oldest first.
-    #[cfg(test)]
-    pub fn actions_since(&self, repo: RepoId, since: Time) -> Result<Vec<Action>> {
-        self.records("SELECT record FROM actions WHERE repo = ? AND at >= ? ORDER BY at, record", params![repo, since])
-    }
-
     pub fn save_artifact(&self, repo: RepoId, artifact: &Artifact) -> Result<()> {
         let sha = self.intern(repo, &artifact.sha)?;
         let row = params![sha, artifact.id, artifact.run, clean_text(&artifact.name), artifact.bytes];
