@@ -92,7 +92,12 @@ fn measure(open_pulls: usize, stored_jobs: usize) -> Result<()> {
 
 /// A third of them are red.
 fn open_the_pulls(sandbox: &Sandbox, count: usize) -> Vec<u64> {
-    sandbox.world().limits.enabled = false;
+    {
+        // Limits stay on, so that requests are charged, but out of reach.
+        let limits = &mut sandbox.world().limits;
+        (limits.hourly, limits.creations_per_minute, limits.creations_per_hour) =
+            (Some(1_000_000), usize::MAX, usize::MAX);
+    }
     let mut repo = sandbox.repo(REPO);
     repo.webhooks = false;
     repo.at(now() - 3 * 3600);
