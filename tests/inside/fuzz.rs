@@ -68,7 +68,7 @@ fn a_history_file_is_judged_or_refused_by_name() {
             Ok(imported) => {
                 crate::intake::settle(&store, &DEFAULTS.scanner).unwrap();
                 let replayed = crate::judge::replay::backtest(&store, imported.repo, &DEFAULTS, &|_, _| ()).unwrap();
-                assert!(replayed.len() <= 2, "{text}");
+                assert!(replayed.len() <= text.matches("\"job\"").count(), "{text}");
             }
         }
     }

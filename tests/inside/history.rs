@@ -109,3 +109,11 @@ fn the_file_of_the_first_release_opens() {
     let (store, imported) = load(include_bytes!("../releases/history-1.jsonl.gz"), &DEFAULTS);
     super::store::assert_holds_the_first_release(&store, imported.repo, imported.latest);
 }
+
+#[test]
+fn a_conclusion_that_is_not_known_is_never_a_pass() {
+    let mut story = Story::green();
+    let head = story.open(7);
+    story.job(&head, "test", None)["conclusion"] = "sucess".into();
+    assert_eq!(story.reason(), Reason::NoLog);
+}
