@@ -240,13 +240,7 @@ impl Api {
         };
         let query: Vec<_> =
             chosen.into_iter().chain([("exclude_pull_requests", "true"), ("per_page", "100")]).collect();
-        let mut found = Vec::new();
-        let read = self.pages(self.url("actions/runs", &query), Keep::Yes, pages, |page| {
-            found.extend(runs(page));
-            found.last().is_some_and(|last| last.run.at >= since)
-        });
-        read.await?;
-        Ok(found)
+        self.list_while(self.url("actions/runs", &query), pages, runs, |last| last.run.at >= since).await
     }
 
     /// Newest first. Nothing if the window holds more than GitHub will list, unless it cannot be narrowed.

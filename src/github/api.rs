@@ -120,6 +120,23 @@ impl Api {
         Ok(false)
     }
 
+    /// The start of a sorted list: up to `most` whole pages, until one ends in an item that is no longer `wanted`.
+    pub(super) async fn list_while<P: Serialize + DeserializeOwned, T>(
+        &self,
+        url: Url,
+        most: usize,
+        items: fn(P) -> Vec<T>,
+        wanted: impl Fn(&T) -> bool,
+    ) -> Result<Vec<T>> {
+        let mut found = Vec::new();
+        let read = self.pages(url, Keep::Yes, most, |page| {
+            found.extend(items(page));
+            found.last().is_some_and(&wanted)
+        });
+        read.await?;
+        Ok(found)
+    }
+
     /// Every item of a list; `items` takes them out of a page.
     pub(super) async fn list<P: Serialize + DeserializeOwned, T>(
         &self,

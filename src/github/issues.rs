@@ -128,13 +128,7 @@ impl Api {
     /// On any issue or pull request, the latest changed first. It may hold some that changed earlier too.
     pub async fn comments_since(&self, since: Time) -> Result<Vec<Comment>> {
         let url = self.url("issues/comments", &[("sort", "updated"), ("direction", "desc"), ("per_page", "50")]);
-        let mut found = Vec::new();
-        let read = self.pages(url, Keep::Yes, 100, |page| {
-            found.extend(comments(page));
-            found.last().is_some_and(|last| last.updated_at >= since)
-        });
-        read.await?;
-        Ok(found)
+        self.list_while(url, 100, comments, |last| last.updated_at >= since).await
     }
 
     /// Anyone can copy a marker, so a comment is the bot's only by its author. Oldest first.

@@ -93,13 +93,7 @@ impl Api {
     pub async fn pulls_changed_since(&self, since: Time) -> Result<Vec<PullInfo>> {
         let url =
             self.url("pulls", &[("state", "all"), ("sort", "updated"), ("direction", "desc"), ("per_page", "50")]);
-        let mut found = Vec::new();
-        let read = self.pages(url, Keep::Yes, 200, |page| {
-            found.extend(infos(page));
-            found.last().is_some_and(|last| last.updated_at >= since)
-        });
-        read.await?;
-        Ok(found)
+        self.list_while(url, 200, infos, |last| last.updated_at >= since).await
     }
 
     /// Open or closed, newest first.
