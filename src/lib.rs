@@ -17,6 +17,7 @@ mod model;
 mod report;
 mod rollup;
 mod sandbox;
+mod sanitize;
 mod scan;
 mod store;
 mod web;

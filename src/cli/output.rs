@@ -55,7 +55,7 @@ pub fn complain(error: &anyhow::Error) {
             causes.push(cause);
         }
     }
-    remark(&format!("triager: {}", crate::scan::clean_text(&causes.join(": "))));
+    remark(&format!("triager: {}", crate::sanitize::clean_text(&causes.join(": "))));
 }
 
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {

@@ -14,7 +14,8 @@ use toml::de::{DeTable, DeValue};
 
 use super::Config;
 use crate::model::Policy;
-use crate::scan::{RuleConfig, RuleError, Scanner, clean_text};
+use crate::sanitize::clean_text;
+use crate::scan::{RuleConfig, RuleError, Scanner};
 
 pub const DEFAULTS: &str = include_str!("../../config/default.toml");
 const MAX_BYTES: u64 = 4 << 20;

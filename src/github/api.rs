@@ -15,7 +15,7 @@ use super::auth::Account;
 use super::client::{Answer, Client, Counters, Request};
 use super::{Credentials, Error, Need, Quota, Result};
 use crate::model::{RepoName, Time};
-use crate::scan::clean_text;
+use crate::sanitize::clean_text;
 
 /// The answer to an earlier request, for asking "has it changed?".
 pub struct SavedResponse {

@@ -22,7 +22,7 @@ use super::{Credentials, Error, Need, Quota, ResponseCache, Result, quota};
 use crate::clock::Clock;
 use crate::config;
 use crate::model::{Span, Time};
-use crate::scan::clean_text;
+use crate::sanitize::clean_text;
 
 /// A longer wait for a rate limit is left to the next cycle.
 const LONGEST_WAIT: Span = Span(90);

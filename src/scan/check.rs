@@ -3,12 +3,11 @@
 use std::io::{self, Read};
 
 use super::finding;
-use super::pattern::Pattern;
-use super::prefilter::Prefilter;
 use super::rule::RuleError;
 use super::ruleset::RuleSet;
-use super::secrets;
 use super::window::Window;
+use crate::sanitize::pattern::{Pattern, Prefilter};
+use crate::sanitize::secrets;
 
 const MOST_PROBE_MATCHES: usize = 100;
 

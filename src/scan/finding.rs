@@ -6,11 +6,11 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::clean::head;
 use super::network;
 use super::rule::RuleKind;
 use super::ruleset::Rule;
 use super::window::Window;
+use crate::sanitize::head;
 
 const NEXT_ROWS: usize = 3;
 const LONGEST_NAME_ROWS: usize = 8;

@@ -12,8 +12,10 @@ use flate2::read::MultiGzDecoder;
 use rayon::prelude::*;
 use zip::ZipArchive;
 
-use super::{Scanner, clean_text, junit};
+use super::junit;
+use super::scanner::Scanner;
 use crate::model::Scan;
+use crate::sanitize::clean_text;
 
 const UNPACKED_LIMIT: u64 = 4 << 30;
 const MOST_ENTRIES: usize = 50_000;
@@ -144,8 +146,14 @@ fn scan_run(scanner: &Scanner, input: impl Read + Seek, source: &str) -> Result<
     Ok(files.into_iter().map(scan).collect())
 }
 
-/// Merges the JUnit reports in an archive. One that cannot be read makes the result incomplete.
-pub fn scan_reports(scanner: &Scanner, input: impl Read + Seek) -> Result<Scan> {
+impl Scanner {
+    /// Reads every JUnit report in a zip archive, as one scan. One that cannot be read makes the result incomplete.
+    pub fn scan_junit_archive(&self, archive: impl Read + Seek) -> Result<Scan> {
+        scan_reports(self, archive)
+    }
+}
+
+fn scan_reports(scanner: &Scanner, input: impl Read + Seek) -> Result<Scan> {
     let (mut archive, files) = open_zip(input)?;
     let (mut merged, mut allowance, mut readable, mut fault) = (Scan::default(), UNPACKED_LIMIT, 0, None);
     for (name, index) in files.into_iter().filter(|(name, _)| name.to_ascii_lowercase().ends_with(".xml")) {

@@ -9,13 +9,14 @@ use anyhow::{Result, anyhow, bail};
 use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 
-use super::clean::{clean_text, head};
 use super::finding::{LONGEST_TEXT, is_trace};
 use super::merge::MOST_FAILURES;
-use super::pattern::Pattern;
 use super::ruleset::RuleSet;
-use super::{network, rows, signature};
+use super::{network, signature};
 use crate::model::{Failure, FailureKind, Scan};
+use crate::sanitize;
+use crate::sanitize::pattern::Pattern;
+use crate::sanitize::{clean_text, head};
 
 /// The parser holds one tag or text at a time, and so much at most.
 const LARGEST_NODE: usize = 32 << 20;
@@ -32,7 +33,7 @@ static OPENING: LazyLock<Pattern> = LazyLock::new(|| {
 pub fn is_report(mut start: &[u8]) -> bool {
     let mut text = Vec::new();
     start.iter().take(256).any(|&byte| byte == b'<')
-        && rows::decoded(&mut start).read_to_end(&mut text).is_ok()
+        && sanitize::decoded(&mut start).read_to_end(&mut text).is_ok()
         && OPENING.is_match(&String::from_utf8_lossy(&text))
 }
 

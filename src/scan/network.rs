@@ -2,9 +2,9 @@
 
 use std::sync::LazyLock;
 
-use super::pattern::Pattern;
 use super::rule::RuleKind;
 use super::ruleset::{Rule, RuleSet};
+use crate::sanitize::pattern::Pattern;
 
 static RESOLVER: LazyLock<Pattern> = LazyLock::new(|| Pattern::built_in(r"lookup \S+\.\S+ on \S+:53\b"));
 static LOCAL: LazyLock<Pattern> = LazyLock::new(|| {

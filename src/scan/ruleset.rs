@@ -5,11 +5,14 @@ use std::sync::{LazyLock, OnceLock};
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-use super::pattern::Pattern;
-use super::prefilter::Prefilter;
 use super::rule::{RuleConfig, RuleError, RuleKind, RuleSpec};
+use super::signature;
 use super::window::REACH;
-use super::{VERSION, secrets, signature};
+use crate::sanitize::pattern::{Pattern, Prefilter};
+use crate::sanitize::secrets;
+
+/// Raise this whenever a change of code can change a signature, so that stored logs are scanned again.
+const VERSION: u32 = 1;
 
 macro_rules! rule_files {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../config/rules/", $name, ".toml")))),*] };

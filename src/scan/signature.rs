@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 
 use sha2::{Digest, Sha256};
 
-use super::pattern::Pattern;
 use crate::model::Signature;
+use crate::sanitize::pattern::Pattern;
 
 /// What may differ between runs even in the name of a test.
 const IDS: &str = concat!(

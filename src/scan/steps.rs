@@ -5,17 +5,17 @@
 use std::collections::VecDeque;
 use std::io::{self, Read};
 
-use super::clean::head;
 use super::finding::{self, Finding, Headings};
 use super::findings::Findings;
 use super::frame::{self, Marker};
 use super::merge::MOST_FAILURES;
-use super::prefilter::Prefilter;
 use super::resolve::resolve;
 use super::rule::{RuleKind, Strength};
 use super::ruleset::RuleSet;
 use super::window::{REACH, Window};
 use crate::model::{Checkout, Failure, FailureKind, Scan};
+use crate::sanitize::head;
+use crate::sanitize::pattern::Prefilter;
 
 const TAIL_ROWS: usize = 14;
 /// Rows that merely sound like errors are everywhere, so they count only this close to the end of a step.

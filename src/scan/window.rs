@@ -7,10 +7,10 @@ use std::borrow::Cow;
 use std::io::{self, Read};
 use std::ops::Range;
 
-use super::clean::{head, printable_rows};
 use super::frame::{Columns, Frame, Marker};
-use super::prefilter::{Candidates, Prefilter};
-use super::secrets::{self, Masker};
+use crate::sanitize::pattern::{Candidates, Prefilter};
+use crate::sanitize::secrets::{self, Masker};
+use crate::sanitize::{head, printable_rows};
 
 /// How many rows a rule can see before and after its match.
 pub const REACH: usize = 300;

@@ -13,7 +13,7 @@ use super::columns::{Json, Packed, ShaId, Signatures};
 use super::records::Details;
 use super::{RepoId, Store, TroubleId};
 use crate::model::{JobId, Lane, Reading, Scan, Sha, Signature, Time};
-use crate::scan::clean_log;
+use crate::sanitize::clean_log;
 
 /// A log as it is stored: masked, then compressed. There is no way to make one that skips the masking.
 pub struct PackedLog(pub(super) Vec<u8>);

@@ -8,7 +8,7 @@ use super::columns::{Json, LaneId, ShaId};
 use super::{RepoId, Store, TroubleId};
 use crate::model::{Action, Artifact, Commit, Conclusion, Head, Issue, Job, Lane, Pull, Repo, RepoName};
 use crate::model::{RequiredChecks, Run, Sha, State, Time, landing, shards};
-use crate::scan::clean_text;
+use crate::sanitize::clean_text;
 
 const IMPORTED_UNTIL: &str = "imported_until";
 

@@ -8,7 +8,6 @@ mod history;
 mod names;
 mod report;
 mod sandbox;
-mod scan;
 mod store;
 mod story;
 mod verdicts;

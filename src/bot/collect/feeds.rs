@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::Collector;
 use crate::github::{IssueInfo, PullInfo, RunFilter, RunInfo};
 use crate::model::{Head, Issue, Pull, Span, Time};
-use crate::scan::clean_text;
+use crate::sanitize::clean_text;
 use crate::store::Watch;
 
 /// Lists are read this far behind their cursors, for clocks that differ and records that appear late.

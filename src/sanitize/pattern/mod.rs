@@ -1,5 +1,8 @@
 //! A regular expression that is compiled when first needed: a log meets few of the rules.
 
+mod keywords;
+mod prefilter;
+
 use std::ops::Range;
 use std::sync::{Mutex, OnceLock};
 
@@ -8,7 +11,8 @@ use regex_automata::util::captures::Captures;
 use regex_automata::util::syntax;
 use regex_automata::{Input, PatternID};
 
-use super::keywords::{self, Keywords};
+use keywords::Keywords;
+pub use prefilter::{Candidates, Prefilter};
 
 pub struct Pattern {
     source: String,

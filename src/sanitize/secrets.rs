@@ -5,8 +5,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use super::pattern::Pattern;
-use super::prefilter::{Candidates, Prefilter};
+use super::pattern::{Candidates, Pattern, Prefilter};
 
 const MASK: &str = "***";
 /// Rows of a PEM key are 64 characters long, but for the last.

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use super::{EXIT, SCANNER, TEST_FAILED, scan, step, texts};
 use crate::model::Scan;
-use crate::scan::{clean_log, clean_text};
+use crate::sanitize::{clean_log, clean_text};
 
 pub fn cleaned(log: &[u8]) -> String {
     let mut output = Vec::new();

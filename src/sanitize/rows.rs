@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use memchr::memmem::Finder;
 
-use super::clean::{ESCAPE, LONGEST_ROW, SPELLED_ESCAPE, after_escape, has_invisible};
+use super::control::{ESCAPE, LONGEST_ROW, SPELLED_ESCAPE, after_escape, has_invisible};
 
 /// Of a longer row only this much of each end is kept.
 const KEPT_AT_EACH_END: usize = 8 * 1024;

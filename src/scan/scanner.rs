@@ -1,0 +1,53 @@
+//! The entry point for reading one log or one test report.
+
+use std::io::{self, Read};
+
+use super::check::{self, RuleCheck};
+use super::rule::{RuleConfig, RuleError};
+use super::ruleset::RuleSet;
+use super::{junit, steps};
+use crate::model::Scan;
+
+/// The built-in rules and a user's, ready to read logs on any number of threads.
+pub struct Scanner {
+    rules: RuleSet,
+}
+
+impl Scanner {
+    /// Fails with every fault of the configuration at once.
+    pub fn new(config: &RuleConfig) -> Result<Self, Vec<RuleError>> {
+        RuleSet::new(config).map(|rules| Self { rules })
+    }
+
+    /// Identifies the scanner's version and the rules in force. Signatures are comparable only under one hash.
+    pub fn hash(&self) -> u64 {
+        self.rules.hash
+    }
+
+    /// Reads one job's log. `job` is "workflow / name", and selects the rules that are for some jobs only.
+    pub fn scan_log(&self, mut log: impl Read, job: Option<&str>) -> io::Result<Scan> {
+        steps::scan(&self.rules, self.rules.prefilter(), &mut log, job)
+    }
+
+    /// Reads one JUnit XML report.
+    pub fn scan_junit(&self, mut report: impl Read) -> anyhow::Result<Scan> {
+        junit::scan(&self.rules, &mut report)
+    }
+
+    /// Runs every rule on its own examples.
+    pub fn check_examples(&self) -> RuleCheck {
+        check::examples(&self.rules)
+    }
+
+    #[cfg(test)]
+    pub fn examples(&self) -> impl Iterator<Item = &str> {
+        self.rules.rules.iter().flat_map(|rule| rule.spec.matches.iter().chain(&rule.spec.rejects)).map(String::as_str)
+    }
+
+    /// [`Self::scan_log`] with no prefilter: every rule is tried on every row.
+    #[cfg(test)]
+    pub fn scan_log_plainly(&self, mut log: impl Read) -> io::Result<Scan> {
+        let everything = crate::sanitize::pattern::Prefilter::new(self.rules.patterns().map(|_| None));
+        steps::scan(&self.rules, &everything, &mut log, None)
+    }
+}
