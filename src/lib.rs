@@ -8,18 +8,19 @@ mod classify;
 mod cli;
 mod clock;
 mod config;
+mod derive;
 mod github;
 mod history;
-mod intake;
-mod judge;
 mod learn;
 mod model;
+mod query;
 mod report;
-mod rollup;
 mod sandbox;
 mod sanitize;
 mod scan;
 mod store;
+#[cfg(test)]
+mod testing;
 mod web;
 
 #[cfg(test)]

@@ -28,10 +28,10 @@ impl Round<'_> {
             news_from_elsewhere |= tolerate("webhook", self.follow(hint, &mut pulls).await)?.unwrap_or(false);
         }
         let mut due = Vec::new();
-        for watch in pulls.iter().filter_map(|pr| c.store.watch(c.id, *pr).transpose()) {
+        for watch in pulls.iter().filter_map(|pr| c.store.watches().get(c.id, *pr).transpose()) {
             let watch = watch?;
             // The hint is gone, and polling may not show its news, so a failure from here on must leave a trace.
-            c.store.mark_due(c.id, watch.pr)?;
+            c.store.watches().mark_due(c.id, watch.pr)?;
             c.expect_news(&watch.head);
             due.push(watch.pr);
         }
@@ -54,20 +54,20 @@ impl Round<'_> {
             }
             Hint::Commit(sha) => {
                 c.expect_news(sha);
-                let of = c.store.pulls_with_head(c.id, sha)?;
-                if c.store.commit(c.id, sha, None)?.is_some() {
+                let of = c.store.pulls().with_head(c.id, sha)?;
+                if c.store.commits().get(c.id, sha, None)?.is_some() {
                     return c.collect_commit(sha, Freshness::Latest).await;
                 } else if of.is_empty() {
                     // The delivery about the push may be late or lost.
                     c.pulls_feed().await?;
                 }
-                pulls.extend(c.store.pulls_with_head(c.id, sha)?);
+                pulls.extend(c.store.pulls().with_head(c.id, sha)?);
             }
-            Hint::Branch(branch) if c.store.has_branch(c.id, branch)? => c.list_branch(branch).await?,
+            Hint::Branch(branch) if c.store.commits().has_branch(c.id, branch)? => c.list_branch(branch).await?,
             Hint::Runs => {
                 c.runs_feed().await?;
                 pulls.extend(
-                    c.store.watches(c.id)?.iter().filter(|it| it.due && self.may_be_active(it)).map(|it| it.pr),
+                    c.store.watches().all(c.id)?.iter().filter(|it| it.due && self.may_be_active(it)).map(|it| it.pr),
                 );
             }
             Hint::Issues => return c.issues_feed().await.map(|()| true),

@@ -4,13 +4,15 @@
 //! that depends on it, so it can be stopped at any `await`.
 
 pub mod collect;
+mod commands;
 mod daemon;
 mod hints;
 mod inbox;
 mod metrics;
-mod orders;
 mod publish;
 mod round;
+#[cfg(test)]
+mod tests;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -19,10 +21,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+#[cfg(test)]
+pub use commands::{Command, commands};
 pub use inbox::Inbox;
 pub use metrics::Metrics;
-#[cfg(test)]
-pub use orders::{Command, commands};
 
 use self::collect::{Collector, Connection, is_out_of_quota};
 use self::round::Round;
@@ -32,7 +34,7 @@ use crate::report::Digest;
 use crate::store::{self, RepoId};
 
 /// Shows a comment that a dry run would have written.
-pub type Preview = Box<dyn Fn(&RepoName, &crate::judge::Judgement, &str)>;
+pub type Preview = Box<dyn Fn(&RepoName, &crate::query::Judgement, &str)>;
 
 pub struct Bot {
     connection: Connection,
@@ -149,7 +151,7 @@ impl Bot {
         }
         summary.unserved += unserved;
         if scope == Scope::Everything && !result.as_ref().is_err_and(store::is_fault) {
-            collector.store.set_state(
+            collector.store.state().set(
                 collector.id,
                 LastCycle::KEY,
                 &LastCycle { at: collector.now(), quota, unserved },

@@ -4,11 +4,11 @@ use anyhow::Result;
 use sha2::{Digest as _, Sha256};
 
 use super::collect::Collector;
-use super::{Bot, Scope, orders};
+use super::{Bot, Scope, commands};
 use crate::config::CheckMode;
 use crate::github::{self, Annotation, CheckRun, CheckState};
-use crate::judge::{self, Judgement};
-use crate::model::{Class, Decision, Head, Hold, State, Status, Time};
+use crate::model::{AsOf, Class, Decision, Head, Hold, State, Status, Time};
+use crate::query::{self, Judgement};
 use crate::report::{self, Comment, Digest, phrases};
 use crate::store::{Posted, Published, Reader, Subject, Watch};
 
@@ -28,8 +28,8 @@ pub struct Publisher<'a> {
 impl<'a> Publisher<'a> {
     pub fn new(bot: &'a Bot, c: &'a Collector<'a>, scope: Scope) -> Result<Self> {
         let reader = c.reader()?;
-        let incidents = reader.teachings().incidents(c.now());
-        let required = c.store.required_checks(c.id, &c.repo.default_branch, Time::END)?;
+        let incidents = reader.directives().incidents(c.now());
+        let required = c.store.commits().required_checks(c.id, &c.repo.default_branch, AsOf::Latest)?;
         let context = format!("{} {:?} {incidents:?} {required:?}", env!("CARGO_PKG_VERSION"), c.config);
         Ok(Self { bot, c, reader, scope, context: hex::encode(&Sha256::digest(context)[..8]) })
     }
@@ -38,31 +38,32 @@ impl<'a> Publisher<'a> {
     /// that its comment is to be looked for even if there is nothing new to say.
     pub async fn publish(&mut self, pr: u32, fresh: bool, verify: bool) -> Result<bool> {
         let (c, now) = (self.c, self.c.now());
-        let Some(mut watch) = c.store.watch(c.id, pr)? else { return Ok(false) };
-        let fetch = c.store.fetch(c.id, &watch.head)?.unwrap_or_default();
+        let Some(mut watch) = c.store.watches().get(c.id, pr)? else { return Ok(false) };
+        let fetch = c.store.fetches().get(c.id, &watch.head)?.unwrap_or_default();
         let judged = Some((fetch.revision, self.context.clone()));
         if !fresh && !fetch.stale && watch.status == Some(Status::Passed) && watch.judged == judged {
             return Ok(false);
         }
-        let pushed_at = c.store.newest_head(c.id, pr, false, Time::END)?.map_or(now, |head| head.at);
-        let last_activity = c.store.activity(c.id, &watch.head)?.map_or(pushed_at, |(_, last)| last.max(pushed_at));
-        let Some(judgement) = judge::pull(&mut self.reader, pr, c.moment_for(pr)?)? else { return Ok(false) };
+        let pushed_at = c.store.pulls().newest_head(c.id, pr, false, AsOf::Latest)?.map_or(now, |head| head.at);
+        let last_activity =
+            c.store.jobs().activity(c.id, &watch.head)?.map_or(pushed_at, |(_, last)| last.max(pushed_at));
+        let Some(judgement) = query::pull(&mut self.reader, pr, c.moment_for(pr)?)? else { return Ok(false) };
         let before = watch.clone();
-        let entry = c.store.newest_head(c.id, pr, true, Time::END)?.filter(|entry| entry.at >= pushed_at);
-        let queued_at = entry.as_ref().map_or(Time::DAWN, |entry| entry.at);
-        let acted_at = judgement.facts.actions.last().map_or(Time::DAWN, |action| action.at);
-        let active_at = last_activity.max(queued_at).max(acted_at).max(watch.refreshed_at.unwrap_or(Time::DAWN));
+        let entry = c.store.pulls().newest_head(c.id, pr, true, AsOf::Latest)?.filter(|entry| entry.at >= pushed_at);
+        let queued_at = entry.as_ref().map(|entry| entry.at);
+        let acted_at = judgement.facts.actions.last().map(|action| action.at);
+        let active_at = [queued_at, acted_at, watch.refreshed_at].into_iter().flatten().fold(last_activity, Time::max);
         watch.active_at = Some(active_at);
         watch.status = Some(judgement.verdict.status);
         watch.running = judgement.verdict.count(State::Pending) > 0
-            || entry.as_ref().map_or(Ok(false), |entry| c.store.is_unfinished(c.id, &entry.sha))?;
+            || entry.as_ref().map_or(Ok(false), |entry| c.store.fetches().is_unfinished(c.id, &entry.sha))?;
 
         let mut wrote = false;
         if active_at >= now - c.config.comment.active_for {
             let Some(written) = self.keep_comment(&mut watch, &judgement, verify).await? else { return Ok(false) };
             wrote = written;
             self.keep_checks(&mut watch, &judgement, entry).await?;
-            orders::plan_retries(c, &judgement)?;
+            commands::plan_retries(c, &judgement)?;
         }
         watch.judged = judged;
         if fresh {
@@ -70,7 +71,7 @@ impl<'a> Publisher<'a> {
             (watch.due, watch.checked_at) = (fetch.stale || !watch.detailed, now);
         }
         if watch != before {
-            c.store.save_watch(c.id, &watch)?;
+            c.store.watches().save(c.id, &watch)?;
         }
         Ok(wrote)
     }
@@ -119,8 +120,10 @@ impl<'a> Publisher<'a> {
         watch.comment = Some(Posted { id, digest: comment.digest.0 });
         let report = serde_json::to_value(report::json::report(judgement))?;
         c.store.atomically(|| {
-            c.store.save_watch(c.id, &Watch { due: true, ..watch.clone() })?;
-            c.store.save_published(c.id, &Published { pr, at: c.now(), sha: judgement.facts.sha.clone(), report })
+            c.store.watches().save(c.id, &Watch { due: true, ..watch.clone() })?;
+            c.store
+                .watches()
+                .save_published(c.id, &Published { pr, at: c.now(), sha: judgement.facts.sha.clone(), report })
         })?;
         self.bot.metrics.comments.inc();
         for class in judgement.verdict.jobs.iter().filter_map(|job| job.class) {
@@ -165,14 +168,14 @@ impl<'a> Publisher<'a> {
         let mut tries = 0;
         loop {
             if let Some(posted) = existing.take() {
-                c.store.save_watch(c.id, &unsure(watch, Some(posted.id)))?;
+                c.store.watches().save(c.id, &unsure(watch, Some(posted.id)))?;
                 if posted.digest == comment.digest.0 || c.api.edit_comment(posted.id, &comment.body).await? {
                     return Ok(posted.id);
                 }
             }
             tries += 1;
             watch.may_have_twin |= tries > 1;
-            c.store.save_watch(c.id, &Watch { judged: None, ..unsure(watch, None) })?;
+            c.store.watches().save(c.id, &Watch { judged: None, ..unsure(watch, None) })?;
             match c.api.create_comment(watch.pr, &comment.body).await {
                 Err(github::Error::NoAnswer { .. }) if tries < CREATE_TRIES => {
                     existing = self.find_comment(watch.pr).await?
@@ -189,13 +192,13 @@ impl<'a> Publisher<'a> {
             return Ok(());
         }
         let queued = entry
-            .map(|entry| judge::commit(&mut self.reader, &Subject::Head(entry), judgement.facts.at))
+            .map(|entry| query::commit(&mut self.reader, &Subject::Head(entry), judgement.facts.at))
             .transpose()?;
         for (slot, judgement) in [judgement].into_iter().chain(&queued).enumerate() {
             let check = check_run(c, judgement, watch.pr);
             if watch.checks[slot] != check.digest {
                 watch.checks[slot].clear();
-                c.store.save_watch(c.id, &Watch { due: true, ..watch.clone() })?;
+                c.store.watches().save(c.id, &Watch { due: true, ..watch.clone() })?;
                 if c.if_allowed("writing check runs (commit statuses stand in)", c.api.publish_check(&check))
                     .await?
                     .is_none()

@@ -9,8 +9,8 @@ use super::collect::{Collector, Freshness, is_out_of_quota, tolerate};
 use super::publish::Publisher;
 use super::{Bot, Scope, Summary};
 use crate::github::Need;
-use crate::judge::replay;
 use crate::model::{Span, Status, Time};
+use crate::query::replay;
 use crate::store::Watch;
 
 /// Pull requests are collected this many at a time before they are published, so that an outage shows as one.
@@ -47,7 +47,7 @@ impl<'a> Round<'a> {
 
     pub async fn run(&mut self) -> Result<()> {
         let c = self.c;
-        super::orders::begin_duty(c).await?;
+        super::commands::begin_duty(c).await?;
         match self.scope {
             Scope::Hints => return self.follow_hints().await,
             Scope::Running if !c.api.can_afford(Need::Spare) => return self.obey(true).await,
@@ -58,7 +58,7 @@ impl<'a> Round<'a> {
         c.runs_feed().await?;
         tolerate("issues", c.issues_feed().await)?;
 
-        let mut watches = c.store.watches(c.id)?;
+        let mut watches = c.store.watches().all(c.id)?;
         watches.sort_by_key(|watch| Reverse((watch.seen_at, watch.pr)));
         let (mut due, mut quiet) = (Vec::new(), Vec::new());
         for watch in watches {
@@ -91,11 +91,11 @@ impl<'a> Round<'a> {
 
     fn awaits_more(&self, watch: &Watch) -> Result<bool> {
         let Collector { store, id, .. } = self.c;
-        Ok(store.is_unfinished(*id, &watch.head)? || store.is_behind(*id, &watch.head)?)
+        Ok(store.fetches().is_unfinished(*id, &watch.head)? || store.fetches().is_behind(*id, &watch.head)?)
     }
 
     pub(super) fn may_be_active(&self, watch: &Watch) -> bool {
-        watch.seen_at.max(watch.active_at.unwrap_or(Time::DAWN)) >= self.c.now() - self.c.config.comment.active_for
+        Some(watch.seen_at).max(watch.active_at) >= Some(self.c.now() - self.c.config.comment.active_for)
     }
 
     /// Collects and publishes pull requests, in the order given.
@@ -167,10 +167,10 @@ impl<'a> Round<'a> {
     /// Makes the comments of pull requests that could not be collected say that they are behind.
     async fn admit_lag(&mut self, pulls: &[u32]) -> Result<()> {
         let mut commented = Vec::new();
-        for watch in pulls.iter().filter_map(|pr| self.c.store.watch(self.c.id, *pr).transpose()) {
+        for watch in pulls.iter().filter_map(|pr| self.c.store.watches().get(self.c.id, *pr).transpose()) {
             let watch = watch?;
             if self.owed.contains(&watch.pr) && watch.comment.is_some() {
-                self.c.store.note_stale(self.c.id, &watch.head)?;
+                self.c.store.fetches().note_stale(self.c.id, &watch.head)?;
                 commented.push(watch.pr);
             }
         }
@@ -179,7 +179,7 @@ impl<'a> Round<'a> {
 
     /// Judges again, from the store alone, the active pull requests that news from elsewhere may bear on.
     pub(super) async fn rejudge(&mut self) -> Result<()> {
-        let watches = self.c.store.watches(self.c.id)?;
+        let watches = self.c.store.watches().all(self.c.id)?;
         let is_ready = |watch: &&Watch| !watch.due && watch.active_at.is_some() && self.may_be_active(watch);
         self.publish(&watches.iter().filter(is_ready).map(|watch| watch.pr).collect::<Vec<_>>(), false).await
     }
@@ -190,20 +190,23 @@ impl<'a> Round<'a> {
         let need = c.api.set_need(Need::Leaving(PUBLISH_REQUESTS * BATCH as i64));
         let refresh = async {
             let since = c.now() - Span::DAY;
-            let watched_since = c.store.state::<Time>(c.id, "watched_since")?.unwrap_or(c.now());
-            c.store.set_state(c.id, "watched_since", &watched_since)?;
-            for branch in c.store.branches(c.id)? {
-                if c.store.is_a_target(c.id, &branch)? {
+            let watched_since = c.store.state().get::<Time>(c.id, "watched_since")?.unwrap_or(c.now());
+            c.store.state().set(c.id, "watched_since", &watched_since)?;
+            for branch in c.store.commits().branches(c.id)? {
+                if c.store.watches().is_a_target(c.id, &branch)? {
                     tolerate("commits", c.list_branch(&branch).await)?;
                 }
                 // Commits from before the first start that were never fetched are history, and wait their turn.
-                for (sha, at) in c.store.unfinished_commits(c.id, &branch, since)?.into_iter().take(BRANCH_COMMITS) {
-                    if at >= watched_since || c.store.fetch(c.id, &sha)?.is_some_and(|fetch| fetch.at > Time(0)) {
+                for (sha, at) in
+                    c.store.fetches().unfinished_commits(c.id, &branch, since)?.into_iter().take(BRANCH_COMMITS)
+                {
+                    if at >= watched_since || c.store.fetches().get(c.id, &sha)?.is_some_and(|fetch| fetch.at > Time(0))
+                    {
                         tolerate(&sha, c.collect_commit(&sha, Freshness::Stored).await)?;
                     }
                 }
             }
-            for sha in c.store.red_commits(c.id, &c.repo.default_branch, since, RED_COMMITS_RECHECKED)? {
+            for sha in c.store.fetches().red_commits(c.id, &c.repo.default_branch, since, RED_COMMITS_RECHECKED)? {
                 tolerate(&sha, c.collect_commit(&sha, Freshness::Latest).await)?;
             }
             anyhow::Ok(())
@@ -253,7 +256,7 @@ impl<'a> Round<'a> {
 
     /// Carries out commands and retries, and then brings up to date the comments that they touched.
     pub(super) async fn obey(&mut self, read_comments: bool) -> Result<()> {
-        let touched = super::orders::obey(self.c, read_comments).await?;
+        let touched = super::commands::obey(self.c, read_comments).await?;
         self.suspect.extend(&touched);
         self.serve(&touched).await
     }
@@ -266,9 +269,9 @@ pub fn keep_house(c: &Collector) -> Result<()> {
     if c.coverage()?.from <= now - c.config.poll.history + Span::MINUTE {
         replay::learn_some(store, c.id, c.settings(), now)?;
     }
-    if store.state::<Time>(c.id, "pruned")?.is_none_or(|last| now - last >= Span::DAY) {
-        store.forget_before(c.id, now - retention.logs, now - retention.history.0, now)?;
-        store.set_state(c.id, "pruned", &now)?;
+    if store.state().get::<Time>(c.id, "pruned")?.is_none_or(|last| now - last >= Span::DAY) {
+        store.retention().forget_before(c.id, now - retention.logs, now - retention.history.0, now)?;
+        store.state().set(c.id, "pruned", &now)?;
     }
-    crate::rollup::refresh_if_due(store, c.id, c.settings(), now, c.coverage()?.from)
+    crate::query::rollup::refresh_if_due(store, c.id, c.settings(), now, c.coverage()?.from)
 }

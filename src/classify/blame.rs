@@ -4,11 +4,13 @@ use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 
-use super::baseline::{Standing, clean_baseline, standing};
-use super::{Trial, waivers};
-use crate::model::teaching::name_and_class;
-use crate::model::{Evidence, Execution, Facts, Failure, Finding, Reading, Reason, Reland, Results, Signature, State};
-use crate::model::{Sha, Sighting};
+use super::baseline::{Comparison, clean_baseline, compare};
+use super::{JobContext, waivers};
+use crate::model::directives::name_and_class;
+use crate::model::{
+    Evidence, Execution, Facts, Failure, Finding, LogCoverage, Reason, Reland, Results, Signature, State,
+};
+use crate::model::{Occurrence, Sha};
 
 static CLOSES: LazyLock<Regex> = LazyLock::new(|| {
     let reference = r"(?:([A-Za-z0-9_.-]+/[A-Za-z0-9_.-]+)?#|https?://[^/ ]+/([^/ ]+/[^/ ]+)/issues/)([0-9]+)";
@@ -20,22 +22,22 @@ const FIX_WORDS: [&str; 7] = ["fix", "fixes", "fixed", "deflake", "deflakes", "r
 /// What an earlier landing broke: failures that came with it and went with its revert.
 pub fn broken_by(reland: &Reland) -> impl Iterator<Item = (&Arc<Execution>, Signature)> {
     let failed = reland.during.iter().flat_map(|results| &results.jobs).filter(|job| job.state == State::Failed);
-    let read = failed.filter(|job| matches!(job.reading, Reading::Whole | Reading::Partial));
+    let read = failed.filter(|job| matches!(job.coverage, LogCoverage::Whole | LogCoverage::Partial));
     read.flat_map(|job| job.signatures.iter().map(move |signature| (job, *signature))).filter(|(job, signature)| {
         let fails_in = |commits: &[Results]| {
             let ran = |results: &&Results| {
-                results.jobs.iter().any(|it| it.lane == job.lane && matches!(it.state, State::Passed | State::Failed))
+                results.jobs.iter().any(|it| it.key == job.key && matches!(it.state, State::Passed | State::Failed))
             };
             commits.iter().find(ran).is_some_and(|results| results.jobs.iter().any(|it| it.has(*signature)))
         };
         let passed_meanwhile = (reland.during.iter().flat_map(|results| &results.jobs))
-            .any(|other| other.lane == job.lane && other.state == State::Passed && other.sha == job.sha);
+            .any(|other| other.key == job.key && other.state == State::Passed && other.sha == job.sha);
         !fails_in(&reland.before) && !fails_in(&reland.after) && !passed_meanwhile
     })
 }
 
-pub fn broke_it_last_time(trial: Trial, failure: &Failure) -> Option<Finding> {
-    trial.facts.relands.iter().find_map(|reland| {
+pub fn broke_it_last_time(cx: JobContext, failure: &Failure) -> Option<Finding> {
+    cx.facts.relands.iter().find_map(|reland| {
         let (job, _) = broken_by(reland).find(|(_, signature)| *signature == failure.signature)?;
         let revert = Evidence::RevertedBy { sha: reland.revert.sha.clone() };
         Some(Finding::new(Reason::BrokeBefore, [Evidence::BrokeBefore { witness: job.as_ref().into() }, revert]))
@@ -51,9 +53,9 @@ pub fn claims_issue(facts: &Facts, issue: u32) -> bool {
     })
 }
 
-pub fn claims_to_fix_it(trial: Trial, failure: &Failure) -> Option<Finding> {
-    let pull = &trial.facts.change.as_ref()?.pull;
-    if let Some(issue) = waivers::issues_about(trial, failure).find(|issue| claims_issue(trial.facts, *issue)) {
+pub fn claims_to_fix_it(cx: JobContext, failure: &Failure) -> Option<Finding> {
+    let pull = &cx.facts.change.as_ref()?.pull;
+    if let Some(issue) = waivers::issues_about(cx, failure).find(|issue| claims_issue(cx.facts, *issue)) {
         return Some(Finding::new(Reason::ClaimsFix, [Evidence::ClaimsFix { issue: Some(issue) }]));
     }
     let (name, _) = name_and_class(failure.test.as_deref()?);
@@ -72,10 +74,10 @@ pub fn claims_to_fix_it(trial: Trial, failure: &Failure) -> Option<Finding> {
 }
 
 /// Names the lowest pull request of the unbroken line of those that have the failure.
-pub fn comes_from_lower_in_the_stack(trial: Trial, failure: &Failure) -> Option<Finding> {
-    let below = trial.case.history.below.iter().map(|(pr, results)| (*pr, standing(results, failure.signature)));
-    let failing = below.take_while(|(_, standing)| !standing.is_clean()).filter_map(|(pr, standing)| match standing {
-        Standing::Fails(job) => Some(Evidence::FailsBelow { pr, witness: job.into() }),
+pub fn comes_from_lower_in_the_stack(cx: JobContext, failure: &Failure) -> Option<Finding> {
+    let below = cx.failed.history.below.iter().map(|(pr, results)| (*pr, compare(results, failure.signature)));
+    let failing = below.take_while(|(_, compare)| !compare.is_clean()).filter_map(|(pr, compare)| match compare {
+        Comparison::Fails(job) => Some(Evidence::FailsBelow { pr, witness: job.into() }),
         _ => None,
     });
     Some(Finding::new(Reason::LowerInStack, [failing.last()?]))
@@ -100,36 +102,36 @@ pub fn edited_test<'a>(facts: &'a Facts, failure: &Failure) -> Option<&'a String
     })
 }
 
-pub fn is_in_an_edited_file(trial: Trial, failure: &Failure) -> Option<Finding> {
-    let edit = Evidence::EditsFile { path: failure.located_in(changed_files(trial.facts))?.clone() };
-    Some(Finding::new(Reason::EditedFile, [edit].into_iter().chain(clean_baseline(trial, failure))))
+pub fn is_in_an_edited_file(cx: JobContext, failure: &Failure) -> Option<Finding> {
+    let edit = Evidence::EditsFile { path: failure.located_in(changed_files(cx.facts))?.clone() };
+    Some(Finding::new(Reason::EditedFile, [edit].into_iter().chain(clean_baseline(cx, failure))))
 }
 
 /// How many times in a row this job has had the failure on this change: on attempts, and on earlier pushes.
-pub fn repeats(trial: Trial, signature: Signature) -> usize {
-    let history = &trial.case.history;
+pub fn repeats(cx: JobContext, signature: Signature) -> usize {
+    let history = &cx.failed.history;
     let count = |jobs: &[Arc<Execution>]| {
-        jobs.iter().filter(|job| job.has(signature) && history.shards.contains(&job.lane)).count()
+        jobs.iter().filter(|job| job.has(signature) && history.shards.contains(&job.key)).count()
     };
-    let earlier = history.pushes.iter().take_while(|push| !standing(&push.results, signature).is_clean());
-    count(&trial.facts.jobs) + earlier.map(|push| count(&push.results.jobs)).sum::<usize>()
+    let earlier = history.pushes.iter().take_while(|push| !compare(&push.results, signature).is_clean());
+    count(&cx.facts.jobs) + earlier.map(|push| count(&push.results.jobs)).sum::<usize>()
 }
 
-pub fn keeps_repeating(trial: Trial, failure: &Failure) -> Option<Finding> {
-    let times = repeats(trial, failure.signature);
-    let clean = clean_baseline(trial, failure).filter(|_| times >= trial.policy.min_repeats)?;
+pub fn keeps_repeating(cx: JobContext, failure: &Failure) -> Option<Finding> {
+    let times = repeats(cx, failure.signature);
+    let clean = clean_baseline(cx, failure).filter(|_| times >= cx.policy.min_repeats)?;
     Some(Finding::new(Reason::Repeats, [Evidence::Repeats { times }, clean]))
 }
 
 /// Whether a sighting comes from work that cannot vouch for this change: its own, its stack's or its author's.
-pub fn is_own_work(trial: Trial, sighting: &Sighting) -> bool {
-    let (facts, origin) = (trial.facts, &sighting.origin);
+pub fn is_own_work(cx: JobContext, occurrence: &Occurrence) -> bool {
+    let (facts, origin) = (cx.facts, &occurrence.origin);
     let unplaced = origin.pr.is_none() && origin.branch.is_none();
-    let Some(change) = &facts.change else { return unplaced || sighting.job.sha == facts.sha };
+    let Some(change) = &facts.change else { return unplaced || occurrence.job.sha == facts.sha };
     let is_own_head =
-        |sha: &Sha| *sha == facts.sha || trial.case.history.pushes.iter().any(|push| push.results.sha == *sha);
+        |sha: &Sha| *sha == facts.sha || cx.failed.history.pushes.iter().any(|push| push.results.sha == *sha);
     unplaced
-        || is_own_head(&sighting.job.sha)
+        || is_own_head(&occurrence.job.sha)
         || origin.base.as_ref().is_some_and(is_own_head)
         || origin.pr.is_some_and(|pr| pr == change.pull.number || change.stack.contains(&pr))
         || (origin.open && origin.author.is_some() && origin.author.as_deref() == change.pull.author.as_deref())

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{Evidence, Execution, Facts, JobId, JobVerdict, Lane, Reading, Reason, Run, State, Witness};
+use crate::model::{
+    CiSystem, Evidence, Execution, Facts, JobId, JobKey, JobVerdict, LogCoverage, Reason, Run, State, Witness,
+};
 
-type Series<'a> = (&'a str, &'a str, Option<&'a str>);
+type Series<'a> = (&'a CiSystem, &'a str, Option<&'a str>);
 
 fn series(job: &Execution) -> Series<'_> {
-    (&job.lane.source, &job.lane.workflow, job.event.as_deref())
+    (&job.key.source, &job.key.workflow, job.event.as_deref())
 }
 
 /// The jobs of `facts` are ordered by lane and then by end, and so are these.
@@ -23,13 +25,13 @@ pub fn current_jobs(facts: &Facts) -> Vec<Arc<Execution>> {
     let counts = |job: &&Arc<Execution>| {
         newest.get(&series(job)).is_some_and(|(run, attempt)| {
             // A matrix that never expanded is replaced by its legs in a later attempt.
-            (job.run.is_none() || job.run == *run) && (job.attempt >= *attempt || !job.lane.name.contains("${{"))
+            (job.run.is_none() || job.run == *run) && (job.attempt >= *attempt || !job.key.name.contains("${{"))
         })
     };
     let mut current = Vec::new();
-    for lane in jobs.chunk_by(|a, b| a.lane == b.lane) {
+    for key in jobs.chunk_by(|a, b| a.key == b.key) {
         let mut executions: Vec<&Arc<Execution>> =
-            lane.iter().filter(counts).filter(|job| !is_superseded(facts, job)).collect();
+            key.iter().filter(counts).filter(|job| !is_superseded(facts, job)).collect();
         executions.sort_by_key(|job| (job.event.clone(), job.attempt));
         for of_event in executions.chunk_by(|a, b| a.event == b.event) {
             current.extend(newest_attempts(of_event).into_iter().cloned());
@@ -40,10 +42,10 @@ pub fn current_jobs(facts: &Facts) -> Vec<Arc<Execution>> {
 
 /// One run can hold several jobs of one name. An attempt replaces as many as it ran, failed ones first.
 fn newest_attempts<'a>(executions: &[&'a Arc<Execution>]) -> Vec<&'a Arc<Execution>> {
-    let mut standing: Vec<&Arc<Execution>> = Vec::new();
+    let mut compare: Vec<&Arc<Execution>> = Vec::new();
     for attempt in executions.chunk_by(|a, b| a.attempt == b.attempt) {
-        standing.sort_by_key(|job| job.state);
-        standing.drain(..attempt.len().min(standing.len()));
+        compare.sort_by_key(|job| job.state);
+        compare.drain(..attempt.len().min(compare.len()));
         // Systems without runs or attempts just run a job again, after the last execution has ended.
         let is_replaced = |job: &Execution| {
             let later = |other: &&Arc<Execution>| {
@@ -52,15 +54,15 @@ fn newest_attempts<'a>(executions: &[&'a Arc<Execution>]) -> Vec<&'a Arc<Executi
             };
             job.run.is_none() && job.completed_at.is_some() && attempt.iter().any(later)
         };
-        standing.extend(attempt.iter().filter(|job| !is_replaced(job)));
+        compare.extend(attempt.iter().filter(|job| !is_replaced(job)));
     }
-    standing
+    compare
 }
 
 /// Whether a run's record belongs to the same workflow and event as a job. An unknown event matches any.
 fn is_of(run: &Run, job: &Execution) -> bool {
-    job.lane.source.is_empty()
-        && job.lane.workflow == run.workflow
+    job.key.source.is_actions()
+        && job.key.workflow == run.workflow
         && (run.event.is_none() || job.event.is_none() || run.event.as_deref() == job.event.as_deref())
 }
 
@@ -72,12 +74,12 @@ fn is_superseded(facts: &Facts, job: &Execution) -> bool {
 /// A run with no jobs, or with more still to come, stands as a job named after its workflow.
 pub fn jobless_runs(facts: &Facts) -> impl Iterator<Item = JobVerdict> + '_ {
     let stands = |run: &&Run| {
-        let own = || facts.jobs.iter().filter(|job| job.run == Some(run.id) && job.lane.source.is_empty());
+        let own = || facts.jobs.iter().filter(|job| job.run == Some(run.id) && job.key.source.is_actions());
         let newer_run = |other: &Run| other.workflow == run.workflow && other.event == run.event && other.id > run.id;
         let superseded =
             facts.runs.iter().any(newer_run) || facts.jobs.iter().any(|job| is_of(run, job) && job.run > Some(run.id));
         let speaks_for_itself = match run.conclusion {
-            Some(conclusion) => conclusion.is_trouble() && own().next().is_none(),
+            Some(conclusion) => conclusion.is_unsuccessful() && own().next().is_none(),
             None => own().all(|job| job.state != State::Pending),
         };
         speaks_for_itself && !superseded
@@ -111,7 +113,7 @@ fn as_job(facts: &Facts, run: &Run) -> Execution {
     Execution {
         id: JobId(run.id),
         sha: run.sha.clone(),
-        lane: Arc::new(Lane { source: String::new(), workflow: run.workflow.clone(), name: run.workflow.clone() }),
+        key: Arc::new(JobKey { source: CiSystem::Actions, workflow: run.workflow.clone(), name: run.workflow.clone() }),
         run: Some(run.id),
         event: run.event.as_deref().map(Arc::from),
         attempt: 1,
@@ -121,6 +123,6 @@ fn as_job(facts: &Facts, run: &Run) -> Execution {
         url: Some(facts.repo.url(format_args!("actions/runs/{}", run.id))),
         base: None,
         signatures: Vec::new(),
-        reading: Reading::Nothing,
+        coverage: LogCoverage::Nothing,
     }
 }

@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::blame::{broken_by, changed_files};
-use super::case_of;
-use crate::model::{Case, Class, CommitVerdict, Decision, Execution, Facts, FailureKind, Hold, JobVerdict, Notice};
+use super::failed_job_of;
+use crate::model::{
+    Class, CommitVerdict, Decision, Execution, Facts, FailedJob, FailureKind, Hold, JobVerdict, Notice,
+};
 use crate::model::{Policy, Reason, State, Status, shards};
 
 const SET_UP_WORDS: [&str; 19] = [
@@ -81,11 +83,11 @@ fn holds_of(facts: &Facts, current: &[Arc<Execution>], verdict: &JobVerdict) -> 
         _ => None,
     });
     let compared = matches!(verdict.class, Some(Class::BrokenBase | Class::Flaky));
-    let not_checked = compared && !case_of(facts, &verdict.job).is_some_and(ran_its_checks);
+    let not_checked = compared && !failed_job_of(facts, &verdict.job).is_some_and(ran_its_checks);
     // A job that a condition rules out is skipped at once; one that waited for this job is skipped later.
     let job = &verdict.job;
     let is_behind = |other: &Arc<Execution>| {
-        let same_run = other.run == job.run && other.lane.workflow == job.lane.workflow;
+        let same_run = other.run == job.run && other.key.workflow == job.key.workflow;
         other.state == State::Skipped
             && same_run
             && (other.completed_at > job.started_at || other.completed_at >= job.completed_at)
@@ -98,14 +100,14 @@ fn holds_of(facts: &Facts, current: &[Arc<Execution>], verdict: &JobVerdict) -> 
 }
 
 /// Whether the job got as far as checking the change.
-fn ran_its_checks(case: &Case) -> bool {
+fn ran_its_checks(failed: &FailedJob) -> bool {
     let has_word = |text: &str, words: &[&str]| {
         text.split(|c: char| !c.is_alphanumeric())
             .any(|word| words.iter().any(|known| word.eq_ignore_ascii_case(known)))
     };
-    let step = case.failed_step.as_deref().unwrap_or_default();
+    let step = failed.failed_step.as_deref().unwrap_or_default();
     let in_set_up = has_word(step, &SET_UP_WORDS) || step.ends_with("npm ci");
-    let runs_tests = has_word(&case.job.lane.name, &["test", "tests"]);
+    let runs_tests = has_word(&failed.job.key.name, &["test", "tests"]);
     let is_a_check = |kind: FailureKind| match kind {
         FailureKind::Test | FailureKind::Lint => true,
         FailureKind::Setup | FailureKind::Infra => false,
@@ -113,24 +115,24 @@ fn ran_its_checks(case: &Case) -> bool {
         FailureKind::Build => !runs_tests && !in_set_up,
         _ => !in_set_up,
     };
-    !case.skipped_checks && case.scan.failures.iter().all(|failure| is_a_check(failure.kind))
+    !failed.skipped_checks && failed.scan.failures.iter().all(|failure| is_a_check(failure.kind))
 }
 
 fn notices(facts: &Facts, current: &[Arc<Execution>]) -> Vec<Notice> {
-    let mut notices = facts.teachings.incidents(facts.at);
+    let mut notices = facts.directives.incidents(facts.at);
     for reland in &facts.relands {
         for (broken, _) in broken_by(reland) {
-            let kin = current.iter().filter(|job| {
-                job.state != State::Skipped && shards::stem(&job.lane.name) == shards::stem(&broken.lane.name)
+            let similar = current.iter().filter(|job| {
+                job.state != State::Skipped && shards::stem(&job.key.name) == shards::stem(&broken.key.name)
             });
-            let names: Vec<&str> = kin.map(|job| job.lane.name.as_str()).collect();
-            let notice = Notice::RelandUntested { name: broken.lane.to_string(), sha: reland.revert.sha.clone() };
-            if !shards::same_job(&broken.lane.name, &names).contains(&true) && !notices.contains(&notice) {
+            let names: Vec<&str> = similar.map(|job| job.key.name.as_str()).collect();
+            let notice = Notice::RelandUntested { name: broken.key.to_string(), sha: reland.revert.sha.clone() };
+            if !shards::same_job(&broken.key.name, &names).contains(&true) && !notices.contains(&notice) {
                 notices.push(notice);
             }
         }
     }
-    let missing = facts.required_checks.iter().filter(|name| current.iter().all(|job| job.lane.name != **name));
+    let missing = facts.required_checks.iter().filter(|name| current.iter().all(|job| job.key.name != **name));
     notices.extend(missing.map(|name| Notice::RequiredCheckMissing { name: name.clone() }));
     notices.extend(facts.incomplete.then_some(Notice::IncompleteData));
     notices

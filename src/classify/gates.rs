@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Trial, case_of, checks, current_jobs};
+use super::{JobContext, checks, current_jobs, failed_job_of};
 use crate::model::{Class, Execution, Facts, Failure, JobId, Policy, State};
 
 const GATE_WORDS: [&str; 26] = [
@@ -35,11 +35,11 @@ const GATE_WORDS: [&str; 26] = [
 ];
 
 fn is_listed(policy: &Policy, job: &Execution) -> bool {
-    policy.gates.iter().any(|pattern| pattern.matches_job(&job.lane))
+    policy.gates.iter().any(|pattern| pattern.matches_job(&job.key))
 }
 
 fn looks_like_a_gate(policy: &Policy, job: &Execution) -> bool {
-    let name = job.lane.name.as_str();
+    let name = job.key.name.as_str();
     let mut words = name.split('(').next().unwrap_or(name).split(|c: char| !c.is_alphanumeric());
     let named = words.any(|word| GATE_WORDS.iter().any(|known| word.eq_ignore_ascii_case(known)))
         || ["ci", "check", "checks"].iter().any(|known| name.eq_ignore_ascii_case(known))
@@ -60,23 +60,23 @@ fn causes(current: &[Arc<Execution>], policy: &Policy, gate: &Execution) -> Vec<
         let in_time = if listed { job.completed_at <= gate.completed_at } else { job.completed_at <= gate.started_at };
         matches!(job.state, State::Failed | State::Cancelled) && in_time && job.completed_at < gate.completed_at
     };
-    let same_run = |job: &Arc<Execution>| job.run == gate.run && job.lane.workflow == gate.lane.workflow;
+    let same_run = |job: &Arc<Execution>| job.run == gate.run && job.key.workflow == gate.key.workflow;
     let (near, far): (Vec<_>, Vec<_>) = current.iter().filter(came_first).cloned().partition(same_run);
     if near.is_empty() && listed { far } else { near }
 }
 
 /// The worst class of a gate's causes, and their ids. A gate's own text is the same whatever failed, so it is never
 /// compared with anything.
-pub fn follows_others(trial: Trial) -> Option<(Class, Vec<JobId>)> {
-    if !is_gate(trial) {
+pub fn follows_others(cx: JobContext) -> Option<(Class, Vec<JobId>)> {
+    if !is_gate(cx) {
         return None;
     }
-    let causes = causes(trial.current, trial.policy, &trial.case.job);
-    let class = |job: &Arc<Execution>| match case_of(trial.facts, job).map(|case| Trial { case, ..trial }) {
+    let causes = causes(cx.current, cx.policy, &cx.failed.job);
+    let class = |job: &Arc<Execution>| match failed_job_of(cx.facts, job).map(|failed| JobContext { failed, ..cx }) {
         // What lies behind a cancelled leg or an earlier gate is among the causes itself.
-        Some(cause) if job.state == State::Cancelled && cause.case.fail_fast => None,
+        Some(cause) if job.state == State::Cancelled && cause.failed.fail_fast => None,
         Some(cause) if job.state == State::Failed && is_gate(cause) => {
-            self::causes(trial.current, trial.policy, job).is_empty().then_some(Class::Unknown)
+            self::causes(cx.current, cx.policy, job).is_empty().then_some(Class::Unknown)
         }
         Some(cause) if job.state == State::Failed => checks::judge(cause).class,
         _ => Some(Class::Unknown),
@@ -85,19 +85,19 @@ pub fn follows_others(trial: Trial) -> Option<(Class, Vec<JobId>)> {
     Some((worst.unwrap_or(Class::Unknown), causes.iter().map(|job| job.id).collect()))
 }
 
-fn is_gate(trial: Trial) -> bool {
-    let case = trial.case;
-    let is_own_cause = |it: &Failure| it.is_recognised() || !(it.is_generic() || speaks_of_jobs(trial, &it.text));
-    case.has_log
-        && !case.timed_out
-        && looks_like_a_gate(trial.policy, &case.job)
-        && !case.scan.failures.iter().any(is_own_cause)
+fn is_gate(cx: JobContext) -> bool {
+    let failed = cx.failed;
+    let is_own_cause = |it: &Failure| it.is_recognised() || !(it.is_generic() || speaks_of_jobs(cx, &it.text));
+    failed.has_log
+        && !failed.timed_out
+        && looks_like_a_gate(cx.policy, &failed.job)
+        && !failed.scan.failures.iter().any(is_own_cause)
 }
 
 /// Whether a line that no rule knows is about other jobs' results, and not about an error of this job's own.
-fn speaks_of_jobs(trial: Trial, text: &str) -> bool {
+fn speaks_of_jobs(cx: JobContext, text: &str) -> bool {
     let lower = text.to_lowercase();
-    is_listed(trial.policy, &trial.case.job)
+    is_listed(cx.policy, &cx.failed.job)
         || [
             "job",
             "check",
@@ -114,16 +114,16 @@ fn speaks_of_jobs(trial: Trial, text: &str) -> bool {
         ]
         .iter()
         .any(|word| lower.contains(word))
-        || trial.current.iter().any(|job| job.state == State::Failed && text.contains(&job.lane.name))
+        || cx.current.iter().any(|job| job.state == State::Failed && text.contains(&job.key.name))
 }
 
 /// The failed jobs in whose wake a leg of a matrix was cancelled.
-pub fn fail_fast_causes(trial: Trial) -> Vec<JobId> {
-    let own = &trial.case.job;
-    let matrix = |job: &Execution| job.lane.name.split(" (").next().unwrap_or_default().to_owned();
-    let failed: Vec<&Arc<Execution>> = (trial.current.iter())
-        .filter(|job| trial.case.fail_fast && job.state == State::Failed && job.run == own.run)
-        .filter(|job| job.lane.workflow == own.lane.workflow && !looks_like_a_gate(trial.policy, job))
+pub fn fail_fast_causes(cx: JobContext) -> Vec<JobId> {
+    let own = &cx.failed.job;
+    let matrix = |job: &Execution| job.key.name.split(" (").next().unwrap_or_default().to_owned();
+    let failed: Vec<&Arc<Execution>> = (cx.current.iter())
+        .filter(|job| cx.failed.fail_fast && job.state == State::Failed && job.run == own.run)
+        .filter(|job| job.key.workflow == own.key.workflow && !looks_like_a_gate(cx.policy, job))
         .collect();
     let legs: Vec<JobId> = failed.iter().filter(|job| matrix(job) == matrix(own)).map(|job| job.id).collect();
     // Legs can have names of their own.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 use strum::EnumCount;
 
-use super::Trial;
+use super::JobContext;
 use crate::model::{
     Execution, Input, Inputs, NO_CAUSE, Push, Recent, Results, Signature, Span, State, Tally, tally_key,
 };
@@ -13,9 +13,9 @@ use crate::model::{
 /// How many outcomes it takes for a record of its own to weigh as much as the broader one.
 const PRIOR_WEIGHT: f32 = 4.0;
 
-pub fn inputs(trial: Trial, cause: Signature) -> Inputs {
+pub fn inputs(cx: JobContext, cause: Signature) -> Inputs {
     let mut values = [0.0; Input::COUNT];
-    let groups = [records(trial, cause), siblings(trial, cause), others(trial, cause), own_past(trial, cause)];
+    let groups = [records(cx, cause), siblings(cx, cause), others(cx, cause), own_past(cx, cause)];
     for (input, value) in groups.into_iter().flatten() {
         // Rounded, so that a value is the same after a trip through JSON.
         values[input as usize] = (value * 256.0).round() / 256.0;
@@ -39,24 +39,24 @@ fn fails_with(job: &Execution, cause: Signature) -> bool {
     failed(job) && (job.has(cause) || (cause == NO_CAUSE && job.signatures.is_empty()))
 }
 
-fn author(trial: Trial<'_>) -> Option<&str> {
-    trial.facts.change.as_ref().and_then(|change| change.pull.author.as_deref())
+fn author(cx: JobContext<'_>) -> Option<&str> {
+    cx.facts.change.as_ref().and_then(|change| change.pull.author.as_deref())
 }
 
 /// How failures like this one turned out, as log-odds of "unrelated" beside the repository's own.
-fn records(trial: Trial, cause: Signature) -> Vec<(Input, f32)> {
-    let Some(snapshot) = trial.facts.snapshot.as_deref() else { return Vec::new() };
+fn records(cx: JobContext, cause: Signature) -> Vec<(Input, f32)> {
+    let Some(snapshot) = cx.facts.snapshot.as_deref() else { return Vec::new() };
     let share = |Tally(unrelated, real): Tally, prior: f32| {
         (unrelated + PRIOR_WEIGHT * prior) / (unrelated + real + PRIOR_WEIGHT)
     };
     let odds = |share: f32| (share.clamp(0.01, 0.99) / (1.0 - share.clamp(0.01, 0.99))).ln();
-    let lane = Some(trial.case.job.lane.as_ref());
+    let key = Some(cx.failed.job.key.as_ref());
     let overall = share(snapshot.overall, 0.5);
-    let of_job = share(snapshot.tally(tally_key(lane, None, None)), overall);
+    let of_job = share(snapshot.tally(tally_key(key, None, None)), overall);
     let of_cause = share(snapshot.tally(tally_key(None, Some(cause), None)), overall);
-    let of_pair = share(snapshot.tally(tally_key(lane, Some(cause), None)), of_cause);
+    let of_pair = share(snapshot.tally(tally_key(key, Some(cause), None)), of_cause);
     let of_author =
-        author(trial).map_or(overall, |name| share(snapshot.tally(tally_key(None, None, Some(name))), overall));
+        author(cx).map_or(overall, |name| share(snapshot.tally(tally_key(None, None, Some(name))), overall));
     [
         (Input::JobRecord, of_job),
         (Input::CauseRecord, of_cause),
@@ -76,12 +76,12 @@ fn trade(name: &str) -> &str {
     }
 }
 
-fn siblings(trial: Trial, cause: Signature) -> Vec<(Input, f32)> {
-    let own = &trial.case.job;
-    let others = || trial.current.iter().filter(|job| job.lane != own.lane);
+fn siblings(cx: JobContext, cause: Signature) -> Vec<(Input, f32)> {
+    let own = &cx.failed.job;
+    let others = || cx.current.iter().filter(|job| job.key != own.key);
     let count = |holds: &dyn Fn(&Execution) -> bool| others().filter(|job| holds(job)).count();
     let is_twin =
-        |job: &Execution| job.lane.workflow == own.lane.workflow && trade(&job.lane.name) == trade(&own.lane.name);
+        |job: &Execution| job.key.workflow == own.key.workflow && trade(&job.key.name) == trade(&own.key.name);
     let passed = |job: &Execution| job.state == State::Passed;
     vec![
         (Input::NoSiblingFailed, flag(count(&failed) == 0)),
@@ -94,17 +94,17 @@ fn siblings(trial: Trial, cause: Signature) -> Vec<(Input, f32)> {
 }
 
 /// How the job is doing on other changes.
-fn others(trial: Trial, cause: Signature) -> Vec<(Input, f32)> {
-    let (own, pr) = (&trial.case.job, trial.facts.change.as_ref().map(|change| change.pull.number));
-    let recent = trial.case.history.recent.iter().take(40);
+fn others(cx: JobContext, cause: Signature) -> Vec<(Input, f32)> {
+    let (own, pr) = (&cx.failed.job, cx.facts.change.as_ref().map(|change| change.pull.number));
+    let recent = cx.failed.history.recent.iter().take(40);
     let elsewhere: Vec<&Recent> = recent.filter(|it| pr.is_none() || it.origin.pr != pr).collect();
     let (by_author, by_others): (Vec<&Recent>, Vec<&Recent>) =
-        elsewhere.iter().partition(|it| it.origin.author.is_some() && it.origin.author.as_deref() == author(trial));
+        elsewhere.iter().partition(|it| it.origin.author.is_some() && it.origin.author.as_deref() == author(cx));
     let share = |runs: &[&Recent], last: usize, holds: &dyn Fn(&Execution) -> bool| {
         2.0 * runs.iter().take(last).filter(|it| holds(&it.job)).count() as f32 / (runs.len().min(last) + 1) as f32
     };
     let alike = |job: &Execution| fails_with(job, cause);
-    let base = own.base.as_ref().or(trial.facts.base.as_ref());
+    let base = own.base.as_ref().or(cx.facts.base.as_ref());
     let on_same_base = |state| {
         elsewhere.iter().filter(|it| base.is_some() && it.origin.base.as_ref() == base && it.job.state == state).count()
     };
@@ -137,8 +137,8 @@ fn others(trial: Trial, cause: Signature) -> Vec<(Input, f32)> {
 }
 
 /// How the job did on this change before, and just under it.
-fn own_past(trial: Trial, cause: Signature) -> Vec<(Input, f32)> {
-    let (own, history) = (&trial.case.job, &trial.case.history);
+fn own_past(cx: JobContext, cause: Signature) -> Vec<(Input, f32)> {
+    let (own, history) = (&cx.failed.job, &cx.failed.history);
     let ending = |results: &Results| {
         let has = |state| results.jobs.iter().any(|job| job.state == state);
         if has(State::Passed) { Some(true) } else { has(State::Failed).then_some(false) }
@@ -151,8 +151,8 @@ fn own_past(trial: Trial, cause: Signature) -> Vec<(Input, f32)> {
     let passed_same_diff = history.pushes.iter().any(|push| push.same_diff && ending(&push.results) == Some(true));
     let earlier = |state| {
         let is_earlier =
-            |job: &Arc<Execution>| job.lane == own.lane && job.state == state && job.completed_at < own.completed_at;
-        trial.facts.jobs.iter().any(is_earlier)
+            |job: &Arc<Execution>| job.key == own.key && job.state == state && job.completed_at < own.completed_at;
+        cx.facts.jobs.iter().any(is_earlier)
     };
     let under =
         history.below.iter().map(|(_, results)| results).take(1).chain(history.ancestors.first()).find_map(ending);

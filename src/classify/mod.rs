@@ -13,6 +13,8 @@ mod gates;
 mod infra;
 mod inputs;
 mod learned;
+#[cfg(test)]
+mod tests;
 mod waivers;
 
 use std::sync::Arc;
@@ -20,15 +22,15 @@ use std::sync::Arc;
 pub use current::current_jobs;
 pub use gates::possible_causes;
 
-use crate::model::{Case, Class, CommitVerdict, Execution, Facts, FailureKind, JobId, JobVerdict, Policy, Reason};
+use crate::model::{Class, CommitVerdict, Execution, Facts, FailedJob, FailureKind, JobId, JobVerdict, Policy, Reason};
 use crate::model::{Scan, State, Time};
 
 /// One failed job, with all that may be known about it.
 #[derive(Clone, Copy)]
-struct Trial<'a> {
+struct JobContext<'a> {
     facts: &'a Facts,
     policy: &'a Policy,
-    case: &'a Case,
+    failed: &'a FailedJob,
     /// The jobs that count on its commit.
     current: &'a [Arc<Execution>],
 }
@@ -36,14 +38,14 @@ struct Trial<'a> {
 /// The verdict on a commit. `facts` must hold a case for each current job that ended badly.
 pub fn commit(facts: &Facts, policy: &Policy) -> CommitVerdict {
     let current = current_jobs(facts);
-    let troubled = current.iter().filter(|job| !matches!(job.state, State::Passed | State::Skipped));
-    let mut jobs: Vec<JobVerdict> = troubled.map(|job| verdict(facts, policy, &current, job)).collect();
+    let unsuccessful = current.iter().filter(|job| !matches!(job.state, State::Passed | State::Skipped));
+    let mut jobs: Vec<JobVerdict> = unsuccessful.map(|job| verdict(facts, policy, &current, job)).collect();
     jobs.extend(current::jobless_runs(facts));
     jobs.sort_by(|a, b| {
-        (a.job.state, a.class, &a.job.lane, a.job.id).cmp(&(b.job.state, b.class, &b.job.lane, b.job.id))
+        (a.job.state, a.class, &a.job.key, a.job.id).cmp(&(b.job.state, b.class, &b.job.key, b.job.id))
     });
     for verdict in &mut jobs {
-        verdict.required = facts.required_checks.contains(&verdict.job.lane.name);
+        verdict.required = facts.required_checks.contains(&verdict.job.key.name);
     }
     decision::conclude(facts, policy, &current, jobs)
 }
@@ -73,7 +75,7 @@ pub fn job(facts: &Facts, policy: &Policy, job: &Arc<Execution>) -> JobVerdict {
 }
 
 /// The class of a log with no history behind it.
-pub fn lone_scan(scan: &Scan) -> Class {
+pub fn log_class(scan: &Scan) -> Class {
     let all = |kinds: &[FailureKind]| scan.failures.iter().all(|failure| kinds.contains(&failure.kind));
     if all(&[FailureKind::Generic]) {
         Class::Unknown
@@ -89,16 +91,16 @@ pub fn lone_scan(scan: &Scan) -> Class {
 }
 
 fn verdict(facts: &Facts, policy: &Policy, current: &[Arc<Execution>], job: &Arc<Execution>) -> JobVerdict {
-    let Some(case) = case_of(facts, job) else { return JobVerdict::unjudged(job.clone()) };
-    let trial = Trial { facts, policy, case, current };
+    let Some(failed) = failed_job_of(facts, job) else { return JobVerdict::unjudged(job.clone()) };
+    let cx = JobContext { facts, policy, failed, current };
     match job.state {
-        State::Failed => checks::judge(trial),
-        _ => JobVerdict { caused_by: gates::fail_fast_causes(trial), ..JobVerdict::unjudged(job.clone()) },
+        State::Failed => checks::judge(cx),
+        _ => JobVerdict { caused_by: gates::fail_fast_causes(cx), ..JobVerdict::unjudged(job.clone()) },
     }
 }
 
-fn case_of<'a>(facts: &'a Facts, job: &Execution) -> Option<&'a Case> {
-    facts.cases.iter().find(|case| case.job.id == job.id && case.job.lane == job.lane)
+fn failed_job_of<'a>(facts: &'a Facts, job: &Execution) -> Option<&'a FailedJob> {
+    facts.failed_jobs.iter().find(|failed| failed.job.id == job.id && failed.job.key == job.key)
 }
 
 impl JobVerdict {

@@ -1,85 +1,85 @@
 //! What maintainers have said does not count. A waiver covers only what it names.
 
-use super::Trial;
+use super::JobContext;
 use super::blame::claims_issue;
-use crate::model::teaching::{Lesson, Teaching};
+use crate::model::directives::{Directive, IssueDirective};
 use crate::model::{Evidence, Failure, Finding, Reason, Waiver};
 
-pub fn waived_job(trial: Trial) -> Option<Finding> {
-    let (facts, lane) = (trial.facts, &trial.case.job.lane);
-    let unstable = facts.teachings.at(facts.at).find(|teaching| {
-        let Lesson::Unstable { job } = &teaching.lesson else { return false };
-        let names_it = || trial.case.history.shards.iter().any(|shard| shard.is_called(job));
-        teaching.is_open(facts.at) && names_it() && !claims_issue(facts, teaching.issue)
+pub fn waived_job(cx: JobContext) -> Option<Finding> {
+    let (facts, key) = (cx.facts, &cx.failed.job.key);
+    let unstable = facts.directives.at(facts.at).find(|directive| {
+        let Directive::Unstable { job } = &directive.kind else { return false };
+        let names_it = || cx.failed.history.shards.iter().any(|shard| shard.is_called(job));
+        directive.is_open(facts.at) && names_it() && !claims_issue(facts, directive.issue)
     });
-    if let Some(teaching) = unstable {
-        return Some(by_issue(Reason::UnstableJob, teaching));
+    if let Some(directive) = unstable {
+        return Some(by_issue(Reason::UnstableJob, directive));
     }
-    let labelled = trial.policy.label_waivers.iter().find(|waiver| {
-        waiver.job.matches_job(lane) && facts.change.as_ref().is_some_and(|change| change.pull.has_label(&waiver.label))
+    let labelled = cx.policy.label_waivers.iter().find(|waiver| {
+        waiver.job.matches_job(key) && facts.change.as_ref().is_some_and(|change| change.pull.has_label(&waiver.label))
     });
     let by_label =
         labelled.map(|waiver| Finding::new(Reason::Waiver, [Evidence::WaiverLabel { label: waiver.label.clone() }]));
-    by_label.or_else(|| configured(trial, |waiver| waiver.test.is_none()))
+    by_label.or_else(|| configured(cx, |waiver| waiver.test.is_none()))
 }
 
-pub fn waived_test(trial: Trial, failure: &Failure) -> Option<Finding> {
-    let (facts, test) = (trial.facts, failure.test.as_deref()?);
+pub fn waived_test(cx: JobContext, failure: &Failure) -> Option<Finding> {
+    let (facts, test) = (cx.facts, failure.test.as_deref()?);
     let by_issue =
-        facts.teachings.at(facts.at).filter(|teaching| disables(trial, teaching, failure)).filter_map(|teaching| {
-            if teaching.is_open(facts.at) {
-                return Some(by_issue(Reason::DisabledTest, teaching));
+        facts.directives.at(facts.at).filter(|directive| disables(cx, directive, failure)).filter_map(|directive| {
+            if directive.is_open(facts.at) {
+                return Some(by_issue(Reason::DisabledTest, directive));
             }
             // The test was mended after this change's base was made, so the change cannot have the fix.
-            (trial.case.history.base_at? < teaching.closed_at?).then(|| by_issue(Reason::ClosedIssue, teaching))
+            (cx.failed.history.base_at? < directive.closed_at?).then(|| by_issue(Reason::ClosedIssue, directive))
         });
     let open_first = by_issue.max_by_key(|finding| finding.reason);
-    open_first.or_else(|| configured(trial, |waiver| waiver.test.as_ref().is_some_and(|named| named.matches(test))))
+    open_first.or_else(|| configured(cx, |waiver| waiver.test.as_ref().is_some_and(|named| named.matches(test))))
 }
 
 /// An incident's symptom is infrastructure; a known issue's is waived.
-pub fn described_in_an_issue(trial: Trial, failure: &Failure) -> Option<Finding> {
-    let at = trial.facts.at;
-    let mut describing = trial.facts.teachings.at(at).filter(|teaching| describes(trial, teaching, failure));
-    describing.find_map(|teaching| match teaching.lesson {
+pub fn described_in_an_issue(cx: JobContext, failure: &Failure) -> Option<Finding> {
+    let at = cx.facts.at;
+    let mut describing = cx.facts.directives.at(at).filter(|directive| describes(cx, directive, failure));
+    describing.find_map(|directive| match directive.kind {
         // A job that an incident struck stays its victim after the incident is over.
-        Lesson::Incident { .. } => {
-            teaching.is_open(trial.case.job.started_at.unwrap_or(at)).then(|| by_issue(Reason::Incident, teaching))
+        Directive::Incident { .. } => {
+            directive.is_open(cx.failed.job.started_at.unwrap_or(at)).then(|| by_issue(Reason::Incident, directive))
         }
-        _ => teaching.is_open(at).then(|| by_issue(Reason::KnownIssue, teaching)),
+        _ => directive.is_open(at).then(|| by_issue(Reason::KnownIssue, directive)),
     })
 }
 
 /// The issues, open or closed, that are about this failure or its job.
-pub fn issues_about<'a>(trial: Trial<'a>, failure: &'a Failure) -> impl Iterator<Item = u32> + 'a {
-    let about = move |teaching: &&Teaching| match &teaching.lesson {
-        Lesson::Unstable { job } => trial.case.history.shards.iter().any(|shard| shard.is_called(job)),
-        _ => disables(trial, teaching, failure) || describes(trial, teaching, failure),
+pub fn issues_about<'a>(cx: JobContext<'a>, failure: &'a Failure) -> impl Iterator<Item = u32> + 'a {
+    let about = move |directive: &&IssueDirective| match &directive.kind {
+        Directive::Unstable { job } => cx.failed.history.shards.iter().any(|shard| shard.is_called(job)),
+        _ => disables(cx, directive, failure) || describes(cx, directive, failure),
     };
-    trial.facts.teachings.at(trial.facts.at).filter(about).map(|teaching| teaching.issue)
+    cx.facts.directives.at(cx.facts.at).filter(about).map(|directive| directive.issue)
 }
 
-fn disables(trial: Trial, teaching: &Teaching, failure: &Failure) -> bool {
-    let (Lesson::Disabled(disabled), Some(test)) = (&teaching.lesson, &failure.test) else { return false };
-    disabled.names(test) && disabled.applies_to(&trial.case.job.lane)
+fn disables(cx: JobContext, directive: &IssueDirective, failure: &Failure) -> bool {
+    let (Directive::Disabled(disabled), Some(test)) = (&directive.kind, &failure.test) else { return false };
+    disabled.names(test) && disabled.applies_to(&cx.failed.job.key)
 }
 
-fn describes(trial: Trial, teaching: &Teaching, failure: &Failure) -> bool {
-    match &teaching.lesson {
-        Lesson::Incident { symptom: Some(symptom), .. } | Lesson::KnownIssue(symptom) => {
-            symptom.matches(&trial.case.job.lane, failure)
+fn describes(cx: JobContext, directive: &IssueDirective, failure: &Failure) -> bool {
+    match &directive.kind {
+        Directive::Incident { pattern: Some(pattern), .. } | Directive::KnownIssue(pattern) => {
+            pattern.matches(&cx.failed.job.key, failure)
         }
         _ => false,
     }
 }
 
-fn by_issue(reason: Reason, teaching: &Teaching) -> Finding {
-    Finding::new(reason, [Evidence::Issue { issue: teaching.issue }])
+fn by_issue(reason: Reason, directive: &IssueDirective) -> Finding {
+    Finding::new(reason, [Evidence::Issue { issue: directive.issue }])
 }
 
-fn configured(trial: Trial, covers: impl Fn(&Waiver) -> bool) -> Option<Finding> {
-    let holds = |waiver: &&Waiver| trial.facts.at <= waiver.until.end() && waiver.job.matches_job(&trial.case.job.lane);
-    let waiver = trial.policy.waivers.iter().filter(holds).find(|waiver| covers(waiver))?;
+fn configured(cx: JobContext, covers: impl Fn(&Waiver) -> bool) -> Option<Finding> {
+    let holds = |waiver: &&Waiver| cx.facts.at <= waiver.until.end() && waiver.job.matches_job(&cx.failed.job.key);
+    let waiver = cx.policy.waivers.iter().filter(holds).find(|waiver| covers(waiver))?;
     Some(Finding::new(
         Reason::Waiver,
         [Evidence::Waiver { reason: waiver.reason.clone(), until: Some(waiver.until.end()) }],

@@ -8,9 +8,9 @@ use super::args::Format;
 use super::live::{self, Target};
 use super::setup::Setup;
 use super::{FAILED, files, output};
-use crate::intake::scanner_hash;
-use crate::judge::{self, replay};
-use crate::model::{Class, Scan, Span, Status, Time};
+use crate::derive::scanner_hash;
+use crate::model::{AsOf, Class, Scan, Span, Status, Time};
+use crate::query::{self, replay};
 use crate::report::{self, Precedent};
 use crate::store::Reader;
 use crate::{classify, scan};
@@ -53,7 +53,7 @@ fn logs(setup: &Setup, paths: &[PathBuf]) -> Result<u8> {
     let store = (setup.has_db_flag && setup.db().exists()).then(|| setup.read_store()).transpose()?;
     let (policy, scanner) = (&setup.settings.config.verdicts, &setup.settings.scanner);
     let mut history = match &store {
-        Some(store) if !store.repos()?.is_empty() => {
+        Some(store) if !store.repos().all()?.is_empty() => {
             Some(Reader::new(store, setup.repo_in(store)?, policy, scanner_hash(scanner))?)
         }
         _ => None,
@@ -72,7 +72,7 @@ fn logs(setup: &Setup, paths: &[PathBuf]) -> Result<u8> {
             codes.push(FAILED);
             continue;
         };
-        let class = classify::lone_scan(&scan);
+        let class = classify::log_class(&scan);
         let precedents = history
             .as_mut()
             .map(|reader| precedents(reader, &scan, setup.clock.now()))
@@ -96,16 +96,16 @@ fn logs(setup: &Setup, paths: &[PathBuf]) -> Result<u8> {
 }
 
 fn precedents(reader: &mut Reader, scan: &Scan, now: Time) -> Result<Vec<Precedent>> {
-    let branch = reader.store().repo(reader.repo_id())?.default_branch;
-    let now = reader.store().present(reader.repo_id(), now)?;
+    let branch = reader.store().repos().get(reader.repo_id())?.default_branch;
+    let now = reader.store().repos().present(reader.repo_id(), now)?;
     let precedent = |signature| {
-        let mut seen = reader.sightings(signature, now)?.latest;
-        seen.retain(|sighting| now - sighting.at <= Span::DAY.times(7));
+        let mut seen = reader.occurrences(signature, now)?.latest;
+        seen.retain(|occurrence| now - occurrence.at <= Span::DAY.times(7));
         Ok(Precedent {
             signature,
             on_branch: seen.iter().filter(|it| it.origin.branch.as_deref() == Some(&branch)).count(),
             on_pulls: seen.iter().filter(|it| it.origin.branch.is_none()).count(),
-            passed_on_rerun: seen.iter().filter(|it| it.retried || it.sequel.passed_unchanged.is_some()).count(),
+            passed_on_rerun: seen.iter().filter(|it| it.retried || it.follow_up.passed_unchanged.is_some()).count(),
             branch: branch.clone(),
         })
     };
@@ -120,11 +120,11 @@ fn precedents(reader: &mut Reader, scan: &Scan, now: Time) -> Result<Vec<Precede
 pub fn offline(mut setup: Setup, file: &Path, pr: u32) -> Result<u8> {
     let (store, imported) = files::load(&mut setup, file)?;
     let (settings, scanner) = (&setup.settings, scanner_hash(&setup.settings.scanner));
-    if store.snapshot(imported.repo, scanner, Time::END)?.is_none() {
+    if store.learning().snapshot(imported.repo, scanner, AsOf::Latest)?.is_none() {
         replay::learn_all(&store, imported.repo, settings, imported.latest)?;
     }
     let mut reader = Reader::new(&store, imported.repo, &settings.config.verdicts, scanner)?;
-    let judgement = judge::pull(&mut reader, pr, imported.latest)?;
+    let judgement = query::pull(&mut reader, pr, imported.latest)?;
     let judgement = judgement.with_context(|| format!("{} has no head of pull request {pr}", file.display()))?;
     output::print_judgement(&judgement, &settings.config, setup.format)?;
     Ok(exit_code(judgement.verdict.status))

@@ -11,8 +11,8 @@ use super::setup::{Setup, runtime, secret};
 use super::{FAILED, output};
 use crate::bot::collect::{Collector, Connection};
 use crate::bot::{Bot, Preview, Scope};
-use crate::judge::replay;
 use crate::model::{RepoName, Span};
+use crate::query::replay;
 use crate::report::{self, count};
 use crate::{github, web};
 
@@ -153,7 +153,7 @@ async fn backfill_repo(connection: &Connection, name: &RepoName, span: Span) -> 
             c.fill_history(start - span, &progress).await?;
             c.settle()?;
             replay::learn_all(c.store, c.id, c.settings(), c.now())?;
-            crate::rollup::refresh(c.store, c.id, c.settings(), c.now())
+            crate::query::rollup::refresh(c.store, c.id, c.settings(), c.now())
         };
         let Err(error) = fill.await else { break };
         let Some(github::Error::OutOfQuota(until)) = error.downcast_ref() else { return Err(error) };

@@ -14,10 +14,10 @@ use crate::bot::collect::Connection;
 use crate::bot::{Bot, Scope};
 use crate::clock::{Clock, SystemClock};
 use crate::config::Settings;
+use crate::derive::scanner_hash;
 use crate::github::Credentials;
-use crate::intake::scanner_hash;
-use crate::judge;
 use crate::model::Span;
+use crate::query;
 use crate::sandbox::{PERSONAL_TOKEN, Sandbox, USER_LOGIN, demo};
 use crate::store::{Reader, Store};
 
@@ -79,10 +79,10 @@ fn show(sandbox: &Sandbox, settings: &Settings, format: Format, shown: &mut Hash
     let (store, when) =
         (Store::open_read_only(&settings.config.db)?, if shown.is_empty() { "" } else { ", after a retry" });
 
-    for (id, repo) in store.repos()? {
+    for (id, repo) in store.repos().all()? {
         let mut reader = Reader::new(&store, id, &settings.config.verdicts, scanner_hash(&settings.scanner))?;
-        for watch in store.watches(id)?.iter().rev() {
-            let Some(judgement) = judge::pull(&mut reader, watch.pr, SystemClock.now() + Span::MINUTE)? else {
+        for watch in store.watches().all(id)?.iter().rev() {
+            let Some(judgement) = query::pull(&mut reader, watch.pr, SystemClock.now() + Span::MINUTE)? else {
                 continue;
             };
             if format == Format::Json {

@@ -11,9 +11,9 @@ use super::args::Format;
 use super::output;
 use super::setup::Setup;
 use crate::config::Settings;
+use crate::derive::{self, scanner_hash};
 use crate::history::{self, Export, Imported};
-use crate::intake::{self, scanner_hash};
-use crate::judge::{accuracy, replay};
+use crate::query::{accuracy, replay};
 use crate::report::{self, count};
 use crate::store::{Store, WriterLock};
 
@@ -25,7 +25,7 @@ pub fn load(setup: &mut Setup, file: &Path) -> Result<(Store, Imported)> {
     if let Some(config) = imported.config.as_ref().filter(|_| !setup.has_config_flag) {
         setup.settings.judge_like(Settings::parse(config, &format!("the config in {}", file.display()))?);
     }
-    store.atomically(|| intake::settle(&store, &setup.settings.scanner))?;
+    store.atomically(|| derive::update(&store, &setup.settings.scanner))?;
     Ok((store, imported))
 }
 
@@ -35,13 +35,13 @@ pub fn import(setup: &Setup, file: &Path) -> Result<()> {
     let store = Store::open(setup.db())?;
     let imported = history::import(&store, file)?;
     imported.warnings.iter().for_each(|warning| output::remark(warning));
-    intake::settle(&store, &setup.settings.scanner)?;
+    derive::update(&store, &setup.settings.scanner)?;
     // A file that brings a snapshot keeps its verdicts; the daemon learns afresh in its own time.
-    if store.snapshot(imported.repo, scanner_hash(&setup.settings.scanner), imported.latest)?.is_none() {
+    if store.learning().snapshot(imported.repo, scanner_hash(&setup.settings.scanner), imported.latest)?.is_none() {
         replay::learn_all(&store, imported.repo, &setup.settings, imported.latest)?;
     }
-    crate::rollup::refresh(&store, imported.repo, &setup.settings, imported.latest)?;
-    let name = store.repo(imported.repo)?.name;
+    crate::query::rollup::refresh(&store, imported.repo, &setup.settings, imported.latest)?;
+    let name = store.repos().get(imported.repo)?.name;
     output::print(&format!("Imported {} of {name} into {}.\n", count(imported.records, "record"), setup.db().display()))
 }
 
@@ -49,7 +49,7 @@ pub fn export(setup: &Setup, file: Option<&Path>, pr: Option<u32>) -> Result<()>
     let store = setup.read_store()?;
     let (repo, settings) = (setup.repo_in(&store)?, &setup.settings);
     let write = |out: &mut dyn Write| {
-        store.reading(|| {
+        store.read_transaction(|| {
             let what = pr.map(|pr| Export::evidence(&store, repo, settings, pr, setup.clock.now())).transpose()?;
             history::export(&store, repo, settings, what.unwrap_or(Export::Everything), BufWriter::new(out))
         })
@@ -90,7 +90,7 @@ pub fn backtest(mut setup: Setup, history: Option<&Path>) -> Result<()> {
             &examples.iter().map(|it| output::json_line(&report::json::replayed(it))).collect::<Result<String>>()?,
         );
     }
-    let record = store.repo(repo)?;
-    let accuracy = accuracy::accuracy(&record, &examples, &store.reverted_heads(repo)?);
+    let record = store.repos().get(repo)?;
+    let accuracy = accuracy::accuracy(&record, &examples, &store.commits().reverted_heads(repo)?);
     output::print(&report::backtest(setup.format.markup(), &record, &accuracy))
 }

@@ -9,10 +9,10 @@ use super::classify::exit_code;
 use super::setup::{Setup, runtime};
 use super::{checkout, output};
 use crate::bot::collect::{Collector, Connection, Freshness, is_out_of_quota};
+use crate::derive::scanner_hash;
 use crate::github::{self, Need, PullInfo};
-use crate::intake::scanner_hash;
-use crate::judge::{self, Judgement};
 use crate::model::{Head, JobId, RepoName, Sha, Status};
+use crate::query::{self, Judgement};
 use crate::store::{Store, Subject};
 
 /// History fetched in the hope of explaining a failure. A daemon's database has far more.
@@ -68,7 +68,7 @@ pub fn classify(setup: &Setup, target: &Target) -> Result<u8> {
     let mut store =
         if setup.has_db_flag || setup.db().is_file() { Store::open(setup.db())? } else { Store::scratch()? };
     // Scanning a daemon's logs again under other rules would pull its facts from under it.
-    if store.has_other_scans(scanner_hash(&setup.settings.scanner))? {
+    if store.scans().any_by_other_scanner(scanner_hash(&setup.settings.scanner))? {
         store = setup.read_store()?;
     }
     let connection = Connection::new(store, setup.settings.clone(), credentials, setup.clock.clone())?;
@@ -96,9 +96,9 @@ async fn judge_target(c: &Collector<'_>, target: &Target) -> Result<Judgement> {
     c.issues_feed().await?;
     let judge = || match &found {
         Found::Pull(pr) => {
-            judge::pull(&mut c.reader()?, *pr, c.moment_for(*pr)?)?.context("the pull request has no head")
+            query::pull(&mut c.reader()?, *pr, c.moment_for(*pr)?)?.context("the pull request has no head")
         }
-        Found::Commit(subject) => judge::commit(&mut c.reader()?, subject, c.now()),
+        Found::Commit(subject) => query::commit(&mut c.reader()?, subject, c.now()),
     };
     let judgement = judge()?;
     if !matches!(judgement.verdict.status, Status::Real | Status::Undecided) {
@@ -176,7 +176,7 @@ async fn subject_of_run(c: &Collector<'_>, run: i64) -> Result<Found> {
     }
     c.list_from(branch, sha).await?;
     c.collect_commit(sha, Freshness::Latest).await?;
-    collect_base(c, branch, c.store.commit(c.id, sha, None)?.and_then(|commit| commit.parent).as_ref()).await?;
+    collect_base(c, branch, c.store.commits().get(c.id, sha, None)?.and_then(|commit| commit.parent).as_ref()).await?;
     Ok(Found::Commit(Subject::Commit { sha: sha.clone(), on_branch: true }))
 }
 

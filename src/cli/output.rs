@@ -8,7 +8,7 @@ use tracing_subscriber::EnvFilter;
 
 use super::args::Format;
 use crate::config::Config;
-use crate::judge::Judgement;
+use crate::query::Judgement;
 use crate::report::{self, Markup};
 
 /// Once the reader has gone the rest is dropped, and the exit code still tells the verdict.

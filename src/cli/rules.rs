@@ -37,10 +37,10 @@ pub fn check(setup: &Setup) -> Result<u8> {
 pub fn try_pattern(setup: &Setup, pattern: &str) -> Result<()> {
     let probe = Probe::new(pattern).context("that is not a regular expression")?;
     let store = Store::open_read_only(setup.db())?;
-    let logs = store.stored_logs(setup.repo_in(&store)?)?;
+    let logs = store.logs().all(setup.repo_in(&store)?)?;
     let mut matched = 0;
     for entry in &logs {
-        let Some(log) = store.log(entry.trouble)? else { continue };
+        let Some(log) = store.logs().get(entry.failed_job)? else { continue };
         let lines = probe.matches(log.unpack())?;
         if lines.is_empty() {
             continue;
@@ -49,14 +49,14 @@ pub fn try_pattern(setup: &Setup, pattern: &str) -> Result<()> {
         output::print(&if setup.format == Format::Json {
             let lines: Vec<_> = lines.iter().map(|(line, text)| json!({ "line": line, "text": text })).collect();
             output::json_line(
-                &json!({ "schema": 1, "job": entry.job, "name": entry.lane.to_string(), "sha": entry.sha, "lines": lines }),
+                &json!({ "schema": 1, "job": entry.job, "name": entry.key.to_string(), "sha": entry.sha, "lines": lines }),
             )?
         } else {
             let shown = lines
                 .iter()
                 .take(LINES_SHOWN_PER_LOG)
                 .map(|(line, text)| format!("  line {line}: {}\n", printable(text, 200)));
-            let name = printable(&entry.lane.to_string(), 200);
+            let name = printable(&entry.key.to_string(), 200);
             format!(
                 "{name}, job {} on {}: {}\n{}",
                 entry.job,

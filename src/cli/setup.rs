@@ -11,8 +11,8 @@ use super::{checkout, output};
 use crate::bot::collect::Connection;
 use crate::clock::{Clock, SystemClock};
 use crate::config::{DEFAULTS, Settings};
+use crate::derive;
 use crate::github::Credentials;
-use crate::intake;
 use crate::model::RepoName;
 use crate::store::{RepoId, Store, WriterLock};
 
@@ -113,7 +113,7 @@ impl Setup {
     /// is scanned again.
     pub fn read_store(&self) -> Result<Store> {
         let store = Store::open_read_only(self.db())?;
-        if !store.has_other_scans(intake::scanner_hash(&self.settings.scanner))? {
+        if !store.scans().any_by_other_scanner(derive::scanner_hash(&self.settings.scanner))? {
             return Ok(store);
         }
         output::remark(&format!(
@@ -121,13 +121,13 @@ impl Setup {
             self.db().display()
         ));
         let copy = store.scratch_copy()?;
-        intake::settle(&copy, &self.settings.scanner)?;
+        derive::update(&copy, &self.settings.scanner)?;
         Ok(copy)
     }
 
     /// The one repository of a database that a command is about.
     pub fn repo_in(&self, store: &Store) -> Result<RepoId> {
-        let (stored, db) = (store.repos()?, self.db().display());
+        let (stored, db) = (store.repos().all()?, self.db().display());
         let find = |name: &RepoName| stored.iter().find(|(_, repo)| repo.name.is(name.as_str())).map(|(id, _)| *id);
         let names = stored.iter().map(|(_, repo)| repo.name.as_str()).collect::<Vec<_>>().join(", ");
         match (&self.settings.config.repos[..], &stored[..]) {

@@ -1,6 +1,8 @@
 //! The settings: `config/default.toml` with the user's file laid over it. Unknown keys are refused.
 
 mod load;
+#[cfg(test)]
+mod tests;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::api::Keep;
 use super::error::optional;
 use super::{Api, Error, Result, User};
-use crate::model::{Artifact, Conclusion, Job, JobId, Lane, Run, Sha, Time};
+use crate::model::{Artifact, CiSystem, Conclusion, Job, JobId, JobKey, Run, Sha, Time, has_word};
 
 const MAX_LOG_BYTES: u64 = 1 << 30;
 const MAX_ARTIFACT_BYTES: u64 = 256 << 20;
@@ -159,14 +159,11 @@ impl WireJob {
     fn info(&self, run: &Run) -> JobInfo {
         let failed = self.steps.iter().position(|step| step.conclusion == Some(Conclusion::Failure));
         let is_skipped_check = |step: &Step| {
-            let mut words = step.name.split(|c: char| !c.is_alphanumeric());
             let is_afterthought =
                 ["post ", "upload", "publish", "report"].iter().any(|word| step.name.to_lowercase().contains(word));
-            step.conclusion == Some(Conclusion::Skipped)
-                && !is_afterthought
-                && words.any(|word| CHECK_WORDS.iter().any(|known| word.eq_ignore_ascii_case(known)))
+            step.conclusion == Some(Conclusion::Skipped) && !is_afterthought && has_word(&step.name, &CHECK_WORDS)
         };
-        let lane = Lane { source: String::new(), workflow: run.workflow.clone(), name: self.name.clone() };
+        let key = JobKey { source: CiSystem::Actions, workflow: run.workflow.clone(), name: self.name.clone() };
         let conclusion = ending(Some(&self.status), self.conclusion);
         let job = Job {
             conclusion,
@@ -178,7 +175,7 @@ impl WireJob {
             runner: self.runner_name.clone(),
             failed_step: failed.map(|index| self.steps[index].name.clone()),
             skipped_checks: failed.is_some_and(|index| self.steps[index..].iter().any(is_skipped_check)),
-            ..Job::new(self.id, run.sha.clone(), lane)
+            ..Job::new(self.id, run.sha.clone(), key)
         };
         JobInfo { job, has_steps: !self.steps.is_empty() }
     }
@@ -234,13 +231,13 @@ impl Api {
     /// Newest first.
     pub async fn recent_runs(&self, filter: RunFilter<'_>) -> Result<Vec<RunInfo>> {
         let (chosen, since, pages) = match filter {
-            RunFilter::Since(since) => (None, since, 20),
-            RunFilter::Status(status) => (Some(("status", status)), Time::DAWN, 3),
-            RunFilter::Branch(branch) => (Some(("branch", branch)), Time::DAWN, 1),
+            RunFilter::Since(since) => (None, Some(since), 20),
+            RunFilter::Status(status) => (Some(("status", status)), None, 3),
+            RunFilter::Branch(branch) => (Some(("branch", branch)), None, 1),
         };
         let query: Vec<_> =
             chosen.into_iter().chain([("exclude_pull_requests", "true"), ("per_page", "100")]).collect();
-        self.list_while(self.url("actions/runs", &query), pages, runs, |last| last.run.at >= since).await
+        self.list_while(self.url("actions/runs", &query), pages, runs, |last| Some(last.run.at) >= since).await
     }
 
     /// Newest first. Nothing if the window holds more than GitHub will list, unless it cannot be narrowed.
@@ -327,7 +324,8 @@ impl Api {
     /// Only the newest attempt's ids can be re-run, and a copy has an id of its own, so the job goes by name.
     pub async fn rerun_job(&self, run: i64, name: &str) -> Result<()> {
         let current = self.list_jobs(run, "latest", Keep::No).await?;
-        let job = current.iter().find(|job| job.name == name && job.conclusion.is_some_and(Conclusion::is_trouble));
+        let job =
+            current.iter().find(|job| job.name == name && job.conclusion.is_some_and(Conclusion::is_unsuccessful));
         let job = job.ok_or_else(|| Error::Refused("the job is not among the run's failed jobs".to_owned()))?;
         self.put_once(Method::POST, &format!("actions/jobs/{}/rerun", job.id), json!({})).await.map(drop)
     }

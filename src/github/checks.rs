@@ -10,7 +10,7 @@ use super::actions::ending;
 use super::api::Keep;
 use super::error::optional;
 use super::{Api, Result};
-use crate::model::{Conclusion, Job, JobId, Lane, Sha, Time};
+use crate::model::{CiSystem, Conclusion, Job, JobId, JobKey, Sha, Time};
 
 const ACTIONS_APP: &str = "github-actions";
 const STATUS_SOURCE: &str = "status";
@@ -127,9 +127,9 @@ pub struct CheckRun {
 
 /// Numbers the executions of each name, which come oldest first.
 fn number_attempts(jobs: &mut [OtherJob]) {
-    let mut seen: HashMap<Lane, u32> = HashMap::new();
+    let mut seen: HashMap<JobKey, u32> = HashMap::new();
     for other in jobs {
-        other.job.attempt = Some(*seen.entry(other.job.lane()).and_modify(|count| *count += 1).or_insert(1));
+        other.job.attempt = Some(*seen.entry(other.job.key()).and_modify(|count| *count += 1).or_insert(1));
     }
 }
 
@@ -164,11 +164,11 @@ impl Api {
                     started_at: check.started_at,
                     completed_at: conclusion.and(check.completed_at.or(check.started_at).or(suite.created_at)),
                     url: check.html_url,
-                    log_is_summary: conclusion.is_some_and(Conclusion::is_trouble),
+                    log_is_summary: conclusion.is_some_and(Conclusion::is_unsuccessful),
                     ..Job::new(
                         check.id,
                         sha.clone(),
-                        Lane { source: app.slug.clone(), workflow: app.name.clone(), name: check.name },
+                        JobKey { source: CiSystem::named(&app.slug), workflow: app.name.clone(), name: check.name },
                     )
                 };
                 jobs.push(OtherJob {
@@ -209,15 +209,18 @@ impl Api {
                         continue;
                     }
                 }
-                let lane =
-                    Lane { source: STATUS_SOURCE.to_owned(), workflow: String::new(), name: status.context.clone() };
+                let key = JobKey {
+                    source: CiSystem::named(STATUS_SOURCE),
+                    workflow: String::new(),
+                    name: status.context.clone(),
+                };
                 let job = Job {
                     conclusion,
                     started_at: started_at.take(),
                     completed_at: conclusion.map(|_| status.created_at),
                     url: status.target_url.clone(),
                     log_is_summary: conclusion == Some(Conclusion::Failure),
-                    ..Job::new(status.id, sha.clone(), lane)
+                    ..Job::new(status.id, sha.clone(), key)
                 };
                 jobs.push(OtherJob {
                     job,

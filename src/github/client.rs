@@ -189,18 +189,18 @@ impl Client {
     async fn wait_for_turn(&self, account: &Account, request: &Request) -> Result<()> {
         let now = self.clock.now();
         let short = account.quota.get().filter(|quota| !quota.allows(request.need, self.config.quota_reserve.0, now));
-        let mut until = short.map_or(Time::DAWN, |quota| quota.reset + Span(1)).max(account.blocked_until.get());
+        let mut until = short.map_or(now, |quota| quota.reset + Span(1)).max(account.blocked_until.get());
         if request.method != Method::GET {
             let mut writes = self.writes.borrow_mut();
             writes.retain(|at| now - *at < Span::HOUR);
             let hourly = writes.front().filter(|_| writes.len() >= WRITES_PER_HOUR).map(|first| *first + Span::HOUR);
-            until = until.max(hourly.unwrap_or(Time::DAWN));
+            until = until.max(hourly.unwrap_or(now));
         }
         if until - now > LONGEST_WAIT {
             return Err(Error::OutOfQuota(until));
         }
         let last_write = self.writes.borrow().back().copied().filter(|_| request.method != Method::GET);
-        let until = until.max(last_write.map_or(Time::DAWN, |last| last + self.config.write_gap));
+        let until = until.max(last_write.map_or(now, |last| last + self.config.write_gap));
         if until > now {
             self.clock.sleep((until - now).duration()).await;
         }

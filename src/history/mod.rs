@@ -1,6 +1,8 @@
 //! History files: JSON Lines in which one repository's records travel.
 
 mod read;
+#[cfg(test)]
+mod tests;
 mod write;
 
 use serde::{Deserialize, Serialize};

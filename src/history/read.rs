@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 
 use super::{ConfigRecord, FileFields, Gap, JobOutput, SnapshotRecord, VERSION};
 use crate::model::{Action, Commit, Head, Issue, Job, Pull, Repo, RequiredChecks, Run, Time};
-use crate::store::{self, PackedLog, RepoId, Store, TroubleId};
+use crate::store::{self, FailedJobId, PackedLog, RepoId, Store};
 
 /// A line holds at most one log.
 const MAX_LINE_BYTES: u64 = 512 << 20;
@@ -69,11 +69,11 @@ pub fn import(store: &Store, path: &Path) -> Result<Imported> {
                 break repo;
             }
         };
-        let id = store.save_repo(&repo, None)?;
+        let id = store.repos().save(&repo, None)?;
         let mut importer = Importer {
             store,
             folder: path.parent().unwrap_or(Path::new(".")),
-            repo: store.repo(id)?,
+            repo: store.repos().get(id)?,
             done: Imported { repo: id, records: 0, latest: Time::default(), config: None, warnings: Vec::new() },
             unknown_types: BTreeSet::new(),
             missing_logs: Vec::new(),
@@ -84,7 +84,7 @@ pub fn import(store: &Store, path: &Path) -> Result<Imported> {
         while let Some(line) = lines.next().map_err(|error| at_line(lines.number, error))? {
             importer.record(lines.number, &line).map_err(|error| at_line(lines.number, error))?;
         }
-        store.note_imported_until(id, importer.done.latest)?;
+        store.repos().note_imported_until(id, importer.done.latest)?;
         Ok(importer.finish(path))
     })
 }
@@ -161,46 +161,46 @@ impl Importer<'_> {
             }
             "commit" => {
                 let commit: Commit = parse(line)?;
-                store.save_commit(repo, &self.repo.name, &commit)?;
+                store.commits().save(repo, &self.repo.name, &commit)?;
                 [Some(commit.at), None, None]
             }
             "pr" => {
                 let pull: Pull = parse(line)?;
-                store.save_pull(repo, &pull)?;
+                store.pulls().save(repo, &pull)?;
                 [pull.at, pull.closed_at, None]
             }
             "head" | "queue_entry" => {
                 let head: Head = parse(line)?;
-                store.save_head(repo, &head, kind != "head")?;
+                store.pulls().save_head(repo, &head, kind != "head")?;
                 [Some(head.at), None, None]
             }
             "run" => {
                 let run: Run = parse(line)?;
-                store.save_run(repo, &run, false, None)?;
+                store.jobs().save_run(repo, &run, false, None)?;
                 [Some(run.at), None, None]
             }
             "job" => {
                 let job: Job = parse(line)?;
                 let undated = job.conclusion.is_some() && job.completed_at.or(job.started_at).is_none();
                 ensure!(!undated, "a job with a conclusion needs `completed_at`");
-                if let Some(trouble) = store.save_job(repo, &self.repo, &job)? {
-                    self.save_output(number, trouble, parse(line)?)?;
+                if let Some(failed_job) = store.jobs().save(repo, &self.repo, &job)? {
+                    self.save_output(number, failed_job, parse(line)?)?;
                 }
                 [job.started_at, job.completed_at, None]
             }
             "issue" => {
                 let issue: Issue = parse(line)?;
-                store.save_issue(repo, &issue)?;
+                store.issues().save(repo, &issue)?;
                 [issue.at, issue.closed_at, Some(issue.opened_at)]
             }
             "required_checks" => {
                 let required: RequiredChecks = parse(line)?;
-                store.save_required_checks(repo, &required)?;
+                store.commits().save_required_checks(repo, &required)?;
                 [Some(required.at), None, None]
             }
             "action" => {
                 let action: Action = parse(line)?;
-                store.save_action(repo, &action)?;
+                store.pulls().save_action(repo, &action)?;
                 [Some(action.at), None, None]
             }
             other => {
@@ -216,13 +216,13 @@ impl Importer<'_> {
     fn undated_record(&mut self, kind: &str, line: &str) -> Result<()> {
         let (store, repo) = (self.store, self.done.repo);
         match kind {
-            "artifact" => store.save_artifact(repo, &parse(line)?)?,
-            "published" => store.save_published(repo, &parse(line)?)?,
-            "gap" => store.note_stale(repo, &parse::<Gap>(line)?.sha)?,
+            "artifact" => store.jobs().save_artifact(repo, &parse(line)?)?,
+            "published" => store.watches().save_published(repo, &parse(line)?)?,
+            "gap" => store.fetches().note_stale(repo, &parse::<Gap>(line)?.sha)?,
             "config" => self.done.config = Some(parse::<ConfigRecord>(line)?.toml),
             "snapshot" => {
                 let record: SnapshotRecord = parse(line)?;
-                store.save_snapshot(repo, record.scanner, &record.snapshot)?;
+                store.learning().save_snapshot(repo, record.scanner, &record.snapshot)?;
             }
             other if self.unknown_types.len() < 5 => drop(self.unknown_types.insert(other.chars().take(40).collect())),
             _ => {}
@@ -230,18 +230,18 @@ impl Importer<'_> {
         Ok(())
     }
 
-    fn save_output(&mut self, number: usize, trouble: TroubleId, output: JobOutput) -> Result<()> {
+    fn save_output(&mut self, number: usize, failed_job: FailedJobId, output: JobOutput) -> Result<()> {
         let log = match (&output.log_text, &output.log) {
             (Some(text), _) => Some(PackedLog::pack(text.as_bytes())?),
             (None, Some(path)) => self.read_log(number, path).with_context(|| format!("log {}", path.display()))?,
             (None, None) => None,
         };
         match (log, &output.scan) {
-            (Some(log), _) => self.store.save_log(trouble, &log)?,
-            (None, Some(scan)) => self.store.save_scan_of_lost_log(trouble, scan)?,
+            (Some(log), _) => self.store.logs().save(failed_job, &log)?,
+            (None, Some(scan)) => self.store.scans().save_for_lost_log(failed_job, scan)?,
             (None, None) => {}
         }
-        output.test_report.map_or(Ok(()), |report| self.store.save_test_report(trouble, &report))
+        output.test_report.map_or(Ok(()), |report| self.store.scans().save_test_report(failed_job, &report))
     }
 
     fn read_log(&mut self, number: usize, path: &Path) -> Result<Option<PackedLog>> {

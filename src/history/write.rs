@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use super::{ConfigRecord, FileFields, Gap, JobOutput, SnapshotRecord, VERSION};
 use crate::config::Settings;
-use crate::intake::scanner_hash;
-use crate::judge;
-use crate::model::{Snapshot, Time};
-use crate::store::{Reader, RepoId, Selection, Store, TroubleId};
+use crate::derive::scanner_hash;
+use crate::model::{AsOf, Snapshot, Time};
+use crate::query;
+use crate::store::{FailedJobId, Reader, RepoId, Selection, Store};
 
 /// Beyond this much compressed log, the evidence for one verdict carries what was read from logs in their place.
 const EVIDENCE_LOG_BYTES: usize = 4 << 20;
@@ -24,9 +24,9 @@ pub enum Export {
 impl Export {
     /// Judges a pull request, and takes all that was read in doing so.
     pub fn evidence(store: &Store, repo: RepoId, settings: &Settings, pr: u32, now: Time) -> Result<Self> {
-        let at = store.present(repo, now)?;
+        let at = store.repos().present(repo, now)?;
         let mut reader = Reader::new(store, repo, &settings.config.verdicts, scanner_hash(&settings.scanner))?;
-        judge::pull(&mut reader, pr, at)?.with_context(|| format!("the database has no pull request {pr}"))?;
+        query::pull(&mut reader, pr, at)?.with_context(|| format!("the database has no pull request {pr}"))?;
         Ok(Self::Evidence(reader.into_selection(), at))
     }
 }
@@ -55,25 +55,28 @@ impl<W: Write> Writer<W> {
 
 pub fn export(store: &Store, repo: RepoId, settings: &Settings, what: Export, out: impl Write) -> Result<()> {
     let (selection, at, mut log_budget) = match what {
-        Export::Everything => (store.select_all(repo)?, None, usize::MAX),
-        Export::Evidence(selection, at) => (store.widen(repo, selection)?, Some(at), EVIDENCE_LOG_BYTES),
+        Export::Everything => (store.export().select_all(repo)?, None, usize::MAX),
+        Export::Evidence(selection, at) => (store.export().widen(repo, selection)?, Some(at), EVIDENCE_LOG_BYTES),
     };
     let mut out = Writer(out);
-    out.with("repo", &store.repo(repo)?, FileFields { version: Some(VERSION), at })?;
+    out.with("repo", &store.repos().get(repo)?, FileFields { version: Some(VERSION), at })?;
     out.all("config", [ConfigRecord { toml: settings.judging_text()? }])?;
     // Evidence always has one, or its reader would learn afresh from a part of the history.
     let scanner = scanner_hash(&settings.scanner);
-    let snapshot = store.snapshot(repo, scanner, at.unwrap_or(Time::END))?.or_else(|| at.map(|_| Snapshot::default()));
+    let snapshot = store
+        .learning()
+        .snapshot(repo, scanner, at.map_or(AsOf::Latest, AsOf::At))?
+        .or_else(|| at.map(|_| Snapshot::default()));
     out.all("snapshot", snapshot.map(|snapshot| SnapshotRecord { scanner, snapshot }))?;
 
-    let records = store.repo_records(repo, &selection)?;
+    let records = store.export().repo_records(repo, &selection)?;
     out.all("pr", records.pulls)?;
     out.all("issue", records.issues)?;
     out.all("required_checks", records.required_checks)?;
     for pr in selection.pulls().filter(|_| at.is_none()) {
-        out.all("published", store.published(repo, pr)?)?;
+        out.all("published", store.watches().published(repo, pr)?)?;
     }
-    for records in store.commit_records(&selection) {
+    for records in store.export().commit_records(&selection) {
         let records = records?;
         out.all("commit", records.commits)?;
         for (head, queued) in records.heads {
@@ -81,7 +84,7 @@ pub fn export(store: &Store, repo: RepoId, settings: &Settings, what: Export, ou
         }
         out.all("run", records.runs)?;
         for stored in records.jobs {
-            let output = stored.trouble.map(|trouble| output(store, trouble, &mut log_budget)).transpose()?;
+            let output = stored.failed_job.map(|failed_job| output(store, failed_job, &mut log_budget)).transpose()?;
             out.with("job", &stored.job, output.unwrap_or_default())?;
         }
         out.all("action", records.actions)?;
@@ -91,15 +94,15 @@ pub fn export(store: &Store, repo: RepoId, settings: &Settings, what: Export, ou
     Ok(out.0.flush()?)
 }
 
-fn output(store: &Store, trouble: TroubleId, log_budget: &mut usize) -> Result<JobOutput> {
-    let sources = store.sources(trouble)?.unwrap_or_default();
+fn output(store: &Store, failed_job: FailedJobId, log_budget: &mut usize) -> Result<JobOutput> {
+    let sources = store.scans().sources(failed_job)?.unwrap_or_default();
     let mut output = JobOutput { test_report: sources.test_report, ..JobOutput::default() };
     match sources.log.filter(|log| log.packed_bytes() <= *log_budget) {
         Some(log) => {
             *log_budget -= log.packed_bytes();
             output.log_text = Some(io::read_to_string(log.unpack())?);
         }
-        None => output.scan = store.scan(trouble)?.filter(|(_, from_log)| *from_log).map(|(scan, _)| scan),
+        None => output.scan = store.scans().get(failed_job)?.filter(|(_, from_log)| *from_log).map(|(scan, _)| scan),
     }
     Ok(output)
 }

@@ -2,13 +2,13 @@
 //!
 //! A snapshot dated T rests only on what was known at T, so cutting off the end of a history changes none before it.
 
+mod follow_ups;
 mod regression;
-mod sequels;
 mod track_record;
 
 use std::collections::BTreeMap;
 
-pub use sequels::sequels;
+pub use follow_ups::follow_ups;
 
 use crate::model::{Example, Model, NO_CAUSE, Outcome, Policy, Signature, Snapshot, Span, Tally, Time, tally_key};
 
@@ -24,22 +24,22 @@ const MAX_TALLIES: usize = 5_000;
 pub fn snapshot(last: Option<&Snapshot>, examples: &[Example], at: Time, policy: &Policy) -> Option<Snapshot> {
     let examples = &examples[..examples.partition_point(|example| example.job.at + SETTLING <= at)];
     let examples = &examples[examples.len().saturating_sub(WINDOW)..];
-    let outcome = |example: &Example, at| example.job.sequel.as_of(at).outcome();
+    let outcome = |example: &Example, at: Time| example.job.follow_up.as_of(at).outcome();
     let known: Vec<(&Example, Outcome)> = examples.iter().filter_map(|it| Some((it, outcome(it, at)?))).collect();
 
     // Refitting only after a share of new outcomes keeps a replay's cost in step with its length.
-    let since = last.map_or(Time::DAWN, |last| last.at);
-    let news = known
-        .iter()
-        .filter(|(example, now)| example.job.at + SETTLING > since || outcome(example, since) != Some(*now));
-    let enough = if at - since >= Span::DAY.times(7) { 1 } else { 1 + known.len() / 100 };
+    let since = last.map(|last| last.at);
+    let news = known.iter().filter(|(example, now)| {
+        since.is_none_or(|since| example.job.at + SETTLING > since || outcome(example, since) != Some(*now))
+    });
+    let enough = if since.is_none_or(|since| at - since >= Span::DAY.times(7)) { 1 } else { 1 + known.len() / 100 };
     if news.take(enough).count() < enough {
         return None;
     }
 
     let previous = last.and_then(|last| last.model.as_ref());
     let model = policy.learn.then(|| regression::fit(examples, previous, at)).flatten();
-    let model = model.map(|model| Model { licence: track_record::licence(examples, at, policy), ..model });
+    let model = model.map(|model| Model { threshold: track_record::threshold(examples, at, policy), ..model });
     let (overall, tallies) = tallies(&known, at);
     Some(Snapshot { at, overall, tallies, muted: track_record::muted(examples, at, policy), model })
 }
@@ -51,16 +51,16 @@ fn weight(example: &Example, at: Time, half_life: Span) -> f64 {
 fn tallies(known: &[(&Example, Outcome)], at: Time) -> (Tally, BTreeMap<Signature, Tally>) {
     let (mut overall, mut tallies) = (Tally::default(), BTreeMap::<Signature, Tally>::new());
     for (example, outcome) in known {
-        let (lane, weight) = (Some(example.job.lane.as_ref()), weight(example, at, HALF_LIFE) as f32);
+        let (key, weight) = (Some(example.job.key.as_ref()), weight(example, at, HALF_LIFE) as f32);
         let add =
             |tally: &mut Tally| *(if *outcome == Outcome::Unrelated { &mut tally.0 } else { &mut tally.1 }) += weight;
         let causes = if example.job.signatures.is_empty() { &[NO_CAUSE][..] } else { &example.job.signatures };
         let of_causes =
-            causes.iter().take(20).flat_map(|it| [tally_key(None, Some(*it), None), tally_key(lane, Some(*it), None)]);
+            causes.iter().take(20).flat_map(|it| [tally_key(None, Some(*it), None), tally_key(key, Some(*it), None)]);
         let of_author = example.replay.author.as_deref().map(|author| tally_key(None, None, Some(author)));
         of_causes
             .chain(of_author)
-            .chain([tally_key(lane, None, None)])
+            .chain([tally_key(key, None, None)])
             .for_each(|key| add(tallies.entry(key).or_default()));
         add(&mut overall);
     }

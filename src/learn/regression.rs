@@ -4,7 +4,7 @@
 use strum::{EnumCount, IntoEnumIterator};
 
 use super::weight;
-use crate::model::{Example, Input, Model, Outcome, Sequel, Span, Time};
+use crate::model::{Example, FollowUp, Input, Model, Outcome, Span, Time};
 
 /// The inputs and a constant.
 const SIZE: usize = Input::COUNT + 1;
@@ -46,21 +46,23 @@ pub fn fit(examples: &[Example], previous: Option<&Model>, at: Time) -> Option<M
     }
     let rounded = |weight: f64| ((weight * 1024.0).round() / 1024.0) as f32;
     let by_input = Input::iter().zip(weights).map(|(input, weight)| (input, rounded(weight))).collect();
-    Some(Model { bias: rounded(weights[Input::COUNT]), weights: by_input, licence: None })
+    Some(Model { bias: rounded(weights[Input::COUNT]), weights: by_input, threshold: None })
 }
 
 /// Whether a failure was unrelated, and how far that can be believed.
-fn label(sequel: &Sequel) -> Option<(bool, f64)> {
-    match sequel.outcome() {
+fn label(follow_up: &FollowUp) -> Option<(bool, f64)> {
+    match follow_up.outcome() {
         // A rebase also brings in whatever was mended underneath, which in a stack is the author's own work.
-        Some(Outcome::Unrelated) if sequel.passed_unchanged.is_none() && sequel.corrected.is_none() => {
+        Some(Outcome::Unrelated) if follow_up.passed_unchanged.is_none() && follow_up.corrected.is_none() => {
             Some((true, WEAK))
         }
         // It failed twice before it passed, so it was more than a flake.
-        Some(Outcome::Unrelated) if sequel.failed_again.is_some() && sequel.corrected.is_none() => Some((true, WEAK)),
+        Some(Outcome::Unrelated) if follow_up.failed_again.is_some() && follow_up.corrected.is_none() => {
+            Some((true, WEAK))
+        }
         Some(outcome) => Some((outcome == Outcome::Unrelated, 1.0)),
         // One failure and then a new diff: mostly real, but flakes end so too.
-        None => sequel.mended.map(|_| (false, WEAK)),
+        None => follow_up.mended.map(|_| (false, WEAK)),
     }
 }
 
@@ -68,7 +70,7 @@ fn label(sequel: &Sequel) -> Option<(bool, f64)> {
 fn points(examples: &[Example], at: Time) -> Vec<Point> {
     let mut points = Vec::new();
     for example in examples {
-        let Some((unrelated, trust)) = label(&example.job.sequel.as_of(at)) else { continue };
+        let Some((unrelated, trust)) = label(&example.job.follow_up.as_of(at)) else { continue };
         let replay = &example.replay;
         let weight = trust * weight(example, at, HALF_LIFE) / if replay.settled.is_some() { 2.0 } else { 1.0 };
         let assessments = [&replay.first].into_iter().chain(&replay.settled).filter_map(|it| it.assessment.as_ref());

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{Class, Example, Judged, Licence, Outcome, Policy, Reason, Signature, Time};
+use crate::model::{Class, Example, Judged, Outcome, Policy, Reason, Signature, Threshold, Time};
 
 /// The record is the latest this many real failures.
 const REAL_FAILURES_WATCHED: usize = 1_500;
@@ -11,19 +11,19 @@ const LOWEST_THRESHOLD: f32 = 0.0;
 
 /// The lowest score at which the model, together with the fixed checks, would have kept within the limit on real
 /// failures excused. Every score in the record was given before its outcome was known.
-pub fn licence(examples: &[Example], at: Time, policy: &Policy) -> Option<Licence> {
-    let licences = [0, 1].map(|moment| {
+pub fn threshold(examples: &[Example], at: Time, policy: &Policy) -> Option<Threshold> {
+    let thresholds = [0, 1].map(|moment| {
         let judged = examples.iter().rev().map(|example| (example, example.replay.moments()[moment]));
         let was_tested = |judged: &Judged| judged.assessment.as_ref().is_none_or(|it| it.score.is_some());
         let real =
             judged.filter(|(example, judged)| was_tested(judged) && example.outcome(judged, at) == Some(Outcome::Real));
-        licence_for(&real.map(|(_, judged)| judged).take(REAL_FAILURES_WATCHED).collect::<Vec<_>>(), policy)
+        threshold_for(&real.map(|(_, judged)| judged).take(REAL_FAILURES_WATCHED).collect::<Vec<_>>(), policy)
     });
-    let [first, settled] = licences;
-    [first?, settled?].into_iter().max_by(|a, b| a.threshold.total_cmp(&b.threshold))
+    let [first, settled] = thresholds;
+    [first?, settled?].into_iter().max_by(|a, b| a.score.total_cmp(&b.score))
 }
 
-fn licence_for(real: &[&Judged], policy: &Policy) -> Option<Licence> {
+fn threshold_for(real: &[&Judged], policy: &Policy) -> Option<Threshold> {
     // A waiver is a maintainer's choice, not a mistake.
     let is_fixed_mistake =
         |it: &&&Judged| it.assessment.is_none() && it.class.is_excused() && it.class != Class::Waived;
@@ -40,16 +40,16 @@ fn licence_for(real: &[&Judged], policy: &Policy) -> Option<Licence> {
     let threshold =
         scores.get(allowed).map_or(LOWEST_THRESHOLD, |first_too_many| (first_too_many + 0.01).max(LOWEST_THRESHOLD));
     let real_excused = fixed_mistakes + scores.iter().filter(|score| **score >= threshold).count();
-    (limit > 0.0).then_some(Licence { threshold, real_excused, real_seen: real.len() })
+    (limit > 0.0).then_some(Threshold { score: threshold, real_excused, real_seen: real.len() })
 }
 
 /// The fixed checks that keep excusing a failure which then turns out real.
 pub fn muted(examples: &[Example], at: Time, policy: &Policy) -> Vec<(Reason, Signature)> {
     let mut records: BTreeMap<(Reason, Signature), [BTreeSet<_>; 2]> = BTreeMap::new();
     for example in examples {
-        let sequel = example.job.sequel.as_of(at);
+        let follow_up = example.job.follow_up.as_of(at);
         // Failing again is what an outage does too; only a mending diff or a maintainer refutes an excuse.
-        let is_refuted = sequel.mended.is_some() || sequel.corrected.is_some();
+        let is_refuted = follow_up.mended.is_some() || follow_up.corrected.is_some();
         let change = example.replay.pr.ok_or(&example.job.sha);
         for judged in example.replay.moments() {
             let wrong = match example.outcome(judged, at) {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::directives::IssueDirectives;
 use super::landing::Revert;
-use super::teaching::Teachings;
-use super::{Action, Conclusion, Head, JobId, Lane, Pull, Repo, Run, Scan, Sequel, Sha, Signature, Snapshot, Span};
+use super::{Action, Conclusion, FollowUp, Head, JobId, JobKey, Pull, Repo, Run, Scan, Sha, Signature, Snapshot, Span};
 use super::{State, Time};
 
 #[derive(Clone, Debug)]
@@ -26,9 +26,9 @@ pub struct Facts {
     /// The same for the base, to tell whose fault a run without jobs is.
     pub base_runs: Vec<Run>,
     /// The failed jobs to be judged.
-    pub cases: Vec<Case>,
+    pub failed_jobs: Vec<FailedJob>,
     pub relands: Vec<Reland>,
-    pub teachings: Arc<Teachings>,
+    pub directives: Arc<IssueDirectives>,
     pub actions: Vec<Action>,
     pub required_checks: Vec<String>,
     pub snapshot: Option<Arc<Snapshot>>,
@@ -49,7 +49,7 @@ pub struct Change {
 pub struct Execution {
     pub id: JobId,
     pub sha: Sha,
-    pub lane: Arc<Lane>,
+    pub key: Arc<JobKey>,
     pub run: Option<i64>,
     pub event: Option<Arc<str>>,
     pub attempt: u32,
@@ -61,13 +61,13 @@ pub struct Execution {
     pub base: Option<Sha>,
     /// Those of its failures, generic ones too.
     pub signatures: Vec<Signature>,
-    pub reading: Reading,
+    pub coverage: LogCoverage,
 }
 
 /// How much of a failed job's cause is known. The numbers are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr)]
 #[repr(u8)]
-pub enum Reading {
+pub enum LogCoverage {
     /// No log, or only generic lines.
     Nothing = 0,
     /// More failed than was found.
@@ -132,7 +132,7 @@ pub struct Results {
 
 /// A job in trouble, with the history that bears on it.
 #[derive(Clone, Debug)]
-pub struct Case {
+pub struct FailedJob {
     pub job: Arc<Execution>,
     pub scan: Scan,
     pub has_log: bool,
@@ -146,7 +146,7 @@ pub struct Case {
 #[derive(Clone, Debug, Default)]
 pub struct History {
     /// The job and its other shards.
-    pub shards: Vec<Arc<Lane>>,
+    pub shards: Vec<Arc<JobKey>>,
     /// When the branch commit under this job was made.
     pub base_at: Option<Time>,
     /// The branch commit that was tested, then its ancestors, as far back as the job last passed.
@@ -162,7 +162,7 @@ pub struct History {
     /// The job's latest passes and failures on any other commit, newest first.
     pub recent: Vec<Recent>,
     /// Where else each failure occurred, newest first.
-    pub sightings: FxHashMap<Signature, Sightings>,
+    pub occurrences: FxHashMap<Signature, Occurrences>,
 }
 
 #[derive(Clone, Debug)]
@@ -194,20 +194,20 @@ pub struct Origin {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Sightings {
+pub struct Occurrences {
     /// The earliest in the window, which may be older than the last one listed.
     pub first: Option<Time>,
-    pub latest: Vec<Sighting>,
+    pub latest: Vec<Occurrence>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Sighting {
+pub struct Occurrence {
     pub job: Arc<Execution>,
     pub at: Time,
     pub origin: Origin,
     /// The test passed on the runner's own retry.
     pub retried: bool,
-    pub sequel: Sequel,
+    pub follow_up: FollowUp,
 }
 
 /// An earlier landing of this change, and what failed on the branch around it.

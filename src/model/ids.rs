@@ -101,23 +101,60 @@ impl fmt::Display for RepoName {
     }
 }
 
+/// Where a job ran. History files, JSON and the database leave the name out for GitHub Actions.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+pub enum CiSystem {
+    #[default]
+    Actions,
+    Other(String),
+}
+
+impl CiSystem {
+    pub fn named(name: &str) -> Self {
+        name.to_owned().into()
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        match self {
+            Self::Actions => None,
+            Self::Other(name) => Some(name),
+        }
+    }
+
+    pub fn is_actions(&self) -> bool {
+        *self == Self::Actions
+    }
+}
+
+impl From<String> for CiSystem {
+    fn from(name: String) -> Self {
+        if name.is_empty() { Self::Actions } else { Self::Other(name) }
+    }
+}
+
+impl From<CiSystem> for String {
+    fn from(system: CiSystem) -> Self {
+        system.name().unwrap_or_default().to_owned()
+    }
+}
+
 /// What stays the same from one execution of a job to the next.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Lane {
-    /// The CI system; empty for GitHub Actions.
-    pub source: String,
+pub struct JobKey {
+    pub source: CiSystem,
     pub workflow: String,
     pub name: String,
 }
 
-impl fmt::Display for Lane {
+impl fmt::Display for JobKey {
     /// `workflow / name`, as GitHub shows it.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.workflow.is_empty() { f.write_str(&self.name) } else { write!(f, "{} / {}", self.workflow, self.name) }
     }
 }
 
-impl Lane {
+impl JobKey {
     /// Whether `text` is this job's name, with or without its workflow.
     pub fn is_called(&self, text: &str) -> bool {
         let after_workflow = text.strip_prefix(self.workflow.as_str()).and_then(|rest| rest.strip_prefix(" / "));

@@ -1,5 +1,6 @@
 //! The vocabulary that every other module shares. It depends on none of them.
 
+pub mod directives;
 mod facts;
 mod failure;
 mod ids;
@@ -9,9 +10,11 @@ mod policy;
 mod records;
 pub mod shards;
 mod snapshot;
-pub mod teaching;
+#[cfg(test)]
+mod tests;
 mod time;
 mod verdict;
+mod words;
 
 pub use facts::*;
 pub use failure::*;
@@ -22,3 +25,4 @@ pub use records::*;
 pub use snapshot::*;
 pub use time::*;
 pub use verdict::*;
+pub use words::*;

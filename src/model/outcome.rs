@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{JobId, Sha, Signature, Time};
+use super::{AsOf, JobId, Sha, Signature, Time};
 
 /// When each thing first happened to a failed job. Later records can add a time but never move one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Sequel {
+pub struct FollowUp {
     /// The job passed on the very same commit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub passed_unchanged: Option<Time>,
@@ -35,10 +35,11 @@ pub enum Outcome {
     Real,
 }
 
-impl Sequel {
+impl FollowUp {
     /// Only what was known at `at`.
-    pub fn as_of(&self, at: Time) -> Self {
-        let known = |time: Option<Time>| time.filter(|time| *time <= at);
+    pub fn as_of(&self, at: impl Into<AsOf>) -> Self {
+        let at = at.into();
+        let known = |time: Option<Time>| time.filter(|time| at.includes(*time));
         let mended = known(self.mended);
         Self {
             passed_unchanged: known(self.passed_unchanged),
@@ -47,7 +48,7 @@ impl Sequel {
             mended,
             persisted: self.persisted && mended.is_some(),
             same_base: self.same_base && mended.is_some(),
-            corrected: self.corrected.filter(|(time, _)| *time <= at),
+            corrected: self.corrected.filter(|(time, _)| at.includes(*time)),
         }
     }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use super::{Lane, Span, Time};
+use super::{JobKey, Span, Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -118,8 +118,8 @@ impl Glob {
     }
 
     /// With or without its workflow.
-    pub fn matches_job(&self, lane: &Lane) -> bool {
-        self.matches(&lane.name) || self.matches(&lane.to_string())
+    pub fn matches_job(&self, key: &JobKey) -> bool {
+        self.matches(&key.name) || self.matches(&key.to_string())
     }
 
     /// The whole path, or its last part.

@@ -4,7 +4,7 @@
 use serde::{Deserialize, Deserializer, Serialize};
 use strum::{FromRepr, IntoStaticStr};
 
-use super::{Class, JobId, Lane, RepoName, Sha, Time};
+use super::{CiSystem, Class, JobId, JobKey, RepoName, Sha, Time};
 
 /// Reads `null` like an absent field.
 fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(input: D) -> Result<T, D::Error> {
@@ -133,7 +133,7 @@ pub enum Conclusion {
 
 impl Conclusion {
     /// Whether the job may have a cause worth reading.
-    pub fn is_trouble(self) -> bool {
+    pub fn is_unsuccessful(self) -> bool {
         !matches!(self, Self::Success | Self::Neutral | Self::Skipped)
     }
 }
@@ -167,7 +167,7 @@ pub struct Job {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub event: Option<String>,
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
-    pub source: String,
+    pub source: CiSystem,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub base: Option<Sha>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -191,13 +191,13 @@ pub struct Job {
 
 impl Job {
     /// A job that has not ended and of which nothing else is known.
-    pub fn new(id: JobId, sha: Sha, lane: Lane) -> Self {
+    pub fn new(id: JobId, sha: Sha, key: JobKey) -> Self {
         Self {
             id,
             sha,
-            name: lane.name,
-            workflow: lane.workflow,
-            source: lane.source,
+            name: key.name,
+            workflow: key.workflow,
+            source: key.source,
             conclusion: None,
             completed_at: None,
             started_at: None,
@@ -214,8 +214,8 @@ impl Job {
         }
     }
 
-    pub fn lane(&self) -> Lane {
-        Lane { source: self.source.clone(), workflow: self.workflow.clone(), name: self.name.clone() }
+    pub fn key(&self) -> JobKey {
+        JobKey { source: self.source.clone(), workflow: self.workflow.clone(), name: self.name.clone() }
     }
 }
 
@@ -253,13 +253,13 @@ pub struct Action {
     /// A login; absent when the bot acted by itself.
     pub by: Option<String>,
     #[serde(flatten)]
-    pub deed: Deed,
+    pub kind: ActionKind,
 }
 
 /// Jobs are named as `workflow / name`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Deed {
+pub enum ActionKind {
     Correction { job: String, class: Class, reason: String },
     Retry { run: i64, attempt: u32, jobs: Vec<String> },
     ForcedMerge { reason: String, overrode: Vec<String> },

@@ -7,7 +7,7 @@ use strum::{EnumCount, EnumIter, IntoEnumIterator};
 
 use std::sync::Arc;
 
-use super::{Class, JobId, Lane, Outcome, Reason, Sequel, Sha, Signature, Time};
+use super::{AsOf, Class, FollowUp, JobId, JobKey, Outcome, Reason, Sha, Signature, Time};
 
 /// What the model looks at. Each is a number near the range -3 to 3.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, EnumCount, EnumIter)]
@@ -56,9 +56,9 @@ pub type Inputs = [f32; Input::COUNT];
 pub struct Tally(pub f32, pub f32);
 
 /// A short stable name for something that outcomes are counted by.
-pub fn tally_key(lane: Option<&Lane>, cause: Option<Signature>, author: Option<&str>) -> Signature {
-    let lane = lane.map_or(["", ""], |lane| [lane.workflow.as_str(), lane.name.as_str()]);
-    let parts = [lane[0], lane[1], author.unwrap_or_default()];
+pub fn tally_key(key: Option<&JobKey>, cause: Option<Signature>, author: Option<&str>) -> Signature {
+    let key = key.map_or(["", ""], |key| [key.workflow.as_str(), key.name.as_str()]);
+    let parts = [key[0], key[1], author.unwrap_or_default()];
     // FNV-1a, because these keys are stored and must not change with the standard library.
     let bytes = parts.iter().flat_map(|part| part.bytes().chain([0]));
     let start = 0xcbf2_9ce4_8422_2325 ^ cause.map_or(0, |cause| cause.0 | 1);
@@ -87,13 +87,15 @@ pub struct Model {
     pub bias: f32,
     pub weights: BTreeMap<Input, f32>,
     /// Absent until its record allows it to excuse anything.
-    pub licence: Option<Licence>,
+    #[serde(rename = "licence")]
+    pub threshold: Option<Threshold>,
 }
 
 /// The least score that excuses, and what that would have done on outcomes which the model had not yet seen.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Licence {
-    pub threshold: f32,
+pub struct Threshold {
+    #[serde(rename = "threshold")]
+    pub score: f32,
     pub real_excused: usize,
     pub real_seen: usize,
 }
@@ -150,17 +152,17 @@ impl Replay {
     }
 }
 
-/// A failed job with what became of it. Its sequel may reach past the moment being replayed.
+/// A failed job with what became of it. Its follow-up may reach past the moment being replayed.
 #[derive(Clone, Debug)]
 pub struct PastFailure {
     pub id: JobId,
     pub sha: Sha,
-    pub lane: Arc<Lane>,
+    pub key: Arc<JobKey>,
     pub at: Time,
     pub run: Option<i64>,
     pub url: Option<String>,
     pub signatures: Vec<Signature>,
-    pub sequel: Sequel,
+    pub follow_up: FollowUp,
 }
 
 #[derive(Clone, Debug)]
@@ -171,9 +173,9 @@ pub struct Example {
 
 impl Example {
     /// The outcome, as known at `at`, by which one of its verdicts is scored.
-    pub fn outcome(&self, judged: &Judged, at: Time) -> Option<Outcome> {
-        let sequel = self.job.sequel.as_of(at);
-        if judged.class == Class::BrokenBase { sequel.outcome_on_broken_base() } else { sequel.outcome() }
+    pub fn outcome(&self, judged: &Judged, at: impl Into<AsOf>) -> Option<Outcome> {
+        let follow_up = self.job.follow_up.as_of(at);
+        if judged.class == Class::BrokenBase { follow_up.outcome_on_broken_base() } else { follow_up.outcome() }
     }
 }
 

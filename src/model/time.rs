@@ -13,11 +13,6 @@ use serde::{Deserialize, Serialize};
 pub struct Time(pub i64);
 
 impl Time {
-    /// Before every record.
-    pub const DAWN: Self = Self(i64::MIN / 4);
-    /// After every record.
-    pub const END: Self = Self(i64::MAX / 4);
-
     /// Midnight UTC at the start of this instant's day.
     pub fn midnight(self) -> Self {
         Self(self.0 - self.0.rem_euclid(Span::DAY.0))
@@ -59,6 +54,30 @@ impl TryFrom<String> for Time {
 
     fn try_from(text: String) -> Result<Self, String> {
         text.parse()
+    }
+}
+
+/// Which version of a dated record is meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AsOf {
+    At(Time),
+    /// The newest, even if another machine's clock has dated it in the future.
+    Latest,
+}
+
+impl AsOf {
+    /// Whether something that happened at `time` is known.
+    pub fn includes(self, time: Time) -> bool {
+        match self {
+            Self::At(moment) => time <= moment,
+            Self::Latest => true,
+        }
+    }
+}
+
+impl From<Time> for AsOf {
+    fn from(moment: Time) -> Self {
+        Self::At(moment)
     }
 }
 

@@ -5,8 +5,8 @@ use comfy_table::{CellAlignment, Table, presets};
 use strum::IntoEnumIterator;
 
 use super::{Markup, count, percent};
-use crate::judge::accuracy::{Accuracy, Moment, Score};
 use crate::model::{Class, Repo};
+use crate::query::accuracy::{Accuracy, Moment, Score};
 
 #[derive(Template)]
 #[template(path = "backtest.txt")]

@@ -6,8 +6,8 @@ use sha2::{Digest as _, Sha256};
 use super::view::{Detail, View};
 use super::{Markup, count};
 use crate::config::Config;
-use crate::judge::Judgement;
 use crate::model::{Evidence, State, Status};
+use crate::query::Judgement;
 
 /// Under GitHub's limits for a comment and for a check's summary, in characters and in bytes.
 const MAX_BYTES: usize = 60_000;

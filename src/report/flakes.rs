@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{Markup, count, percent, printable};
 use crate::model::{Labels, Repo, RepoName, Signature, Time};
-use crate::rollup::{Flake, Ranking};
+use crate::query::rollup::{Flake, Ranking};
 use crate::store::Slice;
 
 const SCHEMA: u32 = 1;
@@ -13,7 +13,7 @@ const SCHEMA: u32 = 1;
 const MAX_TITLE_CHARS: usize = 256;
 const PATTERN_CHARS: usize = 120;
 
-/// An issue as `model::teaching` reads it, once a maintainer has given it its label.
+/// An issue as `model::directives` reads it, once a maintainer has given it its label.
 #[derive(Debug, Serialize)]
 pub struct ReadyIssue {
     pub title: String,

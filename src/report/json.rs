@@ -4,9 +4,9 @@ use serde::Serialize;
 
 use super::Precedent;
 use super::view::tested_base;
-use crate::judge::Judgement;
 use crate::model::{Class, Decision, Evidence, Example, Failure, Hold, JobId, JobVerdict, Notice, Reason, RepoName};
 use crate::model::{Scan, Sha, Signature, State, Status};
+use crate::query::Judgement;
 
 const SCHEMA: u32 = 1;
 
@@ -87,8 +87,8 @@ struct JobJson<'a> {
     required: bool,
     attempt: u32,
     url: Option<&'a str>,
-    #[serde(skip_serializing_if = "str::is_empty")]
-    source: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<&'a str>,
 }
 
 impl<'a> From<&'a JobVerdict> for JobJson<'a> {
@@ -96,8 +96,8 @@ impl<'a> From<&'a JobVerdict> for JobJson<'a> {
         let job = &verdict.job;
         Self {
             id: job.id,
-            workflow: &job.lane.workflow,
-            name: &job.lane.name,
+            workflow: &job.key.workflow,
+            name: &job.key.name,
             state: job.state,
             class: verdict.class,
             reason: verdict.reason,
@@ -112,7 +112,7 @@ impl<'a> From<&'a JobVerdict> for JobJson<'a> {
             required: verdict.required,
             attempt: job.attempt,
             url: job.url.as_deref(),
-            source: &job.lane.source,
+            source: job.key.source.name(),
         }
     }
 }
@@ -178,11 +178,11 @@ pub struct ReplayJson<'a> {
     job: JobId,
     class: Class,
     reason: Reason,
-    #[serde(skip_serializing_if = "str::is_empty")]
-    source: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<&'a str>,
 }
 
 pub fn replayed(example: &Example) -> ReplayJson<'_> {
     let first = &example.replay.first;
-    ReplayJson { job: example.job.id, class: first.class, reason: first.reason, source: &example.job.lane.source }
+    ReplayJson { job: example.job.id, class: first.class, reason: first.reason, source: example.job.key.source.name() }
 }

@@ -11,6 +11,8 @@ mod log;
 mod markup;
 pub mod phrases;
 mod reply;
+#[cfg(test)]
+mod tests;
 pub mod view;
 
 pub use backtest::backtest;

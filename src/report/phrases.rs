@@ -7,7 +7,7 @@ use crate::config::Config;
 use crate::model::{Class, CommitVerdict, Evidence, Hold, Input, JobVerdict, Notice, Reason, Repo, Sha, State, Status};
 
 #[derive(Clone, Copy)]
-pub struct Voice<'a> {
+pub struct Phrasing<'a> {
     pub markup: Markup,
     pub repo: &'a Repo,
     pub config: &'a Config,
@@ -115,7 +115,7 @@ pub fn reason(reason: Reason) -> String {
     one_line(&ReasonPhrase { reason })
 }
 
-impl Voice<'_> {
+impl Phrasing<'_> {
     /// Why a failed job has its class, with links to the evidence.
     pub fn why(self, verdict: &JobVerdict) -> String {
         let cited = verdict
@@ -143,7 +143,7 @@ impl Voice<'_> {
             by_command: self.on_pull
                 && self.markup == Markup::Markdown
                 && self.config.commands.enabled
-                && verdict.job.lane.source.is_empty(),
+                && verdict.job.key.source.is_actions(),
         })
     }
 

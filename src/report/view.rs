@@ -1,11 +1,11 @@
 //! Arranges a judgement for reading: jobs with one cause become one entry. Every string here is finished markup.
 
-use super::phrases::{self, Voice};
+use super::phrases::{self, Phrasing};
 use super::{Markup, one_line};
 use crate::classify::current_jobs;
 use crate::config::Config;
-use crate::judge::Judgement;
-use crate::model::{Class, Deed, Execution, Failure, JobVerdict, Notice, Reason, Sha, State, Status};
+use crate::model::{ActionKind, Class, Execution, Failure, JobVerdict, Notice, Reason, Sha, State, Status};
+use crate::query::Judgement;
 
 const MAX_NOTICES: usize = 12;
 const EXCERPT_LINES: usize = 10;
@@ -81,7 +81,7 @@ pub struct Names {
 impl Names {
     fn of<'a>(markup: Markup, jobs: impl IntoIterator<Item = &'a Execution>, most: usize) -> Self {
         let mut jobs = jobs.into_iter();
-        let shown = jobs.by_ref().take(most).map(|job| markup.link(markup.code(&job.lane), job.url.as_ref())).collect();
+        let shown = jobs.by_ref().take(most).map(|job| markup.link(markup.code(&job.key), job.url.as_ref())).collect();
         Self { shown, more: jobs.count() }
     }
 
@@ -100,10 +100,10 @@ impl std::fmt::Display for Names {
 impl View {
     pub fn new(judgement: &Judgement, config: &Config, markup: Markup, detail: Detail) -> Self {
         let (facts, verdict) = (&judgement.facts, &judgement.verdict);
-        let voice = Voice { markup, repo: &facts.repo, config, on_pull: facts.change.is_some() };
+        let phrasing = Phrasing { markup, repo: &facts.repo, config, on_pull: facts.change.is_some() };
         let section = |holds: fn(Class) -> bool, most| {
             let own = verdict.failed().filter(|job| job.caused_by.is_empty() && job.class.is_some_and(holds));
-            Section::new(voice, &own.collect::<Vec<_>>(), &verdict.jobs, most, detail)
+            Section::new(phrasing, &own.collect::<Vec<_>>(), &verdict.jobs, most, detail)
         };
         let names = |holds: &dyn Fn(&JobVerdict) -> bool| {
             Names::of(
@@ -118,7 +118,7 @@ impl View {
         let mut notices: Vec<&Notice> = verdict.notices.iter().filter(worth_saying).collect();
         notices.sort_by_key(|notice| !matches!(notice, Notice::IncompleteData));
         Self {
-            headline: phrases::headline(verdict, voice.on_pull),
+            headline: phrases::headline(verdict, phrasing.on_pull),
             status: verdict.status,
             is_green: verdict.status == Status::Passed && verdict.holds.is_empty(),
             commit: markup.commit(&facts.repo, &facts.sha),
@@ -126,7 +126,7 @@ impl View {
             branch: markup.code(
                 facts.change.as_ref().filter(|it| !it.pull.is_ghstack()).map_or(&facts.branch, |it| &it.pull.target),
             ),
-            notices: notices.into_iter().take(MAX_NOTICES).map(|notice| voice.notice(notice)).collect(),
+            notices: notices.into_iter().take(MAX_NOTICES).map(|notice| phrasing.notice(notice)).collect(),
             real: section(|class| class == Class::Real, detail.own_entries),
             unknown: section(
                 |class| class == Class::Unknown,
@@ -152,7 +152,7 @@ pub fn tested_base(judgement: &Judgement) -> Option<&Sha> {
 }
 
 impl Section {
-    fn new(voice: Voice, jobs: &[&JobVerdict], all: &[JobVerdict], most: usize, detail: Detail) -> Self {
+    fn new(phrasing: Phrasing, jobs: &[&JobVerdict], all: &[JobVerdict], most: usize, detail: Detail) -> Self {
         let cause = |job: &JobVerdict| {
             let mut signatures: Vec<_> =
                 job.failures.iter().map(|(failure, reason)| (failure.signature, *reason)).collect();
@@ -168,8 +168,8 @@ impl Section {
             }
         }
         let shown = groups.iter().take(most).enumerate();
-        let entries =
-            shown.map(|(index, (_, group))| Entry::new(voice, group, all, index < detail.excerpts, detail.per_entry));
+        let entries = shown
+            .map(|(index, (_, group))| Entry::new(phrasing, group, all, index < detail.excerpts, detail.per_entry));
         let jobs_left_out = groups.iter().skip(most).map(|(_, group)| group.len()).sum();
         Self { entries: entries.collect(), jobs: jobs.len(), jobs_left_out }
     }
@@ -177,8 +177,8 @@ impl Section {
 
 impl Entry {
     /// `group` is never empty.
-    fn new(voice: Voice, group: &[&JobVerdict], all: &[JobVerdict], with_excerpt: bool, most: usize) -> Self {
-        let (m, first) = (voice.markup, group[0]);
+    fn new(phrasing: Phrasing, group: &[&JobVerdict], all: &[JobVerdict], with_excerpt: bool, most: usize) -> Self {
+        let (m, first) = (phrasing.markup, group[0]);
         let class = first.class.unwrap_or(Class::Unknown);
         let line = |(failure, reason): &(Failure, Reason)| {
             let aside =
@@ -200,8 +200,8 @@ impl Entry {
             more_lines: telling.saturating_sub(most),
             excerpt: first.failures.first().filter(|_| with_excerpt).and_then(|(failure, _)| excerpt(m, failure)),
             followers: Names::of(m, all.iter().filter(follows).map(|job| job.job.as_ref()), most),
-            why: voice.why(first),
-            next_step: voice.next_step(first),
+            why: phrasing.why(first),
+            next_step: phrasing.next_step(first),
         }
     }
 }
@@ -209,7 +209,7 @@ impl Entry {
 /// The failing line, after the test's name or the position where the line lacks it.
 pub fn failure_line(m: Markup, failure: &Failure) -> String {
     let shown = super::printable(failure.text.trim(), 200);
-    match failure.test.as_deref().filter(|test| !shown.contains(crate::model::teaching::name_and_class(test).0)) {
+    match failure.test.as_deref().filter(|test| !shown.contains(crate::model::directives::name_and_class(test).0)) {
         Some(test) => format!("{}: {}", m.code(test), m.code(&failure.text)),
         None => match (&failure.file, failure.file_line) {
             (Some(file), Some(line))
@@ -248,13 +248,13 @@ fn retries(judgement: &Judgement, m: Markup, most: usize) -> Vec<String> {
     let current = if facts.actions.is_empty() { Vec::new() } else { current_jobs(facts) };
     let (mut seen, mut lines) = (Vec::new(), Vec::new());
     for action in facts.actions.iter().rev() {
-        let Deed::Retry { run, attempt, jobs } = &action.deed else { continue };
+        let ActionKind::Retry { run, attempt, jobs } = &action.kind else { continue };
         for name in jobs {
             if !seen.contains(&name) && seen.len() < most {
                 seen.push(name);
                 let again = current
                     .iter()
-                    .find(|job| job.run == Some(*run) && job.attempt > *attempt && job.lane.is_called(name));
+                    .find(|job| job.run == Some(*run) && job.attempt > *attempt && job.key.is_called(name));
                 lines.push(one_line(&Retry { m, name, by: action.by.as_ref(), state: again.map(|job| job.state) }));
             }
         }

@@ -9,16 +9,22 @@ use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSql, ToSqlOutput, 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{RepoId, TroubleId};
-use crate::model::{Conclusion, JobId, Reading, RepoName, Sha, Signature, Time};
+use crate::model::{AsOf, CiSystem, Conclusion, JobId, LogCoverage, RepoName, Sha, Signature, Time};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RepoId(i64);
+
+/// A row of `failed_jobs`, which also holds the jobs that were cancelled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct FailedJobId(i64);
 
 /// A row of `shas`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ShaId(pub i64);
 
-/// A row of `lanes`.
+/// A row of `job_keys`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct LaneId(pub i64);
+pub struct JobKeyId(pub i64);
 
 macro_rules! integer_columns {
     ($($name:ty: $write:expr, $read:expr;)*) => {$(
@@ -40,14 +46,33 @@ macro_rules! integer_columns {
 
 integer_columns! {
     RepoId: |id| id.0, |number| Some(RepoId(number));
-    TroubleId: |id| id.0, |number| Some(TroubleId(number));
+    FailedJobId: |id| id.0, |number| Some(FailedJobId(number));
     ShaId: |id| id.0, |number| Some(ShaId(number));
-    LaneId: |id| id.0, |number| Some(LaneId(number));
+    JobKeyId: |id| id.0, |number| Some(JobKeyId(number));
     JobId: |id| id.0, |number| Some(JobId(number));
     Time: |time| time.0, |number| Some(Time(number));
     Signature: |it| it.0.cast_signed(), |number| Some(Signature(number.cast_unsigned()));
     Conclusion: |it| it as i64, |number| Conclusion::from_repr(number.try_into().ok()?);
-    Reading: |it| it as i64, |number| Reading::from_repr(number.try_into().ok()?);
+    LogCoverage: |it| it as i64, |number| LogCoverage::from_repr(number.try_into().ok()?);
+}
+
+/// For comparing with a column of times: `at <= ?`.
+impl ToSql for AsOf {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        Ok(match self {
+            Self::At(moment) => moment.0.into(),
+            Self::Latest => i64::MAX.into(),
+        })
+    }
+}
+
+/// The time from which a record applies. One without a date always has, so it sorts before every other.
+pub struct ValidFrom(pub Option<Time>);
+
+impl ToSql for ValidFrom {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        Ok(self.0.map_or(i64::MIN / 4, |time| time.0).into())
+    }
 }
 
 macro_rules! text_columns {
@@ -67,6 +92,18 @@ macro_rules! text_columns {
 }
 
 text_columns!(Sha, RepoName);
+
+impl ToSql for CiSystem {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        Ok(self.name().unwrap_or_default().into())
+    }
+}
+
+impl FromSql for CiSystem {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        value.as_str().map(Self::named)
+    }
+}
 
 fn unwritable(error: impl std::error::Error + Send + Sync + 'static) -> rusqlite::Error {
     rusqlite::Error::ToSqlConversionFailure(error.into())

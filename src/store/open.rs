@@ -12,9 +12,10 @@ use rusqlite::{Connection, OpenFlags};
 use rusqlite_migration::{M, Migrations};
 
 use super::Store;
+use super::db::Db;
 
 /// A released migration is never edited; a change is a new file at the end.
-const MIGRATIONS: &[M<'static>] = &[M::up(include_str!("migrations/1.sql"))];
+const MIGRATIONS: &[M<'static>] = &[M::up(include_str!("migrations/1.sql")), M::up(include_str!("migrations/2.sql"))];
 const APPLICATION_ID: i64 = 1_953_655_143;
 /// Checking every page of a larger file would slow each start by seconds; `doctor` does it.
 const CHECKED_ON_OPEN_BYTES: u64 = 128 << 20;
@@ -55,7 +56,7 @@ impl Store {
             if path.metadata().is_ok_and(|file| file.len() <= CHECKED_ON_OPEN_BYTES) {
                 store.check_pages()?;
             }
-            store.db.execute_batch(
+            store.db.connection.execute_batch(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 67108864",
             )?;
             store.migrated()
@@ -80,7 +81,7 @@ impl Store {
 
     pub fn scratch_copy(&self) -> Result<Self> {
         let mut copy = Self::unnamed()?;
-        self.copy_into(&mut copy.db)?;
+        self.copy_into(&mut copy.db.connection)?;
         copy.migrated()
     }
 
@@ -96,7 +97,7 @@ impl Store {
     }
 
     pub fn check_pages(&self) -> Result<()> {
-        let finding: String = self.db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+        let finding: String = self.db.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
         ensure!(finding == "ok", "it is damaged ({}); restore a backup or move it away", finding.replace('\n', " "));
         Ok(())
     }
@@ -104,12 +105,12 @@ impl Store {
     /// Makes the database behave as on a disk with no room left.
     #[cfg(test)]
     pub fn forbid_growth(&self) {
-        self.db.pragma_update(None, "max_page_count", 1).unwrap();
+        self.db.connection.pragma_update(None, "max_page_count", 1).unwrap();
     }
 
     fn unnamed() -> Result<Self> {
         let store = Self::connect(Connection::open("")?)?;
-        store.db.execute_batch("PRAGMA cache_size = -262144; PRAGMA synchronous = OFF")?;
+        store.db.connection.execute_batch("PRAGMA cache_size = -262144; PRAGMA synchronous = OFF")?;
         Ok(store)
     }
 
@@ -119,19 +120,19 @@ impl Store {
         // Otherwise SQLite plans a statement again for each new value that is bound to it.
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         db.execute_batch("PRAGMA foreign_keys = ON; PRAGMA cache_size = -16384")?;
-        Ok(Self { db })
+        Ok(Self { db: Db { connection: db } })
     }
 
     fn copy_into(&self, target: &mut Connection) -> Result<()> {
         // One step reads under one snapshot; several would start over at each of the daemon's writes.
-        match Backup::new(&self.db, target)?.step(-1)? {
+        match Backup::new(&self.db.connection, target)?.step(-1)? {
             StepResult::Done => Ok(()),
             _ => bail!("the database is locked"),
         }
     }
 
     fn version(&self) -> Result<usize> {
-        let number = |sql: &str| self.db.query_row(sql, [], |row| row.get::<_, i64>(0));
+        let number = |sql: &str| self.db.connection.query_row(sql, [], |row| row.get::<_, i64>(0));
         let is_empty = number("SELECT count(*) FROM sqlite_schema")? == 0;
         ensure!(is_empty || number("PRAGMA application_id")? == APPLICATION_ID, "it belongs to another program");
         let (found, known) = (usize::try_from(number("PRAGMA user_version")?)?, MIGRATIONS.len());
@@ -140,7 +141,7 @@ impl Store {
     }
 
     fn migrated(mut self) -> Result<Self> {
-        Migrations::from_slice(MIGRATIONS).to_latest(&mut self.db)?;
+        Migrations::from_slice(MIGRATIONS).to_latest(&mut self.db.connection)?;
         Ok(self)
     }
 }

@@ -3,28 +3,30 @@
 use anyhow::Result;
 use rusqlite::params;
 
-use super::columns::ShaId;
-use super::{RepoId, Store};
+use super::columns::{RepoId, ShaId};
+use super::db::Db;
 use crate::model::{Span, Time};
 
 const RESPONSES_KEPT: Span = Span::DAY.times(2);
 
-impl Store {
+pub struct Retention<'a>(pub(super) &'a Db);
+
+impl Retention<'_> {
     /// The head of an open pull request stays, however old it is.
     pub fn forget_before(&self, repo: RepoId, logs: Time, history: Time, now: Time) -> Result<()> {
-        self.atomically(|| {
-            let sql = "DELETE FROM logs WHERE trouble IN (SELECT id FROM troubles WHERE repo = ? AND at < ? AND scanner IS NOT NULL)";
-            self.run(sql, params![repo, logs])?;
-            self.run("DELETE FROM responses WHERE used_at < ?", [now - RESPONSES_KEPT])?;
+        self.0.atomically(|| {
+            let sql = "DELETE FROM logs WHERE failed_job IN (SELECT id FROM failed_jobs WHERE repo = ? AND at < ? AND scanner IS NOT NULL)";
+            self.0.run(sql, params![repo, logs])?;
+            self.0.run("DELETE FROM responses WHERE used_at < ?", [now - RESPONSES_KEPT])?;
             for sha in self.expired_commits(repo, history)? {
-                for table in ["jobs", "troubles", "runs", "commits", "heads", "artifacts", "actions", "fetches"] {
-                    self.run(&format!("DELETE FROM {table} WHERE sha = ?"), [sha])?;
+                for table in ["jobs", "failed_jobs", "runs", "commits", "heads", "artifacts", "actions", "fetches"] {
+                    self.0.run(&format!("DELETE FROM {table} WHERE sha = ?"), [sha])?;
                 }
             }
             for sql in [
                 "DELETE FROM reverts WHERE repo = ?1 AND at < ?2",
                 "DELETE FROM published WHERE repo = ?1 AND at < ?2",
-                "DELETE FROM orders WHERE repo = ?1 AND at < ?2",
+                "DELETE FROM commands WHERE repo = ?1 AND at < ?2",
                 "DELETE FROM pulls AS p WHERE repo = ?1 AND at < ?2 AND (
                     EXISTS (SELECT 1 FROM pulls WHERE repo = ?1 AND number = p.number AND at > p.at AND at < ?2)
                     OR NOT (EXISTS (SELECT 1 FROM heads WHERE repo = ?1 AND pr = p.number)
@@ -33,7 +35,7 @@ impl Store {
                     SELECT number FROM (SELECT number, max(at), record FROM issues WHERE repo = ?1 GROUP BY number)
                     WHERE unixepoch(record ->> 'closed_at') < ?2)",
             ] {
-                self.run(sql, params![repo, history])?;
+                self.0.run(sql, params![repo, history])?;
             }
             self.forget_unused_names(repo)
         })
@@ -46,22 +48,22 @@ impl Store {
             AND NOT EXISTS (SELECT 1 FROM fetches WHERE sha = s.id AND at >= ?2)
             AND NOT EXISTS (SELECT 1 FROM jobs WHERE sha = s.id AND completed_at >= ?2)
             AND s.sha NOT IN (SELECT record ->> 'head' FROM watches WHERE repo = ?1)";
-        self.column(sql, params![repo, before])
+        self.0.column(sql, params![repo, before])
     }
 
     fn forget_unused_names(&self, repo: RepoId) -> Result<()> {
         let signatures = "DELETE FROM signatures AS g WHERE repo = ?1
-            AND NOT EXISTS (SELECT 1 FROM sightings WHERE repo = ?1 AND signature = g.signature)";
-        self.run(signatures, [repo])?;
+            AND NOT EXISTS (SELECT 1 FROM occurrences WHERE repo = ?1 AND signature = g.signature)";
+        self.0.run(signatures, [repo])?;
         let shas = "DELETE FROM shas AS s WHERE repo = ?1
             AND NOT EXISTS (SELECT 1 FROM jobs WHERE sha = s.id) AND NOT EXISTS (SELECT 1 FROM runs WHERE sha = s.id)
             AND NOT EXISTS (SELECT 1 FROM heads WHERE sha = s.id) AND NOT EXISTS (SELECT 1 FROM fetches WHERE sha = s.id)
             AND NOT EXISTS (SELECT 1 FROM commits WHERE sha = s.id) AND NOT EXISTS (SELECT 1 FROM commits WHERE previous = s.id)
             AND id NOT IN (
                 SELECT base FROM heads WHERE base IS NOT NULL
-                UNION SELECT j.base FROM troubles t JOIN jobs j ON j.sha = t.sha AND j.lane = t.lane WHERE j.base IS NOT NULL
+                UNION SELECT j.base FROM failed_jobs t JOIN jobs j ON j.sha = t.sha AND j.job_key = t.job_key WHERE j.base IS NOT NULL
                 UNION SELECT landed FROM reverts UNION SELECT sha FROM reverts UNION SELECT sha FROM published
                 UNION SELECT sha FROM actions UNION SELECT sha FROM artifacts UNION SELECT sha FROM unsettled)";
-        self.run(shas, [repo]).map(drop)
+        self.0.run(shas, [repo]).map(drop)
     }
 }

@@ -17,7 +17,7 @@ use subtle::ConstantTimeEq;
 use url::{Host, Url};
 
 use super::Site;
-use super::reading::Readers;
+use super::readers::Readers;
 use crate::model::Repo;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -91,7 +91,7 @@ pub async fn hide_private_metrics(
     if request.uri().path() != "/metrics" || access == Access::Everything {
         return next.run(request).await;
     }
-    let repos = readers.read(|store| Ok(store.repos()?)).await.unwrap_or_default();
+    let repos = readers.read(|store| Ok(store.repos().all()?)).await.unwrap_or_default();
     let visible = repos.iter().filter(|(_, repo)| access.allows(repo));
     let labels: Vec<String> = visible.map(|(_, repo)| format!("repo=\"{}\"", repo.name)).collect();
     let (mut parts, body) = next.run(request).await.into_parts();

@@ -3,8 +3,8 @@
 use askama::Template;
 
 use super::words;
-use crate::judge::accuracy::Score;
 use crate::model::{Span, Time};
+use crate::query::accuracy::Score;
 
 /// One day has too few outcomes for a share to mean much.
 const SMOOTHING: Span = Span::DAY.times(7);

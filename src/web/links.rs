@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::model::{JobId, Lane, Repo, Sha};
+use crate::model::{CiSystem, JobId, JobKey, Repo, Sha};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
@@ -80,8 +80,8 @@ impl Links {
         format!("{}/failure/{signature}", self.home())
     }
 
-    pub fn log(&self, sha: &Sha, lane: &Lane, job: JobId) -> LogLink {
-        LogLink { path: format!("{}/log/{job}", self.commit(sha)), source: lane.source.clone() }
+    pub fn log(&self, sha: &Sha, key: &JobKey, job: JobId) -> LogLink {
+        LogLink { path: format!("{}/log/{job}", self.commit(sha)), source: key.source.clone() }
     }
 }
 
@@ -89,12 +89,12 @@ impl Links {
 #[derive(Clone)]
 pub struct LogLink {
     path: String,
-    source: String,
+    source: CiSystem,
 }
 
 impl LogLink {
     fn with(&self, rest: &str, field: Option<String>) -> String {
-        let source = (!self.source.is_empty()).then(|| format!("source={}", encode(&self.source)));
+        let source = self.source.name().map(|name| format!("source={}", encode(name)));
         let fields: Vec<String> = source.into_iter().chain(field).collect();
         format!("{}{rest}{}{}", self.path, if fields.is_empty() { "" } else { "?" }, fields.join("&"))
     }

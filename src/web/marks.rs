@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::words::Badge;
-use crate::model::{Execution, State, Time};
+use crate::model::{Execution, State};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mark {
@@ -21,8 +21,9 @@ impl Mark {
 
     /// The worst of the newest attempt. CI systems without runs just run a job again.
     pub fn of(executions: &[Arc<Execution>]) -> Self {
-        let age =
-            |job: &Execution| (job.run, job.attempt, job.run.is_none().then(|| job.completed_at.unwrap_or(Time::END)));
+        let age = |job: &Execution| {
+            (job.run, job.attempt, job.run.is_none().then_some((job.completed_at.is_none(), job.completed_at)))
+        };
         let newest = executions.iter().map(|job| age(job)).max();
         match executions.iter().filter(|job| Some(age(job)) == newest).map(|job| job.state).min() {
             None => Self::Absent,

@@ -2,15 +2,17 @@
 //! database, and reads it on threads and connections of its own, so that no request holds up a cycle.
 
 mod access;
-mod answer;
 mod chart;
+mod context;
 mod links;
 mod marks;
 mod pages;
 mod paging;
-mod reading;
+mod readers;
+mod response;
 mod service;
-mod visit;
+#[cfg(test)]
+mod tests;
 mod words;
 
 use std::path::PathBuf;
@@ -38,11 +40,11 @@ pub struct Site {
 
 pub fn router(site: Site) -> Router {
     let site = Arc::new(site);
-    let readers = reading::Readers::new(site.db.clone());
+    let readers = readers::Readers::new(site.db.clone());
     service::routes(&site)
         .layer(middleware::from_fn_with_state(site.clone(), access::hide_private_metrics))
         .merge(pages::routes())
-        .layer(middleware::map_response(answer::harden))
+        .layer(middleware::map_response(response::harden))
         .layer(Extension(readers))
         .with_state(site)
 }

@@ -2,14 +2,14 @@
 
 use askama::Template;
 
-use super::visit::Asked;
+use super::context::Params;
 use crate::store::Slice;
 
 /// It bounds how many rows a query skips.
 const LAST_PAGE: usize = 2_000;
 
 pub struct Paging<'a> {
-    asked: &'a Asked,
+    params: &'a Params,
     page: usize,
     size: usize,
 }
@@ -23,11 +23,11 @@ pub struct Pager {
 }
 
 impl<'a> Paging<'a> {
-    pub fn new(asked: &'a Asked, size: usize) -> Self {
+    pub fn new(params: &'a Params, size: usize) -> Self {
         Self {
-            asked,
+            params,
             size,
-            page: asked.field("page").and_then(|page| page.parse().ok()).unwrap_or(1).clamp(1, LAST_PAGE),
+            page: params.field("page").and_then(|page| page.parse().ok()).unwrap_or(1).clamp(1, LAST_PAGE),
         }
     }
 
@@ -38,7 +38,7 @@ impl<'a> Paging<'a> {
     /// For a list whose length is known.
     pub fn pager(&self, total: usize) -> Pager {
         let link = |page: usize| {
-            let kept = self.asked.query.iter().filter(|(name, _)| name != "page");
+            let kept = self.params.query.iter().filter(|(name, _)| name != "page");
             let mut query = url::form_urlencoded::Serializer::new(String::new());
             format!("?{}", query.extend_pairs(kept).append_pair("page", &page.to_string()).finish())
         };

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::Collector;
-use crate::model::{Commit, RequiredChecks, Sha, Span, Time};
+use crate::model::{AsOf, Commit, RequiredChecks, Sha, Span, Time};
 
 /// Enough for a baseline and for the start of a recent breakage.
 const COMMITS_UNDER_A_BASE: usize = 50;
@@ -14,7 +14,7 @@ impl Collector<'_> {
         if self.listed.borrow().contains(branch) {
             return Ok(());
         }
-        let known = self.store.has_branch(self.id, branch)?;
+        let known = self.store.commits().has_branch(self.id, branch)?;
         let enough = |commit: &Commit| self.is_known(commit) || commit.at < self.horizon();
         let mut commits = self.api.commits(branch, branch, if known { 20 } else { 1 }, enough).await?;
         commits.retain(|commit| !self.is_known(commit));
@@ -33,9 +33,9 @@ impl Collector<'_> {
 
     /// Records a base that is older than the commits listed so far, and some below it.
     pub async fn list_from(&self, branch: &str, base: &Sha) -> Result<()> {
-        let commit = self.store.commit(self.id, base, None)?;
+        let commit = self.store.commits().get(self.id, base, None)?;
         let has_parent = |commit: &Commit| {
-            commit.parent.as_ref().map_or(Ok(true), |sha| Ok(self.store.commit(self.id, sha, None)?.is_some()))
+            commit.parent.as_ref().map_or(Ok(true), |sha| Ok(self.store.commits().get(self.id, sha, None)?.is_some()))
         };
         if commit.as_ref().map_or(anyhow::Ok(false), has_parent)? {
             return Ok(());
@@ -52,8 +52,9 @@ impl Collector<'_> {
 
     /// A release branch's list runs on into the default branch, whose commits stay the default branch's.
     fn is_known(&self, commit: &Commit) -> bool {
-        let on =
-            |branch: &str| self.store.commit(self.id, &commit.sha, Some(branch)).is_ok_and(|found| found.is_some());
+        let on = |branch: &str| {
+            self.store.commits().get(self.id, &commit.sha, Some(branch)).is_ok_and(|found| found.is_some())
+        };
         on(&commit.branch) || on(&self.repo.default_branch)
     }
 
@@ -62,12 +63,12 @@ impl Collector<'_> {
     fn save_commits(&self, commits: Vec<Commit>) -> Result<()> {
         self.store.atomically(|| {
             let oldest_parent = commits.last().and_then(|commit| commit.parent.as_ref());
-            let parent = oldest_parent.map(|sha| self.store.commit(self.id, sha, None)).transpose()?.flatten();
-            let mut previous = parent.map_or(Time::DAWN, |parent| parent.at);
+            let parent = oldest_parent.map(|sha| self.store.commits().get(self.id, sha, None)).transpose()?.flatten();
+            let mut previous = parent.map(|parent| parent.at);
             for mut commit in commits.into_iter().rev() {
-                commit.at = commit.at.max(previous + Span(1)).min(self.now());
-                previous = commit.at;
-                self.store.save_commit(self.id, &self.repo.name, &commit)?;
+                commit.at = previous.map_or(commit.at, |previous| commit.at.max(previous + Span(1))).min(self.now());
+                previous = Some(commit.at);
+                self.store.commits().save(self.id, &self.repo.name, &commit)?;
             }
             Ok(())
         })
@@ -83,8 +84,9 @@ impl Collector<'_> {
         let mut checks = protection.required_checks;
         // The bot's own check would otherwise wait for itself.
         checks.retain(|name| *name != self.config.check.name);
-        if checks != self.store.required_checks(self.id, branch, Time::END)? {
+        if checks != self.store.commits().required_checks(self.id, branch, AsOf::Latest)? {
             self.store
+                .commits()
                 .save_required_checks(self.id, &RequiredChecks { branch: branch.to_owned(), at: self.now(), checks })?;
         }
         self.protected.borrow_mut().insert(branch.to_owned(), protection.protected);

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Collector, Freshness, tolerate};
 use crate::github::{PullInfo, RunInfo};
-use crate::model::{Head, Sha, Span, Time};
+use crate::model::{AsOf, Head, Sha, Span, Time};
 
 const KEY: &str = "coverage";
 /// The runs that an error kept out of a window: when each was created, and how many tries it has left.
@@ -33,7 +33,11 @@ type PullsByBranch = HashMap<(String, String), Vec<PullInfo>>;
 impl Collector<'_> {
     pub fn coverage(&self) -> Result<Coverage> {
         let now = self.now();
-        Ok(self.store.state(self.id, KEY)?.unwrap_or(Coverage { listed_from: now, from: now + Span(1), until: now }))
+        Ok(self.store.state().get(self.id, KEY)?.unwrap_or(Coverage {
+            listed_from: now,
+            from: now + Span(1),
+            until: now,
+        }))
     }
 
     /// Fetches history back to `since` for as long as `go_on` allows, which is told how far back it has come.
@@ -44,7 +48,7 @@ impl Collector<'_> {
         if since < coverage.listed_from {
             self.list_branch_back(branch, since).await?;
             coverage.listed_from = since;
-            self.store.set_state(self.id, KEY, &coverage)?;
+            self.store.state().set(self.id, KEY, &coverage)?;
         }
         if !self.fill_branch(branch, since, go_on).await? {
             return Ok(false);
@@ -82,16 +86,16 @@ impl Collector<'_> {
                 }
             }
             (coverage.from, coverage.until) = (coverage.from.min(first), coverage.until.max(last));
-            self.store.set_state(self.id, KEY, &coverage)?;
+            self.store.state().set(self.id, KEY, &coverage)?;
         }
 
-        for branch in self.store.branches(self.id)?.iter().filter(|other| *other != branch) {
+        for branch in self.store.commits().branches(self.id)?.iter().filter(|other| *other != branch) {
             if !self.fill_branch(branch, since, go_on).await? {
                 return Ok(false);
             }
         }
         // Heads that were pushed over, or whose pull requests closed, while their jobs were still running.
-        for sha in self.store.unfinished_heads(self.id, since)? {
+        for sha in self.store.fetches().unfinished_heads(self.id, since)? {
             if !go_on(since) {
                 return Ok(false);
             }
@@ -101,14 +105,14 @@ impl Collector<'_> {
     }
 
     fn gaps(&self) -> Result<Vec<(Time, u8)>> {
-        Ok(self.store.state(self.id, GAPS_KEY)?.unwrap_or_default())
+        Ok(self.store.state().get(self.id, GAPS_KEY)?.unwrap_or_default())
     }
 
     fn set_gap(&self, at: Time, tries: u8) -> Result<()> {
         let mut gaps = self.gaps()?;
         gaps.retain(|gap| gap.0 != at);
         gaps.extend((tries > 0 && gaps.len() < MAX_GAPS).then_some((at, tries)));
-        self.store.set_state(self.id, GAPS_KEY, &gaps)
+        self.store.state().set(self.id, GAPS_KEY, &gaps)
     }
 
     async fn fill_gaps(&self, pulls: &mut PullsByBranch, go_on: &dyn Fn() -> bool) -> Result<()> {
@@ -127,7 +131,7 @@ impl Collector<'_> {
     }
 
     async fn fill_branch(&self, branch: &str, since: Time, go_on: &dyn Fn(Time) -> bool) -> Result<bool> {
-        for (sha, at) in self.store.unfinished_commits(self.id, branch, since)? {
+        for (sha, at) in self.store.fetches().unfinished_commits(self.id, branch, since)? {
             if !go_on(at) {
                 return Ok(false);
             }
@@ -139,13 +143,13 @@ impl Collector<'_> {
     /// Records the push that a run was for, and fetches its commit. `window` holds the runs around it.
     async fn fill_run(&self, info: &RunInfo, window: &[RunInfo], pulls: &mut PullsByBranch) -> Result<()> {
         let (store, id, sha) = (self.store, self.id, &info.run.sha);
-        let known = store.head_with_sha(id, sha)?;
+        let known = store.pulls().head_with_sha(id, sha)?;
         if !info.is_for_a_pull() || known.as_ref().is_some_and(|head| head.files.is_some()) {
             // A run that is still going would mark a commit as behind that has only just been fetched.
             if !self.fetched.borrow().contains(sha) {
                 self.note_run(info)?;
             }
-            if store.fetch(id, sha)?.is_some_and(|fetch| fetch.stale) {
+            if store.fetches().get(id, sha)?.is_some_and(|fetch| fetch.stale) {
                 self.collect_commit(sha, Freshness::Stored).await?;
             }
             return Ok(());
@@ -171,20 +175,20 @@ impl Collector<'_> {
     pub async fn collect_past_head(&self, info: &PullInfo, sha: &Sha, pushed_at: Time) -> Result<Head> {
         let (store, id, pr) = (self.store, self.id, info.pull.number);
         // An older push never becomes the newest.
-        let newest = store.newest_head(id, pr, false, Time::END)?;
+        let newest = store.pulls().newest_head(id, pr, false, AsOf::Latest)?;
         let at = match newest.filter(|newest| newest.sha != *sha) {
             Some(newest) if newest.sha == info.head => pushed_at.min(newest.at - Span(1)),
             Some(newest) if *sha == info.head => pushed_at.max(newest.at + Span(1)),
             _ => pushed_at,
         };
-        let recorded = store.head_with_sha(id, sha)?.filter(|head| head.pr == pr);
+        let recorded = store.pulls().head_with_sha(id, sha)?.filter(|head| head.pr == pr);
         let mut head = recorded.unwrap_or(Head { pr, sha: sha.clone(), at, base: None, files: None, patch: None });
         self.describe_head(&info.pull, &mut head, Some(&info.base_hint), info.head == *sha).await?;
         self.collect_commit(sha, Freshness::Stored).await?;
         self.note_tested_bases(&info.pull, sha).await?;
         store.atomically(|| {
-            store.save_head(id, &head, false)?;
-            store.backdate_head(id, &head, pushed_at)
+            store.pulls().save_head(id, &head, false)?;
+            store.pulls().backdate_head(id, &head, pushed_at)
         })?;
         Ok(head)
     }

@@ -20,9 +20,9 @@ pub use commit::Freshness;
 
 use crate::clock::Clock;
 use crate::config::{Config, Settings};
+use crate::derive::{self, scanner_hash};
 use crate::github::{self, Api, Client, Credentials};
-use crate::intake::{self, scanner_hash};
-use crate::model::{Repo, RepoName, Sha, Time};
+use crate::model::{AsOf, Repo, RepoName, Sha, Time};
 use crate::store::{Reader, RepoId, Store};
 
 /// What every round of every repository works with.
@@ -67,7 +67,7 @@ impl<'a> Collector<'a> {
             store: &connection.store,
             config: &connection.settings.config,
             api,
-            id: connection.store.save_repo(&repo, Some(github_id))?,
+            id: connection.store.repos().save(&repo, Some(github_id))?,
             repo,
             workflow_names: RefCell::default(),
             fetched: RefCell::default(),
@@ -83,8 +83,10 @@ impl<'a> Collector<'a> {
     /// The moment at which to judge a pull request: now, unless GitHub's clock is ahead of this one, since all
     /// that has been fetched about its head must count.
     pub fn moment_for(&self, pr: u32) -> Result<Time> {
-        let Some(head) = self.store.newest_head(self.id, pr, false, Time::END)? else { return Ok(self.now()) };
-        let last_activity = self.store.activity(self.id, &head.sha)?.map_or(head.at, |(_, last)| last);
+        let Some(head) = self.store.pulls().newest_head(self.id, pr, false, AsOf::Latest)? else {
+            return Ok(self.now());
+        };
+        let last_activity = self.store.jobs().activity(self.id, &head.sha)?.map_or(head.at, |(_, last)| last);
         Ok(self.now().max(head.at).max(last_activity))
     }
 
@@ -109,7 +111,7 @@ impl<'a> Collector<'a> {
     }
 
     pub fn settle(&self) -> Result<()> {
-        intake::settle(self.store, &self.settings().scanner)
+        derive::update(self.store, &self.settings().scanner)
     }
 
     /// Uses a feature unless the token has been refused it. The first refusal switches it off, with one warning.

@@ -5,8 +5,8 @@ use anyhow::Result;
 
 use super::{Collector, Freshness};
 use crate::github::PullInfo;
-use crate::judge::{self, Judgement};
-use crate::model::{Class, Head, Job, Pull, Results, Sha, State, Time};
+use crate::model::{AsOf, Class, Head, Job, Pull, Results, Sha, State};
+use crate::query::{self, Judgement};
 use crate::store::Watch;
 
 const MAX_STACK: usize = 20;
@@ -16,16 +16,16 @@ const MAX_BASELINE_FETCHES: usize = 30;
 impl Collector<'_> {
     /// The pull request must have been noted.
     pub async fn collect_pull(&self, pr: u32) -> Result<()> {
-        let Some(pull) = self.store.pull(self.id, pr, Time::END)? else { return Ok(()) };
+        let Some(pull) = self.store.pulls().get(self.id, pr, AsOf::Latest)? else { return Ok(()) };
         let mut heads: Vec<Head> = self.collect_head(&pull).await?.into_iter().collect();
         let Some(pushed_at) = heads.first().map(|head| head.at) else { return Ok(()) };
         if let Some(mut entry) =
-            self.store.newest_head(self.id, pr, true, Time::END)?.filter(|entry| entry.at >= pushed_at)
+            self.store.pulls().newest_head(self.id, pr, true, AsOf::Latest)?.filter(|entry| entry.at >= pushed_at)
         {
             // The entry may have been seen before the head's files were.
             if entry.files != heads[0].files {
                 entry.files.clone_from(&heads[0].files);
-                self.store.save_head(self.id, &entry, true)?;
+                self.store.pulls().save_head(self.id, &entry, true)?;
             }
             self.collect_commit(&entry.sha, Freshness::Stored).await?;
             heads.push(entry);
@@ -33,7 +33,8 @@ impl Collector<'_> {
         if !pull.is_ghstack() {
             self.read_rules(&pull.target).await?;
         }
-        let failed = |sha: &Sha| anyhow::Ok(self.store.jobs_on(self.id, sha)?.iter().any(|it| it.trouble.is_some()));
+        let failed =
+            |sha: &Sha| anyhow::Ok(self.store.jobs().on(self.id, sha)?.iter().any(|it| it.failed_job.is_some()));
         if failed(&heads[0].sha)? || heads.get(1).map_or(Ok(false), |entry| failed(&entry.sha))? {
             let trunk = self.collect_stack(&pull).await?;
             self.list_branch(&self.repo.default_branch).await?;
@@ -46,20 +47,20 @@ impl Collector<'_> {
     /// Its jobs, its base and its files.
     async fn collect_head(&self, pull: &Pull) -> Result<Option<Head>> {
         let (store, id) = (self.store, self.id);
-        let Some(mut head) = store.newest_head(id, pull.number, false, Time::END)? else { return Ok(None) };
-        if !store.watch(id, pull.number)?.map_or(head.files.is_some(), |watch| watch.detailed) {
+        let Some(mut head) = store.pulls().newest_head(id, pull.number, false, AsOf::Latest)? else { return Ok(None) };
+        if !store.watches().get(id, pull.number)?.map_or(head.files.is_some(), |watch| watch.detailed) {
             self.describe_head(pull, &mut head, None, true).await?;
             store.atomically(|| {
-                store.save_head(id, &head, false)?;
-                let watch = store.watch(id, pull.number)?;
-                watch.map_or(Ok(()), |watch| store.save_watch(id, &Watch { detailed: true, ..watch }))
+                store.pulls().save_head(id, &head, false)?;
+                let watch = store.watches().get(id, pull.number)?;
+                watch.map_or(Ok(()), |watch| store.watches().save(id, &Watch { detailed: true, ..watch }))
             })?;
         }
         self.collect_commit(&head.sha, Freshness::Latest).await?;
-        if let Some((first, _)) = store.activity(id, &head.sha)?.filter(|(first, _)| *first < head.at) {
-            store.backdate_head(id, &head, first)?;
+        if let Some((first, _)) = store.jobs().activity(id, &head.sha)?.filter(|(first, _)| *first < head.at) {
+            store.pulls().backdate_head(id, &head, first)?;
         }
-        store.newest_head(id, pull.number, false, Time::END)
+        store.pulls().newest_head(id, pull.number, false, AsOf::Latest)
     }
 
     /// Fills in the merge base, which is what was tested unless a log says otherwise, and the diff.
@@ -93,7 +94,7 @@ impl Collector<'_> {
         if pull.target == self.repo.default_branch || self.read_rules(&pull.target).await? {
             return Ok(None);
         }
-        if let Some(lower) = self.store.pull_from_branch(self.id, &pull.target, Time::END)? {
+        if let Some(lower) = self.store.pulls().opened_from(self.id, &pull.target, AsOf::Latest)? {
             return Ok(Some(lower));
         }
         let owner = self.repo.name.as_str().split('/').next().unwrap_or_default();
@@ -107,12 +108,12 @@ impl Collector<'_> {
         if pull.is_ghstack() {
             for number in pull.ghstack_neighbours().1.into_iter().take(MAX_STACK) {
                 // The list is the author's own text, so a number in it may be anything.
-                if self.store.pull(self.id, number, Time::END)?.is_none()
+                if self.store.pulls().get(self.id, number, AsOf::Latest)?.is_none()
                     && let Some(info) = super::tolerate("ghstack", self.api.pull(number).await.map_err(Into::into))?
                 {
                     self.note_pull(&info)?;
                 }
-                if let Some(lower) = self.store.pull(self.id, number, Time::END)? {
+                if let Some(lower) = self.store.pulls().get(self.id, number, AsOf::Latest)? {
                     self.collect_head(&lower).await?;
                 }
             }
@@ -129,14 +130,14 @@ impl Collector<'_> {
 
     /// A log can say anything, so its word is taken only for this very head and a commit of the target.
     pub(super) async fn note_tested_bases(&self, pull: &Pull, head: &Sha) -> Result<()> {
-        let mut jobs = self.store.jobs_on(self.id, head)?;
-        jobs.retain(|it| it.trouble.is_some() && it.job.base.is_none());
+        let mut jobs = self.store.jobs().on(self.id, head)?;
+        jobs.retain(|it| it.failed_job.is_some() && it.job.base.is_none());
         if !jobs.is_empty() {
             self.settle()?;
         }
         let mut verdicts: Vec<(Sha, bool)> = Vec::new();
         for stored in jobs {
-            let scan = stored.trouble.map(|trouble| self.store.scan(trouble)).transpose()?.flatten();
+            let scan = stored.failed_job.map(|failed_job| self.store.scans().get(failed_job)).transpose()?.flatten();
             let checkout = scan
                 .and_then(|(read, _)| read.scan.checkout)
                 .filter(|it| it.head == head.as_str() && !stored.job.log_is_summary);
@@ -149,7 +150,7 @@ impl Collector<'_> {
             };
             verdicts.push((base.clone(), trusted));
             if trusted {
-                self.store.save_job(self.id, &self.repo, &Job { base: Some(base), ..stored.job })?;
+                self.store.jobs().save(self.id, &self.repo, &Job { base: Some(base), ..stored.job })?;
             }
         }
         Ok(())
@@ -157,7 +158,7 @@ impl Collector<'_> {
 
     async fn is_on_target(&self, pull: &Pull, base: &Sha) -> Result<bool> {
         let target = if pull.is_ghstack() { &self.repo.default_branch } else { &pull.target };
-        if self.store.commit(self.id, base, Some(target))?.is_some() {
+        if self.store.commits().get(self.id, base, Some(target))?.is_some() {
             return Ok(true);
         }
         Ok(self.api.compare(target, base.as_str()).await?.is_some_and(|it| it.merge_base == *base))
@@ -168,24 +169,24 @@ impl Collector<'_> {
         let mut reader = self.reader()?;
         let mut done: Vec<Sha> = Vec::new();
         for _ in 0..MAX_BASELINE_FETCHES {
-            let Some(judgement) = judge::pull(&mut reader, pr, self.moment_for(pr)?)? else { break };
+            let Some(judgement) = query::pull(&mut reader, pr, self.moment_for(pr)?)? else { break };
             let mut fetched = false;
             for (sha, role) in wanted(&judgement) {
                 if done.contains(sha) {
                     continue;
                 }
                 done.push(sha.clone());
-                let is_new_base = role == Role::Base && self.store.commit(self.id, sha, None)?.is_none();
+                let is_new_base = role == Role::Base && self.store.commits().get(self.id, sha, None)?.is_none();
                 // The commit under a queue entry is the entry before it, which is on no branch yet.
-                if role != Role::Other && self.store.pulls_with_head(self.id, sha)?.is_empty() {
+                if role != Role::Other && self.store.pulls().with_head(self.id, sha)?.is_empty() {
                     self.list_from(trunk, sha).await?;
                 }
                 // A red base may have been re-run since, between two cycles.
                 let is_red =
-                    role == Role::Base && self.store.jobs_on(self.id, sha)?.iter().any(|it| it.trouble.is_some());
-                let before = self.store.fetch(self.id, sha)?.map(|fetch| fetch.revision);
+                    role == Role::Base && self.store.jobs().on(self.id, sha)?.iter().any(|it| it.failed_job.is_some());
+                let before = self.store.fetches().get(self.id, sha)?.map(|fetch| fetch.revision);
                 self.collect_commit(sha, if is_red { Freshness::Latest } else { Freshness::Stored }).await?;
-                fetched = is_new_base || before != self.store.fetch(self.id, sha)?.map(|fetch| fetch.revision);
+                fetched = is_new_base || before != self.store.fetches().get(self.id, sha)?.map(|fetch| fetch.revision);
                 if fetched {
                     break;
                 }
@@ -211,8 +212,14 @@ enum Role {
 fn wanted(judgement: &Judgement) -> Vec<(&Sha, Role)> {
     let mut wanted = Vec::new();
     for judgement in [judgement].into_iter().chain(judgement.queue.as_deref()) {
-        let histories =
-            || judgement.facts.cases.iter().filter(|case| case.job.state == State::Failed).map(|case| &case.history);
+        let histories = || {
+            judgement
+                .facts
+                .failed_jobs
+                .iter()
+                .filter(|failed| failed.job.state == State::Failed)
+                .map(|failed| &failed.history)
+        };
         let as_role = |role| move |results| (sha_of(results), role);
         wanted.extend(histories().flat_map(|it| &it.below).map(|(_, results)| (&results.sha, Role::Other)));
         wanted.extend(histories().filter_map(|it| it.ancestors.first()).map(as_role(Role::Base)));

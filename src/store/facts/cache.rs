@@ -7,9 +7,11 @@ use rusqlite::{Row, params};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Reader;
-use crate::model::{Conclusion, Execution, JobId, Lane, Origin, Reading, Results, Sequel, Sha, State, Time, shards};
-use crate::store::columns::{Json, LaneId, ShaId, Signatures};
-use crate::store::{Selection, TroubleId};
+use crate::model::{
+    Conclusion, Execution, FollowUp, JobId, JobKey, LogCoverage, Origin, Results, Sha, State, Time, shards,
+};
+use crate::store::columns::{JobKeyId, Json, ShaId, Signatures};
+use crate::store::{FailedJobId, Selection};
 
 /// Beyond this many entries the cache starts afresh, which bounds a long replay's memory.
 const MAX_ENTRIES: usize = 100_000;
@@ -19,17 +21,17 @@ pub struct Cache {
     ids: FxHashMap<Sha, ShaId>,
     places: FxHashMap<ShaId, Arc<Place>>,
     pulls: FxHashMap<u32, Arc<[PullVersion]>>,
-    lanes: FxHashMap<LaneId, Arc<Lane>>,
-    kin: FxHashMap<LaneId, Arc<[(LaneId, Time)]>>,
-    by_lane: FxHashMap<(ShaId, LaneId), Arc<[Stored]>>,
+    keys: FxHashMap<JobKeyId, Arc<JobKey>>,
+    similar: FxHashMap<JobKeyId, Arc<[(JobKeyId, Time)]>>,
+    by_key: FxHashMap<(ShaId, JobKeyId), Arc<[Stored]>>,
     by_commit: FxHashMap<ShaId, Arc<[Stored]>>,
-    troubles: FxHashMap<TroubleId, Arc<Stored>>,
+    failed_jobs: FxHashMap<FailedJobId, Arc<Stored>>,
     noted_pulls: FxHashSet<u32>,
 }
 
 impl Cache {
     pub fn trim(&mut self) {
-        if self.by_lane.len() + self.troubles.len() + self.places.len() + 100 * self.by_commit.len() > MAX_ENTRIES {
+        if self.by_key.len() + self.failed_jobs.len() + self.places.len() + 100 * self.by_commit.len() > MAX_ENTRIES {
             *self = Self::default();
         }
     }
@@ -39,12 +41,12 @@ impl Cache {
     }
 
     pub fn into_selection(self) -> Selection {
-        let seen = self.troubles.values().map(|stored| (stored.sha, stored.lane));
+        let seen = self.failed_jobs.values().map(|stored| (stored.sha, stored.key));
         Selection {
             shas: self.places.into_keys().collect(),
             pulls: self.pulls.into_keys().chain(self.noted_pulls).collect(),
             whole: self.by_commit.into_keys().collect(),
-            parts: self.by_lane.into_keys().chain(seen).collect(),
+            parts: self.by_key.into_keys().chain(seen).collect(),
         }
     }
 }
@@ -54,10 +56,10 @@ impl Cache {
 pub struct Stored {
     pub job: Arc<Execution>,
     pub sha: ShaId,
-    pub lane: LaneId,
-    pub trouble: Option<TroubleId>,
+    pub key: JobKeyId,
+    pub failed_job: Option<FailedJobId>,
     pub conclusion: Option<Conclusion>,
-    pub sequel: Sequel,
+    pub follow_up: FollowUp,
 }
 
 impl Stored {
@@ -108,14 +110,15 @@ impl Place {
     }
 }
 
-const JOBS: &str = "SELECT j.lane, j.id, j.run, (SELECT name FROM events WHERE id = j.event), j.attempt, j.conclusion,
-    j.started_at, j.completed_at, j.url, (SELECT sha FROM shas WHERE id = j.base), j.trouble, t.failed, t.scanner,
-    t.signatures, t.reading, t.sequel FROM jobs j LEFT JOIN troubles t ON t.id = j.trouble WHERE j.sha = ?";
+const JOBS: &str =
+    "SELECT j.job_key, j.id, j.run, (SELECT name FROM events WHERE id = j.event), j.attempt, j.conclusion,
+    j.started_at, j.completed_at, j.url, (SELECT sha FROM shas WHERE id = j.base), j.failed_job, t.failed, t.scanner,
+    t.signatures, t.coverage, t.follow_up FROM jobs j LEFT JOIN failed_jobs t ON t.id = j.failed_job WHERE j.sha = ?";
 
 impl Reader<'_> {
     pub(super) fn place_of(&mut self, sha: &Sha) -> Result<Option<Arc<Place>>> {
         let known = self.cache.ids.get(sha).copied();
-        let id = if known.is_some() { known } else { self.store.sha_id(self.id, sha)? };
+        let id = if known.is_some() { known } else { self.store.db.sha_id(self.id, sha)? };
         id.map(|id| self.place(id)).transpose()
     }
 
@@ -124,9 +127,9 @@ impl Reader<'_> {
             return Ok(place.clone());
         }
         let sha: Sha =
-            self.store.value("SELECT sha FROM shas WHERE id = ?", [id])?.context("a commit id is missing")?;
+            self.store.db.value("SELECT sha FROM shas WHERE id = ?", [id])?.context("a commit id is missing")?;
         let sql = "SELECT branch, at, previous, pr, author FROM commits WHERE sha = ? ORDER BY branch != ?, at, branch";
-        let commits = self.store.all(sql, params![id, self.repo.default_branch], |row| {
+        let commits = self.store.db.all(sql, params![id, self.repo.default_branch], |row| {
             Ok(OnBranch {
                 branch: row.get(0)?,
                 at: row.get(1)?,
@@ -137,10 +140,10 @@ impl Reader<'_> {
         })?;
         let sql =
             "SELECT pr, at, base, (SELECT sha FROM shas WHERE id = h.base) FROM heads h WHERE sha = ? ORDER BY at, pr";
-        let heads = self.store.all(sql, [id], |row| {
+        let heads = self.store.db.all(sql, [id], |row| {
             Ok(AsHead { pr: row.get(0)?, at: row.get(1)?, base: row.get(2)?, base_sha: row.get(3)? })
         })?;
-        let reverted_at = self.store.value("SELECT min(at) FROM reverts WHERE landed = ?", [id])?;
+        let reverted_at = self.store.db.value("SELECT min(at) FROM reverts WHERE landed = ?", [id])?;
         let place = Arc::new(Place { id, sha: sha.clone(), commits, heads, reverted_at });
         self.cache.ids.insert(sha, id);
         self.cache.places.insert(id, place.clone());
@@ -150,7 +153,7 @@ impl Reader<'_> {
     fn with_pull<T>(&mut self, pr: u32, at: Time, read: impl FnOnce(&PullVersion) -> T) -> Result<Option<T>> {
         if !self.cache.pulls.contains_key(&pr) {
             let sql = "SELECT at, author, closed_at, record ->> 'target' FROM pulls WHERE repo = ? AND number = ? ORDER BY at DESC";
-            let versions = self.store.all(sql, params![self.id, pr], |row| {
+            let versions = self.store.db.all(sql, params![self.id, pr], |row| {
                 Ok(PullVersion { at: row.get(0)?, author: row.get(1)?, closed_at: row.get(2)?, target: row.get(3)? })
             })?;
             self.cache.pulls.insert(pr, versions.into());
@@ -181,30 +184,30 @@ impl Reader<'_> {
         Ok(Origin { pr: Some(head.pr), author, base, open, ..Origin::default() })
     }
 
-    pub(super) fn lane(&mut self, id: LaneId) -> Result<Arc<Lane>> {
-        if let Some(lane) = self.cache.lanes.get(&id) {
-            return Ok(lane.clone());
+    pub(super) fn key(&mut self, id: JobKeyId) -> Result<Arc<JobKey>> {
+        if let Some(key) = self.cache.keys.get(&id) {
+            return Ok(key.clone());
         }
-        let lane = Arc::new(self.store.lane(id)?);
-        self.cache.lanes.insert(id, lane.clone());
-        Ok(lane)
+        let key = Arc::new(self.store.db.job_key(id)?);
+        self.cache.keys.insert(id, key.clone());
+        Ok(key)
     }
 
     /// The job and its other shards, among the names known at `at`.
-    pub(super) fn shards(&mut self, id: LaneId, at: Time) -> Result<Vec<LaneId>> {
-        let own = self.lane(id)?;
-        if !self.cache.kin.contains_key(&id) {
-            let sql = "SELECT id, first_seen FROM lanes INDEXED BY lanes_by_stem
+    pub(super) fn shards(&mut self, id: JobKeyId, at: Time) -> Result<Vec<JobKeyId>> {
+        let own = self.key(id)?;
+        if !self.cache.similar.contains_key(&id) {
+            let sql = "SELECT id, first_seen FROM job_keys INDEXED BY job_keys_by_stem
                 WHERE repo = ? AND source = ? AND workflow = ? AND stem = ? ORDER BY name LIMIT 1000";
-            let key = params![self.id, own.source, own.workflow, shards::stem(&own.name)];
-            self.cache.kin.insert(id, self.store.all(sql, key, |row| Ok((row.get(0)?, row.get(1)?)))?.into());
+            let args = params![self.id, own.source, own.workflow, shards::stem(&own.name)];
+            self.cache.similar.insert(id, self.store.db.all(sql, args, |row| Ok((row.get(0)?, row.get(1)?)))?.into());
         }
-        let kin = self.cache.kin.get(&id).cloned().unwrap_or_default();
-        let mut known: Vec<LaneId> =
-            kin.iter().filter(|(kin, seen)| *seen <= at && *kin != id).map(|it| it.0).collect();
+        let similar = self.cache.similar.get(&id).cloned().unwrap_or_default();
+        let mut known: Vec<JobKeyId> =
+            similar.iter().filter(|(similar, seen)| *seen <= at && *similar != id).map(|it| it.0).collect();
         known.insert(0, id);
-        let lanes = known.iter().map(|id| self.lane(*id)).collect::<Result<Vec<_>>>()?;
-        let names: Vec<&str> = lanes.iter().map(|lane| lane.name.as_str()).collect();
+        let keys = known.iter().map(|id| self.key(*id)).collect::<Result<Vec<_>>>()?;
+        let names: Vec<&str> = keys.iter().map(|key| key.name.as_str()).collect();
         Ok(known
             .into_iter()
             .zip(shards::same_job(&own.name, &names))
@@ -221,28 +224,29 @@ impl Reader<'_> {
         Ok(jobs)
     }
 
-    pub(super) fn stored_in(&mut self, sha: ShaId, lane: LaneId) -> Result<Arc<[Stored]>> {
-        if let Some(jobs) = self.cache.by_lane.get(&(sha, lane)) {
+    pub(super) fn stored_in(&mut self, sha: ShaId, key: JobKeyId) -> Result<Arc<[Stored]>> {
+        if let Some(jobs) = self.cache.by_key.get(&(sha, key)) {
             return Ok(jobs.clone());
         }
         let jobs = match self.cache.by_commit.get(&sha) {
-            Some(all) => all.iter().filter(|stored| stored.lane == lane).cloned().collect(),
-            None => self.load(sha, &format!("{JOBS} AND j.lane = ?"), params![sha, lane])?,
+            Some(all) => all.iter().filter(|stored| stored.key == key).cloned().collect(),
+            None => self.load(sha, &format!("{JOBS} AND j.job_key = ?"), params![sha, key])?,
         };
-        self.cache.by_lane.insert((sha, lane), Arc::clone(&jobs));
+        self.cache.by_key.insert((sha, key), Arc::clone(&jobs));
         Ok(jobs)
     }
 
-    pub(super) fn stored_trouble(&mut self, id: TroubleId) -> Result<Option<Arc<Stored>>> {
-        if let Some(stored) = self.cache.troubles.get(&id) {
+    pub(super) fn stored_failed_job(&mut self, id: FailedJobId) -> Result<Option<Arc<Stored>>> {
+        if let Some(stored) = self.cache.failed_jobs.get(&id) {
             return Ok(Some(stored.clone()));
         }
-        let sql = "SELECT sha, lane FROM troubles WHERE id = ?";
-        let Some((sha, lane)) = self.store.one(sql, [id], |row| Ok((row.get(0)?, row.get(1)?)))? else {
+        let sql = "SELECT sha, job_key FROM failed_jobs WHERE id = ?";
+        let Some((sha, key)) = self.store.db.one(sql, [id], |row| Ok((row.get(0)?, row.get(1)?)))? else {
             return Ok(None);
         };
-        let found = self.stored_in(sha, lane)?.iter().find(|stored| stored.trouble == Some(id)).cloned().map(Arc::new);
-        self.cache.troubles.extend(found.clone().map(|stored| (id, stored)));
+        let found =
+            self.stored_in(sha, key)?.iter().find(|stored| stored.failed_job == Some(id)).cloned().map(Arc::new);
+        self.cache.failed_jobs.extend(found.clone().map(|stored| (id, stored)));
         Ok(found)
     }
 
@@ -250,35 +254,35 @@ impl Reader<'_> {
         Ok(self.stored_on(sha)?.iter().filter(|stored| stored.is_known(at)).map(|stored| stored.job.clone()).collect())
     }
 
-    pub(super) fn results(&mut self, sha: ShaId, lanes: &[LaneId], at: Time) -> Result<Results> {
+    pub(super) fn results(&mut self, sha: ShaId, keys: &[JobKeyId], at: Time) -> Result<Results> {
         let mut jobs = Vec::new();
-        for lane in lanes {
-            let stored = self.stored_in(sha, *lane)?;
+        for key in keys {
+            let stored = self.stored_in(sha, *key)?;
             jobs.extend(stored.iter().filter(|stored| stored.is_known(at)).map(|stored| stored.job.clone()));
         }
         Ok(Results { sha: self.place(sha)?.sha.clone(), jobs })
     }
 
     /// In an order that does not depend on the order in which the records arrived.
-    fn load(&mut self, sha: ShaId, sql: &str, key: &[&dyn rusqlite::ToSql]) -> Result<Arc<[Stored]>> {
+    fn load(&mut self, sha: ShaId, sql: &str, args: &[&dyn rusqlite::ToSql]) -> Result<Arc<[Stored]>> {
         let (place, store) = (self.place(sha)?, self.store);
-        let mut statement = store.db.prepare_cached(sql)?;
-        let (mut rows, mut jobs) = (statement.query(key)?, Vec::new());
+        let mut statement = store.db.connection.prepare_cached(sql)?;
+        let (mut rows, mut jobs) = (statement.query(args)?, Vec::new());
         while let Some(row) = rows.next()? {
             jobs.push(self.read_job(&place, row)?);
         }
         jobs.sort_by(|a, b| {
-            (&a.job.lane, a.job.completed_at, a.job.id).cmp(&(&b.job.lane, b.job.completed_at, b.job.id))
+            (&a.job.key, a.job.completed_at, a.job.id).cmp(&(&b.job.key, b.job.completed_at, b.job.id))
         });
         Ok(jobs.into())
     }
 
     fn read_job(&mut self, place: &Place, row: &Row) -> Result<Stored> {
-        let (lane_id, id, run): (LaneId, JobId, Option<i64>) = (row.get(0)?, row.get(1)?, row.get(2)?);
-        let (lane, conclusion) = (self.lane(lane_id)?, row.get(5)?);
+        let (job_key_id, id, run): (JobKeyId, JobId, Option<i64>) = (row.get(0)?, row.get(1)?, row.get(2)?);
+        let (key, conclusion) = (self.key(job_key_id)?, row.get(5)?);
         let failed = row.get::<_, Option<bool>>(11)?.unwrap_or(false);
         let comparable = row.get::<_, Option<_>>(12)? == Some(self.scanner);
-        let derived_url = || run.filter(|_| lane.source.is_empty()).map(|run| self.repo.job_url(run, id));
+        let derived_url = || run.filter(|_| key.source.is_actions()).map(|run| self.repo.job_url(run, id));
         let job = Execution {
             id,
             sha: place.sha.clone(),
@@ -291,10 +295,17 @@ impl Reader<'_> {
             url: row.get::<_, Option<String>>(8)?.or_else(derived_url),
             base: row.get(9)?,
             signatures: if comparable { row.get::<_, Signatures>(13)?.0 } else { Vec::new() },
-            reading: if comparable { row.get(14)? } else { Reading::Nothing },
-            lane,
+            coverage: if comparable { row.get(14)? } else { LogCoverage::Nothing },
+            key,
         };
-        let sequel = row.get::<_, Option<Json<Sequel>>>(15)?.map(|Json(sequel)| sequel).unwrap_or_default();
-        Ok(Stored { job: Arc::new(job), sha: place.id, lane: lane_id, trouble: row.get(10)?, conclusion, sequel })
+        let follow_up = row.get::<_, Option<Json<FollowUp>>>(15)?.map(|Json(follow_up)| follow_up).unwrap_or_default();
+        Ok(Stored {
+            job: Arc::new(job),
+            sha: place.id,
+            key: job_key_id,
+            failed_job: row.get(10)?,
+            conclusion,
+            follow_up,
+        })
     }
 }

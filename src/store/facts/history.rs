@@ -7,36 +7,38 @@ use rusqlite::params;
 
 use super::Reader;
 use super::cache::{Place, Stored};
-use crate::model::{Case, Execution, Facts, History, Push, Recent, Results, Scan, Sighting, Sightings, Signature};
-use crate::model::{Sha, State, Time, cancelled_by_fail_fast, timed_out};
-use crate::store::columns::{Json, LaneId, ShaId};
-use crate::store::records::Details;
+use crate::model::{AsOf, Sha, State, Time, cancelled_by_fail_fast, timed_out};
+use crate::model::{
+    Execution, Facts, FailedJob, History, Occurrence, Occurrences, Push, Recent, Results, Scan, Signature,
+};
+use crate::store::columns::{JobKeyId, Json, ShaId, ValidFrom};
+use crate::store::jobs::Details;
 
 /// How far a breakage is followed along its branch, in either direction.
 const MAX_BREAKAGE: usize = 100;
 const MAX_PUSHES: u32 = 10;
-const MAX_SIGHTINGS: u32 = 200;
+const MAX_OCCURRENCES: u32 = 200;
 /// Runs of a job that show how it is doing now.
 const RECENT_RUNS: u32 = 40;
 /// Runs over which a flake's rate is measured.
 const RATE_RUNS: u32 = 200;
 
 impl Reader<'_> {
-    pub(super) fn case(&mut self, facts: &Facts, job: &Arc<Execution>) -> Result<Option<Case>> {
+    pub(super) fn failed(&mut self, facts: &Facts, job: &Arc<Execution>) -> Result<Option<FailedJob>> {
         let Some(place) = self.place_of(&job.sha)? else { return Ok(None) };
         let on_commit = self.stored_on(place.id)?;
-        let stored = on_commit.iter().find(|stored| stored.job.id == job.id && stored.job.lane == job.lane);
-        let Some((stored, trouble)) = stored.and_then(|stored| Some((stored, stored.trouble?))) else {
+        let stored = on_commit.iter().find(|stored| stored.job.id == job.id && stored.job.key == job.key);
+        let Some((stored, failed_job)) = stored.and_then(|stored| Some((stored, stored.failed_job?))) else {
             return Ok(None);
         };
-        let details = self.store.value("SELECT details FROM troubles WHERE id = ?", [trouble])?;
+        let details = self.store.db.value("SELECT details FROM failed_jobs WHERE id = ?", [failed_job])?;
         let details: Details = details.map(|Json(details)| details).unwrap_or_default();
-        let (scan, has_log) = match self.store.scan(trouble)? {
+        let (scan, has_log) = match self.store.scans().get(failed_job)? {
             Some((read, from_log)) => (read.scan, from_log && read.scanner == self.scanner),
             None => (Scan::default(), false),
         };
         let history = if job.state == State::Failed { self.history(facts, stored, &scan)? } else { History::default() };
-        Ok(Some(Case {
+        Ok(Some(FailedJob {
             job: job.clone(),
             has_log,
             timed_out: timed_out(stored.conclusion, &details.annotations),
@@ -50,58 +52,58 @@ impl Reader<'_> {
 
     fn history(&mut self, facts: &Facts, own: &Stored, scan: &Scan) -> Result<History> {
         let at = facts.at;
-        let lanes = self.shards(own.lane, at)?;
-        let shards = lanes.iter().map(|lane| self.lane(*lane)).collect::<Result<_>>()?;
+        let keys = self.shards(own.key, at)?;
+        let shards = keys.iter().map(|key| self.key(*key)).collect::<Result<_>>()?;
         let mut history = History { shards, ..History::default() };
 
         let tested = own.job.base.as_ref().or(facts.base.as_ref());
         let base = match &facts.change {
             Some(change) => {
-                let footing = self.footing(&change.pull, tested, at)?;
-                for (pr, sha) in footing.below {
-                    history.below.push((pr, self.results(sha, &lanes, at)?));
+                let stack_base = self.stack_base(&change.pull, tested, at)?;
+                for (pr, sha) in stack_base.below {
+                    history.below.push((pr, self.results(sha, &keys, at)?));
                 }
-                history.pushes = self.pushes(facts, own, &lanes)?;
-                footing.base
+                history.pushes = self.pushes(facts, own, &keys)?;
+                stack_base.base
             }
             None => tested.map(|sha| self.place_of(sha)).transpose()?.flatten(),
         };
         if let Some(base) = base {
             history.base_at = base.commit(at).map(|commit| commit.at);
-            history.ancestors = self.ancestors(&base, &lanes, at)?;
+            history.ancestors = self.ancestors(&base, &keys, at)?;
             let fails_alike = |results: &Results| {
                 results.jobs.iter().any(|job| own.job.signatures.iter().any(|signature| job.has(*signature)))
             };
             if history.ancestors.iter().any(fails_alike) {
-                history.descendants = self.descendants(base.id, &facts.branch, &lanes, at)?;
+                history.descendants = self.descendants(base.id, &facts.branch, &keys, at)?;
             }
         }
 
         for failure in scan.failures.iter().filter(|failure| !failure.is_generic()) {
-            history.sightings.insert(failure.signature, self.sightings(failure.signature, at)?);
+            history.occurrences.insert(failure.signature, self.occurrences(failure.signature, at)?);
         }
-        let elsewhere = |sighting: &&Sighting| sighting.job.sha != own.job.sha;
-        let seen = || history.sightings.values().flat_map(|sightings| &sightings.latest).filter(elsewhere);
-        let on_branch = seen().any(|sighting| sighting.origin.branch.is_some());
-        let flaked = seen().any(|sighting| sighting.retried || sighting.sequel.passed_unchanged.is_some());
+        let elsewhere = |occurrence: &&Occurrence| occurrence.job.sha != own.job.sha;
+        let seen = || history.occurrences.values().flat_map(|occurrences| &occurrences.latest).filter(elsewhere);
+        let on_branch = seen().any(|occurrence| occurrence.origin.branch.is_some());
+        let flaked = seen().any(|occurrence| occurrence.retried || occurrence.follow_up.passed_unchanged.is_some());
         if on_branch {
-            history.branch = self.branch_results(&facts.branch, &lanes, at)?;
+            history.branch = self.branch_results(&facts.branch, &keys, at)?;
         }
         history.recent = self.recent(own, if flaked { RATE_RUNS } else { RECENT_RUNS }, at)?;
         Ok(history)
     }
 
     /// On a branch, jobs of pull requests that share the commit do not count.
-    fn on_branch(&mut self, sha: ShaId, lanes: &[LaneId], at: Time) -> Result<Results> {
-        let mut results = self.results(sha, lanes, at)?;
+    fn on_branch(&mut self, sha: ShaId, keys: &[JobKeyId], at: Time) -> Result<Results> {
+        let mut results = self.results(sha, keys, at)?;
         results.jobs.retain(|job| job.tests_branch());
         Ok(results)
     }
 
-    fn ancestors(&mut self, base: &Place, lanes: &[LaneId], at: Time) -> Result<Vec<Results>> {
+    fn ancestors(&mut self, base: &Place, keys: &[JobKeyId], at: Time) -> Result<Vec<Results>> {
         let (mut found, mut next, mut silent) = (Vec::new(), Some(base.id), 0);
         while let Some(sha) = next.filter(|_| found.len() < MAX_BREAKAGE.max(self.policy.max_base_distance + 1)) {
-            let results = self.on_branch(sha, lanes, at)?;
+            let results = self.on_branch(sha, keys, at)?;
             let passed = !results.jobs.is_empty() && results.jobs.iter().all(|job| job.state == State::Passed);
             silent = if results.jobs.is_empty() { silent + 1 } else { 0 };
             found.push(results);
@@ -113,46 +115,47 @@ impl Reader<'_> {
         Ok(found)
     }
 
-    fn descendants(&mut self, base: ShaId, branch: &str, lanes: &[LaneId], at: Time) -> Result<Vec<Results>> {
+    fn descendants(&mut self, base: ShaId, branch: &str, keys: &[JobKeyId], at: Time) -> Result<Vec<Results>> {
         let (mut found, mut sha) = (Vec::new(), base);
         while let Some(child) = self.child(sha, branch, at)?.filter(|_| found.len() < MAX_BREAKAGE) {
-            found.push(self.on_branch(child, lanes, at)?);
+            found.push(self.on_branch(child, keys, at)?);
             sha = child;
         }
         Ok(found)
     }
 
-    pub(super) fn child(&self, sha: ShaId, branch: &str, at: Time) -> Result<Option<ShaId>> {
+    pub(super) fn child(&self, sha: ShaId, branch: &str, at: impl Into<AsOf>) -> Result<Option<ShaId>> {
+        let at = at.into();
         // After a force-push a commit has two children, and the newer one is on the branch.
         let sql = "SELECT sha FROM commits INDEXED BY commits_by_previous
             WHERE previous = ? AND branch = ? AND at <= ? ORDER BY at DESC LIMIT 1";
-        self.store.value(sql, params![sha, branch, at])
+        self.store.db.value(sql, params![sha, branch, at])
     }
 
-    fn branch_results(&mut self, branch: &str, lanes: &[LaneId], at: Time) -> Result<Vec<Results>> {
+    fn branch_results(&mut self, branch: &str, keys: &[JobKeyId], at: Time) -> Result<Vec<Results>> {
         let sql =
             "SELECT sha, at FROM commits WHERE repo = ? AND branch = ? AND at BETWEEN ? AND ? ORDER BY at DESC LIMIT ?";
-        let key = params![self.id, branch, at - self.policy.window, at, RATE_RUNS];
+        let args = params![self.id, branch, at - self.policy.window, at, RATE_RUNS];
         let mut found = Vec::new();
-        for (sha, made) in self.store.all(sql, key, |row| Ok((row.get(0)?, row.get::<_, Time>(1)?)))? {
-            found.push((made, self.on_branch(sha, lanes, at)?));
+        for (sha, made) in self.store.db.all(sql, args, |row| Ok((row.get(0)?, row.get::<_, Time>(1)?)))? {
+            found.push((made, self.on_branch(sha, keys, at)?));
         }
         found.sort_by(|(a_at, a), (b_at, b)| (b_at, &b.sha).cmp(&(a_at, &a.sha)));
         Ok(found.into_iter().map(|(_, results)| results).collect())
     }
 
-    fn pushes(&mut self, facts: &Facts, own: &Stored, lanes: &[LaneId]) -> Result<Vec<Push>> {
+    fn pushes(&mut self, facts: &Facts, own: &Stored, keys: &[JobKeyId]) -> Result<Vec<Push>> {
         let Some(head) = facts.change.as_ref().map(|change| &change.head) else { return Ok(Vec::new()) };
         let sql =
             "SELECT h.sha, patch, (SELECT sha FROM shas WHERE id = h.base) FROM heads h JOIN shas s ON s.id = h.sha
             WHERE h.repo = ? AND pr = ? AND at <= ? AND h.sha != ? AND NOT queued ORDER BY at DESC, s.sha DESC LIMIT ?";
-        let key = params![self.id, head.pr, head.at, own.sha, MAX_PUSHES];
-        let pushes = self.store.all(sql, key, |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;
+        let args = params![self.id, head.pr, head.at, own.sha, MAX_PUSHES];
+        let pushes = self.store.db.all(sql, args, |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;
         let push = |(sha, patch, base): (ShaId, Option<String>, Option<Sha>)| {
             Ok(Push {
                 same_diff: patch.is_some() && patch == head.patch,
                 same_base: base.is_some() && base == head.base,
-                results: self.results(sha, lanes, facts.at)?,
+                results: self.results(sha, keys, facts.at)?,
             })
         };
         pushes.into_iter().map(push).collect()
@@ -160,15 +163,17 @@ impl Reader<'_> {
 
     /// Runs that ended in the same second are all in or all out, whatever order they arrived in.
     fn recent(&mut self, own: &Stored, most: u32, at: Time) -> Result<Vec<Recent>> {
-        let sql = "SELECT completed_at FROM jobs WHERE lane = ? AND completed_at <= ?
+        let sql = "SELECT completed_at FROM jobs WHERE job_key = ? AND completed_at <= ?
             ORDER BY completed_at DESC LIMIT 1 OFFSET ?";
-        let since = self.store.value(sql, params![own.lane, at, most - 1])?.unwrap_or(Time::DAWN);
-        let sql = "SELECT sha, id FROM jobs WHERE lane = ? AND completed_at BETWEEN ? AND ?
+        let since = self.store.db.value(sql, params![own.key, at, most - 1])?;
+        let since = ValidFrom(since);
+        let sql = "SELECT sha, id FROM jobs WHERE job_key = ? AND completed_at BETWEEN ? AND ?
             ORDER BY completed_at DESC LIMIT ?";
-        let runs = self.store.all(sql, params![own.lane, since, at, 2 * most], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        let runs =
+            self.store.db.all(sql, params![own.key, since, at, 2 * most], |row| Ok((row.get(0)?, row.get(1)?)))?;
         let mut found = Vec::new();
         for (sha, id) in runs {
-            let stored = self.stored_in(sha, own.lane)?;
+            let stored = self.stored_in(sha, own.key)?;
             let ended = |it: &&Stored| it.job.id == id && matches!(it.job.state, State::Passed | State::Failed);
             if let Some(stored) = stored.iter().find(ended).filter(|_| sha != own.sha) {
                 found.push(Recent { job: stored.job.clone(), origin: self.origin(stored, at)? });
@@ -179,34 +184,34 @@ impl Reader<'_> {
     }
 
     /// Where a failure occurred within the window before `at`.
-    pub fn sightings(&mut self, signature: Signature, at: Time) -> Result<Sightings> {
+    pub fn occurrences(&mut self, signature: Signature, at: Time) -> Result<Occurrences> {
         let since = at - self.policy.window;
-        let sql = "SELECT trouble, at, retried FROM sightings WHERE repo = ? AND signature = ? AND at BETWEEN ? AND ?
+        let sql =
+            "SELECT failed_job, at, retried FROM occurrences WHERE repo = ? AND signature = ? AND at BETWEEN ? AND ?
             ORDER BY at DESC LIMIT ?";
-        let key = params![self.id, signature, since, at, MAX_SIGHTINGS];
-        let mut rows = self.store.all(sql, key, |row| Ok((row.get(0)?, row.get::<_, Time>(1)?, row.get(2)?)))?;
+        let args = params![self.id, signature, since, at, MAX_OCCURRENCES];
+        let mut rows = self.store.db.all(sql, args, |row| Ok((row.get(0)?, row.get::<_, Time>(1)?, row.get(2)?)))?;
         let mut first = rows.last().map(|(_, at, _)| *at);
-        if rows.len() == MAX_SIGHTINGS as usize {
+        if rows.len() == MAX_OCCURRENCES as usize {
             // Which of the oldest made the cut depends on the order of arrival, so none of them counts.
             rows.retain(|(_, at, _)| Some(*at) != first);
-            let sql =
-                "SELECT trouble, at FROM sightings WHERE repo = ? AND signature = ? AND at >= ? ORDER BY at LIMIT 1";
-            if let Some((trouble, at)) =
-                self.store.one(sql, params![self.id, signature, since], |row| Ok((row.get(0)?, row.get(1)?)))?
+            let sql = "SELECT failed_job, at FROM occurrences WHERE repo = ? AND signature = ? AND at >= ? ORDER BY at LIMIT 1";
+            if let Some((failed_job, at)) =
+                self.store.db.one(sql, params![self.id, signature, since], |row| Ok((row.get(0)?, row.get(1)?)))?
             {
                 // Reading it puts it in an export.
-                self.stored_trouble(trouble)?;
+                self.stored_failed_job(failed_job)?;
                 first = Some(at);
             }
         }
         let mut latest = Vec::with_capacity(rows.len());
-        for (trouble, seen_at, retried) in rows {
-            if let Some(stored) = self.stored_trouble(trouble)? {
-                let (origin, sequel) = (self.origin(&stored, at)?, stored.sequel.as_of(at));
-                latest.push(Sighting { job: stored.job.clone(), at: seen_at, origin, retried, sequel });
+        for (failed_job, seen_at, retried) in rows {
+            if let Some(stored) = self.stored_failed_job(failed_job)? {
+                let (origin, follow_up) = (self.origin(&stored, at)?, stored.follow_up.as_of(at));
+                latest.push(Occurrence { job: stored.job.clone(), at: seen_at, origin, retried, follow_up });
             }
         }
-        latest.sort_by_key(|sighting| std::cmp::Reverse((sighting.at, sighting.job.id)));
-        Ok(Sightings { first, latest })
+        latest.sort_by_key(|occurrence| std::cmp::Reverse((occurrence.at, occurrence.job.id)));
+        Ok(Occurrences { first, latest })
     }
 }

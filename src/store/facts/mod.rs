@@ -1,9 +1,9 @@
 //! Gathers the facts for one commit as of one moment. Every lookup is an index seek with a bound, so its cost does
 //! not grow with the database.
 
+mod branch;
 mod cache;
 mod history;
-mod line;
 mod reland;
 
 use std::sync::Arc;
@@ -13,12 +13,12 @@ use rusqlite::params;
 
 use self::cache::{Cache, Place};
 use super::columns::ShaId;
-use super::dump::{RUN_COLUMNS, read_run};
-use super::records::{HEAD_COLUMNS, read_head};
+use super::jobs::{RUN_COLUMNS, read_run};
+use super::pulls::{HEAD_COLUMNS, read_head};
 use super::{RepoId, Selection, Store};
-use crate::model::teaching::Teachings;
+use crate::model::directives::IssueDirectives;
 use crate::model::{
-    Change, Execution, Facts, Head, Issue, PastFailure, Policy, Pull, Repo, Run, Sha, Signature, Snapshot, Time,
+    AsOf, Change, Execution, Facts, Head, Issue, PastFailure, Policy, Pull, Repo, Run, Sha, Signature, Snapshot, Time,
 };
 
 /// How many pull requests deep a stack is followed.
@@ -41,13 +41,13 @@ pub struct Reader<'a> {
     repo: Arc<Repo>,
     policy: &'a Policy,
     scanner: Signature,
-    teachings: Arc<Teachings>,
+    directives: Arc<IssueDirectives>,
     snapshot: Option<Arc<Snapshot>>,
     cache: Cache,
 }
 
 /// The pull requests under a head, nearest first, and the branch commit under them all.
-struct Footing {
+struct StackBase {
     below: Vec<(u32, ShaId)>,
     base: Option<Arc<Place>>,
     branch: String,
@@ -55,11 +55,12 @@ struct Footing {
 
 impl<'a> Reader<'a> {
     pub fn new(store: &'a Store, id: RepoId, policy: &'a Policy, scanner: Signature) -> Result<Self> {
-        let issues: Vec<Issue> = store.records("SELECT record FROM issues WHERE repo = ? ORDER BY number, at", [id])?;
-        let teachings = Arc::new(Teachings::new(&issues, &policy.labels));
-        let snapshot = store.snapshot(id, scanner, Time::END)?.map(Arc::new);
-        let repo = Arc::new(store.repo(id)?);
-        Ok(Self { store, id, repo, policy, scanner, teachings, snapshot, cache: Cache::default() })
+        let issues: Vec<Issue> =
+            store.db.records("SELECT record FROM issues WHERE repo = ? ORDER BY number, at", [id])?;
+        let directives = Arc::new(IssueDirectives::new(&issues, &policy.labels));
+        let snapshot = store.learning().snapshot(id, scanner, AsOf::Latest)?.map(Arc::new);
+        let repo = Arc::new(store.repos().get(id)?);
+        Ok(Self { store, id, repo, policy, scanner, directives, snapshot, cache: Cache::default() })
     }
 
     pub fn store(&self) -> &'a Store {
@@ -74,8 +75,8 @@ impl<'a> Reader<'a> {
         self.policy
     }
 
-    pub fn teachings(&self) -> &Teachings {
-        &self.teachings
+    pub fn directives(&self) -> &IssueDirectives {
+        &self.directives
     }
 
     pub fn forget(&mut self) {
@@ -92,7 +93,7 @@ impl<'a> Reader<'a> {
         self.cache.into_selection()
     }
 
-    /// The facts without their cases; [`Reader::add_cases`] adds those that are wanted.
+    /// The facts without the failed jobs' details; [`Reader::add_failed_jobs`] adds those that are wanted.
     pub fn facts(&mut self, subject: &Subject, at: Time) -> Result<Facts> {
         self.cache.trim();
         let (sha, head) = match subject {
@@ -110,9 +111,9 @@ impl<'a> Reader<'a> {
             jobs: Vec::new(),
             runs: Vec::new(),
             base_runs: Vec::new(),
-            cases: Vec::new(),
+            failed_jobs: Vec::new(),
             relands: Vec::new(),
-            teachings: self.teachings.clone(),
+            directives: self.directives.clone(),
             actions: Vec::new(),
             required_checks: Vec::new(),
             snapshot: self.snapshot.clone().filter(|snapshot| snapshot.at <= at),
@@ -122,23 +123,23 @@ impl<'a> Reader<'a> {
         facts.jobs = self.all_executions(place.id, at)?;
         facts.runs = self.runs(place.id, at)?;
         let sql = "SELECT record FROM actions WHERE sha = ? AND at <= ? ORDER BY at, record";
-        facts.actions = self.store.records(sql, params![place.id, at])?;
-        let gap = self.store.value("SELECT stale OR NOT complete FROM fetches WHERE sha = ?", [place.id])?;
+        facts.actions = self.store.db.records(sql, params![place.id, at])?;
+        let gap = self.store.db.value("SELECT stale OR NOT complete FROM fetches WHERE sha = ?", [place.id])?;
         facts.incomplete = gap.unwrap_or(false);
 
         if let Some(head) = head {
-            let pull = self.store.pull(self.id, head.pr, at)?.unwrap_or_else(|| Pull {
+            let pull = self.store.pulls().get(self.id, head.pr, at)?.unwrap_or_else(|| Pull {
                 number: head.pr,
                 target: self.repo.default_branch.clone(),
                 ..Pull::default()
             });
             self.cache.note_pull(head.pr);
-            let footing = self.footing(&pull, head.base.as_ref(), at)?;
+            let stack_base = self.stack_base(&pull, head.base.as_ref(), at)?;
             let (above, below) = pull.ghstack_neighbours();
-            let stack = above.into_iter().chain(below).chain(footing.below.iter().map(|(pr, _)| *pr)).collect();
-            facts.required_checks = self.store.required_checks(self.id, &pull.target, at)?;
+            let stack = above.into_iter().chain(below).chain(stack_base.below.iter().map(|(pr, _)| *pr)).collect();
+            facts.required_checks = self.store.commits().required_checks(self.id, &pull.target, at)?;
             facts.relands = self.relands(&pull, at)?;
-            facts.branch = footing.branch;
+            facts.branch = stack_base.branch;
             facts.base = head.base.clone();
             facts.change = Some(Change { pull, head, stack });
         } else if let Some(commit) = place.commit(at) {
@@ -154,11 +155,11 @@ impl<'a> Reader<'a> {
         Ok(facts)
     }
 
-    /// Adds the cases of those of `jobs` that ended badly.
-    pub fn add_cases(&mut self, facts: &mut Facts, jobs: &[Arc<Execution>]) -> Result<()> {
+    /// Adds the details and history of those of `jobs` that ended badly.
+    pub fn add_failed_jobs(&mut self, facts: &mut Facts, jobs: &[Arc<Execution>]) -> Result<()> {
         for job in jobs {
-            if let Some(case) = self.case(facts, job)? {
-                facts.cases.push(case);
+            if let Some(failed) = self.failed(facts, job)? {
+                facts.failed_jobs.push(failed);
             }
         }
         Ok(())
@@ -168,7 +169,7 @@ impl<'a> Reader<'a> {
     pub fn subject_of(&mut self, past: &PastFailure) -> Result<Option<(Arc<Execution>, Subject)>> {
         let Some(place) = self.place_of(&past.sha)? else { return Ok(None) };
         let jobs = self.stored_on(place.id)?;
-        let job = jobs.iter().map(|stored| &stored.job).find(|job| job.id == past.id && job.lane == past.lane);
+        let job = jobs.iter().map(|stored| &stored.job).find(|job| job.id == past.id && job.key == past.key);
         Ok(job.map(|job| {
             let on_branch = job.tests_branch() && place.commit(past.at).is_some();
             (job.clone(), Subject::Commit { sha: past.sha.clone(), on_branch })
@@ -179,7 +180,7 @@ impl<'a> Reader<'a> {
     pub fn round_end(&mut self, job: &Execution, limit: Time) -> Result<Option<Time>> {
         let Some(place) = self.place_of(&job.sha)? else { return Ok(None) };
         let jobs = self.all_executions(place.id, limit)?;
-        let same_round = jobs.iter().filter(|other| other.attempt <= job.attempt && other.lane != job.lane);
+        let same_round = jobs.iter().filter(|other| other.attempt <= job.attempt && other.key != job.key);
         Ok(same_round.filter_map(|other| other.completed_at).max())
     }
 
@@ -189,57 +190,57 @@ impl<'a> Reader<'a> {
             return Ok(None);
         }
         let sql = format!("SELECT {HEAD_COLUMNS} FROM heads h WHERE sha = ? AND at <= ? ORDER BY at, pr LIMIT 1");
-        self.store.one(&sql, params![place.id, at], read_head)
+        self.store.db.one(&sql, params![place.id, at], read_head)
     }
 
     fn runs(&self, sha: ShaId, at: Time) -> Result<Vec<Run>> {
         let sql = format!(
             "SELECT {RUN_COLUMNS} FROM runs r WHERE sha = ? AND at <= ? AND (NOT has_jobs OR conclusion IS NULL)"
         );
-        self.store.all(&sql, params![sha, at], read_run)
+        self.store.db.all(&sql, params![sha, at], read_run)
     }
 
-    fn footing(&mut self, pull: &Pull, base: Option<&Sha>, at: Time) -> Result<Footing> {
+    fn stack_base(&mut self, pull: &Pull, base: Option<&Sha>, at: Time) -> Result<StackBase> {
         let base = base.map(|sha| self.place_of(sha)).transpose()?.flatten();
-        let mut footing = Footing { below: Vec::new(), base, branch: pull.target.clone() };
+        let mut stack_base = StackBase { below: Vec::new(), base, branch: pull.target.clone() };
         if pull.is_ghstack() {
-            footing.branch.clone_from(&self.repo.default_branch);
+            stack_base.branch.clone_from(&self.repo.default_branch);
             for pr in pull.ghstack_neighbours().1.into_iter().take(MAX_STACK) {
-                if let Some(head) = self.store.newest_head(self.id, pr, false, at)?
+                if let Some(head) = self.store.pulls().newest_head(self.id, pr, false, at)?
                     && let Some(place) = self.place_of(&head.sha)?
                 {
                     self.cache.note_pull(pr);
-                    footing.below.push((pr, place.id));
+                    stack_base.below.push((pr, place.id));
                 }
             }
-            return Ok(footing);
+            return Ok(stack_base);
         }
-        while let Some(base) = footing.base.clone().filter(|base| base.commit(at).is_none()) {
+        while let Some(base) = stack_base.base.clone().filter(|base| base.commit(at).is_none()) {
             // The base may be a push of the lower pull request that was never seen as its head.
             let lower = match base.head(at) {
                 Some(head) => Some((head.pr, head.base)),
-                None => self.unseen_lower_head(&footing.branch, at)?,
+                None => self.unseen_lower_head(&stack_base.branch, at)?,
             };
             let Some((pr, next)) = lower else { break };
-            if footing.below.len() == MAX_STACK || footing.below.iter().any(|(_, sha)| *sha == base.id) {
-                footing.base = None;
+            if stack_base.below.len() == MAX_STACK || stack_base.below.iter().any(|(_, sha)| *sha == base.id) {
+                stack_base.base = None;
                 break;
             }
-            footing.below.push((pr, base.id));
-            footing.base = next.map(|id| self.place(id)).transpose()?;
+            stack_base.below.push((pr, base.id));
+            stack_base.base = next.map(|id| self.place(id)).transpose()?;
             if let Some(target) = self.target_of(pr, at)? {
-                footing.branch = target.to_string();
+                stack_base.branch = target.to_string();
             }
         }
-        Ok(footing)
+        Ok(stack_base)
     }
 
     fn unseen_lower_head(&mut self, branch: &str, at: Time) -> Result<Option<(u32, Option<ShaId>)>> {
         if branch == self.repo.default_branch {
             return Ok(None);
         }
-        let Some(lower) = self.store.pull_from_branch(self.id, branch, at)? else { return Ok(None) };
-        let base = self.store.newest_head(self.id, lower.number, false, at)?.and_then(|head| head.base);
-        Ok(Some((lower.number, base.map(|sha| self.store.sha_id(self.id, &sha)).transpose()?.flatten())))
+        let Some(lower) = self.store.pulls().opened_from(self.id, branch, at)? else { return Ok(None) };
+        let base = self.store.pulls().newest_head(self.id, lower.number, false, at)?.and_then(|head| head.base);
+        Ok(Some((lower.number, base.map(|sha| self.store.db.sha_id(self.id, &sha)).transpose()?.flatten())))
     }
 }

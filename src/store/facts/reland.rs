@@ -18,7 +18,7 @@ const MAX_COMMITS_BETWEEN: usize = 20;
 impl Reader<'_> {
     pub(super) fn relands(&mut self, pull: &Pull, at: Time) -> Result<Vec<Reland>> {
         let any = "SELECT 1 FROM reverts WHERE repo = ? AND at BETWEEN ? AND ? LIMIT 1";
-        if self.store.value::<i64>(any, params![self.id, at - MEMORY, at])?.is_none() {
+        if self.store.db.value::<i64>(any, params![self.id, at - MEMORY, at])?.is_none() {
             return Ok(Vec::new());
         }
         let Some(identity) = landing::identity(&self.repo.name, pull) else { return Ok(Vec::new()) };
@@ -30,8 +30,8 @@ impl Reader<'_> {
                 OR (?7 != '[]' AND EXISTS (SELECT 1 FROM json_each(?7) WHERE substr(s.sha, 1, length(value)) = value)))
             ORDER BY r.at DESC, s.sha LIMIT ?8";
         let (prs, diffs, undoes) = (Json(&identity.prs), Json(&identity.diffs), Json(&identity.undoes));
-        let key = params![self.id, at - MEMORY, at, prs, diffs, identity.title, undoes, MAX_RELANDS];
-        let reverts = self.store.all(sql, key, |row| {
+        let args = params![self.id, at - MEMORY, at, prs, diffs, identity.title, undoes, MAX_RELANDS];
+        let reverts = self.store.db.all(sql, args, |row| {
             let (sha, at, landed) = (row.get(2)?, row.get(3)?, row.get(4)?);
             let revert = Revert { sha, at, landed, pr: row.get(5)?, diff: row.get(6)?, title: row.get(7)? };
             Ok((row.get(0)?, row.get(1)?, revert))

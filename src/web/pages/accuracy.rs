@@ -2,15 +2,15 @@
 
 use askama::Template;
 
-use crate::judge::accuracy::Accuracy;
-use crate::model::{Action, Deed};
+use crate::model::{Action, ActionKind};
+use crate::query::accuracy::Accuracy;
+use crate::query::rollup;
 use crate::report::phrases;
-use crate::rollup;
-use crate::web::answer::{Answer, Outcome};
 use crate::web::chart::Shares;
+use crate::web::context::RepoContext;
 use crate::web::links::Tab;
 use crate::web::paging::{Pager, Paging};
-use crate::web::visit::Visit;
+use crate::web::response::{Answer, Outcome};
 use crate::web::words::{self, Badge};
 
 const OVERRIDES_PER_PAGE: usize = 30;
@@ -18,16 +18,17 @@ const OVERRIDES_PER_PAGE: usize = 30;
 #[derive(Template)]
 #[template(path = "pages/accuracy.html")]
 struct AccuracyPage<'a> {
-    v: &'a Visit<'a>,
+    v: &'a RepoContext<'a>,
     accuracy: Accuracy,
     chart: Option<Shares>,
     overrides: Vec<Action>,
     pager: Pager,
 }
 
-pub fn page(v: &Visit) -> Outcome {
+pub fn page(v: &RepoContext) -> Outcome {
     let accuracy = rollup::stored_accuracy(v.store, v.id)?.unwrap_or_default();
-    let (overrides, pager) = Paging::new(v.asked, OVERRIDES_PER_PAGE).fetch(|slice| v.store.overrides(v.id, slice))?;
+    let (overrides, pager) =
+        Paging::new(v.params, OVERRIDES_PER_PAGE).fetch(|slice| v.store.pulls().overrides(v.id, slice))?;
     let chart = Shares::new(&accuracy.days);
     Answer::page("Accuracy", Tab::Accuracy, &AccuracyPage { v, accuracy, chart, overrides, pager })
 }

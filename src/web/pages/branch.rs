@@ -6,13 +6,13 @@ use std::sync::Arc;
 use anyhow::Result;
 use askama::Template;
 
-use crate::judge;
-use crate::model::{Commit, Lane, Sha, State, Status};
+use crate::model::{CiSystem, Commit, JobKey, Sha, State, Status};
+use crate::query;
 use crate::store::{Reader, Subject};
-use crate::web::answer::{Answer, Outcome, Refusal};
+use crate::web::context::RepoContext;
 use crate::web::links::Tab;
 use crate::web::marks::{Mark, legend};
-use crate::web::visit::Visit;
+use crate::web::response::{Answer, Outcome, PageError};
 use crate::web::words::{self, Badge};
 
 const COLUMNS: usize = 30;
@@ -26,7 +26,7 @@ const GREEN_CANDIDATES: usize = 10;
 #[derive(Template)]
 #[template(path = "pages/branch.html")]
 struct Branch<'a> {
-    v: &'a Visit<'a>,
+    v: &'a RepoContext<'a>,
     name: &'a str,
     /// Newest first, like each row's marks.
     commits: Vec<Commit>,
@@ -35,20 +35,20 @@ struct Branch<'a> {
     more_breakages: usize,
     /// Jobs whose newest result is a failure.
     failing: usize,
-    troubled: Vec<Row>,
+    unsuccessful: Vec<Row>,
     steady: Vec<Row>,
     is_at_tip: bool,
     older: Option<&'a Sha>,
 }
 
 struct Row {
-    lane: Arc<Lane>,
+    key: Arc<JobKey>,
     marks: Vec<Mark>,
 }
 
 /// Commits running on which a job failed. Those on which it said nothing do not interrupt it.
 struct Breakage {
-    lane: Arc<Lane>,
+    key: Arc<JobKey>,
     /// The oldest failure that was found.
     began: Sha,
     /// Whether a pass was found before that.
@@ -59,7 +59,7 @@ struct Breakage {
 
 impl Branch<'_> {
     fn legend(&self) -> Vec<Badge> {
-        legend(self.troubled.iter().chain(&self.steady).flat_map(|row| row.marks.iter().copied()))
+        legend(self.unsuccessful.iter().chain(&self.steady).flat_map(|row| row.marks.iter().copied()))
     }
 
     fn is_green(&self, commit: &Commit) -> bool {
@@ -67,21 +67,21 @@ impl Branch<'_> {
     }
 }
 
-fn rows(v: &Visit, reader: &mut Reader, line: &[Sha]) -> Result<Vec<Row>> {
-    let mut rows = BTreeMap::<Arc<Lane>, Vec<Mark>>::new();
+fn rows(v: &RepoContext, reader: &mut Reader, line: &[Sha]) -> Result<Vec<Row>> {
+    let mut rows = BTreeMap::<Arc<JobKey>, Vec<Mark>>::new();
     for (column, sha) in line.iter().enumerate() {
         let mut facts = reader.facts(&Subject::Commit { sha: sha.clone(), on_branch: true }, v.now)?;
         facts.jobs.retain(|job| job.tests_branch());
-        let mut set = |lane, mark| rows.entry(lane).or_insert_with(|| vec![Mark::Absent; line.len()])[column] = mark;
-        for executions in facts.jobs.chunk_by(|a, b| a.lane == b.lane) {
-            set(executions[0].lane.clone(), Mark::of(executions));
+        let mut set = |key, mark| rows.entry(key).or_insert_with(|| vec![Mark::Absent; line.len()])[column] = mark;
+        for executions in facts.jobs.chunk_by(|a, b| a.key == b.key) {
+            set(executions[0].key.clone(), Mark::of(executions));
         }
         for run in facts.runs.iter().filter(|run| State::of(run.conclusion, &[]) == State::Failed) {
-            let lane = Lane { source: String::new(), workflow: run.workflow.clone(), name: run.workflow.clone() };
-            set(Arc::new(lane), Mark::FAILED);
+            let key = JobKey { source: CiSystem::Actions, workflow: run.workflow.clone(), name: run.workflow.clone() };
+            set(Arc::new(key), Mark::FAILED);
         }
     }
-    Ok(rows.into_iter().map(|(lane, marks)| Row { lane, marks }).collect())
+    Ok(rows.into_iter().map(|(key, marks)| Row { key, marks }).collect())
 }
 
 /// Newest first.
@@ -92,9 +92,9 @@ fn breakages(row: &Row, line: &[Sha]) -> Vec<Breakage> {
             found.extend(open.take().map(|it| Breakage { has_known_start: true, ..it }));
             last_pass = Some(sha);
         } else if *mark == Mark::FAILED {
-            let (lane, failures) = (row.lane.clone(), open.map_or(0, |it| it.failures) + 1);
+            let (key, failures) = (row.key.clone(), open.map_or(0, |it| it.failures) + 1);
             let fixed_by = last_pass.cloned();
-            open = Some(Breakage { lane, began: sha.clone(), has_known_start: false, failures, fixed_by });
+            open = Some(Breakage { key, began: sha.clone(), has_known_start: false, failures, fixed_by });
         }
     }
     found.extend(open);
@@ -103,8 +103,8 @@ fn breakages(row: &Row, line: &[Sha]) -> Vec<Breakage> {
     found
 }
 
-fn trace_back(v: &Visit, reader: &mut Reader, breakage: &mut Breakage, older: &[Sha]) -> Result<()> {
-    for results in reader.results_along(&breakage.lane, older, v.now)? {
+fn trace_back(v: &RepoContext, reader: &mut Reader, breakage: &mut Breakage, older: &[Sha]) -> Result<()> {
+    for results in reader.results_along(&breakage.key, older, v.now)? {
         let mark = Mark::of(&results.jobs);
         if mark.is_pass() {
             breakage.has_known_start = true;
@@ -116,36 +116,37 @@ fn trace_back(v: &Visit, reader: &mut Reader, breakage: &mut Breakage, older: &[
     Ok(())
 }
 
-fn newest_green(v: &Visit, reader: &mut Reader, name: &str) -> Result<Option<Commit>> {
+fn newest_green(v: &RepoContext, reader: &mut Reader, name: &str) -> Result<Option<Commit>> {
     let mut judged = 0;
     for sha in reader.branch_line(name, None, GREEN_REACH)? {
         if judged < GREEN_CANDIDATES && reader.may_be_green(&sha)? {
             judged += 1;
-            let judgement = judge::commit(reader, &Subject::Commit { sha: sha.clone(), on_branch: true }, v.now)?;
+            let judgement = query::commit(reader, &Subject::Commit { sha: sha.clone(), on_branch: true }, v.now)?;
             if judgement.verdict.status == Status::Passed && !judgement.facts.incomplete {
-                return v.store.commit(v.id, &sha, Some(name));
+                return v.store.commits().get(v.id, &sha, Some(name));
             }
         }
     }
     Ok(None)
 }
 
-pub fn page(v: &Visit) -> Outcome {
-    let (name, mut reader) = (v.asked.part("name"), v.reader()?);
-    let from: Option<Sha> = v.asked.field("from").and_then(|sha| sha.parse().ok());
+pub fn page(v: &RepoContext) -> Outcome {
+    let (name, mut reader) = (v.params.part("name"), v.reader()?);
+    let from: Option<Sha> = v.params.field("from").and_then(|sha| sha.parse().ok());
     let line = reader.branch_line(name, from.as_ref(), COLUMNS + BREAKAGE_REACH)?;
     if line.is_empty() && (from.is_some() || name != v.repo.default_branch) {
-        return Err(Refusal::NotFound(format!(
+        return Err(PageError::NotFound(format!(
             "No such commits of {} are on record. The default branch is watched, and those that pull requests target.",
-            v.asked.quoted("name")
+            v.params.quoted("name")
         )));
     }
     let (shown, older) = line.split_at(COLUMNS.min(line.len()));
-    let is_troubled = |row: &Row| row.marks.iter().any(|mark| matches!(*mark, Mark::FAILED | Mark::Recovered));
-    let (mut troubled, steady): (Vec<Row>, Vec<Row>) = rows(v, &mut reader, shown)?.into_iter().partition(is_troubled);
-    troubled.sort_by_key(|row| row.marks.iter().position(|mark| *mark == Mark::FAILED).unwrap_or(usize::MAX));
+    let has_failed = |row: &Row| row.marks.iter().any(|mark| matches!(*mark, Mark::FAILED | Mark::Recovered));
+    let (mut unsuccessful, steady): (Vec<Row>, Vec<Row>) =
+        rows(v, &mut reader, shown)?.into_iter().partition(has_failed);
+    unsuccessful.sort_by_key(|row| row.marks.iter().position(|mark| *mark == Mark::FAILED).unwrap_or(usize::MAX));
 
-    let mut found: Vec<Breakage> = troubled.iter().flat_map(|row| breakages(row, shown)).collect();
+    let mut found: Vec<Breakage> = unsuccessful.iter().flat_map(|row| breakages(row, shown)).collect();
     found.sort_by_key(|it| it.fixed_by.as_ref().map(|fix| shown.iter().position(|sha| sha == fix)));
     let failing = found.iter().filter(|it| it.fixed_by.is_none()).count();
     let more_breakages = found.len().saturating_sub(MAX_BREAKAGES);
@@ -155,7 +156,7 @@ pub fn page(v: &Visit) -> Outcome {
     }
     found.retain(|it| it.failures > 1 || it.fixed_by.is_none());
 
-    let commits = shown.iter().filter_map(|sha| v.store.commit(v.id, sha, Some(name)).transpose());
+    let commits = shown.iter().filter_map(|sha| v.store.commits().get(v.id, sha, Some(name)).transpose());
     let branch = Branch {
         v,
         name,
@@ -164,7 +165,7 @@ pub fn page(v: &Visit) -> Outcome {
         breakages: found,
         more_breakages,
         failing,
-        troubled,
+        unsuccessful,
         steady,
         is_at_tip: from.is_none(),
         older: older.first(),

@@ -3,14 +3,14 @@
 use anyhow::Result;
 use askama::Template;
 
-use crate::judge::Judgement;
 use crate::model::{Class, Execution, Failure, JobVerdict, Results, Sha};
-use crate::report::phrases::Voice;
+use crate::query::Judgement;
+use crate::report::phrases::Phrasing;
 use crate::report::{Markup, printable, view};
-use crate::store::{Reader, Trouble};
+use crate::store::{FailedJobRow, Reader};
+use crate::web::context::RepoContext;
 use crate::web::links::LogLink;
 use crate::web::marks::{Mark, legend};
-use crate::web::visit::Visit;
 use crate::web::words::{self, Badge};
 
 const STRIP_COMMITS: usize = 30;
@@ -20,18 +20,18 @@ const MAX_LINE_CHARS: usize = 400;
 
 /// Which of a commit's jobs have a stored log.
 pub struct Logs<'a> {
-    v: &'a Visit<'a>,
-    troubles: Vec<Trouble>,
+    v: &'a RepoContext<'a>,
+    failed_jobs: Vec<FailedJobRow>,
 }
 
 impl<'a> Logs<'a> {
-    pub fn on(v: &'a Visit, sha: &Sha) -> Result<Self> {
-        Ok(Self { v, troubles: v.store.troubles_on(v.id, sha)? })
+    pub fn on(v: &'a RepoContext, sha: &Sha) -> Result<Self> {
+        Ok(Self { v, failed_jobs: v.store.jobs().unsuccessful_on(v.id, sha)? })
     }
 
     pub fn of(&self, job: &Execution) -> Option<LogLink> {
-        let is_stored = self.troubles.iter().any(|it| it.has_log && it.job == job.id && it.lane == *job.lane);
-        is_stored.then(|| self.v.links.log(&job.sha, &job.lane, job.id))
+        let is_stored = self.failed_jobs.iter().any(|it| it.has_log && it.job == job.id && it.key == *job.key);
+        is_stored.then(|| self.v.links.log(&job.sha, &job.key, job.id))
     }
 }
 
@@ -66,7 +66,7 @@ impl Excerpt {
 #[derive(Template)]
 #[template(path = "pages/card.html")]
 pub struct Card<'a> {
-    v: &'a Visit<'a>,
+    v: &'a RepoContext<'a>,
     verdict: &'a JobVerdict,
     badge: Badge,
     log: Option<LogLink>,
@@ -103,14 +103,14 @@ fn strip_mark(results: Results, verdict: &JobVerdict) -> (Sha, Mark) {
 }
 
 pub fn cards<'a>(
-    v: &'a Visit,
+    v: &'a RepoContext,
     reader: &mut Reader,
     judgement: &'a Judgement,
     jobs: &[&'a JobVerdict],
     logs: &Logs,
 ) -> Result<Vec<Card<'a>>> {
     let (facts, m) = (&judgement.facts, Markup::Html);
-    let voice = Voice { markup: m, repo: &v.repo, config: &v.settings.config, on_pull: facts.change.is_some() };
+    let phrasing = Phrasing { markup: m, repo: &v.repo, config: &v.settings.config, on_pull: facts.change.is_some() };
     let line = reader.branch_line(&facts.branch, None, STRIP_COMMITS)?;
     let card = |&verdict: &&'a JobVerdict| {
         let (class, log) = (verdict.class.unwrap_or(Class::Unknown), logs.of(&verdict.job));
@@ -120,16 +120,16 @@ pub fn cards<'a>(
             ..Excerpt::new(failure, log.clone())
         });
         let followers = judgement.verdict.jobs.iter().filter(|other| other.caused_by.contains(&verdict.job.id));
-        let results = reader.results_along(&verdict.job.lane, &line, v.now)?;
+        let results = reader.results_along(&verdict.job.key, &line, v.now)?;
         Ok(Card {
             v,
             verdict,
             badge: Badge::of_class(class),
             excerpts: excerpts.collect(),
             log,
-            why: voice.why(verdict),
-            next_step: voice.next_step(verdict),
-            followers: followers.take(MAX_FOLLOWERS).map(|other| m.code(&other.job.lane)).collect(),
+            why: phrasing.why(verdict),
+            next_step: phrasing.next_step(verdict),
+            followers: followers.take(MAX_FOLLOWERS).map(|other| m.code(&other.job.key)).collect(),
             branch: &facts.branch,
             strip: results.into_iter().map(|results| strip_mark(results, verdict)).collect(),
             base: verdict.job.base.as_ref().or(facts.base.as_ref()),

@@ -2,14 +2,14 @@
 
 use askama::Template;
 
+use crate::query::rollup::{self, Flake, Ranking};
 use crate::report::Markup;
 use crate::report::flakes::List;
-use crate::rollup::{self, Flake, Ranking};
-use crate::web::answer::{Answer, Outcome};
 use crate::web::chart::Trend;
+use crate::web::context::RepoContext;
 use crate::web::links::Tab;
 use crate::web::paging::{Pager, Paging};
-use crate::web::visit::Visit;
+use crate::web::response::{Answer, Outcome};
 use crate::web::words;
 
 const PER_PAGE: usize = 25;
@@ -18,7 +18,7 @@ const PER_JSON_PAGE: usize = 100;
 #[derive(Template)]
 #[template(path = "pages/flakes.html")]
 struct Flakes<'a> {
-    v: &'a Visit<'a>,
+    v: &'a RepoContext<'a>,
     list: List<'a>,
     pager: Pager,
 }
@@ -30,21 +30,21 @@ impl Flakes<'_> {
 }
 
 /// Until the first cycle has ended, an empty window.
-fn ranking(v: &Visit) -> anyhow::Result<Ranking<Flake>> {
+fn ranking(v: &RepoContext) -> anyhow::Result<Ranking<Flake>> {
     let nothing = || Ranking { from: v.now, until: v.now, total: 0, items: Vec::new() };
     Ok(rollup::stored_flakes(v.store, v.id)?.unwrap_or_else(nothing))
 }
 
-fn list<'a>(v: &'a Visit, ranking: &'a Ranking<Flake>, paging: &Paging) -> List<'a> {
+fn list<'a>(v: &'a RepoContext, ranking: &'a Ranking<Flake>, paging: &Paging) -> List<'a> {
     List { repo: &v.repo, labels: &v.settings.config.verdicts.labels, ranking, slice: paging.slice() }
 }
 
-pub fn page(v: &Visit) -> Outcome {
-    let (ranking, paging) = (ranking(v)?, Paging::new(v.asked, PER_PAGE));
+pub fn page(v: &RepoContext) -> Outcome {
+    let (ranking, paging) = (ranking(v)?, Paging::new(v.params, PER_PAGE));
     let flakes = Flakes { v, list: list(v, &ranking, &paging), pager: paging.pager(ranking.items.len()) };
     Answer::page("Flakes", Tab::Flakes, &flakes)
 }
 
-pub fn json(v: &Visit) -> Outcome {
-    Answer::json(&list(v, &ranking(v)?, &Paging::new(v.asked, PER_JSON_PAGE)).json())
+pub fn json(v: &RepoContext) -> Outcome {
+    Answer::json(&list(v, &ranking(v)?, &Paging::new(v.params, PER_JSON_PAGE)).json())
 }

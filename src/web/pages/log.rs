@@ -4,12 +4,12 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use askama::Template;
 
-use crate::model::{Failure, Lane, Sha, Time};
+use crate::model::{Failure, JobKey, Sha, Time};
 use crate::report::printable;
-use crate::store::{PackedLog, Trouble};
-use crate::web::answer::{Answer, Outcome, Refusal};
+use crate::store::{FailedJobRow, PackedLog};
+use crate::web::context::RepoContext;
 use crate::web::links::LogLink;
-use crate::web::visit::Visit;
+use crate::web::response::{Answer, Outcome, PageError};
 use crate::web::words;
 
 const WINDOW_LINES: u64 = 500;
@@ -19,9 +19,9 @@ const MAX_FAILURES: usize = 20;
 #[derive(Template)]
 #[template(path = "pages/log.html")]
 struct Log<'a> {
-    v: &'a Visit<'a>,
+    v: &'a RepoContext<'a>,
     sha: &'a Sha,
-    lane: &'a Lane,
+    key: &'a JobKey,
     pr: Option<u32>,
     link: LogLink,
     failures: &'a [Failure],
@@ -83,45 +83,45 @@ fn window(log: impl Read, first: u64) -> io::Result<(Vec<Line>, bool)> {
     Ok((lines, !log.fill_buf()?.is_empty()))
 }
 
-fn find(v: &Visit) -> Result<(Sha, Trouble, PackedLog), Refusal> {
-    let (sha, source) = (v.sha()?, v.asked.field("source").unwrap_or_default());
-    let is_asked = |it: &Trouble| v.asked.part("job").parse() == Ok(it.job.0) && it.lane.source == source;
-    if let Some(trouble) = v.store.troubles_on(v.id, &sha)?.into_iter().find(is_asked)
-        && let Some(log) = v.store.log(trouble.id)?
+fn find(v: &RepoContext) -> Result<(Sha, FailedJobRow, PackedLog), PageError> {
+    let (sha, source) = (v.sha()?, v.params.field("source"));
+    let is_asked = |it: &FailedJobRow| v.params.part("job").parse() == Ok(it.job.0) && it.key.source.name() == source;
+    if let Some(failed_job) = v.store.jobs().unsuccessful_on(v.id, &sha)?.into_iter().find(is_asked)
+        && let Some(log) = v.store.logs().get(failed_job.id)?
     {
-        return Ok((sha, trouble, log));
+        return Ok((sha, failed_job, log));
     }
-    Err(Refusal::NotFound(format!(
+    Err(PageError::NotFound(format!(
         "No log of job {} is stored for this commit. Only the logs of failed jobs are kept, for {}.",
-        v.asked.quoted("job"),
+        v.params.quoted("job"),
         v.settings.config.retention.logs.roughly()
     )))
 }
 
-pub fn page(v: &Visit) -> Outcome {
-    let (sha, trouble, log) = find(v)?;
-    let mut failures = v.store.scan(trouble.id)?.map(|(read, _)| read.scan.failures).unwrap_or_default();
+pub fn page(v: &RepoContext) -> Outcome {
+    let (sha, failed_job, log) = find(v)?;
+    let mut failures = v.store.scans().get(failed_job.id)?.map(|(read, _)| read.scan.failures).unwrap_or_default();
     failures.retain(|failure| failure.line > 0);
-    let number = |name| v.asked.field(name).and_then(|text| text.parse::<u64>().ok());
+    let number = |name| v.params.field(name).and_then(|text| text.parse::<u64>().ok());
     let middle = number("line").or(failures.first().map(|failure| failure.line)).unwrap_or(1);
     let first = number("from").unwrap_or(middle.saturating_sub(WINDOW_LINES / 2)).max(1);
     let (lines, has_more) = window(log.unpack(), first)?;
-    let link = v.links.log(&sha, &trouble.lane, trouble.job);
+    let link = v.links.log(&sha, &failed_job.key, failed_job.job);
     let log = Log {
         v,
         sha: &sha,
-        lane: &trouble.lane,
-        pr: v.store.head_with_sha(v.id, &sha)?.map(|head| head.pr),
+        key: &failed_job.key,
+        pr: v.store.pulls().head_with_sha(v.id, &sha)?.map(|head| head.pr),
         failures: &failures,
         earlier: (first > 1).then(|| link.starting_at(first.saturating_sub(WINDOW_LINES).max(1))),
         later: has_more.then(|| link.starting_at(first.saturating_add(WINDOW_LINES))),
         lines,
         link,
     };
-    Answer::page(format!("Log of {}", words::text(&trouble.lane)), None, &log)
+    Answer::page(format!("Log of {}", words::text(&failed_job.key)), None, &log)
 }
 
-pub fn download(v: &Visit) -> Outcome {
-    let (_, trouble, log) = find(v)?;
-    Ok(Answer::Gzip { name: format!("job-{}.log.gz", trouble.job), bytes: log.into_gzip() })
+pub fn download(v: &RepoContext) -> Outcome {
+    let (_, failed_job, log) = find(v)?;
+    Ok(Answer::Gzip { name: format!("job-{}.log.gz", failed_job.job), bytes: log.into_gzip() })
 }

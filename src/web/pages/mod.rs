@@ -17,11 +17,11 @@ use axum::http::header;
 use axum::routing::{MethodRouter, get};
 
 use super::Site;
-use super::answer::Refusal;
-use super::visit::{repo_page, site_page};
+use super::context::{repo_page, site_page};
+use super::response::PageError;
 
 pub fn routes() -> Router<Arc<Site>> {
-    let nowhere = site_page(|_| Err(Refusal::NotFound("There is no page at this address.".to_owned())));
+    let nowhere = site_page(|_| Err(PageError::NotFound("There is no page at this address.".to_owned())));
     Router::new()
         .route("/", site_page(overview::site))
         .route("/style.css", asset("text/css; charset=utf-8", include_str!("../../../templates/pages/style.css")))

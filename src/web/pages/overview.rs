@@ -9,13 +9,13 @@ use strum::IntoEnumIterator;
 use crate::bot::LastCycle;
 use crate::model::{Pull, Status};
 use crate::report::Markup;
-use crate::report::phrases::Voice;
+use crate::report::phrases::Phrasing;
 use crate::store::{Slice, Watch};
 use crate::web::access::Access;
-use crate::web::answer::{Answer, Outcome};
+use crate::web::context::{PRIVATE_HINT, RepoContext, SiteContext};
 use crate::web::links::Tab;
 use crate::web::paging::{Pager, Paging};
-use crate::web::visit::{Arrival, PRIVATE_HINT, Visit};
+use crate::web::response::{Answer, Outcome};
 use crate::web::words::{self, Badge};
 
 const ON_OVERVIEW: Slice = Slice { skip: 0, most: 10 };
@@ -38,7 +38,7 @@ struct Pulls<'a> {
 #[derive(Template)]
 #[template(path = "pages/summary.html")]
 struct Summary<'a> {
-    v: &'a Visit<'a>,
+    v: &'a RepoContext<'a>,
     cycle: Option<LastCycle>,
     incidents: Vec<String>,
     open: usize,
@@ -54,8 +54,8 @@ fn filter_name(status: Option<Status>) -> &'static str {
 }
 
 impl<'a> Summary<'a> {
-    fn new(v: &'a Visit, filter: Option<&'a str>, slice: Slice) -> Result<Self> {
-        let mut watches = v.store.watches(v.id)?;
+    fn new(v: &'a RepoContext, filter: Option<&'a str>, slice: Slice) -> Result<Self> {
+        let mut watches = v.store.watches().all(v.id)?;
         let count = |status| watches.iter().filter(|watch| watch.status == status).count();
         let counts = (Status::iter().map(Some).chain([None]))
             .map(|status| (filter_name(status), Badge::of_status(status), count(status)))
@@ -64,12 +64,12 @@ impl<'a> Summary<'a> {
         let open = watches.len();
         watches.retain(|watch| filter.is_none_or(|name| name == filter_name(watch.status)));
         watches.sort_by_key(|watch| (watch.status.is_none(), watch.status, Reverse((watch.active_at, watch.pr))));
-        let row = |watch: &Watch| Ok((watch.clone(), v.store.pull(v.id, watch.pr, v.now)?.unwrap_or_default()));
-        let voice = Voice { markup: Markup::Html, repo: &v.repo, config: &v.settings.config, on_pull: false };
+        let row = |watch: &Watch| Ok((watch.clone(), v.store.pulls().get(v.id, watch.pr, v.now)?.unwrap_or_default()));
+        let phrasing = Phrasing { markup: Markup::Html, repo: &v.repo, config: &v.settings.config, on_pull: false };
         Ok(Self {
             v,
-            cycle: v.store.state(v.id, LastCycle::KEY)?,
-            incidents: v.reader()?.teachings().incidents(v.now).iter().map(|notice| voice.notice(notice)).collect(),
+            cycle: v.store.state().get(v.id, LastCycle::KEY)?,
+            incidents: v.reader()?.directives().incidents(v.now).iter().map(|notice| phrasing.notice(notice)).collect(),
             open,
             counts,
             filter,
@@ -79,15 +79,15 @@ impl<'a> Summary<'a> {
     }
 }
 
-pub fn site(arrival: &Arrival) -> Outcome {
-    let visits = arrival.visits()?;
-    let repos = visits.iter().map(|visit| Summary::new(visit, None, ON_OVERVIEW)).collect::<Result<_>>()?;
-    let hint = (arrival.access == Access::PublicOnly && visits.is_empty()).then_some(PRIVATE_HINT);
+pub fn site(site_cx: &SiteContext) -> Outcome {
+    let repo_contexts = site_cx.repo_contexts()?;
+    let repos = repo_contexts.iter().map(|context| Summary::new(context, None, ON_OVERVIEW)).collect::<Result<_>>()?;
+    let hint = (site_cx.access == Access::PublicOnly && repo_contexts.is_empty()).then_some(PRIVATE_HINT);
     Answer::page("Overview", None, &Overview { repos, hint })
 }
 
-pub fn repo(v: &Visit) -> Outcome {
-    let paging = Paging::new(v.asked, PER_PAGE);
-    let summary = Summary::new(v, v.asked.field("status"), paging.slice())?;
+pub fn repo(v: &RepoContext) -> Outcome {
+    let paging = Paging::new(v.params, PER_PAGE);
+    let summary = Summary::new(v, v.params.field("status"), paging.slice())?;
     Answer::page("Pull requests", Tab::Pulls, &Pulls { pager: paging.pager(summary.matching), summary })
 }

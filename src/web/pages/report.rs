@@ -11,16 +11,16 @@ use flate2::write::GzEncoder;
 use super::cards::{Card, Logs, cards};
 use crate::classify::current_jobs;
 use crate::history::{self, Export};
-use crate::judge::{self, Judgement};
 use crate::model::{Artifact, Class, Commit, Decision, Execution, Head, Pull, State, Status, Time};
+use crate::query::{self, Judgement};
 use crate::report::view::{Detail, View, tested_base};
 use crate::report::{Markup, json, phrases};
 use crate::store::{Published, Reader, Subject};
-use crate::web::answer::{Answer, Outcome, Refusal};
+use crate::web::context::RepoContext;
 use crate::web::links::{LogLink, Tab};
 use crate::web::marks::Mark;
 use crate::web::paging::{Pager, Paging};
-use crate::web::visit::Visit;
+use crate::web::response::{Answer, Outcome, PageError};
 use crate::web::words::{self, Badge};
 
 const CARDS_PER_PAGE: usize = 20;
@@ -31,7 +31,7 @@ const SUMMARY_ONLY: Detail = Detail { own_entries: 0, excused_entries: 0, excerp
 #[derive(Template)]
 #[template(path = "pages/report.html")]
 struct Report<'a> {
-    v: &'a Visit<'a>,
+    v: &'a RepoContext<'a>,
     judgement: &'a Judgement,
     view: View,
     badge: Badge,
@@ -86,7 +86,7 @@ fn job_rows(judgement: &Judgement, logs: &Logs) -> [Vec<JobRow>; 2] {
     let mut rows: Vec<JobRow> = standing.map(|now| JobRow { now, earlier: Vec::new() }).collect();
     let mut superseded = Vec::new();
     for job in facts.jobs.iter().filter(|job| !current.iter().any(|own| Arc::ptr_eq(own, job))) {
-        match rows.iter_mut().find(|row| row.now.job.lane == job.lane) {
+        match rows.iter_mut().find(|row| row.now.job.key == job.key) {
             Some(row) => row.earlier.push(attempt(job, None)),
             None => superseded.push(JobRow {
                 now: Attempt { badge: Badge::new("none", "–", "superseded"), ..attempt(job, None) },
@@ -126,12 +126,13 @@ impl Report<'_> {
     }
 }
 
-fn page(v: &Visit, reader: &mut Reader, judgement: &Judgement, is_pull_page: bool) -> Outcome {
-    let (facts, paging) = (&judgement.facts, Paging::new(v.asked, CARDS_PER_PAGE));
+fn page(v: &RepoContext, reader: &mut Reader, judgement: &Judgement, is_pull_page: bool) -> Outcome {
+    let (facts, paging) = (&judgement.facts, Paging::new(v.params, CARDS_PER_PAGE));
     let pull = facts.change.as_ref().map(|change| &change.pull);
     let logs = Logs::on(v, &facts.sha)?;
     let own: Vec<_> = judgement.verdict.failed().filter(|job| job.caused_by.is_empty()).collect();
-    let pushes = pull.map(|pull| v.store.pushes(v.id, pull.number, MAX_PUSHES)).transpose()?.unwrap_or_default();
+    let pushes =
+        pull.map(|pull| v.store.watches().pushes(v.id, pull.number, MAX_PUSHES)).transpose()?.unwrap_or_default();
     let (title, json) = match pull.filter(|_| is_pull_page) {
         Some(pull) => (format!("#{} {}", pull.number, words::text(&pull.title)), format!("pull/{}", pull.number)),
         None => (format!("Commit {}", facts.sha.short()), format!("commit/{}", facts.sha)),
@@ -145,55 +146,55 @@ fn page(v: &Visit, reader: &mut Reader, judgement: &Judgement, is_pull_page: boo
         badge: if is_held { Badge::new("idle", "…", "incomplete") } else { Badge::of_status(Some(view.status)) },
         view,
         pull,
-        commit: v.store.commit(v.id, &facts.sha, None)?,
+        commit: v.store.commits().get(v.id, &facts.sha, None)?,
         is_pull_page,
         json: v.links.api(json),
         cards: cards(v, reader, judgement, paging.slice().of(&own), &logs)?,
         pager: paging.pager(own.len()),
         notable_jobs,
         other_jobs,
-        artifacts: v.store.artifacts(v.id, &facts.sha)?,
+        artifacts: v.store.jobs().artifacts(v.id, &facts.sha)?,
         pushes: pushes.into_iter().map(Push::new).collect(),
     };
     Answer::page(title, if pull.is_some() { Tab::Pulls } else { Tab::Branch }, &report)
 }
 
-fn judge_pull(v: &Visit, reader: &mut Reader) -> Result<Judgement, Refusal> {
-    let number: Option<u32> = v.asked.part("number").parse().ok();
-    number.map(|number| judge::pull(reader, number, v.now)).transpose()?.flatten().ok_or_else(|| {
-        Refusal::NotFound(format!(
+fn judge_pull(v: &RepoContext, reader: &mut Reader) -> Result<Judgement, PageError> {
+    let number: Option<u32> = v.params.part("number").parse().ok();
+    number.map(|number| query::pull(reader, number, v.now)).transpose()?.flatten().ok_or_else(|| {
+        PageError::NotFound(format!(
             "No pull request {} is on record. A new one appears with the next cycle, within {}.",
-            v.asked.quoted("number"),
+            v.params.quoted("number"),
             v.settings.config.poll.interval.0.in_words()
         ))
     })
 }
 
-fn judge_commit(v: &Visit, reader: &mut Reader) -> Result<Judgement, Refusal> {
-    Ok(judge::commit(reader, &Subject::Commit { sha: v.sha()?, on_branch: true }, v.now)?)
+fn judge_commit(v: &RepoContext, reader: &mut Reader) -> Result<Judgement, PageError> {
+    Ok(query::commit(reader, &Subject::Commit { sha: v.sha()?, on_branch: true }, v.now)?)
 }
 
-pub fn pull(v: &Visit) -> Outcome {
+pub fn pull(v: &RepoContext) -> Outcome {
     let mut reader = v.reader()?;
     let judgement = judge_pull(v, &mut reader)?;
     page(v, &mut reader, &judgement, true)
 }
 
-pub fn commit(v: &Visit) -> Outcome {
+pub fn commit(v: &RepoContext) -> Outcome {
     let mut reader = v.reader()?;
     let judgement = judge_commit(v, &mut reader)?;
     page(v, &mut reader, &judgement, false)
 }
 
-pub fn pull_json(v: &Visit) -> Outcome {
+pub fn pull_json(v: &RepoContext) -> Outcome {
     Answer::json(&json::report(&judge_pull(v, &mut v.reader()?)?))
 }
 
-pub fn commit_json(v: &Visit) -> Outcome {
+pub fn commit_json(v: &RepoContext) -> Outcome {
     Answer::json(&json::report(&judge_commit(v, &mut v.reader()?)?))
 }
 
-pub fn history_file(v: &Visit) -> Outcome {
+pub fn history_file(v: &RepoContext) -> Outcome {
     let mut reader = v.reader()?;
     let number = judge_pull(v, &mut reader)?.facts.change.map_or(0, |change| change.pull.number);
     let mut packed = GzEncoder::new(Vec::new(), Compression::fast());

@@ -1,0 +1,148 @@
+//! Merges on command. What is merged is always the head that the maintainer saw, or nothing.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::parse::Merge;
+use super::{Collector, Order, Stage, judge_afresh, judge_stored, present};
+use crate::bot::collect::stops_everything;
+use crate::classify;
+use crate::config::CheckMode;
+use crate::github::{self, PullInfo, RunFilter};
+use crate::model::{ActionKind, Class, Decision, Hold, Sha, State};
+use crate::query::Judgement;
+use crate::report::Reply;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    sha: Sha,
+    target: String,
+    how: Merge,
+    /// Once a request may have reached GitHub: the jobs that were not green then.
+    sent_over: Option<Vec<String>>,
+}
+
+pub async fn begin(c: &Collector<'_>, order: &Order, info: &PullInfo, how: &Merge) -> Result<Stage> {
+    let retargeted = c.store.pulls().get(c.id, order.pr, order.at)?.is_some_and(|then| then.target != info.pull.target);
+    Ok(if info.pull.is_ghstack() || c.pull_below(&info.pull).await?.is_some() {
+        Stage::Replying(Reply::Stacked)
+    } else if retargeted || !head_came_first(c, order, info).await? {
+        Stage::Replying(Reply::HeadUnsure)
+    } else {
+        Stage::Merging(Plan {
+            sha: info.head.clone(),
+            target: info.pull.target.clone(),
+            how: how.clone(),
+            sent_over: None,
+        })
+    })
+}
+
+/// A commit's own date is whatever its author says, so only times that GitHub stamped count. Every push starts a
+/// run, even one back to an older commit: the branch's newest run must be for this head, and older than the comment.
+async fn head_came_first(c: &Collector<'_>, order: &Order, info: &PullInfo) -> Result<bool> {
+    let branch = info.pull.branch.as_deref().unwrap_or_default();
+    let mut runs = c.api.recent_runs(RunFilter::Branch(branch)).await?;
+    runs.retain(|run| {
+        run.fork == info.pull.fork
+            && run.owner == info.head_owner
+            && (run.is_for_a_pull() || run.run.event.as_deref() == Some("push"))
+    });
+    if let Some(newest) = runs.iter().max_by_key(|run| run.run.id) {
+        return Ok(newest.run.sha == info.head && newest.run.at < order.at);
+    }
+    // Without runs, a push shows only in the pull request's own time of change, which the comment set.
+    Ok(info.updated_at <= order.at && c.api.first_suite_at(&info.head).await?.is_some_and(|pushed| pushed < order.at))
+}
+
+pub async fn go_on(c: &Collector<'_>, order: &mut Order, mut plan: Plan) -> Result<Stage> {
+    let info = present(c, order.pr).await?;
+    if info.pull.closed_at.is_some() {
+        return if info.merged && plan.sent_over.is_some() {
+            merged(c, order, plan)
+        } else {
+            Ok(Stage::Replying(Reply::Closed))
+        };
+    }
+    if info.head != plan.sha || info.pull.target != plan.target {
+        return Ok(Stage::Replying(Reply::HeadMoved));
+    }
+    if !c.config.commands.merge {
+        return Ok(Stage::Replying(Reply::MergingIsOff));
+    }
+    let afresh = async {
+        c.issues_feed().await?;
+        judge_afresh(c, order.pr).await
+    };
+    let judgement = match afresh.await {
+        // Force is for when things are broken, and needs the verdict only for the record.
+        Err(error) if matches!(plan.how, Merge::Forced(_)) && !stops_everything(&error) => judge_stored(c, order.pr)?,
+        judgement => judgement?,
+    };
+    if let Some(obstacle) = obstacle(c, order, &plan, &judgement) {
+        return Ok(obstacle);
+    }
+
+    // GitHub may require the bot's own check, which must first catch up with this verdict.
+    if c.config.check.mode == CheckMode::Gating && plan.how == Merge::WhenSafe && !is_published(c, order.pr)? {
+        return c.store.watches().mark_due(c.id, order.pr).map(|()| order.stage.clone());
+    }
+
+    let not_green = judgement
+        .verdict
+        .jobs
+        .iter()
+        .map(|it| format!("{} ({})", it.job.key, it.class.map_or(it.job.state.name(), Class::name)));
+    plan.sent_over = Some(not_green.collect());
+    order.advance(c, Stage::Merging(plan.clone()))?;
+    match c.api.merge(order.pr, &plan.sha, c.config.commands.merge_method).await {
+        Ok(()) => merged(c, order, plan),
+        Err(github::Error::Refused(why) | github::Error::Forbidden(why)) => {
+            Ok(Stage::Replying(Reply::GitHubRefused(why)))
+        }
+        Err(github::Error::NotFound(_)) => {
+            Ok(Stage::Replying(Reply::GitHubRefused("the token may not merge".to_owned())))
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn is_published(c: &Collector, pr: u32) -> Result<bool> {
+    let Some(watch) = c.store.watches().get(c.id, pr)? else { return Ok(true) };
+    let revision = c.store.fetches().get(c.id, &watch.head)?.map(|fetch| fetch.revision);
+    Ok(watch.judged.map(|(judged, _)| judged) == revision)
+}
+
+/// What happens instead of merging: a reply, or the same stage again to wait.
+fn obstacle(c: &Collector, order: &Order, plan: &Plan, judgement: &Judgement) -> Option<Stage> {
+    let verdict = match plan.how {
+        Merge::Forced(_) => return None,
+        Merge::WhenSafe => judgement.verdict.clone(),
+        Merge::IgnoringPresentFailures => {
+            classify::setting_aside(&judgement.facts, &c.config.verdicts, &judgement.verdict, order.at)
+        }
+    };
+    // Only a forced merge goes ahead on a commit of which something could not be fetched.
+    let may_yet_change =
+        verdict.count(State::Pending) > 0 || verdict.holds.contains(&Hold::Running) || judgement.facts.incomplete;
+    let reply = match (verdict.decision, verdict.merge_blocking_incident()) {
+        (Decision::Block, _) => {
+            let real = verdict.failed().filter(|it| it.class == Some(Class::Real));
+            Reply::RealFailures(real.take(10).map(|it| it.job.key.to_string()).collect())
+        }
+        _ if may_yet_change => return Some(order.stage.clone()),
+        (_, Some(issue)) => Reply::Incident(issue),
+        (Decision::Wait, None) => Reply::Held(verdict.holds),
+        (Decision::Allow, None) => return None,
+    };
+    Some(Stage::Replying(reply))
+}
+
+fn merged(c: &Collector, order: &Order, plan: Plan) -> Result<Stage> {
+    tracing::info!(repo = %c.repo.name, pr = order.pr, sha = %plan.sha, "merged");
+    if let Merge::Forced(reason) = plan.how {
+        order.record(c, &plan.sha, ActionKind::ForcedMerge { reason, overrode: plan.sent_over.unwrap_or_default() })?;
+    }
+    c.store.watches().remove(c.id, order.pr)?;
+    Ok(Stage::Done)
+}

@@ -1,0 +1,271 @@
+//! The real bot against the simulated GitHub, on a clock that moves only when it is told to.
+
+mod checks;
+mod collecting;
+mod commands;
+mod comment;
+mod merging;
+mod quota;
+mod retries;
+mod service;
+mod sign_in;
+mod simulation;
+mod upkeep;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ops::DerefMut;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use aws_lc_rs::encoding::AsDer;
+use aws_lc_rs::rsa::{KeyPair, KeySize};
+use aws_lc_rs::signature::KeyPair as _;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use tempfile::TempDir;
+
+use crate::bot::collect::Connection;
+use crate::bot::{Bot, Scope, Summary};
+use crate::clock::Clock;
+use crate::config::{Config, Settings};
+use crate::github::Credentials;
+use crate::model::{Action, Time};
+use crate::report::Digest;
+use crate::sandbox::{APP_ID, Comment, Counters, Effect, Job, PERSONAL_TOKEN, Pr, Repo, Sandbox};
+use crate::store::{RepoId, Store};
+
+/// 2027-01-15T08:00:00Z.
+const START: i64 = 1_800_000_000;
+const SHOP: &str = "acme/shop";
+const MAINTAINER: &str = "maintainer-1";
+const AUTHOR: &str = "dev-1";
+/// In place of a token: sign in as the App.
+const APP: &str = "";
+
+static DEFAULTS: LazyLock<Settings> = LazyLock::new(|| Settings::parse("repos = ['acme/shop']", "the test").unwrap());
+
+/// Private and public, as PEM.
+static APP_KEYS: LazyLock<(String, String)> = LazyLock::new(|| {
+    let pem = |label, der: &[u8]| {
+        format!("-----BEGIN {label}-----\n{}\n-----END {label}-----\n", BASE64_STANDARD.encode(der))
+    };
+    let pair = KeyPair::generate(KeySize::Rsa2048).unwrap();
+    (pem("PRIVATE KEY", pair.as_der().unwrap().as_ref()), pem("RSA PUBLIC KEY", pair.public_key().as_ref()))
+});
+
+struct ManualClock(AtomicI64);
+
+impl Clock for ManualClock {
+    fn now(&self) -> Time {
+        Time(self.0.load(Ordering::SeqCst))
+    }
+
+    fn sleep(&self, length: Duration) -> Pin<Box<dyn Future<Output = ()> + Send>> {
+        self.0.fetch_add(length.as_secs_f64().ceil() as i64, Ordering::SeqCst);
+        Box::pin(tokio::task::yield_now())
+    }
+}
+
+/// A repository whose default branch is green, and a bot that posts to it.
+struct Scene {
+    github: Sandbox,
+    clock: Arc<ManualClock>,
+    settings: Settings,
+    token: &'static str,
+    folder: TempDir,
+    bot: Bot,
+    store: Rc<Store>,
+    /// What a dry run last showed for each pull request.
+    previews: Previews,
+}
+
+type Previews = Rc<RefCell<BTreeMap<u64, String>>>;
+
+fn boot(settings: &Settings, token: &str, clock: &Arc<ManualClock>) -> (Bot, Rc<Store>, Previews) {
+    let credentials =
+        if token == APP { Credentials::app(APP_ID, APP_KEYS.0.as_bytes()) } else { Credentials::token(token) };
+    let store = Store::open(&settings.config.db).unwrap();
+    let connection = Connection::new(store, settings.clone(), credentials.unwrap(), clock.clone()).unwrap();
+    let (store, previews) = (connection.store.clone(), Previews::default());
+    let shown = previews.clone();
+    let bot = Bot::new(
+        connection,
+        Box::new(move |_, judgement, body| {
+            shown.borrow_mut().insert(judgement.facts.change.as_ref().unwrap().pull.number.into(), body.to_owned());
+        }),
+    );
+    (bot, store, previews)
+}
+
+impl Scene {
+    fn new() -> Self {
+        Self::with(PERSONAL_TOKEN, |_| ())
+    }
+
+    fn with(token: &'static str, configure: impl FnOnce(&mut Config)) -> Self {
+        let clock = Arc::new(ManualClock(START.into()));
+        let shared = clock.clone();
+        let github = Sandbox::start(Arc::new(move || shared.now().0)).unwrap();
+        github.world().access.app_public_key = (token == APP).then(|| APP_KEYS.1.clone());
+        let (mut settings, folder) = (DEFAULTS.clone(), TempDir::new().unwrap());
+        settings.config.post = true;
+        settings.config.db = folder.path().join("triager.db");
+        settings.config.github.api_url.0 = github.url().parse().unwrap();
+        configure(&mut settings.config);
+        let (bot, store, previews) = boot(&settings, token, &clock);
+        let scene = Self { github, clock, settings, token, folder, bot, store, previews };
+        scene.shop().grant(MAINTAINER, "write");
+        scene.land([Job::passed("test"), Job::passed("lint")]);
+        scene
+    }
+
+    fn restart(&mut self) {
+        (self.bot, self.store, self.previews) = boot(&self.settings, self.token, &self.clock);
+    }
+
+    fn lose_database(&mut self) {
+        self.settings.config.db = self.folder.path().join(format!("{}.db", self.clock.now().0));
+        self.restart();
+    }
+
+    fn shop(&self) -> impl DerefMut<Target = Repo> {
+        self.github.repo(SHOP)
+    }
+
+    fn wait(&self, seconds: i64) {
+        self.clock.0.fetch_add(seconds, Ordering::SeqCst);
+    }
+
+    /// Pushes to the default branch, and gives the commit and its run.
+    fn land(&self, jobs: impl IntoIterator<Item = Job>) -> (String, u64) {
+        let sha = self.shop().commit("main", "Tidy up");
+        let run = self.shop().run(&sha, jobs);
+        self.wait(10);
+        (sha, run)
+    }
+
+    /// Gives the pull request and its run.
+    fn open(&self, jobs: impl IntoIterator<Item = Job>) -> (u64, u64) {
+        self.open_as(Pr::new("Change the cart"), jobs)
+    }
+
+    fn open_as(&self, pr: Pr, jobs: impl IntoIterator<Item = Job>) -> (u64, u64) {
+        let pr = self.shop().open(pr);
+        let run = self.shop().ci(pr, jobs);
+        self.wait(10);
+        (pr, run)
+    }
+
+    /// A cycle, a minute on, that may go wrong.
+    async fn attempt(&self, scope: Scope) -> Summary {
+        self.wait(60);
+        self.bot.cycle(scope).await.unwrap()
+    }
+
+    async fn cycle(&self, scope: Scope) -> Summary {
+        let summary = self.attempt(scope).await;
+        assert!(summary.faults.is_empty() && summary.unserved == 0, "{summary:?}");
+        summary
+    }
+
+    async fn sync(&self) -> Summary {
+        self.cycle(Scope::Everything).await
+    }
+
+    /// The bot's reports, which start with a heading where the tests' forgeries do not.
+    fn reports(&self, pr: u64) -> Vec<Comment> {
+        let is_report = |it: &&Comment| it.body.starts_with("###") && Digest::of_comment(&it.body).is_some();
+        self.shop().comments_on(pr).filter(is_report).cloned().collect()
+    }
+
+    #[track_caller]
+    fn report(&self, pr: u64) -> Comment {
+        let mut reports = self.reports(pr);
+        assert_eq!(reports.len(), 1, "{reports:#?}");
+        reports.remove(0)
+    }
+
+    #[track_caller]
+    fn says(&self, pr: u64, text: &str) {
+        let body = self.report(pr).body;
+        assert!(body.contains(text), "no {text:?} in:\n{body}");
+    }
+
+    #[track_caller]
+    fn does_not_say(&self, pr: u64, text: &str) {
+        let body = self.report(pr).body;
+        assert!(!body.contains(text), "{text:?} in:\n{body}");
+    }
+
+    fn replies(&self, command: u64) -> Vec<String> {
+        let marker = format!("<!-- triager:reply {command}.");
+        self.shop().comments.values().filter(|it| it.body.contains(&marker)).map(|it| it.body.clone()).collect()
+    }
+
+    /// Writes a command, and runs the refresh that finds it.
+    async fn command(&self, pr: u64, by: &str, text: &str) -> u64 {
+        self.wait(10);
+        let id = self.shop().comment(pr, by, text);
+        self.cycle(Scope::Running).await;
+        id
+    }
+
+    #[track_caller]
+    fn answered(&self, command: u64, text: &str) {
+        let replies = self.replies(command);
+        assert!(matches!(&replies[..], [only] if only.contains(text)), "not {text:?} but {replies:?}");
+        assert!(self.is_acknowledged(command));
+    }
+
+    /// Hands over the webhooks that GitHub has queued.
+    fn deliver(&self) {
+        let deliveries = self.github.world().take_deliveries();
+        deliveries.iter().for_each(|it| self.bot.inbox.deliver(it.event, &it.payload));
+    }
+
+    fn is_acknowledged(&self, command: u64) -> bool {
+        !self.shop().comments[&command].reactions.is_empty()
+    }
+
+    fn effects(&self) -> Vec<Effect> {
+        self.github.world().counters.effects()
+    }
+
+    /// What was asked of GitHub since the last call.
+    fn traffic(&self) -> Counters {
+        std::mem::take(&mut self.github.world().counters)
+    }
+
+    fn id(&self) -> RepoId {
+        self.store.repos().all().unwrap()[0].0
+    }
+
+    fn actions(&self) -> Vec<Action> {
+        let db = rusqlite::Connection::open(&self.settings.config.db).unwrap();
+        let mut query = db.prepare("SELECT record FROM actions ORDER BY at").unwrap();
+        let records = query.query_map([], |row| row.get::<_, String>(0)).unwrap();
+        records.map(|record| serde_json::from_str(&record.unwrap()).unwrap()).collect()
+    }
+}
+
+/// Serves on a loopback port for as long as the test runs, and gives the address.
+async fn host(router: axum::Router) -> String {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, router).into_future());
+    address
+}
+
+/// The job `test`, in which pytest reports one failure.
+fn failing(test: &str) -> Job {
+    let output = format!(
+        "=========================== short test summary info ============================\n\
+         FAILED tests/test_cart.py::{test} - assert 3 == 4\n\
+         ========================= 1 failed, 12 passed in 0.31s ========================="
+    );
+    Job::failed("test", &output).step("Run pytest")
+}

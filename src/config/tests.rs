@@ -1,0 +1,100 @@
+//! The config file: its faults, its encodings, and the page that describes it.
+
+use crate::config::{DEFAULTS, Settings};
+use crate::model::Span;
+use crate::testing::mutations;
+
+fn fault(text: &str) -> String {
+    Settings::parse(text, "my.toml").err().unwrap().to_string()
+}
+
+#[test]
+fn a_fault_is_reported_with_its_position() {
+    for (text, start) in [
+        ("\n[poll]\nintervall = \"5m\"", "my.toml:3:1: unknown field `intervall`"),
+        ("[poll]\ninterval = \"soon\"", "my.toml:2:12: \"soon\" is not a length of time"),
+        ("poll.interval = \"0s\"", "my.toml:1:17: \"0s\" is too short"),
+        ("repos = [\"shop\"]", "my.toml:1:"),
+        ("[verdicts]\nmax_real_excused = 2", "my.toml:2:20: 2 is not a share"),
+        ("post = ", "my.toml:1:"),
+    ] {
+        assert!(fault(text).starts_with(start), "{}", fault(text));
+    }
+}
+
+#[test]
+fn every_bad_rule_is_reported_at_once() {
+    let rule = |id: &str| format!("[[rules.add]]\nid = \"{id}\"\nkind = \"infra\"\npattern = \"unclosed (\"\n");
+    let text = fault(&(rule("my.one") + &rule("my.two")));
+    assert!(text.contains("my.toml:4:11: rule `my.one`") && text.contains("my.toml:8:11: rule `my.two`"), "{text}");
+}
+
+#[test]
+fn credentials_in_an_address_are_refused_and_not_shown() {
+    let text = fault("github.api_url = \"https://me:hunter2@github.example\"");
+    assert!(text.contains("must not hold") && !text.contains("hunter2"), "{text}");
+}
+
+#[test]
+fn a_file_reads_the_same_however_it_was_saved() {
+    let text = "\u{feff}# é\r\n\r\n[poll]\r\ninterval = \"5m\"\r\n";
+    for bytes in [
+        text.as_bytes().to_vec(),
+        text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        b"# \xe9\npoll.interval = '5m'".to_vec(),
+    ] {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        let poll = Settings::load(file.path()).unwrap().config.poll;
+        assert_eq!((poll.interval.0, poll.history), (Span(300), Span(14 * 86_400)));
+    }
+}
+
+#[test]
+fn the_judging_keys_survive_a_trip_through_text() {
+    let waiver =
+        "verdicts.waivers = [{ job = 'a*', until = 2027-01-31, reason = 'why' }]\nrules.disable = ['infra.dns']";
+    let settings = Settings::parse(waiver, "my.toml").unwrap();
+    let again = Settings::parse(&settings.judging_text().unwrap(), "again").unwrap();
+    assert_eq!((again.config.verdicts, again.scanner.hash()), (settings.config.verdicts, settings.scanner.hash()));
+}
+
+/// The keys that a table accepts, as its refusal of another lists them.
+fn keys_of(table: &str) -> Vec<String> {
+    let header = if table.is_empty() { String::new() } else { format!("[{table}]\n") };
+    let refusal = fault(&format!("{header}no_such_key = 1"));
+    let keys =
+        refusal.split('`').skip(3).step_by(2).map(|key| format!("{table}.{key}").trim_start_matches('.').to_owned());
+    let is_table = |key: &String| DEFAULTS.lines().any(|line| line == format!("[{key}]"));
+    keys.flat_map(|key| if is_table(&key) { keys_of(&key) } else { vec![key] }).collect()
+}
+
+#[test]
+fn the_configuration_page_has_every_key_with_its_default() {
+    let defaults: toml::Value = toml::from_str(DEFAULTS).unwrap();
+    let page = include_str!("../../docs/configuration.md").split("## Environment").next().unwrap();
+    let rows: Vec<Vec<&str>> =
+        page.lines().filter(|line| line.starts_with("| `")).map(|line| line.split(" | ").collect()).collect();
+    let mut documented: Vec<&str> = rows.iter().map(|row| row[0].trim_matches(['|', ' ', '`'])).collect();
+    for (key, row) in documented.iter().zip(&rows) {
+        let default =
+            key.split('.').try_fold(&defaults, |value, part| value.get(part)).map(|value| format!("`{value}`"));
+        let shown =
+            default.map_or("none".to_owned(), |text| if text.len() > 60 { "see the file".to_owned() } else { text });
+        assert_eq!(row[1], shown, "{key}");
+    }
+    let mut real = keys_of("");
+    real.sort();
+    documented.sort_unstable();
+    assert_eq!(documented, real);
+}
+
+#[test]
+fn a_config_is_read_or_refused_by_name() {
+    let good = "repos = ['a/b']\n[poll]\ninterval = '5m'\n[verdicts]\nwaivers = [{ job = 'a', until = 2027-01-31, reason = 'b' }]";
+    for text in mutations(good, 100) {
+        if let Err(fault) = Settings::parse(&text, "my.toml") {
+            assert!(fault.to_string().starts_with("my.toml:"), "{fault}");
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Reads what became of each failure from the later results of the same job on the same change.
+
+use crate::model::{Action, ActionKind, Attempt, Class, FollowUp, JobKey, Time};
+
+/// A failure's fate is read from this many results around it, which keeps a long series cheap.
+const REACH: usize = 200;
+
+/// One for each of `attempts`, which are in the order in which they ended.
+pub fn follow_ups(key: &JobKey, attempts: &[Attempt], actions: &[Action]) -> Vec<FollowUp> {
+    let follow_up = |(index, failed): (usize, &Attempt)| {
+        if failed.passed {
+            return FollowUp::default();
+        }
+        let (earlier, later) = (&attempts[index.saturating_sub(REACH)..index], &attempts[index + 1..]);
+        FollowUp {
+            corrected: correction(key, failed, actions),
+            ..follow(failed, earlier, &later[..later.len().min(REACH)])
+        }
+    };
+    attempts.iter().enumerate().map(follow_up).collect()
+}
+
+fn follow(failed: &Attempt, earlier: &[Attempt], later: &[Attempt]) -> FollowUp {
+    let mut follow_up = FollowUp::default();
+    let comparable = |other: &&Attempt| other.event == failed.event;
+    if earlier.iter().filter(comparable).any(|other| other.passed && tests_the_same_code(failed, other)) {
+        follow_up.passed_unchanged = Some(failed.completed_at);
+    }
+    let mut failed_since: Option<Time> = None;
+    for other in later.iter().filter(comparable).filter(|other| !is_namesake(failed, other)) {
+        // Which diff a commit holds is known only from its push on.
+        let known_at = [other.pushed_at, failed.pushed_at].into_iter().flatten().fold(other.completed_at, Time::max);
+        let first = |time: &mut Option<Time>, at: Time| *time = Some(time.map_or(at, |before| before.min(at)));
+        let same_diff = other.sha == failed.sha || (other.patch.is_some() && other.patch == failed.patch);
+        let follows = other.sha == failed.sha || other.pushed_at > failed.pushed_at;
+        if !other.passed {
+            if follows && fails_alike(failed, other) {
+                first(&mut failed_since, known_at);
+                if other.sha == failed.sha {
+                    first(&mut follow_up.failed_again, other.completed_at);
+                }
+            }
+        } else if tests_the_same_code(failed, other) {
+            first(&mut follow_up.passed_unchanged, other.completed_at);
+        } else if same_diff && follows {
+            first(&mut follow_up.passed_rebased, known_at);
+        } else if follows && follow_up.mended.is_none_or(|mended| known_at < mended) {
+            follow_up.mended = Some(known_at);
+            follow_up.persisted = failed_since.is_some_and(|since| since <= known_at);
+            follow_up.same_base = other.base.is_some() && other.base == failed.base;
+        }
+    }
+    follow_up
+}
+
+/// Two jobs of one name in one attempt are different jobs.
+fn is_namesake(a: &Attempt, b: &Attempt) -> bool {
+    a.sha == b.sha && a.run.is_some() && a.run == b.run && a.number == b.number
+}
+
+/// A new run for a pull request merges it into a newer base; a re-run does not.
+fn tests_the_same_code(a: &Attempt, b: &Attempt) -> bool {
+    let merges = a.event.as_deref().is_some_and(|event| event.starts_with("pull_request"));
+    a.sha == b.sha && !is_namesake(a, b) && (a.run == b.run || !merges)
+}
+
+fn fails_alike(a: &Attempt, b: &Attempt) -> bool {
+    a.signatures.is_empty() || b.signatures.is_empty() || a.signatures.iter().any(|it| b.signatures.contains(it))
+}
+
+fn correction(key: &JobKey, failed: &Attempt, actions: &[Action]) -> Option<(Time, bool)> {
+    let after = actions.iter().filter(|action| action.sha == failed.sha && action.at >= failed.completed_at);
+    let corrections = after.filter_map(|action| match &action.kind {
+        ActionKind::Correction { job, class, .. } if key.is_called(job) => Some((action.at, *class == Class::Real)),
+        _ => None,
+    });
+    // The first stands as the outcome, so that a later word never rewrites the past.
+    corrections.min()
+}

@@ -1,0 +1,136 @@
+//! Sums up a replay: how often each verdict was borne out by what happened next.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::model::{AsOf, Class, Example, JobId, Judged, Outcome, Reason, Repo, Sha, Time};
+
+const MAX_MISTAKES: usize = 20;
+
+/// Among failures whose outcome became known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Score {
+    pub unrelated: usize,
+    pub unrelated_excused: usize,
+    pub real: usize,
+    pub real_excused: usize,
+}
+
+impl Score {
+    fn add(&mut self, outcome: Option<Outcome>, excused: bool) {
+        let (all, of_them) = match outcome {
+            Some(Outcome::Unrelated) => (&mut self.unrelated, &mut self.unrelated_excused),
+            Some(Outcome::Real) => (&mut self.real, &mut self.real_excused),
+            None => return,
+        };
+        *all += 1;
+        *of_them += usize::from(excused);
+    }
+
+    pub fn excuses(&self) -> usize {
+        self.unrelated_excused + self.real_excused
+    }
+}
+
+/// The verdicts at one moment in each job's life.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Moment {
+    pub classes: BTreeMap<Class, usize>,
+    pub overall: Score,
+    /// For each reason that excuses: how many jobs it excused, and how those turned out.
+    pub reasons: BTreeMap<Reason, (usize, Score)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mistake {
+    pub job: JobId,
+    pub name: String,
+    pub sha: Sha,
+    pub pr: Option<u32>,
+    pub at: Time,
+    pub url: Option<String>,
+    pub class: Class,
+    pub reason: Reason,
+    /// It was excused, merged, and then reverted by this commit.
+    pub reverted_by: Option<Sha>,
+    pub corrected: bool,
+}
+
+impl Mistake {
+    /// The job's page, or else its commit's.
+    pub fn link(&self, repo: &Repo) -> String {
+        self.url.clone().unwrap_or_else(|| repo.url(format_args!("commit/{}", self.sha)))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Accuracy {
+    pub failed_jobs: usize,
+    pub span: Option<(Time, Time)>,
+    pub when_ended: Moment,
+    pub when_settled: Moment,
+    /// The settled verdicts by the day on which the job ended.
+    pub days: Vec<(Time, Score)>,
+    /// Worst first.
+    pub mistakes: Vec<Mistake>,
+}
+
+/// A gate only repeats the jobs behind it, which are scored themselves.
+fn scored_outcome(example: &Example, judged: &Judged) -> Option<Outcome> {
+    example.outcome(judged, AsOf::Latest).filter(|_| judged.reason != Reason::FollowsOthers)
+}
+
+/// `reverted` pairs each revert with the head that it took back.
+pub fn accuracy(repo: &Repo, examples: &[Example], reverted: &[(Sha, Option<Sha>)]) -> Accuracy {
+    let reverts: FxHashMap<&Sha, &Sha> =
+        reverted.iter().filter_map(|(revert, head)| Some((head.as_ref()?, revert))).collect();
+    let span = examples.first().zip(examples.last()).map(|(first, last)| (first.job.at, last.job.at));
+    let mut sum = Accuracy { failed_jobs: examples.len(), span, ..Accuracy::default() };
+    let mut days = BTreeMap::<Time, Score>::new();
+    for example in examples {
+        let [first, settled] = example.replay.moments();
+        for (moment, judged) in [(&mut sum.when_ended, first), (&mut sum.when_settled, settled)] {
+            let (outcome, excused) = (scored_outcome(example, judged), judged.class.is_excused());
+            *moment.classes.entry(judged.class).or_default() += 1;
+            moment.overall.add(outcome, excused);
+            if excused {
+                let (count, score) = moment.reasons.entry(judged.reason).or_default();
+                *count += 1;
+                score.add(outcome, true);
+            }
+        }
+        let (job, outcome) = (&example.job, scored_outcome(example, settled));
+        days.entry(job.at.midnight()).or_default().add(outcome, settled.class.is_excused());
+
+        let reverted_by =
+            reverts.get(&job.sha).filter(|_| outcome != Some(Outcome::Unrelated)).map(|sha| (*sha).clone());
+        let excuse = [settled, first]
+            .into_iter()
+            .find(|judged| judged.class.is_excused() && judged.reason != Reason::FollowsOthers);
+        let refuted =
+            |judged: &&Judged| reverted_by.is_some() || example.outcome(judged, AsOf::Latest) == Some(Outcome::Real);
+        if let Some(judged) = excuse.filter(refuted) {
+            let derived_url = job.run.filter(|_| job.key.source.is_actions()).map(|run| repo.job_url(run, job.id));
+            sum.mistakes.push(Mistake {
+                job: job.id,
+                name: job.key.to_string(),
+                sha: job.sha.clone(),
+                pr: example.replay.pr,
+                at: job.at,
+                url: job.url.clone().or(derived_url),
+                class: judged.class,
+                reason: judged.reason,
+                reverted_by,
+                corrected: job.follow_up.corrected.is_some(),
+            });
+        }
+    }
+    sum.days = days.into_iter().collect();
+    sum.mistakes.sort_by_key(|it| {
+        (it.reverted_by.is_none(), !it.corrected, it.class == Class::Waived, std::cmp::Reverse(it.at))
+    });
+    sum.mistakes.truncate(MAX_MISTAKES);
+    sum
+}

@@ -1,0 +1,153 @@
+//! Replays failed jobs in time order, learning as it goes. The backtest and the daemon's learning are this one loop.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::config::Settings;
+use crate::derive::scanner_hash;
+use crate::model::{
+    AsOf, Class, Example, Execution, Facts, Judged, PastFailure, Reason, Replay, Signature, Snapshot, Time,
+};
+use crate::store::{Reader, RepoId, Store};
+use crate::{classify, learn};
+
+const PROGRESS: &str = "learning";
+/// Failed jobs replayed in one transaction.
+const BATCH: u32 = 2_000;
+
+/// How far the stored learning has come, and under which rules and thresholds.
+#[derive(Serialize, Deserialize)]
+struct Progress {
+    scanner: Signature,
+    config: String,
+    day: Time,
+}
+
+struct Replayer<'a> {
+    reader: Reader<'a>,
+    /// In time order.
+    examples: Vec<Example>,
+    snapshot: Option<Arc<Snapshot>>,
+    /// The last midnight at which a snapshot was considered.
+    day: Option<Time>,
+}
+
+impl Replayer<'_> {
+    /// Learns from what was known at the midnight before `at`. Returns the snapshot if there is a new one.
+    fn learn_until(&mut self, at: Time) -> Option<Arc<Snapshot>> {
+        if Some(at.midnight()) <= self.day {
+            return None;
+        }
+        self.day = Some(at.midnight());
+        let fresh = learn::snapshot(self.snapshot.as_deref(), &self.examples, at.midnight(), self.reader.policy())
+            .map(Arc::new)?;
+        self.snapshot = Some(fresh.clone());
+        self.reader.use_snapshot(self.snapshot.clone());
+        Some(fresh)
+    }
+
+    fn replay(&mut self, past: PastFailure) -> Result<&Example> {
+        let (job, subject) = self.reader.subject_of(&past)?.context("a failed job is missing from its commit")?;
+        let facts = self.reader.facts(&subject, past.at)?;
+        let (pr, author) = facts.change.as_ref().map(|change| (change.pull.number, change.pull.author.clone())).unzip();
+        let first = self.judge(facts, &job)?;
+        let settled = match self.reader.round_end(&job, past.at + learn::SETTLING)?.filter(|end| *end > past.at) {
+            Some(end) => Some(self.reader.facts(&subject, end).and_then(|facts| self.judge(facts, &job))?),
+            None => None,
+        };
+        let place = self.examples.partition_point(|example| example.job.at <= past.at);
+        self.examples
+            .insert(place, Example { job: past, replay: Replay { pr, author: author.flatten(), first, settled } });
+        Ok(&self.examples[place])
+    }
+
+    fn judge(&mut self, mut facts: Facts, job: &Arc<Execution>) -> Result<Judged> {
+        let policy = self.reader.policy();
+        let mut needed = classify::possible_causes(&facts, policy, job);
+        needed.push(job.clone());
+        self.reader.add_failed_jobs(&mut facts, &needed)?;
+        let verdict = classify::job(&facts, policy, job);
+        let class = verdict.class.unwrap_or(Class::Unknown);
+        let by_fixed_checks = class.is_excused() && verdict.assessment.is_none() && verdict.caused_by.is_empty();
+        let excuses =
+            verdict.failures.iter().filter(|_| by_fixed_checks).map(|(failure, reason)| (*reason, failure.signature));
+        Ok(Judged {
+            class,
+            reason: verdict.reason.unwrap_or(Reason::NoLog),
+            excuses: excuses.collect(),
+            assessment: verdict.assessment,
+        })
+    }
+}
+
+/// Replays everything from the start, and stores nothing. `progress` gets how many are done, of how many.
+pub fn backtest(
+    store: &Store,
+    repo: RepoId,
+    settings: &Settings,
+    progress: &dyn Fn(usize, usize),
+) -> Result<Vec<Example>> {
+    store.read_transaction(|| {
+        let mut reader = Reader::new(store, repo, &settings.config.verdicts, scanner_hash(&settings.scanner))?;
+        reader.use_snapshot(None);
+        let jobs = store.learning().failed_jobs(repo)?;
+        let total = jobs.len();
+        let mut replayer = Replayer { reader, examples: Vec::with_capacity(total), snapshot: None, day: None };
+        for (done, failed) in jobs.into_iter().enumerate() {
+            replayer.learn_until(failed.job.at);
+            replayer.replay(failed.job)?;
+            progress(done + 1, total);
+        }
+        Ok(replayer.examples)
+    })
+}
+
+/// Replays the next batch of failed jobs that have not been, and stores the snapshots that they lead to.
+/// Returns whether more are waiting.
+pub fn learn_some(store: &Store, repo: RepoId, settings: &Settings, now: Time) -> Result<bool> {
+    let scanner = scanner_hash(&settings.scanner);
+    store.atomically(|| {
+        let config = settings.judging_text()?;
+        let progress =
+            store.state().get::<Progress>(repo, PROGRESS)?.filter(|it| it.scanner == scanner && it.config == config);
+        let mut day = progress.map(|progress| progress.day);
+        let counts = day.map(|day| store.learning().replay_counts(repo, day)).transpose()?;
+        // When much history arrives from before the newest snapshot, every later score would have differed.
+        if counts.is_none_or(|(replayed, late)| late > replayed / 10) {
+            store.learning().forget(repo)?;
+            day = None;
+        }
+        let jobs = store.learning().unreplayed_jobs(repo, now - learn::SETTLING, BATCH)?;
+        let more = jobs.len() == BATCH as usize;
+        let until = if more { jobs.last().map_or(now, |last| last.job.at) } else { now - learn::SETTLING };
+        let examples = if Some(until.midnight()) > day {
+            store.learning().examples(repo, learn::WINDOW as u32)?
+        } else {
+            Vec::new()
+        };
+        let reader = Reader::new(store, repo, &settings.config.verdicts, scanner)?;
+        let snapshot = store.learning().snapshot(repo, scanner, AsOf::Latest)?.map(Arc::new);
+        let mut replayer = Replayer { reader, examples, snapshot, day };
+        let learn_until = |replayer: &mut Replayer, at| {
+            replayer.learn_until(at).map_or(Ok(()), |snapshot| store.learning().save_snapshot(repo, scanner, &snapshot))
+        };
+        for failed in jobs {
+            learn_until(&mut replayer, failed.job.at)?;
+            store.learning().save_replay(failed.failed_job, &replayer.replay(failed.job)?.replay)?;
+        }
+        learn_until(&mut replayer, until)?;
+        store.state().set(
+            repo,
+            PROGRESS,
+            &Progress { scanner, config, day: replayer.day.unwrap_or(until.midnight()) },
+        )?;
+        Ok(more)
+    })
+}
+
+pub fn learn_all(store: &Store, repo: RepoId, settings: &Settings, now: Time) -> Result<()> {
+    while learn_some(store, repo, settings, now)? {}
+    Ok(())
+}

@@ -1,0 +1,139 @@
+//! The comment and the terminal report.
+
+use pulldown_cmark::{Event, Parser, Tag, TagEnd};
+use serde_json::json;
+
+use crate::report::{self, Comment, Digest};
+use crate::testing::*;
+
+fn comment(scenario: &Scenario) -> Comment {
+    report::comment(&scenario.judge(), &scenario.settings.config)
+}
+
+fn mixed() -> Scenario {
+    let links = "web.public_url = 'https://triager.example/'\ncomment.links = [{ title = 'Docs', url = 'https://docs.example/{pr}/{sha}' }]";
+    let mut scenario = Scenario::with_a_flake().configured(&format!("poll.interval = '5m'\n{links}"));
+    scenario.issue(90, "Runners are slow", "ci: sev", "");
+    let (base, head) = (scenario.tip.clone().unwrap(), scenario.fail(FEED));
+    for name in ["unit (linux)", "unit (macos)"] {
+        scenario.job(&base, name, None);
+        scenario.job(&head, name, Some(&format!("E       assert 3 == 4\n{CART}")));
+    }
+    scenario.job(&head, "fetch", Some(DNS));
+    scenario.job(&head, "package", Some(""));
+    scenario.job(&head, "slow", None)["conclusion"].take();
+    scenario
+}
+
+#[test]
+fn a_comment_and_its_terminal_form() {
+    let scenario = mixed();
+    insta::assert_snapshot!("comment", comment(&scenario).body);
+    insta::assert_snapshot!(
+        "terminal",
+        anstream::adapter::strip_str(&report::terminal(&scenario.judge(), &scenario.settings.config)).to_string()
+    );
+}
+
+#[test]
+fn a_drifting_rate_is_no_change_and_a_running_count_is_a_small_one() {
+    let mut scenario = mixed();
+    let first = comment(&scenario);
+    assert_eq!(Digest::of_comment(&first.body), Some(first.digest.clone()));
+    let head = scenario.last("head")["sha"].as_str().unwrap().to_owned();
+    scenario.main(&[None, None]);
+    let drifted = comment(&scenario);
+    assert!(drifted.body != first.body && drifted.digest == first.digest);
+    scenario.job(&head, "slower", None)["conclusion"].take();
+    let busier = comment(&scenario).digest;
+    assert!(busier != first.digest && !busier.differs_in_substance(&first.digest));
+    scenario.job(&head, "lint", Some(TAX));
+    assert!(comment(&scenario).digest.differs_in_substance(&first.digest));
+}
+
+#[test]
+fn it_is_not_green_before_ci_has_run_or_while_data_is_missing() {
+    let mut scenario = Scenario::green();
+    let head = scenario.open(7);
+    let first_line = |scenario: &Scenario| comment(scenario).body.lines().next().unwrap().to_owned();
+    assert_eq!(first_line(&scenario), "### ⏳ No CI job has run yet");
+    scenario.job(&head, "test", None);
+    assert_eq!(first_line(&scenario), "### ✅ The only job passed");
+    scenario.add(json!({ "type": "gap", "sha": head }));
+    assert_eq!(first_line(&scenario), "### ⏳ 1 job passed, but results are missing");
+}
+
+#[test]
+fn a_long_comment_keeps_the_totals_and_the_author_s_own_failures() {
+    let mut scenario = Scenario::new();
+    let (base, head) = (scenario.commit("Base"), scenario.open(7));
+    for index in 0..150 {
+        let (name, output) =
+            (format!("job-{index} {}", "é".repeat(150)), format!("FAILED t.py::test_{index} - {}", "ё".repeat(300)));
+        scenario.job(&base, &name, (index >= 10).then_some(&output));
+        scenario.job(&head, &name, Some(&output));
+    }
+    let body = comment(&scenario).body;
+    assert!(body.len() < 65_535 && body.starts_with("### ❌ 10 failures are yours, 140 are not"));
+    assert!((0..10).all(|index| body.contains(&format!("test_{index} "))));
+    let fenced = report::json::fenced(&scenario.judge(), 20_000);
+    let json: serde_json::Value = serde_json::from_str(fenced.lines().nth(1).unwrap()).unwrap();
+    assert!(fenced.len() <= 20_000 && json["decision"] == "block" && json["truncated"] == true);
+}
+
+#[test]
+fn a_line_that_lacks_its_position_gets_it() {
+    let mut scenario = Scenario::green();
+    scenario.fail("error[E0425]: cannot find value `rate` in this scope\n  --> src/cart.rs:14:9");
+    assert!(comment(&scenario).body.contains("- `src/cart.rs:14`: `` error[E0425]"));
+}
+
+#[test]
+fn a_required_job_is_worth_a_re_run_only_if_that_can_help() {
+    for (output, advice) in [(TAX, "A re-run will not help"), (DNS, ". Re-run [`ci / test`]")] {
+        let mut scenario = Scenario::new();
+        scenario.main(&[Some(TAX)]);
+        scenario.add(json!({ "type": "required_checks", "branch": "main", "at": time(START), "checks": ["test"] }));
+        scenario.fail(output);
+        assert!(comment(&scenario).body.contains(advice));
+    }
+}
+
+#[test]
+fn strangers_text_stays_inside_code() {
+    for text in [
+        "@EVIL #1",
+        "`` EVIL ` [x](https://EVIL.example)",
+        "```\n</details><img src=EVIL>\n# EVIL",
+        "EVIL\\",
+        "\u{1b}[2JEVIL\u{9b}\r- EVIL",
+    ] {
+        let mut scenario = Scenario::green();
+        scenario.issue(90, text, "ci: sev", "");
+        let head = scenario.open(7);
+        scenario.job(&head, text, Some(&format!("{text}\n{CART} {text}\n{text}")))["url"] =
+            format!("javascript:{text}").into();
+        scenario.job(&head, "other", Some(DNS))["url"] = "https://ci.example/a)b c<d".into();
+        let (body, mut in_block) = (comment(&scenario).body, false);
+        for event in Parser::new(&body) {
+            in_block = matches!(event, Event::Start(Tag::CodeBlock(_)))
+                || (in_block && event != Event::End(TagEnd::CodeBlock));
+            assert!(
+                in_block || matches!(event, Event::Code(_)) || !format!("{event:?}").contains("EVIL"),
+                "{event:?} in {body}"
+            );
+        }
+        assert!(body.contains("(https://ci.example/a%29b%20c%3Cd)"));
+        let terminal = report::terminal(&scenario.judge(), &scenario.settings.config);
+        assert!(!terminal.contains("\u{1b}[2J") && !terminal.contains(['\u{9b}', '\r']));
+    }
+}
+
+#[test]
+fn the_verdicts_page_explains_every_reason_and_hold() {
+    use strum::IntoEnumIterator;
+    let names = crate::model::Reason::iter().map(|it| it.name()).chain(crate::model::Hold::iter().map(|it| it.name()));
+    for name in names {
+        assert!(include_str!("../../docs/verdicts.md").contains(&format!("`{name}`")), "{name}");
+    }
+}

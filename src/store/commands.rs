@@ -1,0 +1,44 @@
+//! Commands from comments, and automatic retries, each with how far it has come.
+
+use anyhow::Result;
+use rusqlite::params;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::columns::{Json, RepoId};
+use super::db::Db;
+use crate::model::Time;
+
+pub struct Commands<'a>(pub(super) &'a Db);
+
+impl Commands<'_> {
+    pub fn contains(&self, repo: RepoId, (comment, line): (i64, u32)) -> Result<bool> {
+        let sql = "SELECT 1 FROM commands WHERE repo = ? AND comment = ? AND line = ?";
+        Ok(self.0.value::<i64>(sql, params![repo, comment, line])?.is_some())
+    }
+
+    /// Orders that came from no comment.
+    pub fn count_automatic_since(&self, repo: RepoId, since: Time) -> Result<usize> {
+        let sql = "SELECT count(*) FROM commands WHERE repo = ? AND comment < 0 AND at > ?";
+        Ok(self.0.value::<u32>(sql, params![repo, since])?.unwrap_or(0) as usize)
+    }
+
+    /// An order is known by its comment and its place in it.
+    pub fn save<T: Serialize>(
+        &self,
+        repo: RepoId,
+        (comment, line): (i64, u32),
+        at: Time,
+        done: bool,
+        order: &T,
+    ) -> Result<()> {
+        self.0
+            .run("REPLACE INTO commands VALUES (?, ?, ?, ?, ?, ?)", params![repo, comment, line, at, done, Json(order)])
+            .map(drop)
+    }
+
+    /// In the order in which they were given.
+    pub fn open<T: DeserializeOwned>(&self, repo: RepoId) -> Result<Vec<T>> {
+        self.0.records("SELECT record FROM commands WHERE repo = ? AND NOT done ORDER BY comment, line", [repo])
+    }
+}

@@ -1,0 +1,94 @@
+//! One connection, with the few ways in which the handles query it.
+
+use anyhow::Result;
+use rusqlite::{Connection, OptionalExtension, Params, Row};
+use serde::de::DeserializeOwned;
+
+use super::columns::Json;
+
+/// A part of a list.
+#[derive(Clone, Copy, Debug)]
+pub struct Slice {
+    pub skip: usize,
+    pub most: usize,
+}
+
+impl Slice {
+    pub fn of<T>(self, all: &[T]) -> &[T] {
+        let rest = all.get(self.skip..).unwrap_or_default();
+        &rest[..self.most.min(rest.len())]
+    }
+
+    pub(super) fn limit(self) -> i64 {
+        self.most.try_into().unwrap_or(i64::MAX)
+    }
+
+    pub(super) fn offset(self) -> i64 {
+        self.skip.try_into().unwrap_or(i64::MAX)
+    }
+}
+
+pub(super) struct Db {
+    pub connection: Connection,
+}
+
+impl Db {
+    /// Runs `work` in a transaction, or in the one that is already open.
+    pub fn atomically<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.within("BEGIN IMMEDIATE", work)
+    }
+
+    /// Runs `work` on one unchanging view of the database, without holding up its writer.
+    pub fn read_transaction<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.within("BEGIN", work)
+    }
+
+    fn within<T>(&self, begin: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        if !self.connection.is_autocommit() {
+            return work();
+        }
+        self.run(begin, [])?;
+        let result = work().and_then(|value| self.run("COMMIT", []).map(|_| value));
+        // After some faults, such as a full disk, SQLite has rolled back by itself.
+        if !self.connection.is_autocommit() {
+            self.run("ROLLBACK", [])?;
+        }
+        result
+    }
+
+    pub(super) fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
+        Ok(self.connection.prepare_cached(sql)?.execute(params)?)
+    }
+
+    pub(super) fn one<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnOnce(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Option<T>> {
+        Ok(self.connection.prepare_cached(sql)?.query_row(params, read).optional()?)
+    }
+
+    pub(super) fn all<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnMut(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        Ok(self.connection.prepare_cached(sql)?.query_map(params, read)?.collect::<rusqlite::Result<_>>()?)
+    }
+
+    /// The first column of the first row, unless there is none or it is null.
+    pub(super) fn value<T: rusqlite::types::FromSql>(&self, sql: &str, params: impl Params) -> Result<Option<T>> {
+        Ok(self.one(sql, params, |row| row.get::<_, Option<T>>(0))?.flatten())
+    }
+
+    pub(super) fn column<T: rusqlite::types::FromSql>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {
+        self.all(sql, params, |row| row.get(0))
+    }
+
+    /// A column of JSON records.
+    pub(super) fn records<T: DeserializeOwned>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {
+        self.all(sql, params, |row| row.get(0).map(|Json(record)| record))
+    }
+}

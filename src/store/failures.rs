@@ -1,0 +1,158 @@
+//! Failures by signature: what each one says, where it occurred, and the search over their text.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use rusqlite::{Params, Row, params};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::columns::{FailedJobId, JobKeyId, Json, RepoId};
+use super::db::{Db, Slice};
+use crate::model::{FollowUp, JobId, JobKey, Sha, Signature, Span, Time, words};
+
+const MAX_SEARCH_WORDS: usize = 12;
+
+/// A shorter start would match much of the index.
+const MIN_PREFIX_CHARS: usize = 3;
+
+/// One example of a distinct failure.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KnownFailure {
+    pub signature: Signature,
+    pub recognised: bool,
+    pub rule: String,
+    pub test: Option<String>,
+    pub text: String,
+}
+
+/// One failure in one job.
+#[derive(Clone, Debug)]
+pub struct OccurrenceRow {
+    pub signature: Signature,
+    pub at: Time,
+    /// The test passed on the runner's own retry.
+    pub retried: bool,
+    pub failed_job: FailedJobId,
+    pub job: JobId,
+    pub sha: Sha,
+    pub key: Arc<JobKey>,
+    pub duration: Span,
+    pub follow_up: FollowUp,
+    /// The branch that the job tested; none on a pull request.
+    pub branch: Option<String>,
+    /// The pull request that the commit is a head of, or that it landed.
+    pub pr: Option<u32>,
+    pub has_log: bool,
+}
+
+const FAILURE_COLUMNS: &str = "g.signature, g.recognised, g.rule, g.test, g.text";
+
+fn read_failure(row: &Row) -> rusqlite::Result<KnownFailure> {
+    let (signature, recognised) = (row.get(0)?, row.get(1)?);
+    Ok(KnownFailure { signature, recognised, rule: row.get(2)?, test: row.get(3)?, text: row.get(4)? })
+}
+
+/// Every word must occur. Each is quoted, so that nothing in it is read as the index's own syntax.
+fn match_expression(query: &str) -> String {
+    let phrase = |word: &str| {
+        let parts: Vec<&str> = words(word).collect();
+        let open_end = if parts.last()?.chars().count() >= MIN_PREFIX_CHARS { "*" } else { "" };
+        Some(format!("\"{}\"{open_end}", parts.join(" ")))
+    };
+    query.split_whitespace().filter_map(phrase).take(MAX_SEARCH_WORDS).collect::<Vec<_>>().join(" ")
+}
+
+pub struct Failures<'a>(pub(super) &'a Db);
+
+impl Failures<'_> {
+    pub fn get(&self, repo: RepoId, signature: Signature) -> Result<Option<KnownFailure>> {
+        let sql = format!("SELECT {FAILURE_COLUMNS} FROM signatures g WHERE repo = ? AND signature = ?");
+        self.0.one(&sql, params![repo, signature], read_failure)
+    }
+
+    /// Adds the failures that are new since the last call to the search index.
+    pub fn index(&self) -> Result<()> {
+        let last: Option<i64> = self.0.value("SELECT rowid FROM signature_words ORDER BY rowid DESC LIMIT 1", [])?;
+        let sql = "INSERT INTO signature_words (rowid, test, text) SELECT id, test, text FROM signatures WHERE id > ?";
+        self.0.run(sql, [last.unwrap_or(0)]).map(drop)
+    }
+
+    /// The most recently discovered first.
+    pub fn search(&self, repo: RepoId, query: &str, slice: Slice) -> Result<Vec<KnownFailure>> {
+        let expression = match_expression(query);
+        if expression.is_empty() {
+            return Ok(Vec::new());
+        }
+        let sql = format!(
+            "SELECT {FAILURE_COLUMNS} FROM signature_words w CROSS JOIN signatures g ON g.id = w.rowid
+            WHERE signature_words MATCH ? AND g.repo = ?
+                AND EXISTS (SELECT 1 FROM occurrences WHERE repo = g.repo AND signature = g.signature)
+            ORDER BY w.rowid DESC LIMIT ? OFFSET ?"
+        );
+        self.0.all(&sql, params![expression, repo, slice.limit(), slice.offset()], read_failure)
+    }
+
+    /// When a failure first and last occurred.
+    pub fn seen_between(&self, repo: RepoId, signature: Signature) -> Result<Option<(Time, Time)>> {
+        let sql = "SELECT (SELECT min(at) FROM occurrences WHERE repo = ?1 AND signature = ?2),
+            (SELECT max(at) FROM occurrences WHERE repo = ?1 AND signature = ?2)";
+        Ok(self.0.one(sql, params![repo, signature], |row| Ok(Option::zip(row.get(0)?, row.get(1)?)))?.flatten())
+    }
+
+    /// How often a failure occurred, counting no further than `most`.
+    pub fn count_occurrences(&self, repo: RepoId, signature: Signature, most: u32) -> Result<u32> {
+        let sql = "SELECT count(*) FROM (SELECT 1 FROM occurrences WHERE repo = ? AND signature = ? LIMIT ?)";
+        Ok(self.0.value(sql, params![repo, signature, most])?.unwrap_or(0))
+    }
+
+    /// Newest first.
+    pub fn occurrences_of(&self, repo: RepoId, signature: Signature, slice: Slice) -> Result<Vec<OccurrenceRow>> {
+        let source = "(SELECT * FROM occurrences WHERE repo = ? AND signature = ? ORDER BY at DESC, failed_job DESC
+            LIMIT ? OFFSET ?) s CROSS JOIN failed_jobs t ON t.id = s.failed_job";
+        let args = params![repo, signature, slice.limit(), slice.offset()];
+        self.occurrences(source, "ORDER BY s.at DESC, s.failed_job DESC", args)
+    }
+
+    /// Those of every failure, oldest first. Its cost grows with the span, so it is for roll-ups and not for pages.
+    pub fn occurrences_between(&self, repo: RepoId, from: Time, until: Time) -> Result<Vec<OccurrenceRow>> {
+        let source = "failed_jobs t INDEXED BY failed_jobs_by_time CROSS JOIN occurrences s ON s.failed_job = t.id";
+        self.occurrences(source, "WHERE t.repo = ? AND t.at BETWEEN ? AND ? ORDER BY t.at", params![repo, from, until])
+    }
+
+    /// `source` gives occurrences as `s` and their jobs as `t`.
+    fn occurrences(&self, source: &str, clauses: &str, args: impl Params) -> Result<Vec<OccurrenceRow>> {
+        let sql = format!(
+            "SELECT s.signature, s.at, s.retried, t.id, t.job, (SELECT sha FROM shas WHERE id = t.sha), t.job_key,
+                max(0, coalesce(j.completed_at - j.started_at, 0)), t.follow_up,
+                (SELECT branch FROM commits WHERE sha = t.sha AND (j.event IS NULL
+                    OR (SELECT name FROM events WHERE id = j.event) IN ('push', 'schedule', 'merge_group'))),
+                coalesce((SELECT min(pr) FROM heads WHERE sha = t.sha), (SELECT pr FROM commits WHERE sha = t.sha)),
+                EXISTS (SELECT 1 FROM logs WHERE failed_job = t.id)
+            FROM {source} CROSS JOIN jobs j ON j.sha = t.sha AND j.job_key = t.job_key AND j.id = t.job {clauses}"
+        );
+        let mut statement = self.0.connection.prepare_cached(&sql)?;
+        let (mut rows, mut found) = (statement.query(args)?, Vec::new());
+        let mut keys = FxHashMap::<JobKeyId, Arc<JobKey>>::default();
+        while let Some(row) = rows.next()? {
+            let id = row.get(6)?;
+            let key = keys.get(&id).cloned().map_or_else(|| self.0.job_key(id).map(Arc::new), Ok)?;
+            keys.insert(id, key.clone());
+            found.push(OccurrenceRow {
+                signature: row.get(0)?,
+                at: row.get(1)?,
+                retried: row.get(2)?,
+                failed_job: row.get(3)?,
+                job: row.get(4)?,
+                sha: row.get(5)?,
+                key,
+                duration: Span(row.get(7)?),
+                follow_up: row.get::<_, Option<Json<_>>>(8)?.map(|Json(follow_up)| follow_up).unwrap_or_default(),
+                branch: row.get(9)?,
+                pr: row.get(10)?,
+                has_log: row.get(11)?,
+            });
+        }
+        Ok(found)
+    }
+}

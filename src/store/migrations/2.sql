@@ -1,0 +1,26 @@
+-- Tables and columns take the names that the code uses.
+
+ALTER TABLE lanes RENAME TO job_keys;
+ALTER TABLE troubles RENAME TO failed_jobs;
+ALTER TABLE sightings RENAME TO occurrences;
+ALTER TABLE orders RENAME TO commands;
+ALTER TABLE jobs RENAME lane TO job_key;
+ALTER TABLE jobs RENAME trouble TO failed_job;
+ALTER TABLE failed_jobs RENAME lane TO job_key;
+ALTER TABLE failed_jobs RENAME reading TO coverage;
+ALTER TABLE failed_jobs RENAME sequel TO follow_up;
+ALTER TABLE logs RENAME trouble TO failed_job;
+ALTER TABLE test_reports RENAME trouble TO failed_job;
+ALTER TABLE scans RENAME trouble TO failed_job;
+ALTER TABLE occurrences RENAME trouble TO failed_job;
+ALTER TABLE replays RENAME trouble TO failed_job;
+DROP INDEX lanes_by_stem;
+CREATE INDEX job_keys_by_stem ON job_keys (repo, source, workflow, stem);
+DROP INDEX troubles_by_time;
+CREATE INDEX failed_jobs_by_time ON failed_jobs (repo, at);
+DROP INDEX troubles_by_scanner;
+CREATE INDEX failed_jobs_by_scanner ON failed_jobs (scanner);
+DROP INDEX troubles_awaiting_logs;
+CREATE INDEX failed_jobs_awaiting_logs ON failed_jobs (repo, at) WHERE log_wanted;
+DROP INDEX sightings_by_trouble;
+CREATE INDEX occurrences_by_job ON occurrences (failed_job);

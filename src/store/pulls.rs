@@ -1,0 +1,98 @@
+//! Pull requests, their pushes, and what people or the bot did about them.
+
+use anyhow::Result;
+use rusqlite::{Row, params};
+
+use super::columns::{Json, RepoId, ValidFrom};
+use super::db::{Db, Slice};
+use crate::model::{Action, AsOf, Head, Pull, Sha, Time};
+use crate::sanitize::clean_text;
+
+pub(super) const HEAD_COLUMNS: &str = "h.pr, (SELECT sha FROM shas WHERE id = h.sha), h.at,
+    (SELECT sha FROM shas WHERE id = h.base), h.files, h.patch";
+
+pub(super) fn read_head(row: &Row) -> rusqlite::Result<Head> {
+    let files = row.get::<_, Option<Json<_>>>(4)?.map(|Json(files)| files);
+    Ok(Head { pr: row.get(0)?, sha: row.get(1)?, at: row.get(2)?, base: row.get(3)?, files, patch: row.get(5)? })
+}
+
+pub struct Pulls<'a>(pub(super) &'a Db);
+
+impl Pulls<'_> {
+    pub fn save(&self, repo: RepoId, pull: &Pull) -> Result<()> {
+        let pull = Pull { title: clean_text(&pull.title), body: clean_text(&pull.body), ..pull.clone() };
+        let (at, branch) = (ValidFrom(pull.at), pull.branch.as_ref().filter(|_| !pull.fork));
+        let row = params![repo, pull.number, at, branch, pull.author, pull.closed_at, Json(&pull)];
+        self.0.run("REPLACE INTO pulls VALUES (?, ?, ?, ?, ?, ?, ?)", row).map(drop)
+    }
+
+    pub fn get(&self, repo: RepoId, number: u32, at: impl Into<AsOf>) -> Result<Option<Pull>> {
+        let at = at.into();
+        let sql = "SELECT record FROM pulls WHERE repo = ? AND number = ? AND at <= ? ORDER BY at DESC LIMIT 1";
+        Ok(self.0.records(sql, params![repo, number, at])?.pop())
+    }
+
+    /// The open pull request, not from a fork, whose own branch this is.
+    pub fn opened_from(&self, repo: RepoId, branch: &str, at: impl Into<AsOf>) -> Result<Option<Pull>> {
+        let at = at.into();
+        let sql = "SELECT DISTINCT number FROM pulls INDEXED BY pulls_by_branch
+            WHERE repo = ? AND branch = ? AND at <= ? ORDER BY number DESC LIMIT 10";
+        for number in self.0.column(sql, params![repo, branch, at])? {
+            if let Some(pull) =
+                self.get(repo, number, at)?.filter(|it| it.closed_at.is_none_or(|closed| !at.includes(closed)))
+            {
+                return Ok(Some(pull));
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn save_head(&self, repo: RepoId, head: &Head, queued: bool) -> Result<()> {
+        let (sha, base) = (self.0.intern(repo, &head.sha)?, self.0.intern_known(repo, head.base.as_ref())?);
+        let row = params![repo, head.pr, head.at, sha, queued, base, head.patch, head.files.as_ref().map(Json)];
+        self.0.run("REPLACE INTO heads VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)?;
+        self.0.unsettle(sha)
+    }
+
+    /// A pull request's newest push, or its newest commit in the merge queue.
+    pub fn newest_head(&self, repo: RepoId, pr: u32, queued: bool, at: impl Into<AsOf>) -> Result<Option<Head>> {
+        let at = at.into();
+        let sql = format!(
+            "SELECT {HEAD_COLUMNS} FROM heads h WHERE repo = ? AND pr = ? AND queued = ? AND at <= ?
+            ORDER BY at DESC, 2 DESC LIMIT 1"
+        );
+        self.0.one(&sql, params![repo, pr, queued, at], read_head)
+    }
+
+    /// Moves a head's date back to `to`, but not past the push before it.
+    pub fn backdate_head(&self, repo: RepoId, head: &Head, to: Time) -> Result<()> {
+        let sql = "UPDATE OR IGNORE heads SET at = min(at, max(?4, coalesce(
+                (SELECT max(at) + 1 FROM heads WHERE repo = ?1 AND pr = ?2 AND at < ?3 AND NOT queued), ?4)))
+            WHERE repo = ?1 AND pr = ?2 AND at = ?3 AND NOT queued";
+        self.0.run(sql, params![repo, head.pr, head.at, to]).map(drop)
+    }
+
+    /// The first push of a commit to any pull request.
+    pub fn head_with_sha(&self, repo: RepoId, sha: &Sha) -> Result<Option<Head>> {
+        let sql = format!("SELECT {HEAD_COLUMNS} FROM heads h WHERE sha = ? ORDER BY at, pr LIMIT 1");
+        self.0.one(&sql, [self.0.sha_id(repo, sha)?], read_head)
+    }
+
+    /// The pull requests of which a commit is or was the head.
+    pub fn with_head(&self, repo: RepoId, sha: &Sha) -> Result<Vec<u32>> {
+        self.0.column("SELECT DISTINCT pr FROM heads WHERE sha = ?", [self.0.sha_id(repo, sha)?])
+    }
+
+    pub fn save_action(&self, repo: RepoId, action: &Action) -> Result<()> {
+        let sha = self.0.intern(repo, &action.sha)?;
+        self.0.run("INSERT OR IGNORE INTO actions VALUES (?, ?, ?, ?)", params![repo, sha, action.at, Json(action)])?;
+        self.0.unsettle(sha)
+    }
+
+    /// Corrections and forced merges, newest first.
+    pub fn overrides(&self, repo: RepoId, slice: Slice) -> Result<Vec<Action>> {
+        let sql = "SELECT record FROM actions INDEXED BY overrides_by_time
+            WHERE repo = ? AND record ->> 'kind' != 'retry' ORDER BY at DESC LIMIT ? OFFSET ?";
+        self.0.records(sql, params![repo, slice.limit(), slice.offset()])
+    }
+}

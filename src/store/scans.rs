@@ -1,0 +1,134 @@
+//! The failures that were read from logs and test reports.
+
+use anyhow::Result;
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+
+use super::columns::{FailedJobId, Json, Packed, RepoId, ShaId, Signatures};
+use super::db::Db;
+use super::jobs::Details;
+use super::logs::{Logs, PackedLog};
+use crate::model::{JobKey, LogCoverage, Scan, Signature, Time};
+
+/// Failures, with the hash of the scanner that read them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReadScan {
+    pub scanner: Signature,
+    #[serde(flatten)]
+    pub scan: Scan,
+}
+
+/// All that can be read about one job that ended badly.
+#[derive(Default)]
+pub struct Sources {
+    pub key: JobKey,
+    pub annotations: Vec<String>,
+    pub log_is_summary: bool,
+    pub log: Option<PackedLog>,
+    /// What was read from a log that is now gone.
+    pub from_lost_log: Option<ReadScan>,
+    pub test_report: Option<ReadScan>,
+}
+
+pub struct Scans<'a>(pub(super) &'a Db);
+
+impl Scans<'_> {
+    pub fn sources(&self, failed_job: FailedJobId) -> Result<Option<Sources>> {
+        let sql = "SELECT l.source, l.workflow, l.name, t.details FROM failed_jobs t JOIN job_keys l ON l.id = t.job_key WHERE t.id = ?";
+        let found = self.0.one(sql, [failed_job], |row| {
+            let key = JobKey { source: row.get(0)?, workflow: row.get(1)?, name: row.get(2)? };
+            Ok((key, row.get::<_, Json<Details>>(3)?.0))
+        })?;
+        let Some((key, details)) = found else { return Ok(None) };
+        let read = |sql: &str| {
+            self.0.one(sql, [failed_job], |row| {
+                Ok(ReadScan { scanner: row.get(0)?, scan: row.get::<_, Packed<_>>(1)?.0 })
+            })
+        };
+        let log = Logs(self.0).get(failed_job)?;
+        let from_lost_log = match log {
+            Some(_) => None,
+            None => read("SELECT scanner, scan FROM scans WHERE failed_job = ? AND from_log")?,
+        };
+        let test_report = read("SELECT scanner, scan FROM test_reports WHERE failed_job = ?")?;
+        let Details { annotations, log_is_summary, .. } = details;
+        Ok(Some(Sources { key, annotations, log_is_summary, log, from_lost_log, test_report }))
+    }
+
+    /// Records a job's failures and indexes them by signature. A scan by another scanner than the `current` one is
+    /// kept for display but never compared.
+    pub fn save(
+        &self,
+        failed_job: FailedJobId,
+        read: &ReadScan,
+        from_log: bool,
+        current: Signature,
+        coverage: LogCoverage,
+    ) -> Result<()> {
+        self.0.run(
+            "REPLACE INTO scans VALUES (?, ?, ?, ?)",
+            params![failed_job, read.scanner, from_log, Packed(&read.scan)],
+        )?;
+        self.0.run("DELETE FROM occurrences WHERE failed_job = ?", [failed_job])?;
+        let empty = Scan::default();
+        let scan = if read.scanner == current { &read.scan } else { &empty };
+        let signatures = Signatures(scan.failures.iter().map(|failure| failure.signature).collect());
+        let sql = "UPDATE failed_jobs SET scanner = ?, signatures = ?, coverage = ? WHERE id = ? RETURNING repo, sha, at, failed";
+        let place = self.0.one(sql, params![current, signatures, coverage, failed_job], |row| {
+            Ok((row.get::<_, RepoId>(0)?, row.get::<_, ShaId>(1)?, row.get::<_, Time>(2)?, row.get::<_, bool>(3)?))
+        })?;
+        let Some((repo, sha, at, true)) = place else { return Ok(()) };
+        let seen = scan.failures.iter().map(|it| (it, false)).chain(scan.flakes.iter().map(|it| (it, true)));
+        for (failure, retried) in seen.filter(|(failure, _)| !failure.is_generic()) {
+            let row = params![repo, failure.signature, at, failed_job, retried];
+            self.0.run("INSERT OR IGNORE INTO occurrences VALUES (?, ?, ?, ?, ?)", row)?;
+            let row =
+                params![repo, failure.signature, failure.is_recognised(), failure.rule, failure.test, failure.text];
+            self.0.run(
+                "INSERT INTO signatures VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6)
+                ON CONFLICT DO UPDATE SET recognised = ?3, rule = ?4 WHERE rule != ?4",
+                row,
+            )?;
+        }
+        self.0.unsettle(sha)
+    }
+
+    /// A job's failures, and whether they were read from its log.
+    pub fn get(&self, failed_job: FailedJobId) -> Result<Option<(ReadScan, bool)>> {
+        self.0.one("SELECT scanner, scan, from_log FROM scans WHERE failed_job = ?", [failed_job], |row| {
+            Ok((ReadScan { scanner: row.get(0)?, scan: row.get::<_, Packed<_>>(1)?.0 }, row.get(2)?))
+        })
+    }
+
+    /// Keeps what was read from a log that this database does not have.
+    pub fn save_for_lost_log(&self, failed_job: FailedJobId, read: &ReadScan) -> Result<()> {
+        self.0.run("REPLACE INTO scans VALUES (?, ?, 1, ?)", params![failed_job, read.scanner, Packed(&read.scan)])?;
+        self.0.run("UPDATE failed_jobs SET scanner = NULL WHERE id = ?", [failed_job]).map(drop)
+    }
+
+    pub fn save_test_report(&self, failed_job: FailedJobId, report: &ReadScan) -> Result<()> {
+        self.0.run(
+            "REPLACE INTO test_reports VALUES (?, ?, ?)",
+            params![failed_job, report.scanner, Packed(&report.scan)],
+        )?;
+        self.0.run("UPDATE failed_jobs SET scanner = NULL WHERE id = ?", [failed_job]).map(drop)
+    }
+
+    pub fn has_test_report(&self, failed_job: FailedJobId, scanner: Signature) -> Result<bool> {
+        Ok(self.0.value("SELECT scanner FROM test_reports WHERE failed_job = ?", [failed_job])? == Some(scanner))
+    }
+
+    /// Jobs whose failures have not been derived under `scanner`.
+    pub fn unscanned(&self, scanner: Signature, most: u32) -> Result<Vec<FailedJobId>> {
+        let sql = "SELECT id FROM failed_jobs WHERE scanner IS NULL
+            UNION ALL SELECT id FROM failed_jobs WHERE scanner < ?1 UNION ALL SELECT id FROM failed_jobs WHERE scanner > ?1
+            LIMIT ?2";
+        self.0.column(sql, params![scanner, most])
+    }
+
+    /// Whether any failures were derived under other rules than `scanner`'s.
+    pub fn any_by_other_scanner(&self, scanner: Signature) -> Result<bool> {
+        let sql = "SELECT 1 FROM failed_jobs WHERE scanner < ?1 UNION ALL SELECT 1 FROM failed_jobs WHERE scanner > ?1 LIMIT 1";
+        Ok(self.0.value::<i64>(sql, [scanner])?.is_some())
+    }
+}

@@ -1,0 +1,102 @@
+//! The database file: who may open it, and what changed rules do to it.
+
+use std::path::{Path, PathBuf};
+
+use crate::derive::{self, scanner_hash};
+use crate::model::{Class, Reason, Time};
+use crate::query;
+use crate::store::{Reader, RepoId, Store, WriterLock};
+use crate::testing::*;
+
+fn database(folder: &tempfile::TempDir) -> PathBuf {
+    let path = folder.path().join("triager.db");
+    import(&Store::open(&path).unwrap(), Scenario::with_a_flake().text().as_bytes()).unwrap();
+    path
+}
+
+#[track_caller]
+fn assert_refused_untouched(path: &Path, cause: &str) {
+    let before = std::fs::read(path).unwrap();
+    let fault = format!("{:#}", Store::open(path).err().unwrap());
+    assert!(fault.contains("triager.db") && fault.contains(cause), "{fault}");
+    assert!(std::fs::read(path).unwrap() == before);
+}
+
+#[test]
+fn a_newer_foreign_or_damaged_file_is_refused_untouched() {
+    for (change, cause) in
+        [("PRAGMA user_version = 99", "a newer triager wrote it"), ("PRAGMA application_id = 1", "another program")]
+    {
+        let folder = tempfile::tempdir().unwrap();
+        let path = database(&folder);
+        rusqlite::Connection::open(&path).unwrap().execute_batch(change).unwrap();
+        assert_refused_untouched(&path, cause);
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let path = database(&folder);
+    let mut bytes = std::fs::read(&path).unwrap();
+    bytes[3 * 4096..5 * 4096].fill(0x55);
+    std::fs::write(&path, bytes).unwrap();
+    assert_refused_untouched(&path, "damaged");
+    std::fs::write(&path, "not a database, only some words").unwrap();
+    assert_refused_untouched(&path, "not a database");
+}
+
+#[test]
+fn one_writer_at_a_time_while_others_read_and_back_up() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = database(&folder);
+    let (lock, writer) = (WriterLock::take(&path).unwrap(), Store::open(&path).unwrap());
+    assert!(WriterLock::take(&path).is_err());
+    let copy = folder.path().join("copy.db");
+    writer.atomically(|| Store::open_read_only(&path)?.back_up(&copy)).unwrap();
+    let copy = Store::open(&copy).unwrap();
+    assert_eq!(copy.learning().failed_jobs(copy.repos().all().unwrap()[0].0).unwrap().len(), 4);
+    drop(lock);
+    assert!(WriterLock::take(&path).is_ok());
+}
+
+#[test]
+fn changed_rules_read_stored_logs_again_and_never_compare_with_old_signatures() {
+    let mut scenario = Scenario::new();
+    scenario.main(&[Some("Error: the seat was turned down")]);
+    scenario.now += 48 * HOUR;
+    scenario.fail("Error: the seat was turned down");
+    let (store, imported) = scenario.load();
+    let reason = |scenario: &Scenario| {
+        derive::update(&store, &scenario.settings.scanner).unwrap();
+        judge_pull(&store, &imported, &scenario.settings, 7).verdict.jobs[0].reason.unwrap()
+    };
+    let taught =
+        scenario.clone().configured("[[rules.add]]\nid = 'my.seat'\nkind = 'infra'\npattern = 'seat was turned down'");
+    assert_eq!(
+        [reason(&scenario), reason(&taught), reason(&scenario)],
+        [Reason::FailsOnBase, Reason::InfraRule, Reason::FailsOnBase]
+    );
+
+    store.retention().forget_before(imported.repo, Time(START + 24 * HOUR), Time(0), imported.latest).unwrap();
+    assert_eq!(reason(&scenario), Reason::FailsOnBase);
+    assert_eq!(reason(&scenario.clone().configured("rules.disable = ['infra.dns']")), Reason::BaselineUnreadable);
+}
+
+/// Both files of the first release hold one pull request with a proven flake.
+pub fn assert_holds_the_first_release(store: &Store, repo: RepoId, at: Time) {
+    derive::update(store, &DEFAULTS.scanner).unwrap();
+    let mut reader = Reader::new(store, repo, &DEFAULTS.config.verdicts, scanner_hash(&DEFAULTS.scanner)).unwrap();
+    let verdict = query::pull(&mut reader, 7, at).unwrap().unwrap().verdict;
+    assert_eq!(verdict.jobs.iter().map(|job| job.class.unwrap()).collect::<Vec<_>>(), [Class::Flaky]);
+    assert_eq!((store.learning().failed_jobs(repo).unwrap().len(), store.logs().all(repo).unwrap().len()), (5, 5));
+}
+
+#[test]
+fn the_database_of_the_first_release_opens() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("triager.db");
+    let mut packed = flate2::read::GzDecoder::new(&include_bytes!("../../tests/releases/database-1.db.gz")[..]);
+    std::io::copy(&mut packed, &mut std::fs::File::create(&path).unwrap()).unwrap();
+    let store = Store::open(&path).unwrap();
+    let repo = store.repos().all().unwrap()[0].0;
+    let watch = store.watches().get(repo, 7).unwrap().unwrap();
+    assert!(watch.comment.is_some() && store.watches().published(repo, 7).unwrap().len() == 1);
+    assert_holds_the_first_release(&store, repo, watch.checked_at);
+}

@@ -1,0 +1,140 @@
+//! Open pull requests, and what has been published about them.
+
+use anyhow::Result;
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+
+use super::columns::{Json, Packed, RepoId};
+use super::db::Db;
+use super::pulls::{HEAD_COLUMNS, read_head};
+use crate::model::{Head, Sha, Status, Time};
+
+/// An open pull request, and what was last published about it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Watch {
+    pub pr: u32,
+    pub head: Sha,
+    /// When GitHub last showed any sign of life on it.
+    pub seen_at: Time,
+    /// Its last CI activity, once its head has been collected.
+    pub active_at: Option<Time>,
+    /// It changed, and has not been served since.
+    pub due: bool,
+    /// Its head's base and files have been asked for.
+    pub detailed: bool,
+    pub checked_at: Time,
+    /// When somebody last asked for a refresh.
+    pub refreshed_at: Option<Time>,
+    pub status: Option<Status>,
+    pub running: bool,
+    /// The revision of its head, and the state of the repository, on which it was last published.
+    pub judged: Option<(i64, String)>,
+    pub comment: Option<Posted>,
+    /// A request to create the comment got no answer and was repeated, so the first may yet have been carried out.
+    pub may_have_twin: bool,
+    /// The digests of the checks on its head and on its commit in the merge queue.
+    pub checks: [String; 2],
+}
+
+impl Watch {
+    pub fn new(pr: u32, head: Sha) -> Self {
+        let never = Time::default();
+        Self {
+            pr,
+            head,
+            seen_at: never,
+            active_at: None,
+            due: true,
+            detailed: false,
+            checked_at: never,
+            refreshed_at: None,
+            status: None,
+            running: false,
+            judged: None,
+            comment: None,
+            may_have_twin: false,
+            checks: Default::default(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Posted {
+    pub id: i64,
+    pub digest: String,
+}
+
+/// A report's JSON as it was when it went to GitHub.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Published {
+    pub pr: u32,
+    pub at: Time,
+    pub sha: Sha,
+    pub report: serde_json::Value,
+}
+
+pub struct Watches<'a>(pub(super) &'a Db);
+
+impl Watches<'_> {
+    pub fn all(&self, repo: RepoId) -> Result<Vec<Watch>> {
+        self.0.records("SELECT record FROM watches WHERE repo = ? ORDER BY pr DESC", [repo])
+    }
+
+    pub fn get(&self, repo: RepoId, pr: u32) -> Result<Option<Watch>> {
+        Ok(self.0.records("SELECT record FROM watches WHERE repo = ? AND pr = ?", params![repo, pr])?.pop())
+    }
+
+    pub fn save(&self, repo: RepoId, watch: &Watch) -> Result<()> {
+        self.0.run("REPLACE INTO watches VALUES (?, ?, ?)", params![repo, watch.pr, Json(watch)]).map(drop)
+    }
+
+    pub fn mark_due(&self, repo: RepoId, pr: u32) -> Result<()> {
+        let watch = self.get(repo, pr)?.filter(|watch| !watch.due);
+        watch.map_or(Ok(()), |watch| self.save(repo, &Watch { due: true, ..watch }))
+    }
+
+    pub fn remove(&self, repo: RepoId, pr: u32) -> Result<()> {
+        self.0.run("DELETE FROM watches WHERE repo = ? AND pr = ?", params![repo, pr]).map(drop)
+    }
+
+    /// Whether an open pull request with a failure targets a branch.
+    pub fn is_a_target(&self, repo: RepoId, branch: &str) -> Result<bool> {
+        let sql = "SELECT 1 FROM watches w JOIN pulls p ON p.repo = w.repo AND p.number = w.pr
+            WHERE w.repo = ? AND w.record ->> 'status' != 'passed' AND p.record ->> 'target' = ? LIMIT 1";
+        Ok(self.0.value::<i64>(sql, params![repo, branch])?.is_some())
+    }
+
+    /// Keeps a report as it was published.
+    pub fn save_published(&self, repo: RepoId, published: &Published) -> Result<()> {
+        let Published { pr, at, sha, report } = published;
+        let sha = self.0.intern(repo, sha)?;
+        self.0.run(
+            "DELETE FROM published WHERE repo = ? AND pr = ? AND at = ? AND sha = ?",
+            params![repo, pr, at, sha],
+        )?;
+        self.0.run("INSERT INTO published VALUES (?, ?, ?, ?, ?)", params![repo, pr, at, sha, Packed(report)]).map(drop)
+    }
+
+    /// Oldest first.
+    pub fn published(&self, repo: RepoId, pr: u32) -> Result<Vec<Published>> {
+        let sql = "SELECT at, s.sha, record FROM published p JOIN shas s ON s.id = p.sha WHERE p.repo = ? AND pr = ? ORDER BY at, p.rowid";
+        self.0.all(sql, params![repo, pr], |row| {
+            Ok(Published { pr, at: row.get(0)?, sha: row.get(1)?, report: row.get::<_, Packed<_>>(2)?.0 })
+        })
+    }
+
+    /// A pull request's newest pushes, newest first, each with the last report that was published about it.
+    pub fn pushes(&self, repo: RepoId, pr: u32, most: u32) -> Result<Vec<(Head, Option<Published>)>> {
+        let sql = format!(
+            "SELECT {HEAD_COLUMNS} FROM heads h WHERE repo = ? AND pr = ? AND NOT queued ORDER BY at DESC LIMIT ?"
+        );
+        let with_report = |head: Head| {
+            let sql = "SELECT at, record FROM published WHERE repo = ? AND pr = ? AND sha = ? ORDER BY at DESC LIMIT 1";
+            let published = self.0.one(sql, params![repo, pr, self.0.sha_id(repo, &head.sha)?], |row| {
+                Ok(Published { pr, at: row.get(0)?, sha: head.sha.clone(), report: row.get::<_, Packed<_>>(1)?.0 })
+            })?;
+            Ok((head, published))
+        };
+        self.0.all(&sql, params![repo, pr, most], read_head)?.into_iter().map(with_report).collect()
+    }
+}

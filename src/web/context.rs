@@ -1,0 +1,140 @@
+//! The one way from a request to a page. Access is checked here, so a page is never handed a repository that its
+//! visitor may not see.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use axum::extract::{Path, Request, State};
+use axum::response::Response;
+use axum::routing::{MethodRouter, get};
+use axum::{Extension, RequestExt};
+
+use super::Site;
+use super::access::Access;
+use super::links::Links;
+use super::readers::Readers;
+use super::response::{Outcome, PageError, respond};
+use crate::config::Settings;
+use crate::derive::scanner_hash;
+use crate::model::{Repo, Sha, Time};
+use crate::report::printable;
+use crate::store::{Reader, RepoId, Store};
+
+/// Said whether or not there is a private repository, so that it gives none away.
+pub const PRIVATE_HINT: &str =
+    "Private repositories are shown beyond this machine only if TRIAGER_WEB_PASSWORD or web.guarded_by_proxy is set.";
+
+/// What the address says.
+pub struct Params {
+    path: HashMap<String, String>,
+    pub query: Vec<(String, String)>,
+}
+
+impl Params {
+    pub fn part(&self, name: &str) -> &str {
+        self.path.get(name).map_or("", String::as_str)
+    }
+
+    pub fn field(&self, name: &str) -> Option<&str> {
+        self.query.iter().find(|(own, _)| own == name).map(|(_, value)| value.as_str())
+    }
+
+    /// A part of the path, fit to be repeated in a message.
+    pub fn quoted(&self, name: &str) -> String {
+        format!("“{}”", printable(self.part(name), 100))
+    }
+}
+
+/// A request to the site as a whole.
+pub struct SiteContext<'a> {
+    pub store: &'a Store,
+    pub settings: &'a Settings,
+    pub now: Time,
+    pub params: &'a Params,
+    pub access: Access,
+    pub links: &'a Links,
+}
+
+/// A request about one repository.
+pub struct RepoContext<'a> {
+    pub store: &'a Store,
+    pub settings: &'a Settings,
+    pub now: Time,
+    pub params: &'a Params,
+    pub id: RepoId,
+    pub repo: Repo,
+    pub links: Links,
+}
+
+impl<'a> SiteContext<'a> {
+    /// One for each repository that the visitor may see.
+    pub fn repo_contexts(&self) -> anyhow::Result<Vec<RepoContext<'a>>> {
+        let Self { store, settings, now, params, .. } = *self;
+        let visible = store.repos().all()?.into_iter().filter(|(_, repo)| self.access.allows(repo));
+        Ok(visible
+            .map(|(id, repo)| RepoContext { store, settings, now, params, id, links: self.links.within(&repo), repo })
+            .collect())
+    }
+}
+
+impl<'a> RepoContext<'a> {
+    pub fn reader(&self) -> anyhow::Result<Reader<'a>> {
+        Reader::new(self.store, self.id, &self.settings.config.verdicts, scanner_hash(&self.settings.scanner))
+    }
+
+    /// The commit that the path names, perhaps by the start of its id.
+    pub fn sha(&self) -> Result<Sha, PageError> {
+        let start: Option<Sha> = self.params.part("sha").parse().ok();
+        start.map(|start| self.store.commits().find_sha(self.id, &start)).transpose()?.flatten().ok_or_else(|| {
+            PageError::NotFound(format!(
+                "No single commit {} is on record. Only watched branches and pull requests are kept, for {}.",
+                self.params.quoted("sha"),
+                self.settings.config.retention.history.0.roughly()
+            ))
+        })
+    }
+}
+
+pub fn site_page(page: fn(&SiteContext) -> Outcome) -> MethodRouter<Arc<Site>> {
+    route(move |site_cx| (page(site_cx), site_cx.links.clone()))
+}
+
+pub fn repo_page(page: fn(&RepoContext) -> Outcome) -> MethodRouter<Arc<Site>> {
+    route(move |site_cx| {
+        let name = format!("{}/{}", site_cx.params.part("owner"), site_cx.params.part("repo"));
+        let refusal =
+            match site_cx.repo_contexts().map(|all| all.into_iter().find(|context| context.repo.name.is(&name))) {
+                Ok(Some(context)) => return (page(&context), context.links),
+                Ok(None) => {
+                    let hint = if site_cx.access == Access::PublicOnly { PRIVATE_HINT } else { "" };
+                    PageError::NotFound(format!(
+                        "There is no such repository here. The overview lists those that are. {hint}"
+                    ))
+                }
+                Err(error) => error.into(),
+            };
+        (Err(refusal), site_cx.links.clone())
+    })
+}
+
+fn route(page: impl Fn(&SiteContext) -> (Outcome, Links) + Copy + Send + Sync + 'static) -> MethodRouter<Arc<Site>> {
+    get(move |State(site): State<Arc<Site>>, Extension(readers): Extension<Readers>, mut request: Request| async move {
+        let (access, links) = (Access::of(&site, &request), Links::from_path(request.uri().path()));
+        let wants_json = request.uri().path().starts_with("/api/v1/");
+        let refuse = |refusal| -> Response { respond(Err(refusal), &links, wants_json) };
+        if access == Access::Nothing {
+            return refuse(PageError::NeedsPassword);
+        }
+        let query = url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+        let query = query.into_owned().collect();
+        let params = Params { query, path: request.extract_parts().await.map(|Path(path)| path).unwrap_or_default() };
+        let outside = links.clone();
+        let answered = readers.read(move |store| {
+            let (settings, now) = (&site.settings, site.clock.now());
+            let (outcome, links) =
+                page(&SiteContext { store, settings, now, params: &params, access, links: &outside });
+            Ok(respond(outcome, &links, wants_json))
+        });
+        answered.await.unwrap_or_else(refuse)
+    })
+}

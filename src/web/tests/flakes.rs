@@ -1,0 +1,103 @@
+//! The ranking of flakes, and when roll-ups are made.
+
+use serde_json::{Value, json};
+
+use super::{NOW, Past, pytest};
+use crate::model::{Span, Time};
+use crate::query::rollup;
+use crate::report::{Markup, flakes::List};
+use crate::store::Slice;
+
+const UNKNOWN_ERROR: &str = "Seeding\nerror: the ledger is behind its manifest\n";
+
+fn flaky_past() -> Past {
+    let mut past = Past::new();
+    past.commit("base").job("base", "test", None);
+    past.flake(1, &pytest("test_rare")).flake(2, &pytest("test_rare")).flake(3, &pytest("test_once"));
+    past.flake(4, &pytest("test_often")).flake(5, &pytest("test_often")).flake(6, &pytest("test_often"));
+    for pr in [7, 8] {
+        let [first, second] = ["a", "b"].map(|push| format!("{push}{pr}"));
+        past.pull(pr, "A mistake").push(pr, &first).job(&first, "test", Some(&pytest("test_real")));
+        past.push(pr, &second).job(&second, "test", None);
+    }
+    past
+}
+
+#[tokio::test]
+async fn flakes_are_ranked_by_harm_and_real_failures_are_left_out() {
+    let site = flaky_past().serve().await;
+    let list = site.get("/api/v1/acme/shop/flakes").await.json();
+    let figures = |it: &Value| json!([it["test"], it["pull_requests"], it["seconds_lost"], it["failures"], it["runs"]]);
+    assert_eq!(
+        list["flakes"].as_array().unwrap().iter().map(figures).collect::<Vec<_>>(),
+        [json!(["tests/test_a.py::test_often", 3, 900, 3, 17]), json!(["tests/test_a.py::test_rare", 2, 600, 2, 17])]
+    );
+    let first = &list["flakes"][0];
+    assert_eq!([&first["first_seen"], &first["last_seen"]], ["2027-01-15T10:50:00Z", "2027-01-15T12:10:00Z"]);
+    assert_eq!(first["trend"].as_array().unwrap()[25..], [3, 0, 0, 0, 0, 0]);
+    site.get("/acme/shop/flakes").await.says("17.6% 3 of 17 runs").says("15 min").says("2027-01-15: 3");
+    assert_eq!(site.get("/api/v1/acme/shop/flakes?page=2").await.json()["flakes"], json!([]));
+
+    let ranking = rollup::flakes_now(&site.store, site.repo, &site.settings, NOW + Span::DAY.times(400)).unwrap();
+    let (repo, labels) = (site.store.repos().get(site.repo).unwrap(), &site.settings.config.verdicts.labels);
+    let text =
+        List { repo: &repo, labels, ranking: &ranking, slice: Slice { skip: 0, most: 1 } }.text(Markup::Terminal);
+    assert_eq!(
+        anstream::adapter::strip_str(&text).to_string(),
+        "acme/shop: 2 flakes from 2026-12-16 to 2027-01-15.\n\n1. tests/test_a.py::test_often\n   \
+        3 pull requests hurt, 15 min of CI lost, 17.6% of runs (3 of 17).\n   \
+        Seen from 2027-01-15 to 2027-01-15 in ci / test.\n\n1 more not listed.\n"
+    );
+}
+
+#[tokio::test]
+async fn the_ready_issue_waives_the_flake_once_it_is_filed() {
+    for (log, reason) in [(pytest("test_a[x: 1]").as_str(), "disabled_test"), (UNKNOWN_ERROR, "known_issue")] {
+        let mut past = Past::new();
+        past.commit("base").job("base", "test", None).flake(1, log).flake(2, log);
+        let issue = past.serve().await.get("/api/v1/acme/shop/flakes").await.json()["flakes"][0]["issue"].clone();
+        past.add(json!({
+            "type": "issue", "number": 50, "opened_at": past.at(),
+            "title": issue["title"], "body": issue["body"], "labels": [issue["label"]],
+        }));
+        let site = past.pull(3, "Later").push(3, "head3").job("head3", "test", Some(log)).serve().await;
+        assert_eq!(site.get("/api/v1/acme/shop/pull/3").await.json()["jobs"][0]["reason"], reason, "{issue}");
+        site.get("/acme/shop/flakes").await.says("Already waived by #50");
+    }
+}
+
+#[tokio::test]
+async fn roll_ups_are_made_hourly_or_when_the_history_grows_and_never_by_a_page() {
+    let site = flaky_past().serve().await;
+    let made_at = |now: Time, history_from: Time| {
+        rollup::refresh_if_due(&site.store, site.repo, &site.settings, now, history_from).unwrap();
+        rollup::stored_flakes(&site.store, site.repo).unwrap().unwrap().until
+    };
+    let (soon, earlier) = (NOW + Span::MINUTE, NOW - Span::DAY);
+    assert_eq!(made_at(soon, NOW), NOW);
+    assert_eq!(made_at(soon, earlier), soon);
+    assert_eq!(made_at(NOW + Span::HOUR, earlier), soon);
+    assert_eq!(made_at(soon + Span::HOUR, earlier), soon + Span::HOUR);
+
+    rollup::refresh(&site.store, site.repo, &site.settings, NOW - Span::DAY.times(100)).unwrap();
+    site.get("/acme/shop/flakes").await.says("test_often");
+
+    site.store.state().set(site.repo, "rollup_flakes", &"another version's").unwrap();
+    site.get("/acme/shop/flakes").await.says("when the first cycle has ended").lacks("test_often");
+}
+
+#[tokio::test]
+async fn accuracy_shows_the_replay_its_mistakes_and_the_overrides() {
+    let mut past = flaky_past();
+    past.pull(9, "A race").push(9, "head9").job("head9", "test", Some(&pytest("test_often")));
+    let action =
+        json!({"type": "action", "pr": 9, "sha": "head9", "at": past.at(), "by": "lead", "reason": "a true race"});
+    past.add(action.clone()).set("kind", "correction").set("job", "ci / test").set("class", "real");
+    past.add(action.clone()).set("kind", "forced_merge").set("overrode", json!(["ci / test"]));
+    past.add(action).set("kind", "retry").set("run", 1).set("attempt", 1).set("jobs", json!([])).set("by", "retrier");
+    let page = past.serve().await.get("/acme/shop/accuracy").await;
+    page.says("9 failed jobs").says("Unrelated failures excused16.7% 1 of 6").says("in the week to 2027-01-15: 1 of 6");
+    page.says("ci / test on #9: excused, then marked real").says("lead marked ci / test as ✕ real");
+    page.says("lead forced the merge past ci / test").lacks("retrier");
+    Past::new().serve().await.get("/acme/shop/accuracy").await.says("No failed job has been replayed");
+}

@@ -1,8 +1,0 @@
-//! Kinds of situation beyond those in `tests/cases`.
-
-mod comparison;
-mod decision;
-mod flakes;
-mod learning;
-mod properties;
-mod teaching;
