@@ -5,44 +5,60 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// The identity of a failure: equal on another run of the same failure, different for another test or error.
-/// Two signatures are comparable only when one scanner made both.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
-pub struct Signature(pub u64);
+/// A 64-bit hash that is written as 16 hexadecimal digits.
+macro_rules! hash_type {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        #[serde(into = "String", try_from = "String")]
+        pub struct $name(pub u64);
 
-impl fmt::Display for Signature {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:016x}", self.0)
-    }
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(f, "{:016x}", self.0)
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = std::num::ParseIntError;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                u64::from_str_radix(text, 16).map(Self)
+            }
+        }
+
+        impl From<$name> for String {
+            fn from(hash: $name) -> Self {
+                hash.to_string()
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = std::num::ParseIntError;
+
+            fn try_from(text: String) -> Result<Self, Self::Error> {
+                text.parse()
+            }
+        }
+    };
 }
 
-impl FromStr for Signature {
-    type Err = std::num::ParseIntError;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        u64::from_str_radix(text, 16).map(Self)
-    }
+hash_type! {
+    /// The identity of a failure: its test and its whole error, less text that varies from run to run.
+    /// Two signatures are comparable only when one scanner made both.
+    Signature
 }
 
-impl From<Signature> for String {
-    fn from(signature: Signature) -> Self {
-        signature.to_string()
-    }
-}
-
-impl TryFrom<String> for Signature {
-    type Error = std::num::ParseIntError;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        text.parse()
-    }
+hash_type! {
+    /// The same test failing in the same way, whatever the numbers, ids and node names in its message.
+    /// Failures with one signature have one family.
+    Family
 }
 
 /// What sort of thing failed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FailureKind {
     /// A test failed.
@@ -62,11 +78,13 @@ pub enum FailureKind {
     /// No rule knows this line, but it states an error in the step that failed.
     Guess,
     /// Says only that something failed, so it is no evidence of a cause.
+    #[default]
     Generic,
 }
 
 /// One thing that went wrong. All its text is masked and free of control codes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub struct Failure {
     pub kind: FailureKind,
     /// The one line to show, counted from 1.
@@ -87,13 +105,56 @@ pub struct Failure {
     pub file_line: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file_column: Option<u32>,
+    /// The error's own words, a few lines at most.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// The exception's class, or the tool's code for the error.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error_type: Option<String>,
+    /// The name of the step that printed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
+    /// The start of that step's script; absent, like `context`, for failures far down the list.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    /// A shell command that runs this test, or checks this file, alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reproduce: Option<String>,
+    /// The line was chosen for where it stands, or because a passing run lacks it, and not for what it says.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub tentative: bool,
     pub signature: Signature,
+    #[serde(default)]
+    pub family: Family,
     pub rule: String,
+}
+
+impl Serialize for Failure {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Failure {
+    /// A failure that was stored before there were families is alone in its own.
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut failure = Self::deserialize(deserializer)?;
+        if failure.family == Family::default() {
+            failure.family = Family(failure.signature.0);
+        }
+        Ok(failure)
+    }
 }
 
 impl Failure {
     pub fn is_generic(&self) -> bool {
         self.kind == FailureKind::Generic
+    }
+
+    /// Whether the same line in another job shows that both failed for one reason. A summary does not, and neither
+    /// does a line that was chosen only for its position.
+    pub fn is_comparable(&self) -> bool {
+        !self.is_generic() && !self.tentative
     }
 
     /// The one of `changed` in which the tool located the failure. Either path may be the longer: tools print
@@ -136,6 +197,9 @@ pub struct Scan {
     pub flakes: Vec<Failure>,
     /// More failed than `failures` holds, so no comparison may excuse the job.
     pub incomplete: bool,
+    /// The runner gave up after a failure, so some checks never ran. What did run was read in full.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stopped_early: bool,
     /// The step that failed, where the log names it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failed_step: Option<String>,

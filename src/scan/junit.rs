@@ -208,6 +208,7 @@ impl Case {
         let summary = message.first().map_or_else(|| self.test.clone(), |first| format!("{}: {first}", self.test));
         let excuse = network::excuse_for(rules, &summary, &message, None);
         let context: Vec<_> = text.lines().take(CONTEXT_ROWS).map(|row| head(row, 300).to_owned()).collect();
+        let family = signature::family(Some(&self.test), message.iter());
         Failure {
             kind: excuse.map_or(FailureKind::Test, |rule| rule.spec.kind.failure_kind()),
             line: self.line,
@@ -218,8 +219,9 @@ impl Case {
             test: Some(self.test),
             file: self.file,
             file_line: self.file_line,
-            file_column: None,
+            family,
             rule: excuse.map_or("junit", |rule| &rule.spec.id).to_owned(),
+            ..Failure::default()
         }
     }
 }

@@ -16,6 +16,7 @@ impl Scan {
         add_new(&mut self.failures, other.failures);
         add_new(&mut self.flakes, other.flakes);
         self.incomplete |= other.incomplete;
+        self.stopped_early |= other.stopped_early;
         self.failed_step = self.failed_step.take().or(other.failed_step);
         self.checkout = self.checkout.take().or(other.checkout);
         self.tidy();

@@ -26,7 +26,7 @@ mod test_identity;
 mod tests;
 mod window;
 
-pub use check::{Probe, RuleCheck};
+pub use check::Probe;
 pub use inputs::scan_inputs;
 pub use rule::{RuleConfig, RuleError};
 pub use scanner::Scanner;

@@ -107,6 +107,11 @@ impl<'a> Resolver<'a> {
             let shown = joined.as_ref().unwrap_or(shown);
             let mut failure = Failure {
                 test: Some(test.to_owned()),
+                family: signature::family(
+                    Some(test),
+                    group.iter().map(|member| &member.message).find(|rows| !rows.is_empty()).into_iter().flatten(),
+                ),
+                message: Some(messages.join("\n")).filter(|message| !message.is_empty()),
                 file_line: position.and_then(|member| member.file_line),
                 file_column: position.and_then(|member| member.file_column),
                 ..self.failure(shown, signature::of_test(test, file.as_deref(), messages.iter().chain(&group[0].scope)))
@@ -230,6 +235,7 @@ fn plain_failure(finding: &Finding, signature: Signature) -> Failure {
         file_line: finding.file_line,
         file_column: finding.file_column,
         signature,
-        rule: String::new(),
+        family: signature::family(finding.file.as_deref(), [&finding.text].into_iter()),
+        ..Failure::default()
     }
 }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use sha2::{Digest, Sha256};
 
-use crate::model::Signature;
+use crate::model::{Family, Signature};
 use crate::sanitize::pattern::Pattern;
 
 /// What may differ between runs even in the name of a test.
@@ -54,6 +54,15 @@ pub fn of_test<'a>(test: &str, file: Option<&str>, messages: impl Iterator<Item 
 pub fn of_error(file: Option<&str>, message: &str) -> Signature {
     let file = file.map(stable_path).unwrap_or_default();
     Signature(digest([file.as_str(), &mask(message, SHORTEST_HEX_ID - 1)]))
+}
+
+/// The family of a failure: its test, and the words of its message that hold no digit.
+pub fn family<'a>(test: Option<&str>, messages: impl Iterator<Item = &'a String>) -> Family {
+    let is_word = |word: &&str| word.len() > 1 && !word.contains(char::is_numeric);
+    let words =
+        |row: &String| mask(row, 0).split(|c: char| !c.is_alphanumeric()).filter(is_word).collect::<Vec<_>>().join(" ");
+    let rows: std::collections::BTreeSet<_> = messages.map(words).collect();
+    Family(digest(test.into_iter().chain(rows.iter().map(String::as_str))))
 }
 
 /// The signature of the same diagnostic at a further position in its file.
