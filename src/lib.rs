@@ -15,7 +15,6 @@ mod learn;
 mod model;
 mod query;
 mod report;
-mod sandbox;
 mod sanitize;
 mod scan;
 mod store;

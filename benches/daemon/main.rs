@@ -5,8 +5,6 @@
 
 mod history;
 mod process;
-#[path = "../../src/sandbox/mod.rs"]
-mod sandbox;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -16,7 +14,7 @@ use hmac::{Hmac, KeyInit, Mac};
 
 use history::{JOBS_PER_COMMIT, REPO, job_name, pytest_output};
 use process::{Triager, WEBHOOK_SECRET};
-use sandbox::{Change, Job, Pr, Sandbox, USER_LOGIN};
+use triager_sandbox::{Change, Job, Pr, Sandbox, USER_LOGIN};
 
 const CHANGED_COMMITS: usize = 75;
 const NEW_FAILURES: usize = 80;
@@ -40,7 +38,7 @@ fn row(name: &str, value: impl std::fmt::Display) {
 }
 
 /// Runs CI on a commit: four workflows, in which the jobs numbered `failing` fail.
-fn run_ci(repo: &mut sandbox::Repo, sha: &str, failing: &[usize]) {
+fn run_ci(repo: &mut triager_sandbox::Repo, sha: &str, failing: &[usize]) {
     for workflow in 0..4 {
         let job = |index: usize| match failing.contains(&index) {
             true => Job::failed(&job_name(index), &pytest_output(index)),

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use crate::history::REPO;
-use crate::sandbox::PERSONAL_TOKEN;
+use triager_sandbox::PERSONAL_TOKEN;
 
 pub const WEBHOOK_SECRET: &str = "benchmark";
 const TICKS_PER_SECOND: f64 = 100.0;

@@ -18,8 +18,8 @@ use crate::derive::scanner_hash;
 use crate::github::Credentials;
 use crate::model::Span;
 use crate::query;
-use crate::sandbox::{PERSONAL_TOKEN, Sandbox, USER_LOGIN, demo};
 use crate::store::{Reader, Store};
+use triager_sandbox::{PERSONAL_TOKEN, Sandbox, USER_LOGIN, demo};
 
 const CONFIG: &str = "post = true\ngithub.write_gap = \"0s\"\npoll.interval = \"10s\"";
 /// The first comments; a command to retry; the re-run's result.

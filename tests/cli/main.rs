@@ -2,8 +2,6 @@
 
 mod local;
 mod online;
-#[path = "../../src/sandbox/mod.rs"]
-mod sandbox;
 
 use std::io::Write;
 use std::process::{Command, Stdio};

@@ -5,8 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 use std::sync::Arc;
 
-use crate::sandbox::{Job, PERSONAL_TOKEN, Pr, Sandbox, USER_LOGIN};
 use crate::{NOWHERE, Shell};
+use triager_sandbox::{Job, PERSONAL_TOKEN, Pr, Sandbox, USER_LOGIN};
 
 const OUTPUT: &str = "FAILED tests/test_cart.py::test_total - assert 3 == 4";
 

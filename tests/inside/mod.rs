@@ -1,3 +1,1 @@
 //! Tests that need the private modules of the library.
-
-mod sandbox;

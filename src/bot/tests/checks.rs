@@ -3,7 +3,7 @@
 use super::{APP, Scene, failing};
 use crate::bot::Scope;
 use crate::config::CheckMode;
-use crate::sandbox::{Check, Job, PERSONAL_TOKEN, Pr, WORKFLOW_TOKEN};
+use triager_sandbox::{Check, Job, PERSONAL_TOKEN, Pr, WORKFLOW_TOKEN};
 
 fn own_check(scene: &Scene, sha: &str) -> Check {
     scene.shop().checks_on(sha).into_iter().rfind(|check| check.name == "triager").unwrap()

@@ -2,7 +2,7 @@
 
 use super::{Scene, failing};
 use crate::bot::Scope;
-use crate::sandbox::{Check, Job, PERSONAL_TOKEN, Pr, Workflow};
+use triager_sandbox::{Check, Job, PERSONAL_TOKEN, Pr, Workflow};
 
 const YOURS: &str = "1 failure is yours";
 const NOT_YOURS: &str = "1 failure is not yours";

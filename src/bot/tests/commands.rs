@@ -3,7 +3,7 @@
 use super::{AUTHOR, MAINTAINER, Scene, failing};
 use crate::bot::{Command, Scope, commands};
 use crate::model::{ActionKind, Class};
-use crate::sandbox::{Job, PERSONAL_TOKEN, READ_ONLY_TOKEN, USER_LOGIN};
+use triager_sandbox::{Job, PERSONAL_TOKEN, READ_ONLY_TOKEN, USER_LOGIN};
 
 async fn red_pull(scene: &Scene) -> u64 {
     let (pr, _) = scene.open([failing("test_total")]);

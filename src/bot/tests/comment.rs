@@ -2,7 +2,7 @@
 
 use super::{SHOP, Scene, failing};
 use crate::bot::Scope;
-use crate::sandbox::{Job, PERSONAL_TOKEN, USER_LOGIN};
+use triager_sandbox::{Job, PERSONAL_TOKEN, USER_LOGIN};
 
 #[tokio::test]
 async fn it_is_found_again_on_a_later_page_and_a_forgery_is_not() {

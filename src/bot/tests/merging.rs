@@ -4,7 +4,7 @@ use super::{APP, AUTHOR, MAINTAINER, SHOP, Scene, failing};
 use crate::bot::Scope;
 use crate::config::CheckMode;
 use crate::model::ActionKind;
-use crate::sandbox::{Effect, Job, PERSONAL_TOKEN, Pr};
+use triager_sandbox::{Effect, Job, PERSONAL_TOKEN, Pr};
 
 const MERGE: &str = "/triager merge";
 

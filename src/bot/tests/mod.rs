@@ -35,8 +35,8 @@ use crate::config::{Config, Settings};
 use crate::github::Credentials;
 use crate::model::{Action, Time};
 use crate::report::Digest;
-use crate::sandbox::{APP_ID, Comment, Counters, Effect, Job, PERSONAL_TOKEN, Pr, Repo, Sandbox};
 use crate::store::{RepoId, Store};
+use triager_sandbox::{APP_ID, Comment, Counters, Effect, Job, PERSONAL_TOKEN, Pr, Repo, Sandbox};
 
 /// 2027-01-15T08:00:00Z.
 const START: i64 = 1_800_000_000;

@@ -4,7 +4,7 @@ use super::{Scene, failing};
 use crate::bot::Scope;
 use crate::bot::collect::is_out_of_quota;
 use crate::clock::Clock;
-use crate::sandbox::{Job, USER_LOGIN};
+use triager_sandbox::{Job, USER_LOGIN};
 
 const LIMIT: u32 = 5000;
 const RESERVE: u32 = 500;

@@ -2,7 +2,7 @@
 
 use super::{AUTHOR, MAINTAINER, Scene, failing};
 use crate::bot::Scope;
-use crate::sandbox::{Effect, Job, PERSONAL_TOKEN, READ_ONLY_TOKEN};
+use triager_sandbox::{Effect, Job, PERSONAL_TOKEN, READ_ONLY_TOKEN};
 
 const RETRY: &str = "/triager retry";
 

@@ -5,8 +5,8 @@ use sha2::Sha256;
 
 use super::{AUTHOR, Scene, failing, host};
 use crate::bot::Scope;
-use crate::sandbox::Job;
 use crate::web::{self, Site};
+use triager_sandbox::Job;
 
 /// From the example in GitHub's documentation.
 const SECRET: &str = "It's a Secret to Everybody";

@@ -9,7 +9,7 @@ use axum::response::IntoResponse;
 
 use super::{APP, Scene, failing, host};
 use crate::bot::Scope;
-use crate::sandbox::{APP_LOGIN, FINE_GRAINED_TOKEN, Job, PERSONAL_TOKEN, USER_LOGIN, WORKFLOW_LOGIN, WORKFLOW_TOKEN};
+use triager_sandbox::{APP_LOGIN, FINE_GRAINED_TOKEN, Job, PERSONAL_TOKEN, USER_LOGIN, WORKFLOW_LOGIN, WORKFLOW_TOKEN};
 
 #[tokio::test]
 async fn each_kind_of_token_keeps_one_comment() {

@@ -14,7 +14,7 @@ use crate::bot::Scope;
 use crate::config::CheckMode;
 use crate::model::{ActionKind, Span};
 use crate::report::Digest;
-use crate::sandbox::{Effect, Faults, Job, PERSONAL_TOKEN, Pr, Repo};
+use triager_sandbox::{Effect, Faults, Job, PERSONAL_TOKEN, Pr, Repo};
 
 const STEPS: usize = 8;
 const MAX_OPEN: usize = 3;

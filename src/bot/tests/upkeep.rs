@@ -3,7 +3,7 @@
 use super::{START, Scene, failing};
 use crate::bot::Scope;
 use crate::model::Span;
-use crate::sandbox::{Job, PERSONAL_TOKEN};
+use triager_sandbox::{Job, PERSONAL_TOKEN};
 
 /// A pull request, closed this long before the start, whose job failed and then passed. Gives its head.
 fn past_flake(scene: &Scene, age: i64) -> String {

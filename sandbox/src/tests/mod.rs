@@ -17,7 +17,7 @@ use reqwest::header::HeaderMap;
 use reqwest::{Client, RequestBuilder, redirect};
 use serde_json::{Value, json};
 
-use crate::sandbox::{APP_ID, PERSONAL_TOKEN, Repo, Sandbox};
+use crate::{APP_ID, PERSONAL_TOKEN, Repo, Sandbox};
 
 /// 2027-01-15T08:00:00Z.
 const START: i64 = 1_800_000_000;

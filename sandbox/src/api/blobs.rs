@@ -4,12 +4,12 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
-use super::super::job::Log;
-use super::super::repo::Repo;
-use super::super::transcript;
-use super::super::world::World;
 use super::Origins;
 use super::exchange::{Call, Reply};
+use crate::job::Log;
+use crate::repo::Repo;
+use crate::transcript;
+use crate::world::World;
 
 const ADDRESS_LIFETIME: i64 = 60;
 

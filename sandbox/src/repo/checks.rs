@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::super::access::ACTIONS_SLUG;
 use super::{Repo, Series};
+use crate::access::ACTIONS_SLUG;
 
 #[derive(Clone, Debug)]
 pub struct Suite {

@@ -4,15 +4,15 @@ use std::ops::RangeInclusive;
 
 use serde_json::{Value, json};
 
-use super::super::access::Kind;
-use super::super::counters::Effect;
-use super::super::job::{Ending, Job, Log};
-use super::super::repo::{Artifact, Execution, Repo, Run};
-use super::super::transcript::{self, Step, stamp};
 use super::blobs;
 use super::checks::CheckRun;
 use super::exchange::{Call, Outcome, Refusal, Reply, not_found, parse_id, parse_time, refuse};
 use super::shapes::{self, node};
+use crate::access::Kind;
+use crate::counters::Effect;
+use crate::job::{Ending, Job, Log};
+use crate::repo::{Artifact, Execution, Repo, Run};
+use crate::transcript::{self, Step, stamp};
 
 const DAY: i64 = 86_400;
 const RETENTION: i64 = 90 * DAY;

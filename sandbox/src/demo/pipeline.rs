@@ -1,6 +1,6 @@
 //! The demo project's workflow, and the ways in which its jobs fail.
 
-use super::super::job::Job;
+use crate::job::Job;
 
 pub const GATE: &str = "all checks passed";
 

@@ -5,12 +5,12 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use super::super::access::Kind;
-use super::super::repo::{Annotation, Check, Repo, Suite};
-use super::super::transcript::{self, stamp};
 use super::exchange::{Call, Outcome, Refusal, Reply, invalid, not_found, parse_id, refuse};
 use super::git;
 use super::shapes::{self, node};
+use crate::access::Kind;
+use crate::repo::{Annotation, Check, Repo, Suite};
+use crate::transcript::{self, stamp};
 
 const CANNOT_READ: &[Kind] = &[Kind::FineGrained];
 const MAX_OUTPUT: usize = 65_535;

@@ -5,7 +5,7 @@ use std::io::{Cursor, read_to_string};
 use serde_json::json;
 
 use super::{START, Site, answer, column};
-use crate::sandbox::{Effect, Job, Pr};
+use crate::{Effect, Job, Pr};
 
 #[tokio::test]
 async fn a_forks_main_passes_for_the_default_branch() {

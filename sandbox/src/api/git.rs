@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::super::repo::{Commit, File, Repo};
 use super::exchange::{Call, Outcome, Refusal, Reply, not_found, refuse};
 use super::shapes::{self, fill};
+use crate::repo::{Commit, File, Repo};
 
 const MAX_FILES: usize = 300;
 const MAX_UNPAGED_COMMITS: usize = 250;

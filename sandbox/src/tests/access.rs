@@ -9,7 +9,7 @@ use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use serde_json::json;
 
 use super::{START, Site, answer, app_claims, unsigned_jwt};
-use crate::sandbox::{APP_LOGIN, FINE_GRAINED_TOKEN, READ_ONLY_TOKEN, USER_LOGIN, WORKFLOW_TOKEN};
+use crate::{APP_LOGIN, FINE_GRAINED_TOKEN, READ_ONLY_TOKEN, USER_LOGIN, WORKFLOW_TOKEN};
 
 #[tokio::test]
 async fn malformed_requests_are_refused() {

@@ -3,10 +3,10 @@
 
 use serde_json::{Value, json};
 
-use super::super::access::{APP_ID, APP_SLUG};
-use super::super::repo::{Commit, File, Repo};
-use super::super::transcript::stamp;
 use super::exchange::Call;
+use crate::access::{APP_ID, APP_SLUG};
+use crate::repo::{Commit, File, Repo};
+use crate::transcript::stamp;
 
 pub const WEB: &str = "https://github.example";
 /// The creation time of things whose age does not matter.

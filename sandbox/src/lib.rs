@@ -1,10 +1,9 @@
 //! A stateful simulated GitHub on loopback, for the demo, the tests and the benchmarks.
 //!
 //! A [`World`] is plain state, which its owner steers and inspects while a server answers REST requests from it.
-//! The module uses nothing else in the crate, so it shares no mistake with the client and can be mounted anywhere.
+//! It does not depend on triager, so it shares no mistake with the client.
 //! All time comes from the clock it is given and all chance from a seed. Steering with an unknown id is a bug in the
 //! caller and panics; no HTTP request does.
-#![allow(dead_code, unused_imports, reason = "most of the steering API is used only by tests and benchmarks")]
 
 mod access;
 mod api;
@@ -15,6 +14,8 @@ mod job;
 mod limits;
 mod repo;
 mod server;
+#[cfg(test)]
+mod tests;
 mod transcript;
 mod world;
 

@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::super::access::{APP_ID, APP_SLUG, INSTALLATION_ID, Kind};
-use super::super::repo::Repo;
-use super::super::transcript::stamp;
-use super::super::world::World;
 use super::exchange::{Call, Outcome, Refusal, Reply, not_found, parse_id, refuse};
 use super::shapes::{self, LONG_AGO, WEB, fill};
+use crate::access::{APP_ID, APP_SLUG, INSTALLATION_ID, Kind};
+use crate::repo::Repo;
+use crate::transcript::stamp;
+use crate::world::World;
 
 pub fn user(call: &Call) -> Outcome {
     call.deny(&[Kind::Anonymous, Kind::Workflow, Kind::Installation, Kind::AppJwt])?;

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{SHOP, START, Site, answer};
-use crate::sandbox::{Faults, WORKFLOW_TOKEN};
+use crate::{Faults, WORKFLOW_TOKEN};
 
 #[tokio::test]
 async fn an_unchanged_answer_is_free_for_the_same_token_only() {

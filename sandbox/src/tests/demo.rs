@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{START, Site};
-use crate::sandbox::demo;
+use crate::demo;
 
 fn populated() -> Site {
     let site = Site::new();

@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::super::access::Kind;
-use super::super::counters::Effect;
-use super::super::repo::{Pull, Repo};
-use super::super::transcript::stamp;
 use super::exchange::{Call, Outcome, Refusal, Reply, not_found, parse_id, refuse};
 use super::shapes::{self, fill, node};
 use super::{git, issues};
+use crate::access::Kind;
+use crate::counters::Effect;
+use crate::repo::{Pull, Repo};
+use crate::transcript::stamp;
 
 const MAX_FILES: usize = 3000;
 

@@ -3,11 +3,11 @@
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 
-use super::super::access::Kind;
-use super::super::repo::Repo;
-use super::super::world::World;
 use super::exchange::{Call, Outcome, Reply, not_found, refuse};
 use super::{account, actions, checks, git, issues, pulls, shapes, statuses};
+use crate::access::Kind;
+use crate::repo::Repo;
+use crate::world::World;
 
 pub fn route(world: &mut World, call: Call, path: &str) -> Option<Outcome> {
     let segments: Vec<_> = path.split('/').skip(1).collect();

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::super::access::{Caller, Kind};
-use super::super::counters::Effect;
+use crate::access::{Caller, Kind};
+use crate::counters::Effect;
 
 const DEFAULT_PAGE_SIZE: usize = 30;
 const MAX_PAGE_SIZE: usize = 100;

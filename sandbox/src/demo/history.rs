@@ -2,9 +2,9 @@
 //!
 //! Failures that come and go follow fixed periods, so each of them is sure to be seen on `main` and on pull requests.
 
-use super::super::repo::{Change, Pr, Repo};
 use super::pipeline::{self, Failure, Pipeline};
 use super::{HOUR, MINUTE};
+use crate::repo::{Change, Pr, Repo};
 
 const SLOTS: usize = 87;
 const SLOT_LENGTH: i64 = 210 * MINUTE;

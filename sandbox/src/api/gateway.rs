@@ -8,12 +8,12 @@ use jiff::Timestamp;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::super::access::{Caller, Kind};
-use super::super::counters::Write;
-use super::super::limits::{Exceeded, Quota};
-use super::super::world::World;
 use super::exchange::{Call, Outcome, Refusal, Reply, not_found, refuse};
 use super::{ENTERPRISE_PREFIX, Origins, routes};
+use crate::access::{Caller, Kind};
+use crate::counters::Write;
+use crate::limits::{Exceeded, Quota};
+use crate::world::World;
 
 const API_VERSIONS: [&str; 2] = ["2022-11-28", "2026-03-10"];
 const INJECTED_WAIT: i64 = 60;

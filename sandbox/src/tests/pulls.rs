@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Site, column};
-use crate::sandbox::{Effect, Job, Pr};
+use crate::{Effect, Job, Pr};
 
 #[tokio::test]
 async fn lists_sort_and_filter_as_github_does() {

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::super::access::ACTIONS_SLUG;
-use super::super::job::{Ending, Job};
 use super::{Repo, Series};
+use crate::access::ACTIONS_SLUG;
+use crate::job::{Ending, Job};
 
 /// How a run comes about. A bare name converts into one.
 #[derive(Clone, Debug)]

@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use super::super::access::Kind;
-use super::super::repo::{Repo, Status};
-use super::super::transcript::stamp;
 use super::exchange::{Call, Outcome, Reply, invalid, not_found};
 use super::git;
 use super::shapes::{self, node};
+use crate::access::Kind;
+use crate::repo::{Repo, Status};
+use crate::transcript::stamp;
 
 const MAX_DESCRIPTION_CHARS: usize = 140;
 const MAX_PER_CONTEXT: usize = 1000;

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Site, column};
-use crate::sandbox::{Job, USER_LOGIN, WORKFLOW_TOKEN};
+use crate::{Job, USER_LOGIN, WORKFLOW_TOKEN};
 
 #[tokio::test]
 async fn comments_are_limited_in_bytes_and_listed_by_last_change() {

@@ -5,13 +5,13 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::{START, Site, app_claims, unsigned_jwt};
-use crate::sandbox::{Check, Job, Pr, WORKFLOW_TOKEN};
+use crate::{Check, Job, Pr, WORKFLOW_TOKEN};
 
 struct Spec(Value);
 
 impl Spec {
     fn load() -> Option<Self> {
-        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/github/spec/openapi-subset.json");
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/github/spec/openapi-subset.json");
         Some(Self(serde_json::from_slice(&std::fs::read(path).ok()?).unwrap()))
     }
 
