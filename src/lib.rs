@@ -11,6 +11,7 @@ mod config;
 mod derive;
 mod github;
 mod history;
+mod http;
 mod learn;
 mod model;
 mod query;

@@ -7,9 +7,9 @@ use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::api::Keep;
-use super::error::optional;
-use super::{Api, Error, Result, User};
+use super::api::{Api, Keep};
+use super::wire::{User, refusal};
+use crate::http::{Error, Result, optional};
 use crate::model::{Artifact, CiSystem, Conclusion, Job, JobId, JobKey, Run, Sha, Time, has_word};
 
 const MAX_LOG_BYTES: u64 = 1 << 30;
@@ -326,7 +326,7 @@ impl Api {
         let current = self.list_jobs(run, "latest", Keep::No).await?;
         let job =
             current.iter().find(|job| job.name == name && job.conclusion.is_some_and(Conclusion::is_unsuccessful));
-        let job = job.ok_or_else(|| Error::Refused("the job is not among the run's failed jobs".to_owned()))?;
+        let job = job.ok_or_else(|| Error::Refused(refusal("the job is not among the run's failed jobs")))?;
         self.put_once(Method::POST, &format!("actions/jobs/{}/rerun", job.id), json!({})).await.map(drop)
     }
 }

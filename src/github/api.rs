@@ -1,47 +1,83 @@
-//! One repository's API: its addresses, conditional requests and pages. The endpoints are in the sibling modules.
+//! One repository's API: its addresses, quota and lists. The endpoints are in the sibling modules.
 
 use std::cell::Cell;
 use std::rc::Rc;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::Context;
-use reqwest::{Method, StatusCode, header};
-use serde::Serialize;
+use reqwest::Method;
+use reqwest::header::HeaderMap;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tempfile::SpooledTempFile;
 use url::Url;
 
-use super::auth::Account;
-use super::client::{Answer, Client, Counters, Request};
-use super::{Credentials, Error, Need, Quota, Result};
-use crate::model::{RepoName, Time};
-use crate::sanitize::clean_text;
+use super::auth::{Account, Accounts, Credentials};
+use super::quota::{Need, Quota};
+use super::wire::{self, User};
+use crate::clock::Clock;
+use crate::config;
+use crate::http::{self, Activity, Answer, Caller, Counters, Error, Explanation, Kind, Limits, Page};
+use crate::http::{Priority, Request, ResponseCache, Result};
+use crate::model::{RepoName, Span, Time};
 
-/// The answer to an earlier request, for asking "has it changed?".
-pub struct SavedResponse {
-    pub etag: String,
-    pub next: Option<String>,
-    pub body: Value,
+/// GitHub's secondary limit on creating content.
+const WRITES_PER_HOUR: usize = 500;
+/// Who a workflow's token acts as. It may not ask.
+const WORKFLOW_LOGIN: &str = "github-actions[bot]";
+
+/// What the APIs of all repositories share.
+pub struct Client {
+    http: Arc<http::Client>,
+    accounts: Accounts,
+    cache: Rc<dyn ResponseCache>,
+    quota_reserve: f64,
+    login: Mutex<Option<String>>,
 }
 
-pub trait ResponseCache {
-    fn response(&self, url: &str, now: Time) -> anyhow::Result<Option<SavedResponse>>;
-    fn save_response(&self, url: &str, now: Time, saved: &SavedResponse) -> anyhow::Result<()>;
+pub(super) fn http_client(config: &config::GitHub, clock: Arc<dyn Clock>) -> anyhow::Result<http::Client> {
+    let limits = Limits {
+        reads_in_flight: 1,
+        requests_per_minute: usize::MAX,
+        writes_per_hour: WRITES_PER_HOUR,
+        write_gap: config.write_gap,
+        timeout: config.timeout.0.duration(),
+    };
+    http::Client::new(config.api_url.0.clone(), limits, clock)
 }
 
 impl Client {
+    pub fn new(
+        config: &config::GitHub,
+        credentials: Credentials,
+        clock: Arc<dyn Clock>,
+        cache: Rc<dyn ResponseCache>,
+    ) -> anyhow::Result<Rc<Self>> {
+        let http = Arc::new(http_client(config, clock)?);
+        let (accounts, login) = (Accounts::new(credentials, &http), config.login.clone().into());
+        Ok(Rc::new(Self { http, accounts, cache, quota_reserve: config.quota_reserve.0, login }))
+    }
+
+    pub fn counters(&self) -> Counters {
+        self.http.counters()
+    }
+
     pub async fn api(self: &Rc<Self>, repo: &RepoName) -> Result<Api> {
-        let account = self.account_for(repo).await?;
-        Ok(Api { client: self.clone(), account, repo: repo.clone(), need: Cell::new(Need::Now) })
+        let account = self.accounts.for_repo(repo).await?;
+        let activity = Arc::new(Activity::new(self.http.clock.now()));
+        let caller = Arc::new(Caller::new(&self.http.limits, Priority::Normal, activity));
+        Ok(Api { client: self.clone(), account, repo: repo.clone(), need: Cell::new(Need::Now), caller })
     }
 }
 
 /// The API of one repository.
+#[derive(Clone)]
 pub struct Api {
     client: Rc<Client>,
-    account: Rc<Account>,
+    pub(super) account: Arc<Account>,
     pub(super) repo: RepoName,
     need: Cell<Need>,
+    caller: Arc<Caller>,
 }
 
 /// Whether an answer is kept, to ask later whether it has changed.
@@ -51,53 +87,94 @@ pub(super) enum Keep {
     No,
 }
 
+impl http::Service for Api {
+    const NAME: &'static str = wire::NAME;
+
+    fn caller(&self) -> &Caller {
+        &self.caller
+    }
+
+    async fn headers(&self) -> Result<HeaderMap> {
+        self.account.headers().await
+    }
+
+    fn explain(&self, answer: Answer) -> Explanation {
+        wire::explain(answer)
+    }
+
+    async fn renew(&self, rejected: &HeaderMap) -> bool {
+        self.account.discard_token(rejected).await
+    }
+
+    fn not_before(&self, kind: Kind, in_flight: usize) -> Option<Time> {
+        let available = self.available(if kind.is_write() { Need::Now } else { self.need.get() })?;
+        self.quota().filter(|_| available <= in_flight as i64).map(|quota| quota.reset + Span(1))
+    }
+
+    fn observe(&self, answer: &Answer) {
+        self.account.quota.observe(answer);
+    }
+}
+
 impl Api {
     /// Applies to the reads that follow. Returns the need that it replaces.
     pub fn set_need(&self, need: Need) -> Need {
         self.need.replace(need)
     }
 
-    pub fn quota(&self) -> Option<Quota> {
-        self.account.quota.get()
-    }
-
-    pub fn can_afford(&self, need: Need) -> bool {
-        self.quota().is_none_or(|quota| quota.allows(need, self.client.config.quota_reserve.0, self.client.clock.now()))
-    }
-
     pub fn counters(&self) -> Counters {
         self.client.counters()
     }
 
-    pub async fn login(&self) -> Result<String> {
-        if let Some(login) = self.client.login.borrow().clone() {
-            return Ok(login);
-        }
-        let login = self.client.ask_login(&self.account).await?;
-        self.client.login.replace(Some(login.clone()));
-        Ok(login)
+    pub fn quota(&self) -> Option<Quota> {
+        self.account.quota.get()
     }
 
-    /// Nothing unless the bot signs in as an App.
-    pub(super) async fn as_app(&self, method: Method, path: &str) -> Result<Option<Value>> {
-        match self.client.credentials {
-            Credentials::App { .. } => self.client.as_app(method, path).await.map(Some),
-            Credentials::Token(_) => Ok(None),
+    /// How many more requests of this need the quota allows; nothing where there is no quota.
+    pub fn available(&self, need: Need) -> Option<i64> {
+        Some(self.quota()?.available(need, self.client.quota_reserve, self.client.http.clock.now()))
+    }
+
+    pub fn can_afford(&self, need: Need) -> bool {
+        self.available(need).is_none_or(|requests| requests > 0)
+    }
+
+    /// The login under which the bot writes.
+    pub async fn login(&self) -> Result<String> {
+        #[derive(Deserialize)]
+        struct App {
+            slug: String,
         }
+        if let Some(login) = self.client.login.lock().unwrap_or_else(PoisonError::into_inner).clone() {
+            return Ok(login);
+        }
+        let login = match self.account.app() {
+            Some(app) => format!("{}[bot]", app.ask::<App>(Method::GET, "app").await?.slug),
+            None => match self.get::<User>(self.client.http.url(["user"], &[]), Keep::No).await {
+                Err(Error::Forbidden(_)) => WORKFLOW_LOGIN.to_owned(),
+                user => user?.login,
+            },
+        };
+        self.learn_login(&login);
+        Ok(login)
     }
 
     /// A write's answer is the last word on who the bot is.
     pub(super) fn learn_login(&self, login: &str) {
-        self.client.login.replace(Some(login.to_owned()));
+        *self.client.login.lock().unwrap_or_else(PoisonError::into_inner) = Some(login.to_owned());
     }
 
     pub(super) fn url(&self, path: &str, query: &[(&str, &str)]) -> Url {
         let segments = ["repos"].into_iter().chain(self.repo.as_str().split('/')).chain(path.split('/'));
-        self.client.url(segments.filter(|segment| !segment.is_empty()), query)
+        self.client.http.url(segments.filter(|segment| !segment.is_empty()), query)
+    }
+
+    pub(super) async fn page<T: Serialize + DeserializeOwned>(&self, url: Url, keep: Keep) -> Result<Page<T>> {
+        self.client.http.page(self, url, (keep == Keep::Yes).then_some(&*self.client.cache)).await
     }
 
     pub(super) async fn get<T: Serialize + DeserializeOwned>(&self, url: Url, keep: Keep) -> Result<T> {
-        Ok(self.page(url, keep).await?.0)
+        Ok(self.page(url, keep).await?.value)
     }
 
     /// Follows `Link` for up to `most` pages, while `more` wants the next one. Returns whether it saw the last.
@@ -110,8 +187,8 @@ impl Api {
     ) -> Result<bool> {
         let mut url = first;
         for _ in 0..most {
-            let (page, next) = self.page(url, keep).await?;
-            match (more(page), next) {
+            let Page { value, next } = self.page(url, keep).await?;
+            match (more(value), next) {
                 (_, None) => return Ok(true),
                 (false, Some(_)) => break,
                 (true, Some(next)) => url = next,
@@ -150,74 +227,22 @@ impl Api {
             all.extend(items(page));
             true
         });
-        if whole.await? { Ok(all) } else { Err(Error::Refused(format!("{path} has more than {MAX_PAGES} pages"))) }
-    }
-
-    async fn page<T: Serialize + DeserializeOwned>(&self, url: Url, keep: Keep) -> Result<(T, Option<Url>)> {
-        let (cache, now) = (&self.client.cache, self.client.clock.now());
-        let saved = if keep == Keep::Yes { cache.response(url.as_str(), now)? } else { None };
-        // An answer that another version saved may no longer fit.
-        let saved = saved.and_then(|saved| Some((T::deserialize(&saved.body).ok()?, saved.etag, saved.next)));
-        let etag = saved.as_ref().map(|(_, etag, _)| etag.clone());
-        let request = Request { etag, need: self.need.get(), ..Request::new(Method::GET, url.clone()) };
-        let answer = self.client.send(Some(&self.account), request).await?;
-        let malformed = |cause: &str| Error::NoAnswer { path: url.path().to_owned(), cause: cause.to_owned() };
-        if let Some((page, _, next)) = saved.filter(|_| answer.status == StatusCode::NOT_MODIFIED) {
-            return Ok((page, next.and_then(|next| next.parse().ok())));
-        }
-        let links = answer.header(header::LINK).map(parse_link_header::parse_with_rel).transpose();
-        let next = links
-            .map_err(|_| malformed("a Link header that does not parse"))?
-            .and_then(|mut links| links.remove("next"));
-        let next =
-            next.map(|link| url.join(&link.raw_uri)).transpose().map_err(|_| malformed("a Link to no address"))?;
-        let etag = answer.header(header::ETAG).map(str::to_owned);
-        let page: T = answer.json()?;
-        let Some(etag) = etag.filter(|_| keep == Keep::Yes) else { return Ok((page, next)) };
-        let mut body = serde_json::to_value(&page).context("cannot save an answer")?;
-        mask(&mut body);
-        let page = T::deserialize(&body).unwrap_or(page);
-        // A full last page can gain a successor without changing, so it is never taken on trust.
-        if next.is_some() || !is_full(&body, &url) {
-            cache.save_response(
-                url.as_str(),
-                now,
-                &SavedResponse { etag, next: next.as_ref().map(Url::to_string), body },
-            )?;
-        }
-        Ok((page, next))
+        if whole.await? { Ok(all) } else { Err(Error::CutShort { path }) }
     }
 
     /// For a write that may safely be repeated.
     pub(super) async fn put(&self, method: Method, path: &str, body: Value) -> Result<Answer> {
-        let request = Request { body: Some(body), ..Request::new(method, self.url(path, &[])) };
-        self.client.send(Some(&self.account), request).await
+        let request = Request { body: Some(body), ..Request::new(Kind::Write, method, self.url(path, &[])) };
+        self.client.http.send(self, request).await
     }
 
     /// For a write that must not be repeated blindly.
     pub(super) async fn put_once(&self, method: Method, path: &str, body: Value) -> Result<Answer> {
-        let request = Request { body: Some(body), once: true, ..Request::new(method, self.url(path, &[])) };
-        self.client.send(Some(&self.account), request).await
+        let request = Request { body: Some(body), ..Request::new(Kind::WriteOnce, method, self.url(path, &[])) };
+        self.client.http.send(self, request).await
     }
 
-    pub(super) async fn download(&self, path: &str, limit: u64) -> Result<SpooledTempFile> {
-        let request =
-            Request { download: Some(limit), need: self.need.get(), ..Request::new(Method::GET, self.url(path, &[])) };
-        Ok(self.client.send(Some(&self.account), request).await?.body)
-    }
-}
-
-fn is_full(body: &Value, url: &Url) -> bool {
-    let size = url.query_pairs().find(|(name, _)| name == "per_page").and_then(|(_, size)| size.parse::<usize>().ok());
-    body.as_array().is_some_and(|items| Some(items.len()) == size)
-}
-
-/// People paste secrets into comments and descriptions, and saved answers go in the database.
-fn mask(value: &mut Value) {
-    match value {
-        Value::String(text) => *text = clean_text(text),
-        Value::Array(items) => items.iter_mut().for_each(mask),
-        Value::Object(fields) => fields.values_mut().for_each(mask),
-        _ => {}
+    pub(super) async fn download(&self, path: &str, max_bytes: u64) -> Result<SpooledTempFile> {
+        Ok(self.client.http.send(self, Request::download(self.url(path, &[]), max_bytes)).await?.body)
     }
 }

@@ -1,20 +1,23 @@
 //! Signing in: with a token, or as an App whose installation tokens are renewed before they expire.
 
-use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::sync::Arc;
 
 use anyhow::Context;
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use reqwest::Method;
-use secrecy::{ExposeSecret, SecretString};
+use reqwest::header::HeaderMap;
+use secrecy::SecretString;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
 
-use super::client::{Client, Request};
-use super::{Error, Quota, Result, User};
+use super::quota::QuotaTracker;
+use super::wire;
+use crate::http::{self, Activity, Answer, Caller, Error, Explanation, Kind, Priority, Request, Result, optional};
 use crate::model::{RepoName, Span, Time};
 
 const RENEW_BEFORE: Span = Span::MINUTE.times(5);
-/// Who a workflow's token acts as. It may not ask.
-const WORKFLOW_LOGIN: &str = "github-actions[bot]";
 
 pub enum Credentials {
     Token(SecretString),
@@ -38,96 +41,130 @@ impl Credentials {
 }
 
 /// Whoever holds one quota: the token's user, or one installation of the App.
-#[derive(Default)]
 pub struct Account {
-    installation: Option<i64>,
-    token: RefCell<Option<(SecretString, Time)>>,
-    pub quota: Cell<Option<Quota>>,
-    pub blocked_until: Cell<Time>,
+    token: Token,
+    pub quota: QuotaTracker,
+}
+
+enum Token {
+    Fixed(SecretString),
+    /// The lock is held while a token is asked for, so that many requests at once ask only once.
+    Installation {
+        app: Arc<App>,
+        id: i64,
+        issued: Mutex<Option<(HeaderMap, Time)>>,
+    },
 }
 
 impl Account {
-    /// Returns whether a new token could help.
-    pub fn discard_token(&self) -> bool {
-        self.token.take().is_some()
+    fn new(token: Token) -> Arc<Self> {
+        Arc::new(Self { token, quota: QuotaTracker::default() })
     }
-}
 
-impl Client {
-    pub(super) async fn account_for(&self, repo: &RepoName) -> Result<std::rc::Rc<Account>> {
-        #[derive(Deserialize)]
-        struct Installation {
-            id: i64,
+    pub fn app(&self) -> Option<&App> {
+        match &self.token {
+            Token::Fixed(_) => None,
+            Token::Installation { app, .. } => Some(app),
         }
-        let installation = match self.credentials {
-            Credentials::Token(_) => None,
-            Credentials::App { .. } => {
-                let path = format!("repos/{repo}/installation");
-                let found: Option<Installation> = super::error::optional(self.as_app(Method::GET, &path).await)?;
-                Some(found.ok_or_else(|| Error::Refused(format!("the App is not installed on {repo}")))?.id)
-            }
-        };
-        let mut accounts = self.accounts.borrow_mut();
-        Ok(accounts
-            .entry(installation)
-            .or_insert_with(|| Account { installation, ..Account::default() }.into())
-            .clone())
     }
 
-    /// `account` is absent for a request that the App makes in its own name.
-    pub(super) async fn bearer(&self, account: Option<&Account>) -> Result<SecretString> {
+    pub async fn headers(&self) -> Result<HeaderMap> {
         #[derive(Deserialize)]
         struct Issued {
             token: String,
             expires_at: Time,
         }
-        let (id, key) = match &self.credentials {
-            Credentials::Token(token) => return Ok(token.expose_secret().into()),
-            Credentials::App { id, key } => (*id, key),
+        let (app, id, mut issued) = match &self.token {
+            Token::Fixed(token) => return wire::headers(Some(token)),
+            Token::Installation { app, id, issued } => (app, id, issued.lock().await),
         };
-        let Some((account, installation)) = account.and_then(|account| Some((account, account.installation?))) else {
-            return Ok(signed_claim(id, key, self.clock.now())?);
-        };
-        if let Some((token, _)) =
-            account.token.borrow().as_ref().filter(|(_, end)| self.clock.now() + RENEW_BEFORE < *end)
-        {
-            return Ok(token.expose_secret().into());
+        if let Some((headers, _)) = issued.as_ref().filter(|(_, end)| app.http.clock.now() + RENEW_BEFORE < *end) {
+            return Ok(headers.clone());
         }
-        let path = format!("app/installations/{installation}/access_tokens");
-        let issued: Issued = Box::pin(self.as_app(Method::POST, &path)).await?;
-        account.token.replace(Some((issued.token.as_str().into(), issued.expires_at)));
-        Ok(issued.token.into())
+        let new: Issued = app.ask(Method::POST, &format!("app/installations/{id}/access_tokens")).await?;
+        let headers = wire::headers(Some(&new.token.into()))?;
+        *issued = Some((headers.clone(), new.expires_at));
+        Ok(headers)
     }
 
-    pub(super) async fn as_app<T: serde::de::DeserializeOwned>(&self, method: Method, path: &str) -> Result<T> {
-        self.send(None, Request::new(method, self.url(path.split('/'), &[]))).await?.json()
-    }
-
-    /// The login under which the bot writes.
-    pub(super) async fn ask_login(&self, account: &Account) -> Result<String> {
-        #[derive(Deserialize)]
-        struct App {
-            slug: String,
-        }
-        if let Credentials::App { .. } = self.credentials {
-            return Ok(format!("{}[bot]", self.as_app::<App>(Method::GET, "app").await?.slug));
-        }
-        match self.send(Some(account), Request::new(Method::GET, self.url(["user"], &[]))).await {
-            Err(Error::Forbidden(_)) => Ok(WORKFLOW_LOGIN.to_owned()),
-            answer => Ok(answer?.json::<User>()?.login),
-        }
+    /// Returns whether a new token could help.
+    pub async fn discard_token(&self, rejected: &HeaderMap) -> bool {
+        let Token::Installation { issued, .. } = &self.token else { return false };
+        issued.lock().await.take_if(|(headers, _)| headers == rejected);
+        true
     }
 }
 
-fn signed_claim(app: u64, key: &EncodingKey, now: Time) -> anyhow::Result<SecretString> {
-    #[derive(Serialize)]
-    struct Claims {
-        iss: String,
-        iat: i64,
-        exp: i64,
+/// The App, making requests in its own name.
+pub struct App {
+    id: u64,
+    key: EncodingKey,
+    http: Arc<http::Client>,
+    caller: Caller,
+}
+
+impl App {
+    /// Asking for a token changes nothing that anyone sees, so it is not paced like a write.
+    pub async fn ask<T: DeserializeOwned>(&self, method: Method, path: &str) -> Result<T> {
+        self.http.send(self, Request::new(Kind::Read, method, self.http.url(path.split('/'), &[]))).await?.json()
     }
-    // A minute's slack on each side of GitHub's ten, for clocks that differ.
-    let claims = Claims { iss: app.to_string(), iat: now.0 - 60, exp: now.0 + 540 };
-    let signed = jsonwebtoken::encode(&Header::new(Algorithm::RS256), &claims, key);
-    Ok(signed.context("cannot sign with the App's private key")?.into())
+}
+
+impl http::Service for App {
+    const NAME: &'static str = wire::NAME;
+
+    fn caller(&self) -> &Caller {
+        &self.caller
+    }
+
+    async fn headers(&self) -> Result<HeaderMap> {
+        #[derive(Serialize)]
+        struct Claims {
+            iss: String,
+            iat: i64,
+            exp: i64,
+        }
+        // A minute's slack on each side of GitHub's ten, for clocks that differ.
+        let now = self.http.clock.now();
+        let claims = Claims { iss: self.id.to_string(), iat: now.0 - 60, exp: now.0 + 540 };
+        let signed = jsonwebtoken::encode(&Header::new(Algorithm::RS256), &claims, &self.key);
+        wire::headers(Some(&signed.context("cannot sign with the App's private key")?.into()))
+    }
+
+    fn explain(&self, answer: Answer) -> Explanation {
+        wire::explain(answer)
+    }
+}
+
+pub enum Accounts {
+    One(Arc<Account>),
+    ByInstallation(Arc<App>, Mutex<HashMap<i64, Arc<Account>>>),
+}
+
+impl Accounts {
+    pub fn new(credentials: Credentials, http: &Arc<http::Client>) -> Self {
+        match credentials {
+            Credentials::Token(token) => Self::One(Account::new(Token::Fixed(token))),
+            Credentials::App { id, key } => {
+                let caller = Caller::new(&http.limits, Priority::Urgent, Arc::new(Activity::new(http.clock.now())));
+                Self::ByInstallation(Arc::new(App { id, key, http: http.clone(), caller }), Mutex::default())
+            }
+        }
+    }
+
+    pub async fn for_repo(&self, repo: &RepoName) -> Result<Arc<Account>> {
+        #[derive(Deserialize)]
+        struct Installation {
+            id: i64,
+        }
+        let (app, known) = match self {
+            Self::One(account) => return Ok(account.clone()),
+            Self::ByInstallation(app, known) => (app, known),
+        };
+        let found = optional(app.ask(Method::GET, &format!("repos/{repo}/installation")).await)?;
+        let Installation { id } =
+            found.ok_or_else(|| Error::Refused(wire::refusal(format!("the App is not installed on {repo}"))))?;
+        let new = || Account::new(Token::Installation { app: app.clone(), id, issued: Mutex::default() });
+        Ok(known.lock().await.entry(id).or_insert_with(new).clone())
+    }
 }

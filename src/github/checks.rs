@@ -7,9 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::actions::ending;
-use super::api::Keep;
-use super::error::optional;
-use super::{Api, Result};
+use super::api::{Api, Keep};
+use crate::http::{Error, Result, optional};
 use crate::model::{CiSystem, Conclusion, Job, JobId, JobKey, Sha, Time};
 
 const ACTIONS_APP: &str = "github-actions";
@@ -138,7 +137,7 @@ impl Api {
         let url = self.url(&format!("commits/{sha}/check-suites"), &[("per_page", "100")]);
         match self.list(url, Keep::Yes, |page: Suites| page.check_suites).await {
             // A commit that is gone has no checks.
-            Err(super::Error::Refused(why)) if why.contains("No commit found") => Ok(Vec::new()),
+            Err(Error::Refused(why)) if why.says("No commit found") => Ok(Vec::new()),
             listed => Ok(optional(listed)?.unwrap_or_default()),
         }
     }

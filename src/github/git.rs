@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::api::Keep;
-use super::error::optional;
-use super::{Api, Error, Result, User};
+use super::api::{Api, Keep};
+use super::wire::{User, refusal};
+use crate::http::{Error, Result, optional};
 use crate::model::{Commit, Repo, RepoName, Sha, Time};
 
 /// GitHub lists no more files than this in a comparison.
@@ -110,8 +110,8 @@ impl Api {
     /// The repository under its present name, which later requests then use, and GitHub's id for it.
     pub async fn repository(&mut self) -> Result<(Repo, i64)> {
         let found: Option<WireRepo> = optional(self.get(self.url("", &[]), Keep::Yes).await)?;
-        let repo =
-            found.ok_or_else(|| Error::NotFound(format!("repository {}, or the token cannot see it", self.repo)))?;
+        let repo = found
+            .ok_or_else(|| Error::NotFound(refusal(format!("repository {}, or the token cannot see it", self.repo))))?;
         self.repo = repo.full_name.clone();
         let site = repo.html_url.strip_suffix(&format!("/{}", repo.full_name)).map(str::to_owned);
         Ok((
@@ -156,7 +156,7 @@ impl Api {
         match read.await {
             // An empty repository is a conflict, and a deleted branch is not found.
             Err(Error::NotFound(_)) => Ok(line),
-            Err(Error::Refused(why)) if why.contains("is empty") => Ok(line),
+            Err(Error::Refused(why)) if why.says("is empty") => Ok(line),
             result => result.map(|_| line),
         }
     }

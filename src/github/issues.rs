@@ -4,9 +4,9 @@ use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::api::Keep;
-use super::error::optional;
-use super::{Api, Error, Label, Result, User, label_names};
+use super::api::{Api, Keep};
+use super::wire::{Label, User, label_names};
+use crate::http::{Error, Result, optional};
 use crate::model::{Issue, Time};
 
 const ACKNOWLEDGEMENT: &str = "eyes";
@@ -168,7 +168,7 @@ impl Api {
         let path = format!("issues/comments/{comment}/reactions");
         match self.put(Method::POST, &path, json!({ "content": ACKNOWLEDGEMENT })).await {
             // A locked conversation, or an author who has blocked the bot, says nothing about the token's rights.
-            Err(Error::Forbidden(why)) if why.contains("locked") => Ok(true),
+            Err(Error::Forbidden(why)) if why.says("locked") => Ok(true),
             answer => Ok(optional(answer)?.is_some()),
         }
     }

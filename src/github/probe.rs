@@ -3,8 +3,8 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::api::Keep;
-use super::{Api, Error, Result};
+use super::api::{Api, Keep};
+use crate::http::{Error, Result};
 use crate::model::Time;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,7 +49,8 @@ impl Api {
     }
 
     async fn may_write(&self, permission: &str) -> Result<Option<bool>> {
-        if let Some(installation) = self.as_app(Method::GET, &format!("repos/{}/installation", self.repo)).await? {
+        if let Some(app) = self.account.app() {
+            let installation: Value = app.ask(Method::GET, &format!("repos/{}/installation", self.repo)).await?;
             return Ok(Some(installation["permissions"][permission] == "write"));
         }
         if self.login().await?.ends_with("[bot]") {

@@ -4,10 +4,11 @@ use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::api::Keep;
+use super::api::{Api, Keep};
 use super::git::{Diff, WireFile};
-use super::{Api, Label, Result, User, label_names};
+use super::wire::{Label, User, label_names};
 use crate::config::MergeMethod;
+use crate::http::Result;
 use crate::model::{Pull, Sha, Time};
 
 /// GitHub lists no more files than this for a pull request.

@@ -1,7 +1,8 @@
-//! What is left of one account's rate limits, and who may spend it.
+//! What is left of one account's hourly quota, and who may spend it.
 
-use reqwest::header::HeaderMap;
+use std::sync::{Mutex, PoisonError};
 
+use crate::http::Answer;
 use crate::model::{Span, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -22,21 +23,18 @@ pub enum Need {
     Spare,
 }
 
-pub fn number(headers: &HeaderMap, name: &str) -> Option<i64> {
-    headers.get(name)?.to_str().ok()?.trim().parse().ok().filter(|number| (0..1 << 40).contains(number))
-}
-
 impl Quota {
     /// Nothing where limits are off, as on Enterprise Server by default.
-    pub fn read(headers: &HeaderMap) -> Option<Self> {
+    pub(super) fn read(answer: &Answer) -> Option<Self> {
         Some(Self {
-            limit: number(headers, "x-ratelimit-limit")?,
-            remaining: number(headers, "x-ratelimit-remaining")?,
-            reset: Time(number(headers, "x-ratelimit-reset")?),
+            limit: answer.number("x-ratelimit-limit")?,
+            remaining: answer.number("x-ratelimit-remaining")?,
+            reset: Time(answer.number("x-ratelimit-reset")?),
         })
     }
 
-    pub fn allows(&self, need: Need, reserve: f64, now: Time) -> bool {
+    /// How many more requests of this need it allows.
+    pub(super) fn available(&self, need: Need, reserve: f64, now: Time) -> i64 {
         let reserved = (self.limit as f64 * reserve) as i64;
         let floor = match need {
             // What is about to be renewed is of no use to anyone else.
@@ -47,6 +45,24 @@ impl Quota {
                 reserved + (self.limit - reserved) * (self.reset - now).0.clamp(0, Span::HOUR.0 / 2) / Span::HOUR.0
             }
         };
-        self.reset < now || self.remaining > floor
+        if self.reset < now { self.limit } else { self.remaining - floor }
+    }
+}
+
+#[derive(Default)]
+pub struct QuotaTracker(Mutex<Option<Quota>>);
+
+impl QuotaTracker {
+    pub fn get(&self) -> Option<Quota> {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Answers arrive in any order, so within one hour the lowest count is the newest.
+    pub fn observe(&self, answer: &Answer) {
+        let Some(seen) = Quota::read(answer) else { return };
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if known.is_none_or(|it| (it.limit, it.reset) != (seen.limit, seen.reset) || seen.remaining < it.remaining) {
+            *known = Some(seen);
+        }
     }
 }

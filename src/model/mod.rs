@@ -8,6 +8,7 @@ pub mod landing;
 mod outcome;
 mod policy;
 mod records;
+mod response;
 pub mod shards;
 mod snapshot;
 #[cfg(test)]
@@ -22,6 +23,7 @@ pub use ids::*;
 pub use outcome::*;
 pub use policy::*;
 pub use records::*;
+pub use response::SavedResponse;
 pub use snapshot::*;
 pub use time::*;
 pub use verdict::*;

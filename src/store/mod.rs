@@ -70,6 +70,7 @@ handles! {
     logs: Logs,
     pulls: Pulls,
     repos: Repos,
+    responses: Responses,
     retention: Retention,
     scans: Scans,
     state: State,

@@ -22,7 +22,8 @@ use crate::clock::Clock;
 use crate::config::{Config, Settings};
 use crate::derive::{self, scanner_hash};
 use crate::github::{self, Api, Client, Credentials};
-use crate::model::{AsOf, Repo, RepoName, Sha, Time};
+use crate::http::ResponseCache;
+use crate::model::{AsOf, Repo, RepoName, SavedResponse, Sha, Time};
 use crate::store::{Reader, RepoId, Store};
 
 /// What every round of every repository works with.
@@ -40,6 +41,16 @@ impl Connection {
         let store = Rc::new(store);
         let client = Client::new(&settings.config.github, credentials, clock.clone(), store.clone())?;
         Ok(Self { store, settings, clock, client, denied: RefCell::default() })
+    }
+}
+
+impl ResponseCache for Store {
+    fn response(&self, url: &str, now: Time) -> Result<Option<SavedResponse>> {
+        self.responses().get(url, now)
+    }
+
+    fn save_response(&self, url: &str, now: Time, saved: &SavedResponse) -> Result<()> {
+        self.responses().save(url, now, saved)
     }
 }
 
@@ -125,7 +136,7 @@ impl<'a> Collector<'a> {
         }
         match work.await {
             Err(github::Error::Forbidden(why)) => {
-                tracing::warn!(repo = %self.repo.name, "{feature} is switched off, because the token may not do it: {why}");
+                tracing::warn!(repo = %self.repo.name, "{feature} is switched off, because the token may not do it: {}", why.message);
                 self.connection.denied.borrow_mut().insert((self.id, feature));
                 Ok(None)
             }

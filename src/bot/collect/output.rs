@@ -29,7 +29,8 @@ impl Collector<'_> {
                 Err(error) if error.stops_everything() => return Err(error.into()),
                 Err(error) => {
                     tracing::warn!(repo = %self.repo.name, job = %awaited.job, "no log: {error}");
-                    let worth_another_try = matches!(error, github::Error::NoAnswer { .. });
+                    let worth_another_try =
+                        matches!(error, github::Error::NoAnswer { .. } | github::Error::TooSlow { .. });
                     self.store.logs().set_awaited(awaited.failed_job, worth_another_try)?;
                     complete &= !worth_another_try;
                 }

@@ -98,7 +98,7 @@ pub async fn go_on(c: &Collector<'_>, order: &mut Order, mut plan: Plan) -> Resu
     match c.api.merge(order.pr, &plan.sha, c.config.commands.merge_method).await {
         Ok(()) => merged(c, order, plan),
         Err(github::Error::Refused(why) | github::Error::Forbidden(why)) => {
-            Ok(Stage::Replying(Reply::GitHubRefused(why)))
+            Ok(Stage::Replying(Reply::GitHubRefused(why.message)))
         }
         Err(github::Error::NotFound(_)) => {
             Ok(Stage::Replying(Reply::GitHubRefused("the token may not merge".to_owned())))

@@ -91,10 +91,10 @@ pub async fn go_on(c: &Collector<'_>, order: &mut Order, mut plan: Plan) -> Resu
                 None => c.api.rerun_failed_jobs(rerun.run).await,
             };
             match asked {
-                Err(github::Error::Forbidden(why)) if why.contains("already running") => {}
+                Err(github::Error::Forbidden(why)) if why.says("already running") => {}
                 Err(github::Error::Forbidden(why) | github::Error::Refused(why)) => {
-                    tracing::warn!(repo = %c.repo.name, pr = order.pr, "GitHub refused a re-run: {why}");
-                    return Ok(order.refusal(Reply::GitHubRefused(why)));
+                    tracing::warn!(repo = %c.repo.name, pr = order.pr, "GitHub refused a re-run: {}", why.message);
+                    return Ok(order.refusal(Reply::GitHubRefused(why.message)));
                 }
                 other => other?,
             }

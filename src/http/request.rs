@@ -1,0 +1,46 @@
+//! A request, before credentials are added.
+
+use reqwest::Method;
+use serde_json::Value;
+use url::Url;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Read,
+    /// It may lead to another host, and bring this many bytes.
+    Download {
+        max_bytes: u64,
+    },
+    /// A write that may safely be repeated.
+    Write,
+    /// Doing it twice would do harm, so a lost answer is the caller's to look into.
+    WriteOnce,
+}
+
+impl Kind {
+    pub fn is_write(self) -> bool {
+        matches!(self, Self::Write | Self::WriteOnce)
+    }
+}
+
+pub struct Request {
+    pub kind: Kind,
+    pub method: Method,
+    pub url: Url,
+    pub body: Option<Value>,
+    pub etag: Option<String>,
+}
+
+impl Request {
+    pub fn new(kind: Kind, method: Method, url: Url) -> Self {
+        Self { kind, method, url, body: None, etag: None }
+    }
+
+    pub fn get(url: Url) -> Self {
+        Self::new(Kind::Read, Method::GET, url)
+    }
+
+    pub fn download(url: Url, max_bytes: u64) -> Self {
+        Self::new(Kind::Download { max_bytes }, Method::GET, url)
+    }
+}
