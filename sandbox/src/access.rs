@@ -21,6 +21,8 @@ pub const APP_LOGIN: &str = "triager[bot]";
 pub const APP_ID: u64 = 4242;
 pub const APP_SLUG: &str = "triager";
 pub const ACTIONS_SLUG: &str = "github-actions";
+/// What registering the App hands out.
+pub const WEBHOOK_SECRET: &str = "sandbox-webhook-secret";
 pub const INSTALLATION_ID: u64 = 77;
 
 const TOKEN_LIFETIME: i64 = 3600;
@@ -59,6 +61,8 @@ pub struct Access {
     pub app_public_key: Option<String>,
     /// How many installation tokens have been made.
     pub issued: u64,
+    /// The codes that registering an App from a manifest gave, each with the private key that it is exchanged for.
+    pub manifest_codes: HashMap<String, String>,
 }
 
 impl Default for Access {
@@ -70,7 +74,7 @@ impl Default for Access {
             (WORKFLOW_TOKEN, Kind::Workflow, WORKFLOW_LOGIN),
         ];
         let tokens = tokens.into_iter().map(|(token, kind, login)| (token.into(), Caller::new(kind, login))).collect();
-        Self { tokens, app_public_key: None, issued: 0 }
+        Self { tokens, app_public_key: None, issued: 0, manifest_codes: HashMap::new() }
     }
 }
 

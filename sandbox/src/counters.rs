@@ -13,6 +13,10 @@ pub struct Counters {
     pub pressed_on: u64,
     /// Requests to blob storage.
     pub downloads: u64,
+    /// The most API requests that were waiting for their answers at once.
+    pub most_in_flight: usize,
+    /// When each API request came.
+    pub times: Vec<i64>,
     /// `METHOD /path?query` of every API request.
     pub lines: Vec<String>,
     /// Every request other than a GET, refused ones too, except those that ask for an installation token.

@@ -1,5 +1,28 @@
 //! Injected failures. One seed and one sequence of requests always give the same faults.
 
+use std::time::Duration;
+
+use axum::http::request::Parts;
+
+/// What goes wrong with a read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Damage {
+    /// A 403, as for a permission that the token lacks.
+    Refused,
+    NotFound,
+    ServerError,
+    /// A 200 with no body.
+    EmptyBody,
+    /// A well-formed answer whose lists are empty and whose count is 0.
+    EmptyList,
+    /// Each list lacks its last item, and the count stays.
+    ItemMissing,
+    /// The connection breaks halfway through the body.
+    BrokenOff,
+    /// The body comes a byte at a time, and never ends.
+    Trickle,
+}
+
 /// Rates are chances per request, from 0 to 1. The default injects nothing.
 #[derive(Clone, Debug)]
 pub struct Faults {
@@ -15,6 +38,10 @@ pub struct Faults {
     pub lose_next_answers: u32,
     /// A 500 for every request whose `METHOD /path?query` contains one of these.
     pub failing: Vec<String>,
+    /// For every read, of the API or of blob storage, whose `/path?query` contains the text.
+    pub damaged: Vec<(String, Damage)>,
+    /// How long every answer takes, on the machine's clock.
+    pub latency: Duration,
     pub dice: fastrand::Rng,
 }
 
@@ -34,6 +61,8 @@ impl Faults {
             revoke_token: rate,
             lose_next_answers: 0,
             failing: Vec::new(),
+            damaged: Vec::new(),
+            latency: Duration::ZERO,
             dice: fastrand::Rng::with_seed(seed),
         }
     }
@@ -41,6 +70,17 @@ impl Faults {
     /// Fails every request whose `METHOD /path?query` contains `text`.
     pub fn fail(&mut self, text: &str) {
         self.failing.push(text.to_owned());
+    }
+
+    /// Damages every read whose `/path?query` contains `text`.
+    pub fn damage(&mut self, text: &str, damage: Damage) {
+        self.damaged.push((text.to_owned(), damage));
+    }
+
+    pub(super) fn damage_to(&self, request: &Parts) -> Option<Damage> {
+        let address = request.uri.to_string();
+        let found = self.damaged.iter().find(|(text, _)| request.method == "GET" && address.contains(text));
+        found.map(|(_, damage)| *damage)
     }
 
     pub(super) fn strikes(&mut self, rate: f64) -> bool {

@@ -20,10 +20,10 @@ mod transcript;
 mod world;
 
 pub use access::{
-    APP_ID, APP_LOGIN, FINE_GRAINED_TOKEN, PERSONAL_TOKEN, READ_ONLY_TOKEN, USER_LOGIN, WORKFLOW_LOGIN, WORKFLOW_TOKEN,
+    APP_ID, APP_LOGIN, FINE_GRAINED_TOKEN, PERSONAL_TOKEN, READ_ONLY_TOKEN, USER_LOGIN, WEBHOOK_SECRET, WORKFLOW_LOGIN, WORKFLOW_TOKEN,
 };
 pub use counters::{Counters, Effect, Write};
-pub use faults::Faults;
+pub use faults::{Damage, Faults};
 pub use job::Job;
 pub use repo::{Change, Check, Comment, Delivery, Pr, Repo, Workflow};
 pub use server::Sandbox;

@@ -1,17 +1,17 @@
 //! Serves a [`World`] on two loopback ports, the API and blob storage, from a thread of its own.
 //!
-//! A request holds the world's lock from start to finish, so it waits while the owner holds a guard.
+//! A request holds the world's lock while its answer is made, so it waits while the owner holds a guard.
 
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 
 use axum::Router;
 use axum::body::Bytes;
 use axum::http::request::Parts;
-use axum::response::Response;
 use axum::serve::ListenerExt;
 use tokio::sync::oneshot;
 
@@ -19,7 +19,11 @@ use super::api::{self, Origins};
 use super::repo::Repo;
 use super::world::{Clock, World};
 
-type Handler = fn(&mut World, &Origins, &Parts, &[u8]) -> Response;
+#[derive(Clone, Copy, PartialEq)]
+enum Port {
+    Api,
+    Blobs,
+}
 
 /// A running simulated GitHub. It stops when dropped.
 pub struct Sandbox {
@@ -30,6 +34,25 @@ pub struct Sandbox {
 struct Shared {
     world: Mutex<World>,
     origins: Origins,
+    in_flight: AtomicUsize,
+}
+
+/// Counts an API request until it is answered, or its client leaves.
+struct InFlight<'a>(&'a AtomicUsize);
+
+impl<'a> InFlight<'a> {
+    fn enter(shared: &'a Shared) -> Self {
+        let count = shared.in_flight.fetch_add(1, Ordering::Relaxed) + 1;
+        let most = &mut shared.lock().counters.most_in_flight;
+        *most = count.max(*most);
+        Self(&shared.in_flight)
+    }
+}
+
+impl Drop for InFlight<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
+    }
 }
 
 impl Shared {
@@ -45,12 +68,12 @@ impl Sandbox {
         let (api, api_origin) = bind()?;
         let (blobs, blob_origin) = bind()?;
         let origins = Origins { api: api_origin, blobs: blob_origin };
-        let shared = Arc::new(Shared { world: Mutex::new(World::new(clock)), origins });
+        let shared = Arc::new(Shared { world: Mutex::new(World::new(clock)), origins, in_flight: AtomicUsize::new(0) });
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         {
             let _context = runtime.enter();
-            serve(api, Arc::clone(&shared), api::answer)?;
-            serve(blobs, Arc::clone(&shared), api::answer_blob)?;
+            serve(api, Arc::clone(&shared), Port::Api)?;
+            serve(blobs, Arc::clone(&shared), Port::Blobs)?;
         }
         let (stop, stopped) = oneshot::channel();
         let thread = thread::Builder::new().name("sandbox".into()).spawn(move || {
@@ -118,13 +141,23 @@ fn bind() -> io::Result<(TcpListener, String)> {
     Ok((listener, origin))
 }
 
-fn serve(listener: TcpListener, shared: Arc<Shared>, handler: Handler) -> io::Result<()> {
+fn serve(listener: TcpListener, shared: Arc<Shared>, port: Port) -> io::Result<()> {
     let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|stream| {
         // Failing costs only speed.
         let _ = stream.set_nodelay(true);
     });
+    let handler = if port == Port::Api { api::answer } else { api::answer_blob };
     let app = Router::new().fallback(move |request: Parts, body: Bytes| async move {
-        handler(&mut shared.lock(), &shared.origins, &request, &body)
+        let in_flight = (port == Port::Api).then(|| InFlight::enter(&shared));
+        let (response, latency) = {
+            let mut world = shared.lock();
+            (handler(&mut world, &shared.origins, &request, &body), world.faults.latency)
+        };
+        if !latency.is_zero() {
+            tokio::time::sleep(latency).await;
+        }
+        drop(in_flight);
+        response
     });
     tokio::spawn(axum::serve(listener, app).into_future());
     Ok(())

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::exchange::{Call, Outcome, Refusal, Reply, not_found, parse_id, refuse};
 use super::shapes::{self, LONG_AGO, WEB, fill};
-use crate::access::{APP_ID, APP_SLUG, INSTALLATION_ID, Kind};
+use crate::access::{APP_ID, APP_SLUG, INSTALLATION_ID, Kind, WEBHOOK_SECRET};
 use crate::repo::Repo;
 use crate::transcript::stamp;
 use crate::world::World;
@@ -45,6 +45,13 @@ pub fn access_token(world: &mut World, call: &Call, installation: &str) -> Outco
     }
     let (token, expires_at) = world.access.issue_installation_token(call.now);
     Ok(Reply::created(json!({"token": token, "expires_at": stamp(expires_at), "permissions": permissions()})))
+}
+
+/// A code works once.
+pub fn convert_manifest(world: &mut World, call: &Call, code: &str) -> Outcome {
+    let pem = world.access.manifest_codes.remove(code).ok_or_else(not_found)?;
+    let app = fill(shapes::app(call, APP_SLUG), "client_id client_secret", "sandbox-client");
+    Ok(Reply::created(fill(fill(app, "webhook_secret", WEBHOOK_SECRET), "pem", pem)))
 }
 
 pub fn rate_limit(world: &mut World, call: &Call) -> Outcome {

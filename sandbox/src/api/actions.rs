@@ -23,7 +23,7 @@ const MAX_FILTERED_RUNS: usize = 1000;
 /// A page with this many jobs takes GitHub too long.
 const FATAL_JOB_PAGE: usize = 90;
 
-pub fn list_runs(repo: &Repo, call: &Call) -> Outcome {
+pub fn list_runs(repo: &Repo, call: &Call, workflow_path: Option<&str>) -> Outcome {
     let created = call.param("created").map_or(Ok(i64::MIN..=i64::MAX), parse_period)?;
     let [sha, _, branch, event, status] = FILTERS.map(|name| call.param(name));
     let mut found: Vec<u64> = if created.is_empty() {
@@ -35,6 +35,7 @@ pub fn list_runs(repo: &Repo, call: &Call) -> Outcome {
         let index = if unfinished { &repo.unfinished_runs } else { &repo.runs_by_creation };
         index.range((*created.start(), 0)..=(*created.end(), u64::MAX)).rev().map(|&(_, id)| id).collect()
     };
+    found.retain(|id| workflow_path.is_none_or(|path| repo.runs[id].path == path));
     let filtered = FILTERS.iter().any(|name| call.param(name).is_some());
     if filtered {
         found.retain(|id| {
@@ -140,6 +141,8 @@ fn check_rerun(call: &Call, run: &Run) -> Result<(), Refusal> {
         "Must have admin rights to Repository."
     } else if run.conclusion.is_none() {
         "This workflow is already running"
+    } else if run.event == "dynamic" {
+        "This workflow run cannot be retried"
     } else if call.now - run.created_at > RERUN_PERIOD {
         "Unable to retry this workflow run because it was created over a month ago"
     } else if run.attempts.len() > MAX_RERUNS {

@@ -4,7 +4,8 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
-use super::Origins;
+use super::{Origins, damage};
+use crate::faults::Damage;
 use super::exchange::{Call, Reply};
 use crate::job::Log;
 use crate::repo::Repo;
@@ -27,9 +28,13 @@ pub fn answer_blob(world: &mut World, _: &Origins, request: &Parts, _: &[u8]) ->
     if world.faults.strikes(world.faults.bad_gateway) {
         return error(StatusCode::BAD_GATEWAY, "ServerBusy");
     }
-    match find(world, request.uri.path()) {
-        Some((media_type, bytes)) => ([(header::CONTENT_TYPE, media_type)], bytes).into_response(),
-        None => error(StatusCode::NOT_FOUND, "BlobNotFound"),
+    match (find(world, request.uri.path()), world.faults.damage_to(request)) {
+        (_, Some(Damage::Refused)) => error(StatusCode::FORBIDDEN, "AuthorizationFailure"),
+        (_, Some(Damage::ServerError)) => error(StatusCode::INTERNAL_SERVER_ERROR, "InternalError"),
+        (None, _) | (_, Some(Damage::NotFound)) => error(StatusCode::NOT_FOUND, "BlobNotFound"),
+        (Some((media_type, bytes)), damage) => {
+            ([(header::CONTENT_TYPE, media_type)], damage::apply_to_body(damage, bytes)).into_response()
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::exchange::{Call, Outcome, Refusal, Reply, not_found, refuse};
-use super::{ENTERPRISE_PREFIX, Origins, routes};
+use super::{ENTERPRISE_PREFIX, Origins, damage, routes};
 use crate::access::{Caller, Kind};
 use crate::counters::Write;
 use crate::limits::{Exceeded, Quota};
@@ -24,6 +24,8 @@ pub fn answer(world: &mut World, origins: &Origins, request: &Parts, body: &[u8]
     world.counters.requests += 1;
     let doomed = world.faults.failing.iter().any(|text| line.contains(text));
     world.counters.lines.push(line);
+    world.counters.times.push(world.now());
+    let damage = world.faults.damage_to(request);
 
     let body = serde_json::from_slice(body).unwrap_or(Value::Null);
     let caller = sign_in(world, request);
@@ -43,8 +45,9 @@ pub fn answer(world: &mut World, origins: &Origins, request: &Parts, body: &[u8]
         reply = record_write(world, request, body, reply);
     }
 
+    reply = damage::apply_to_reply(damage, reply);
     let mut text = reply.body.take().map(|body| body.to_string());
-    if request.method == Method::GET && reply.status == 200 {
+    if request.method == Method::GET && reply.status == 200 && damage.is_none() {
         let tag = etag(request, text.as_deref().unwrap_or_default());
         if header(request, "if-none-match").is_some_and(|known| known.trim_start_matches("W/") == tag) {
             (reply.status, text) = (304, None);
@@ -60,7 +63,7 @@ pub fn answer(world: &mut World, origins: &Origins, request: &Parts, body: &[u8]
         }
         reply = with_quota(reply, world.limits.quota(&caller, now));
     }
-    respond(reply, text, now)
+    respond(reply, text.map(|text| damage::apply_to_body(damage, text.into())), now)
 }
 
 fn header<'a>(request: &'a Parts, name: &str) -> Option<&'a str> {
@@ -109,7 +112,7 @@ fn dispatch(world: &mut World, origins: &Origins, request: &Parts, caller: Calle
         None if world.require_prefix => return Err(not_found()),
         None => ("", request.uri.path()),
     };
-    if caller.kind == Kind::Anonymous && request.method != Method::GET {
+    if caller.kind == Kind::Anonymous && request.method != Method::GET && !path.starts_with("/app-manifests/") {
         return Err(refuse(401, "Requires authentication"));
     }
     let call = Call {
@@ -156,16 +159,15 @@ fn with_quota(reply: Reply, quota: Quota) -> Reply {
         .header("x-ratelimit-resource", "core")
 }
 
-fn respond(reply: Reply, text: Option<String>, now: i64) -> Response {
+fn respond(reply: Reply, body: Option<Body>, now: i64) -> Response {
     // Left to itself the server would date the answer by the machine's clock.
     let date = Timestamp::from_second(now).unwrap_or_default().strftime("%a, %d %b %Y %H:%M:%S GMT").to_string();
     let mut response = Response::builder().status(reply.status).header("date", date);
-    if text.is_some() {
+    if body.is_some() {
         response = response.header("content-type", "application/json; charset=utf-8");
     }
     for (name, value) in reply.headers {
         response = response.header(name, value);
     }
-    let body = text.map_or_else(Body::empty, Body::from);
-    response.body(body).unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
+    response.body(body.unwrap_or_default()).unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
 }

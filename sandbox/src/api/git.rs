@@ -13,6 +13,10 @@ pub fn find<'a>(repo: &'a Repo, name: &str) -> Result<&'a Commit, Refusal> {
     repo.resolve(name).ok_or_else(|| refuse(422, &format!("No commit found for SHA: {name}")))
 }
 
+pub fn check_diff_time(repo: &Repo) -> Result<(), Refusal> {
+    if repo.slow_diffs { Err(refuse(422, "Server Error: Sorry, this diff is taking too long to generate.")) } else { Ok(()) }
+}
+
 pub fn list_commits(repo: &Repo, call: &Call) -> Outcome {
     if repo.commits.is_empty() {
         return Err(refuse(409, "Git Repository is empty."));
@@ -34,6 +38,7 @@ pub fn get_commit(repo: &Repo, call: &Call, name: &str) -> Outcome {
 pub fn compare(repo: &Repo, call: &Call, range: &str) -> Outcome {
     let (base, head) = range.split_once("...").ok_or_else(not_found)?;
     let (base, head) = repo.resolve(base).zip(repo.resolve(head)).ok_or_else(not_found)?;
+    check_diff_time(repo)?;
     let merge_base = repo.merge_base(base, head).ok_or_else(|| refuse(404, "No common ancestor"))?;
     let (ahead, behind) = (repo.ahead(base, head), repo.ahead(head, base).len());
     let status = match (ahead.len(), behind) {
@@ -79,11 +84,12 @@ pub fn branch(repo: &Repo, call: &Call, name: &str) -> Outcome {
 }
 
 pub fn rules(repo: &Repo, call: &Call, branch: &str) -> Outcome {
-    let rules = repo.ruleset_checks.get(branch).map_or_else(Vec::new, |contexts| {
+    let mut rules = repo.ruleset_checks.get(branch).map_or_else(Vec::new, |contexts| {
         let checks: Vec<_> = contexts.iter().map(|context| json!({"context": context})).collect();
         let parameters = json!({"required_status_checks": checks, "strict_required_status_checks_policy": false});
         vec![json!({"type": "deletion"}), json!({"type": "required_status_checks", "parameters": parameters})]
     });
+    rules.extend(repo.merge_queues.contains(branch).then(|| json!({"type": "merge_queue"})));
     Ok(call.page(&rules, |rule| fill(rule.clone(), "ruleset_id", 1)))
 }
 

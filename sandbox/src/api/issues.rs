@@ -14,6 +14,9 @@ const MAX_OFFSET: usize = 10_000;
 const REACTIONS: [&str; 8] = ["+1", "-1", "laugh", "confused", "heart", "hooray", "rocket", "eyes"];
 
 pub fn list(repo: &Repo, call: &Call) -> Outcome {
+    if !repo.has_issues {
+        return Err(refuse(410, "Issues are disabled for this repo"));
+    }
     if call.offset() >= MAX_OFFSET {
         return Err(refuse(422, "Pagination with the page parameter is not supported for large datasets"));
     }

@@ -6,6 +6,7 @@ mod account;
 mod actions;
 mod blobs;
 mod checks;
+mod damage;
 mod exchange;
 mod gateway;
 mod git;
@@ -14,6 +15,7 @@ mod pulls;
 mod routes;
 mod shapes;
 mod statuses;
+mod workflows;
 
 pub use blobs::answer_blob;
 pub use gateway::answer;

@@ -39,6 +39,7 @@ pub fn get(repo: &Repo, call: &Call, number: &str) -> Outcome {
 }
 
 pub fn files(repo: &Repo, call: &Call, number: &str) -> Outcome {
+    git::check_diff_time(repo)?;
     let mut files = repo.files_of(find(repo, number)?.number);
     files.truncate(MAX_FILES);
     Ok(call.page(&files, |file| shapes::file(repo, file)))

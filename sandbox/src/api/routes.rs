@@ -4,7 +4,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::json;
 
 use super::exchange::{Call, Outcome, Reply, not_found, refuse};
-use super::{account, actions, checks, git, issues, pulls, shapes, statuses};
+use super::{account, actions, checks, git, issues, pulls, shapes, statuses, workflows};
 use crate::access::Kind;
 use crate::repo::Repo;
 use crate::world::World;
@@ -17,6 +17,7 @@ pub fn route(world: &mut World, call: Call, path: &str) -> Option<Outcome> {
         ("GET", ["app"]) => account::app(&call),
         ("GET", ["rate_limit"]) => account::rate_limit(world, &call),
         ("POST", ["app", "installations", id, "access_tokens"]) => account::access_token(world, &call, id),
+        ("POST", ["app-manifests", code, "conversions"]) => account::convert_manifest(world, &call, code),
         (_, ["repos", owner, name, rest @ ..]) => {
             let name = format!("{owner}/{name}");
             let index = world.index_of(&name);
@@ -84,7 +85,11 @@ fn read(repo: &Repo, call: &Call, path: &[&str]) -> Option<Outcome> {
         ["compare", range @ ..] => git::compare(repo, call, &range.join("/")),
         ["branches", name @ ..] if !name.is_empty() => git::branch(repo, call, &name.join("/")),
         ["rules", "branches", name @ ..] => git::rules(repo, call, &name.join("/")),
-        ["actions", "runs"] => actions::list_runs(repo, call),
+        ["actions", "workflows"] => workflows::list(repo, call),
+        ["actions", "workflows", id, "runs"] => {
+            workflows::path_of(repo, id).and_then(|path| actions::list_runs(repo, call, Some(path)))
+        }
+        ["actions", "runs"] => actions::list_runs(repo, call, None),
         ["actions", "runs", id] => actions::get_run(repo, call, id),
         ["actions", "runs", id, "jobs"] => actions::list_jobs(repo, call, id),
         ["actions", "runs", id, "artifacts"] => actions::list_artifacts(repo, call, id),

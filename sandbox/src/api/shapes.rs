@@ -79,7 +79,7 @@ pub fn repository(call: &Call, repo: &Repo, fork: Option<&str>) -> Value {
     let (owner, name) = full_name.split_once('/').unwrap_or_default();
     let object = json!({
         "name": name, "full_name": full_name, "owner": user(call, owner), "private": repo.private,
-        "fork": fork.is_some(), "default_branch": repo.default_branch, "has_issues": true,
+        "fork": fork.is_some(), "default_branch": repo.default_branch, "has_issues": repo.has_issues,
         "html_url": format!("{WEB}/{full_name}"),
     });
     let object = fill(fill(object, REPO_COUNTS, 0), REPO_FLAGS, false);

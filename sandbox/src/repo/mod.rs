@@ -50,6 +50,13 @@ pub struct Repo {
     pub classic_checks: HashMap<String, Vec<String>>,
     /// Branch to the checks that a ruleset requires.
     pub ruleset_checks: HashMap<String, Vec<String>>,
+    /// The branches that are merged into only through a queue.
+    pub merge_queues: BTreeSet<String>,
+    /// Comparing commits and listing a pull request's files take too long, on every try.
+    pub slow_diffs: bool,
+    pub has_issues: bool,
+    /// Each workflow's present name, by its path.
+    pub workflows: BTreeMap<String, String>,
     pub branches: BTreeMap<String, String>,
     pub commits: HashMap<String, Commit>,
     /// Issues and pull requests alike, by number.
@@ -83,6 +90,10 @@ impl Repo {
             roles: HashMap::new(),
             classic_checks: HashMap::new(),
             ruleset_checks: HashMap::new(),
+            merge_queues: BTreeSet::new(),
+            slow_diffs: false,
+            has_issues: true,
+            workflows: BTreeMap::new(),
             branches: BTreeMap::new(),
             commits: HashMap::new(),
             issues: BTreeMap::new(),

@@ -15,6 +15,7 @@ use crate::job::{Ending, Job};
 #[derive(Clone, Debug)]
 pub struct Workflow {
     name: String,
+    path: String,
     event: Option<String>,
     base: Option<String>,
     checks_out_head: bool,
@@ -22,7 +23,12 @@ pub struct Workflow {
 
 impl Workflow {
     pub fn new(name: &str) -> Self {
-        Self { name: name.to_owned(), event: None, base: None, checks_out_head: false }
+        Self { name: name.to_owned(), path: String::new(), event: None, base: None, checks_out_head: false }.file(name)
+    }
+
+    /// Replaces the file that its name implies. The file identifies a workflow, and its newest run names it.
+    pub fn file(self, stem: &str) -> Self {
+        Self { path: format!(".github/workflows/{}.yml", stem.to_lowercase().replace(' ', "-")), ..self }
     }
 
     /// Replaces the event that the commit implies: `pull_request`, `merge_group` or `push`.
@@ -150,6 +156,11 @@ impl Repo {
         self.settle(run);
     }
 
+    /// Completes a run and leaves its unfinished jobs as they are, as GitHub sometimes does.
+    pub fn end_run(&mut self, run: u64, conclusion: &'static str) {
+        self.set_state(run, "completed", Some(conclusion));
+    }
+
     /// Passes every job of the run that is still queued or running.
     pub fn finish_all(&mut self, run: u64) {
         let unfinished = self.current_jobs(run).filter(|old| old.completed_at.is_none() && !old.job.is_gate);
@@ -232,7 +243,7 @@ impl Repo {
             id,
             number: self.runs.len() + 1,
             suite,
-            path: format!(".github/workflows/{}.yml", workflow.name.to_lowercase().replace(' ', "-")),
+            path: workflow.path,
             workflow: workflow.name,
             event,
             sha: sha.to_owned(),
@@ -244,6 +255,7 @@ impl Repo {
             started_at: now,
             ..Run::default()
         };
+        self.workflows.insert(run.path.clone(), run.workflow.clone());
         self.runs.insert(id, run);
         self.runs_by_creation.insert((now, id));
         self.commit_mut(sha).runs.push(id);

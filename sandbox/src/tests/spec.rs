@@ -105,7 +105,8 @@ fn arrange(site: &Site) -> (Vec<String>, u64, [u64; 2]) {
     let paths = format!(
         "/user /rate_limit /repos/acme/shop pulls?state=all pulls/{number} pulls/{fork} pulls/{landed} \
          pulls/{number}/files commits commits/{head} commits/{head}/pulls compare/{base}...{head} branches/release \
-         branches/main rules/branches/release actions/runs actions/runs/{run} actions/runs/{run}/jobs \
+         branches/main rules/branches/release actions/workflows actions/workflows/ci.yml/runs \
+         actions/runs actions/runs/{run} actions/runs/{run}/jobs \
          actions/runs/{run}/artifacts actions/artifacts/{artifact}/zip actions/jobs/{job} actions/jobs/{job}/logs \
          commits/{head}/check-suites check-suites/{suite}/check-runs commits/{head}/check-runs check-runs/{check} \
          check-runs/{check}/annotations check-runs/{job}/annotations commits/{head}/status commits/{head}/statuses \
