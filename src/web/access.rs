@@ -9,8 +9,8 @@ use axum::extract::{Request, State};
 use axum::http::{Version, header};
 use axum::middleware::Next;
 use axum::response::Response;
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use headers::authorization::Basic;
+use headers::{Authorization, HeaderMapExt};
 use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
@@ -49,13 +49,9 @@ impl Access {
 
 /// HTTP Basic, with any user name.
 fn has_password(request: &Request, password: &SecretString) -> bool {
-    let given = || {
-        let (scheme, encoded) = request.headers().get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-        let pair = BASE64_STANDARD.decode(encoded.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
-        Some(Sha256::digest(pair.splitn(2, |byte| *byte == b':').nth(1)?))
-    };
+    let given = request.headers().typed_get::<Authorization<Basic>>().map(|basic| Sha256::digest(basic.password()));
     // Digests have one length, so not even the password's length shows in the time taken.
-    given().is_some_and(|given| given[..].ct_eq(&Sha256::digest(password.expose_secret())[..]).into())
+    given.is_some_and(|given| given[..].ct_eq(&Sha256::digest(password.expose_secret())[..]).into())
 }
 
 fn is_loopback(url: &Url) -> bool {
