@@ -10,7 +10,7 @@ pub struct Counters {
     /// Requests that cost primary quota.
     pub charged: u64,
     /// Requests sent while an earlier answer had told the same account to wait.
-    pub pressed_on: u64,
+    pub sent_while_limited: u64,
     /// Requests to blob storage.
     pub downloads: u64,
     /// The most API requests that were waiting for their answers at once.

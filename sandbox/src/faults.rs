@@ -42,7 +42,7 @@ pub struct Faults {
     pub damaged: Vec<(String, Damage)>,
     /// How long every answer takes, on the machine's clock.
     pub latency: Duration,
-    pub dice: fastrand::Rng,
+    pub rng: fastrand::Rng,
 }
 
 impl Default for Faults {
@@ -63,7 +63,7 @@ impl Faults {
             failing: Vec::new(),
             damaged: Vec::new(),
             latency: Duration::ZERO,
-            dice: fastrand::Rng::with_seed(seed),
+            rng: fastrand::Rng::with_seed(seed),
         }
     }
 
@@ -83,13 +83,13 @@ impl Faults {
         found.map(|(_, damage)| *damage)
     }
 
-    pub(super) fn strikes(&mut self, rate: f64) -> bool {
-        rate > 0.0 && self.dice.f64() < rate
+    pub(super) fn occurs(&mut self, rate: f64) -> bool {
+        rate > 0.0 && self.rng.f64() < rate
     }
 
     pub(super) fn loses_answer(&mut self) -> bool {
         let certain = self.lose_next_answers > 0;
         self.lose_next_answers = self.lose_next_answers.saturating_sub(1);
-        certain || self.strikes(self.lost_answer)
+        certain || self.occurs(self.lost_answer)
     }
 }

@@ -12,7 +12,7 @@ use super::repo::{Delivery, Repo};
 /// The present, in Unix seconds.
 pub type Clock = Arc<dyn Fn() -> i64 + Send + Sync>;
 
-type Race = Box<dyn FnOnce(&mut World) + Send>;
+type ScheduledChange = Box<dyn FnOnce(&mut World) + Send>;
 
 pub struct World {
     pub repos: Vec<Repo>,
@@ -24,7 +24,7 @@ pub struct World {
     pub require_prefix: bool,
     clock: Clock,
     /// Each with the text that it waits for, and how many such requests it lets pass.
-    races: Vec<(String, usize, Race)>,
+    scheduled: Vec<(String, usize, ScheduledChange)>,
 }
 
 impl World {
@@ -37,7 +37,7 @@ impl World {
             counters: Counters::default(),
             require_prefix: false,
             clock,
-            races: Vec::new(),
+            scheduled: Vec::new(),
         }
     }
 
@@ -58,24 +58,24 @@ impl World {
 
     /// Makes a change just before the next request whose `METHOD /path?query` contains `text` is answered.
     pub fn before(&mut self, text: &str, change: impl FnOnce(&mut World) + Send + 'static) {
-        self.races.push((text.to_owned(), 0, Box::new(change)));
+        self.scheduled.push((text.to_owned(), 0, Box::new(change)));
     }
 
     /// Makes a change once this many more requests have been answered, just before the next one is.
     pub fn after(&mut self, requests: usize, change: impl FnOnce(&mut World) + Send + 'static) {
-        self.races.push((String::new(), requests, Box::new(change)));
+        self.scheduled.push((String::new(), requests, Box::new(change)));
     }
 
     /// Drops the changes that are still waiting for a request.
-    pub fn call_off_races(&mut self) {
-        self.races.clear();
+    pub fn cancel_scheduled(&mut self) {
+        self.scheduled.clear();
     }
 
-    pub(super) fn run_races(&mut self, request_line: &str) {
-        let is_due = |(text, to_pass, _): &mut (String, usize, Race)| {
+    pub(super) fn run_scheduled(&mut self, request_line: &str) {
+        let is_due = |(text, to_pass, _): &mut (String, usize, ScheduledChange)| {
             request_line.contains(text.as_str()) && mem::replace(to_pass, to_pass.saturating_sub(1)) == 0
         };
-        for (_, _, change) in self.races.extract_if(.., is_due).collect::<Vec<_>>() {
+        for (_, _, change) in self.scheduled.extract_if(.., is_due).collect::<Vec<_>>() {
             change(self);
         }
     }

@@ -20,7 +20,7 @@ impl Bot {
             let pause = clock.sleep((next_cycle.min(next_refresh) - clock.now()).duration());
             tokio::select! {
                 () = pause => {}
-                () = self.inbox.arrival.notified() => clock.sleep(BURST).await,
+                () = self.events.arrival.notified() => clock.sleep(BURST).await,
             }
             let now = clock.now();
             let scope = if now >= next_cycle {
@@ -29,7 +29,7 @@ impl Bot {
             } else if now >= next_refresh {
                 Scope::Running
             } else {
-                Scope::Hints
+                Scope::Events
             };
             let mut summary = self.cycle(scope).await?;
             let repos = self.connection.settings.config.repos.len();
@@ -38,9 +38,9 @@ impl Bot {
                 return Err(summary.faults.swap_remove(0));
             }
             summary.faults.iter().for_each(|fault| tracing::error!("{fault:#}"));
-            if scope != Scope::Hints {
+            if scope != Scope::Events {
                 next_refresh = clock.now() + poll.running_interval.0;
-                self.inbox.remind();
+                self.events.remind();
             }
             if scope == Scope::Everything {
                 after_cycle();

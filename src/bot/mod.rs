@@ -5,14 +5,14 @@
 
 pub mod collect;
 mod commands;
+mod cycle;
 mod daemon;
-mod hints;
-mod inbox;
+mod events;
 mod metrics;
 mod publish;
-mod round;
 #[cfg(test)]
 mod tests;
+mod webhooks;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -23,11 +23,11 @@ use serde::{Deserialize, Serialize};
 
 #[cfg(test)]
 pub use commands::{Command, commands};
-pub use inbox::Inbox;
 pub use metrics::Metrics;
+pub use webhooks::EventQueue;
 
 use self::collect::{Collector, Connection, is_out_of_quota};
-use self::round::Round;
+use self::cycle::Cycle;
 use crate::github::Quota;
 use crate::model::{RepoName, Time};
 use crate::report::Digest;
@@ -43,7 +43,7 @@ pub struct Bot {
     previewed: RefCell<HashMap<(RepoId, u32), Digest>>,
     /// Each configured repository's present name.
     names: RefCell<HashMap<RepoName, String>>,
-    pub inbox: Arc<Inbox>,
+    pub events: Arc<EventQueue>,
     pub metrics: Arc<Metrics>,
 }
 
@@ -54,7 +54,7 @@ pub enum Scope {
     /// Between cycles: pull requests with jobs running, and commands.
     Running,
     /// What webhooks have pointed at.
-    Hints,
+    Events,
 }
 
 #[derive(Debug, Default)]
@@ -87,7 +87,7 @@ impl Bot {
             preview,
             previewed: RefCell::default(),
             names: RefCell::default(),
-            inbox: Arc::default(),
+            events: Arc::default(),
             metrics,
         }
     }
@@ -99,7 +99,7 @@ impl Bot {
         let mut summary = Summary::default();
         for name in &settings.config.repos {
             let present = self.names.borrow().get(name).cloned().unwrap_or_else(|| name.to_string());
-            if scope == Scope::Hints && !self.inbox.has(&present) {
+            if scope == Scope::Events && !self.events.has(&present) {
                 continue;
             }
             match self.serve(name, scope, &mut summary).await {
@@ -128,7 +128,7 @@ impl Bot {
             self.metrics.succeeded(clock.now());
         }
         self.metrics.cycle_seconds.set(seconds);
-        self.inbox.keep_only(&self.names.borrow().values().cloned().collect::<Vec<_>>());
+        self.events.keep_only(&self.names.borrow().values().cloned().collect::<Vec<_>>());
         if requests > 1 || summary.faults.is_empty() {
             tracing::info!(served, written, unserved, requests, charged, seconds, "cycle ended");
         }
@@ -143,9 +143,9 @@ impl Bot {
             tracing::warn!("{present} is now called {}", collector.repo.name);
         }
         self.names.borrow_mut().insert(name.clone(), collector.repo.name.to_string());
-        let mut round = Round::new(self, &collector, scope, summary);
-        let result = round.run().await;
-        let (quota, unserved) = (collector.api.quota(), round.unserved());
+        let mut cycle = Cycle::new(self, &collector, scope, summary);
+        let result = cycle.run().await;
+        let (quota, unserved) = (collector.api.quota(), cycle.unserved());
         if let Some(quota) = quota {
             self.metrics.note_quota(collector.repo.name.as_str(), quota.remaining);
         }
@@ -156,8 +156,8 @@ impl Bot {
                 LastCycle::KEY,
                 &LastCycle { at: collector.now(), quota, unserved },
             )?;
-            collector.settle()?;
-            round::keep_house(&collector)?;
+            collector.derive()?;
+            cycle::maintain(&collector)?;
         }
         result
     }

@@ -107,8 +107,8 @@ impl<'a> Publisher<'a> {
                 text.map(|text| Posted { id, digest: Digest::of_comment(&text).map(|it| it.0).unwrap_or_default() });
         }
         // Without a record of one, a comment may still exist: the database may have been lost.
-        if watch.comment.is_none() && (may_create || watch.judged.is_none()) || watch.may_have_twin && verify {
-            (watch.comment, watch.may_have_twin) = (self.find_comment(pr).await?, false);
+        if watch.comment.is_none() && (may_create || watch.judged.is_none()) || watch.may_have_duplicate && verify {
+            (watch.comment, watch.may_have_duplicate) = (self.find_comment(pr).await?, false);
         }
         if watch.comment.as_ref().map_or(!may_create, will_do) {
             return Ok(Some(false));
@@ -174,7 +174,7 @@ impl<'a> Publisher<'a> {
                 }
             }
             tries += 1;
-            watch.may_have_twin |= tries > 1;
+            watch.may_have_duplicate |= tries > 1;
             c.store.watches().save(c.id, &Watch { judged: None, ..unsure(watch, None) })?;
             match c.api.create_comment(watch.pr, &comment.body).await {
                 Err(github::Error::NoAnswer { .. }) if tries < CREATE_TRIES => {

@@ -90,7 +90,7 @@ pub async fn run(
         db: settings.config.db.clone(),
         settings,
         clock,
-        inbox: bot.inbox.clone(),
+        events: bot.events.clone(),
         metrics: bot.metrics.clone(),
         webhook_secret: secret("TRIAGER_WEBHOOK_SECRET").map(Into::into),
         password: secret("TRIAGER_WEB_PASSWORD").map(Into::into),
@@ -147,11 +147,11 @@ async fn backfill_repo(connection: &Connection, name: &RepoName, span: Span) -> 
     loop {
         let fill = async {
             let c = Collector::open(connection, name).await?;
-            c.pulls_feed().await?;
-            c.issues_feed().await?;
+            c.poll_pulls().await?;
+            c.poll_issues().await?;
             c.list_branch(&c.repo.default_branch).await?;
             c.fill_history(start - span, &progress).await?;
-            c.settle()?;
+            c.derive()?;
             replay::learn_all(c.store, c.id, c.settings(), c.now())?;
             crate::query::rollup::refresh(c.store, c.id, c.settings(), c.now())
         };

@@ -93,7 +93,7 @@ async fn judge_target(c: &Collector<'_>, target: &Target) -> Result<Judgement> {
         Target::Run(_, run) => subject_of_run(c, *run).await?,
         Target::Job(_, job) => subject_of_run(c, c.api.run_of_job(*job).await?).await?,
     };
-    c.issues_feed().await?;
+    c.poll_issues().await?;
     let judge = || match &found {
         Found::Pull(pr) => {
             query::pull(&mut c.reader()?, *pr, c.moment_for(*pr)?)?.context("the pull request has no head")

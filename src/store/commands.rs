@@ -17,23 +17,26 @@ impl Commands<'_> {
         Ok(self.0.value::<i64>(sql, params![repo, comment, line])?.is_some())
     }
 
-    /// Orders that came from no comment.
+    /// Commands that came from no comment.
     pub fn count_automatic_since(&self, repo: RepoId, since: Time) -> Result<usize> {
         let sql = "SELECT count(*) FROM commands WHERE repo = ? AND comment < 0 AND at > ?";
         Ok(self.0.value::<u32>(sql, params![repo, since])?.unwrap_or(0) as usize)
     }
 
-    /// An order is known by its comment and its place in it.
+    /// A command is known by its comment and its place in it.
     pub fn save<T: Serialize>(
         &self,
         repo: RepoId,
         (comment, line): (i64, u32),
         at: Time,
         done: bool,
-        order: &T,
+        command: &T,
     ) -> Result<()> {
         self.0
-            .run("REPLACE INTO commands VALUES (?, ?, ?, ?, ?, ?)", params![repo, comment, line, at, done, Json(order)])
+            .run(
+                "REPLACE INTO commands VALUES (?, ?, ?, ?, ?, ?)",
+                params![repo, comment, line, at, done, Json(command)],
+            )
             .map(drop)
     }
 

@@ -31,7 +31,8 @@ pub struct Watch {
     pub judged: Option<(i64, String)>,
     pub comment: Option<Posted>,
     /// A request to create the comment got no answer and was repeated, so the first may yet have been carried out.
-    pub may_have_twin: bool,
+    #[serde(rename = "may_have_twin")]
+    pub may_have_duplicate: bool,
     /// The digests of the checks on its head and on its commit in the merge queue.
     pub checks: [String; 2],
 }
@@ -52,7 +53,7 @@ impl Watch {
             running: false,
             judged: None,
             comment: None,
-            may_have_twin: false,
+            may_have_duplicate: false,
             checks: Default::default(),
         }
     }

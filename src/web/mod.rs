@@ -21,7 +21,7 @@ use std::sync::Arc;
 use axum::{Extension, Router, middleware};
 use secrecy::SecretString;
 
-use crate::bot::{Inbox, Metrics};
+use crate::bot::{EventQueue, Metrics};
 use crate::clock::Clock;
 use crate::config::Settings;
 
@@ -31,7 +31,7 @@ pub struct Site {
     pub db: PathBuf,
     pub settings: Settings,
     pub clock: Arc<dyn Clock>,
-    pub inbox: Arc<Inbox>,
+    pub events: Arc<EventQueue>,
     pub metrics: Arc<Metrics>,
     /// Without one, `/webhook` is off.
     pub webhook_secret: Option<SecretString>,

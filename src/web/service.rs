@@ -58,7 +58,7 @@ async fn webhook(State(site): State<Arc<Site>>, headers: HeaderMap, body: Body) 
     let is_form = text("content-type").starts_with("application/x-www-form-urlencoded");
     match serde_json::from_slice(field.as_deref().filter(|_| is_form).map_or(&body, str::as_bytes)) {
         Ok(payload) => {
-            site.inbox.deliver(text("x-github-event"), &payload);
+            site.events.deliver(text("x-github-event"), &payload);
             (StatusCode::ACCEPTED, "accepted\n")
         }
         Err(_) => (StatusCode::BAD_REQUEST, "the payload is not JSON\n"),

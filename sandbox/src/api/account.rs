@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::exchange::{Call, Outcome, Refusal, Reply, not_found, parse_id, refuse};
 use super::shapes::{self, LONG_AGO, WEB, fill};
 use crate::access::{APP_ID, APP_SLUG, INSTALLATION_ID, Kind, WEBHOOK_SECRET};
+use crate::job_output::stamp;
 use crate::repo::Repo;
-use crate::transcript::stamp;
 use crate::world::World;
 
 pub fn user(call: &Call) -> Outcome {

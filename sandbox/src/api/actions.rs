@@ -11,8 +11,8 @@ use super::shapes::{self, node};
 use crate::access::Kind;
 use crate::counters::Effect;
 use crate::job::{Ending, Job, Log};
+use crate::job_output::{self, Step, stamp};
 use crate::repo::{Artifact, Execution, Repo, Run};
-use crate::transcript::{self, Step, stamp};
 
 const DAY: i64 = 86_400;
 const RETENTION: i64 = 90 * DAY;
@@ -216,7 +216,7 @@ fn job_json(repo: &Repo, call: &Call, id: u64) -> Option<Value> {
         "runner_id": runner.as_deref().map_or(0, shapes::id_of), "runner_name": runner.unwrap_or_default(),
         "runner_group_id": 0, "runner_group_name": "",
     });
-    object["steps"] = execution.map(transcript::steps).unwrap_or_default().iter().map(step_json).collect();
+    object["steps"] = execution.map(job_output::steps).unwrap_or_default().iter().map(step_json).collect();
     Some(node(id, &format!("{home}/actions/jobs/{id}"), "", object))
 }
 

@@ -4,12 +4,12 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
+use super::exchange::{Call, Reply};
 use super::{Origins, damage};
 use crate::faults::Damage;
-use super::exchange::{Call, Reply};
 use crate::job::Log;
+use crate::job_output;
 use crate::repo::Repo;
-use crate::transcript;
 use crate::world::World;
 
 const ADDRESS_LIFETIME: i64 = 60;
@@ -25,7 +25,7 @@ pub fn answer_blob(world: &mut World, _: &Origins, request: &Parts, _: &[u8]) ->
     if request.headers.contains_key(header::AUTHORIZATION) || expires.is_none_or(|expires| expires < world.now()) {
         return error(StatusCode::FORBIDDEN, "AuthenticationFailed");
     }
-    if world.faults.strikes(world.faults.bad_gateway) {
+    if world.faults.occurs(world.faults.bad_gateway) {
         return error(StatusCode::BAD_GATEWAY, "ServerBusy");
     }
     match (find(world, request.uri.path()), world.faults.damage_to(request)) {
@@ -48,7 +48,7 @@ fn find(world: &World, path: &str) -> Option<(&'static str, Vec<u8>)> {
     let log = match &execution.job.log {
         Log::Missing | Log::Expired => return None,
         Log::Verbatim(bytes) => bytes.to_vec(),
-        Log::Wrapped | Log::Late(_) => transcript::log(&repo.name, &repo.runs[&execution.run], execution).into_bytes(),
+        Log::Wrapped | Log::Late(_) => job_output::log(&repo.name, &repo.runs[&execution.run], execution).into_bytes(),
     };
     Some(("text/plain", log))
 }

@@ -9,8 +9,8 @@ use super::exchange::{Call, Outcome, Refusal, Reply, invalid, not_found, parse_i
 use super::git;
 use super::shapes::{self, node};
 use crate::access::Kind;
+use crate::job_output::{self, stamp};
 use crate::repo::{Annotation, Check, Repo, Suite};
-use crate::transcript::{self, stamp};
 
 const CANNOT_READ: &[Kind] = &[Kind::FineGrained];
 const MAX_OUTPUT: usize = 65_535;
@@ -64,7 +64,7 @@ impl<'a> CheckRun<'a> {
 
     fn annotations(&self, repo: &'a Repo) -> Cow<'a, [Annotation]> {
         match repo.jobs.get(&self.id) {
-            Some(execution) => transcript::annotations(execution).into(),
+            Some(execution) => job_output::annotations(execution).into(),
             None => repo.checks[&self.id].annotations.as_slice().into(),
         }
     }

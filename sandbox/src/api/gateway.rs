@@ -20,9 +20,9 @@ const INJECTED_WAIT: i64 = 60;
 
 pub fn answer(world: &mut World, origins: &Origins, request: &Parts, body: &[u8]) -> Response {
     let line = format!("{} {}", request.method, request.uri);
-    world.run_races(&line);
+    world.run_scheduled(&line);
     world.counters.requests += 1;
-    let doomed = world.faults.failing.iter().any(|text| line.contains(text));
+    let must_fail = world.faults.failing.iter().any(|text| line.contains(text));
     world.counters.lines.push(line);
     world.counters.times.push(world.now());
     let damage = world.faults.damage_to(request);
@@ -31,9 +31,9 @@ pub fn answer(world: &mut World, origins: &Origins, request: &Parts, body: &[u8]
     let caller = sign_in(world, request);
     let account = caller.as_ref().ok().filter(|caller| world.limits.enabled && caller.kind != Kind::AppJwt).cloned();
     let mut free = request.uri.path().ends_with("/rate_limit");
-    let mut reply = if doomed {
+    let mut reply = if must_fail {
         refuse(500, "Server Error").into()
-    } else if world.faults.strikes(world.faults.bad_gateway) {
+    } else if world.faults.occurs(world.faults.bad_gateway) {
         bad_gateway()
     } else if let Some(refusal) = account.as_ref().filter(|_| !free).and_then(|who| limit(world, who, request)) {
         free = true;
@@ -83,7 +83,7 @@ fn sign_in(world: &mut World, request: &Parts) -> Result<Caller, Refusal> {
     }
     let caller =
         world.access.identify(header(request, "authorization"), world.now()).map_err(|why| refuse(401, why))?;
-    if caller.kind == Kind::Installation && world.faults.strikes(world.faults.revoke_token) {
+    if caller.kind == Kind::Installation && world.faults.occurs(world.faults.revoke_token) {
         world.access.revoke_installation_tokens();
         return Err(refuse(401, "Bad credentials"));
     }
@@ -93,8 +93,8 @@ fn sign_in(world: &mut World, request: &Parts) -> Result<Caller, Refusal> {
 /// The refusal that a rate limit gives this request, if any.
 fn limit(world: &mut World, caller: &Caller, request: &Parts) -> Option<Reply> {
     let now = world.now();
-    world.counters.pressed_on += u64::from(world.limits.was_told_to_wait(caller, now));
-    if world.faults.strikes(world.faults.rate_limit) && world.limits.blocked_until <= now {
+    world.counters.sent_while_limited += u64::from(world.limits.was_told_to_wait(caller, now));
+    if world.faults.occurs(world.faults.rate_limit) && world.limits.blocked_until <= now {
         world.limits.blocked_until = now + INJECTED_WAIT;
     }
     let status = world.limits.status;

@@ -14,7 +14,11 @@ pub fn find<'a>(repo: &'a Repo, name: &str) -> Result<&'a Commit, Refusal> {
 }
 
 pub fn check_diff_time(repo: &Repo) -> Result<(), Refusal> {
-    if repo.slow_diffs { Err(refuse(422, "Server Error: Sorry, this diff is taking too long to generate.")) } else { Ok(()) }
+    if repo.slow_diffs {
+        Err(refuse(422, "Server Error: Sorry, this diff is taking too long to generate."))
+    } else {
+        Ok(())
+    }
 }
 
 pub fn list_commits(repo: &Repo, call: &Call) -> Outcome {

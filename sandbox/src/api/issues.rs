@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::exchange::{Call, Outcome, Refusal, Reply, invalid, not_found, parse_id, refuse};
 use super::shapes::{self, node};
 use crate::access::Kind;
+use crate::job_output::stamp;
 use crate::repo::{Comment, Issue, Reaction, Repo};
-use crate::transcript::stamp;
 
 const MAX_COMMENT_BYTES: usize = 262_144;
 const MAX_COMMENTS: usize = 2500;

@@ -7,8 +7,8 @@ use super::shapes::{self, fill, node};
 use super::{git, issues};
 use crate::access::Kind;
 use crate::counters::Effect;
+use crate::job_output::stamp;
 use crate::repo::{Pull, Repo};
-use crate::transcript::stamp;
 
 const MAX_FILES: usize = 3000;
 

@@ -46,9 +46,9 @@ fn enter(repo: Option<&mut Repo>, mut call: Call, rest: &[&str], moved: bool) ->
     if call.method == "GET" {
         return read(repo, &call, &segments);
     }
-    let steering_time = repo.pinned_time.replace(call.now);
+    let pinned_time = repo.pinned_time.replace(call.now);
     let outcome = write(repo, &call, &segments);
-    repo.pinned_time = steering_time;
+    repo.pinned_time = pinned_time;
     outcome
 }
 

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::exchange::Call;
 use crate::access::{APP_ID, APP_SLUG};
+use crate::job_output::stamp;
 use crate::repo::{Commit, File, Repo};
-use crate::transcript::stamp;
 
 pub const WEB: &str = "https://github.example";
 /// The creation time of things whose age does not matter.

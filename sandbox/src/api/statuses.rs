@@ -8,8 +8,8 @@ use super::exchange::{Call, Outcome, Reply, invalid, not_found};
 use super::git;
 use super::shapes::{self, node};
 use crate::access::Kind;
+use crate::job_output::stamp;
 use crate::repo::{Repo, Status};
-use crate::transcript::stamp;
 
 const MAX_DESCRIPTION_CHARS: usize = 140;
 const MAX_PER_CONTEXT: usize = 1000;

@@ -14,7 +14,7 @@ const REVERTING_SLOT: usize = 35;
 const DISABLING_SLOT: usize = 57;
 const UNSTABLE_SLOT: usize = 77;
 
-/// Each strikes when the count of runs, divided by the period, leaves the remainder.
+/// Each occurs when the count of runs, divided by the period, leaves the remainder.
 const INTERMITTENT: [(Failure, usize, usize); 5] = [
     (Failure::FlakyCheckout, 7, 3),
     (Failure::FlakySearch, 13, 5),

@@ -1,4 +1,4 @@
-//! One repository's state, and the steering methods that change it as people and CI would.
+//! One repository's state, and the methods that change it as people and CI would.
 //!
 //! Fields are public to read. Change them through the methods, which keep the indexes and queue the webhooks.
 //! Each kind of id has its own series, so what a client writes never shifts the id of a commit, run or job.
@@ -114,13 +114,13 @@ impl Repo {
         }
     }
 
-    /// Dates all further steering at `time`, until [`Repo::live`]. Requests always go by the clock.
+    /// Dates all further changes at `time`, until [`Repo::live`]. Requests always go by the clock.
     pub fn at(&mut self, time: i64) -> &mut Self {
         self.pinned_time = Some(time);
         self
     }
 
-    /// Dates further steering by the clock again.
+    /// Dates further changes by the clock again.
     pub fn live(&mut self) -> &mut Self {
         self.pinned_time = None;
         self

@@ -1,6 +1,6 @@
 //! Workflow runs, their attempts, jobs and artifacts.
 //!
-//! A run's status and conclusion follow from its current jobs, and are settled after every change to them.
+//! A run's status and conclusion follow from its current jobs, and are updated after every change to them.
 //! Every attempt starts later than the one before it ended, even on a clock that stands still.
 
 use std::sync::Arc;
@@ -123,7 +123,7 @@ impl Repo {
         for job in jobs {
             self.add_job(run, job, self.now());
         }
-        self.settle(run);
+        self.update_state(run);
         run
     }
 
@@ -153,7 +153,7 @@ impl Repo {
             Some(id) => self.replace_job(id, job, self.now()),
             None => self.add_job(run, job, self.now()),
         }
-        self.settle(run);
+        self.update_state(run);
     }
 
     /// Completes a run and leaves its unfinished jobs as they are, as GitHub sometimes does.
@@ -194,7 +194,7 @@ impl Repo {
         for job in given {
             self.add_job(run, job, start);
         }
-        self.settle(run);
+        self.update_state(run);
     }
 
     /// Accepts a re-run of the named jobs. The run is queued on its old attempt until [`Repo::rerun`] starts it.
@@ -321,8 +321,8 @@ impl Repo {
         });
     }
 
-    fn settle(&mut self, run: u64) {
-        self.settle_gates(run);
+    fn update_state(&mut self, run: u64) {
+        self.finish_gates(run);
         let jobs: Vec<_> = self.current_jobs(run).map(|execution| &execution.job).collect();
         let any = |conclusion| jobs.iter().any(|job| job.fails_run() && job.ending.conclusion() == Some(conclusion));
         let (status, conclusion) = if jobs.iter().all(|job| job.ending == Ending::Queued) {
@@ -335,7 +335,7 @@ impl Repo {
         self.set_state(run, status, conclusion);
     }
 
-    fn settle_gates(&mut self, run: u64) {
+    fn finish_gates(&mut self, run: u64) {
         let (gates, others): (Vec<_>, Vec<_>) = self.current_jobs(run).partition(|execution| execution.job.is_gate);
         if others.iter().any(|execution| execution.completed_at.is_none()) {
             return;

@@ -27,7 +27,7 @@ async fn spent_quota_returns_after_an_hour() {
     site.get("pulls").await;
     site.wait(3600);
     assert_eq!(site.get("pulls").await.status, 200);
-    assert_eq!(site.sandbox.world().counters.pressed_on, 1);
+    assert_eq!(site.sandbox.world().counters.sent_while_limited, 1);
 }
 
 #[tokio::test]

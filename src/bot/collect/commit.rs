@@ -120,7 +120,7 @@ impl Collector<'_> {
     async fn fetch_unsuccessful_job(&self, info: JobInfo, last_cancelled: Option<&Job>) -> Result<Job> {
         let JobInfo { mut job, has_steps } = info;
         // A superseded run cancels all its jobs with one message, which is not worth a request each.
-        let same_fate = last_cancelled.filter(|other| {
+        let same_cause = last_cancelled.filter(|other| {
             let wholesale = cancelled_by_fail_fast(&other.annotations)
                 || other.annotations.iter().any(|it| it.contains("higher priority"));
             let gap = job.completed_at.zip(other.completed_at).map(|(own, other)| (own - other).0.abs());
@@ -128,7 +128,7 @@ impl Collector<'_> {
                 && job.conclusion == Some(Conclusion::Cancelled)
                 && gap.is_some_and(|gap| gap <= ONE_CANCELLATION.0)
         });
-        job.annotations = match same_fate {
+        job.annotations = match same_cause {
             Some(other) => other.annotations.clone(),
             None => self.annotations(job.id).await?,
         };

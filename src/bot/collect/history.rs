@@ -59,7 +59,7 @@ impl Collector<'_> {
         coverage.until = coverage.until.max(since);
         loop {
             let (first, last) = if now - coverage.until >= CATCH_UP_AFTER {
-                (coverage.until + Span(1), (coverage.until + step).min(now - super::feeds::OVERLAP))
+                (coverage.until + Span(1), (coverage.until + step).min(now - super::changes::OVERLAP))
             } else if since < coverage.from {
                 (since.max(coverage.from - step), coverage.from - Span(1))
             } else {

@@ -3,8 +3,8 @@
 //! Whatever is learnt is saved before the cursor that led to it moves, so a crash at any moment only repeats work.
 
 mod branch;
+pub mod changes;
 mod commit;
-pub mod feeds;
 mod history;
 mod output;
 mod pull;
@@ -26,7 +26,7 @@ use crate::http::ResponseCache;
 use crate::model::{AsOf, Repo, RepoName, SavedResponse, Sha, Time};
 use crate::store::{Reader, RepoId, Store};
 
-/// What every round of every repository works with.
+/// What every cycle of every repository works with.
 pub struct Connection {
     pub store: Rc<Store>,
     pub settings: Settings,
@@ -54,7 +54,7 @@ impl ResponseCache for Store {
     }
 }
 
-/// One repository, for one round. It fetches nothing twice.
+/// One repository, for one cycle. It fetches nothing twice.
 pub struct Collector<'a> {
     connection: &'a Connection,
     pub store: &'a Store,
@@ -110,18 +110,18 @@ impl<'a> Collector<'a> {
         &self.connection.settings
     }
 
-    /// Lets a commit be fetched again in this round.
+    /// Lets a commit be fetched again in this cycle.
     pub fn expect_news(&self, sha: &Sha) {
         self.fetched.borrow_mut().remove(sha);
     }
 
     /// A reader of all that has been collected so far.
     pub fn reader(&self) -> Result<Reader<'a>> {
-        self.settle()?;
+        self.derive()?;
         Reader::new(self.store, self.id, &self.config.verdicts, scanner_hash(&self.settings().scanner))
     }
 
-    pub fn settle(&self) -> Result<()> {
+    pub fn derive(&self) -> Result<()> {
         derive::update(self.store, &self.settings().scanner)
     }
 

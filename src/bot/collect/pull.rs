@@ -10,7 +10,7 @@ use crate::query::{self, Judgement};
 use crate::store::Watch;
 
 const MAX_STACK: usize = 20;
-/// Commits fetched for one pull request's comparison in one round. The rest follow with the history.
+/// Commits fetched for one pull request's comparison in one cycle. The rest follow with the history.
 const MAX_BASELINE_FETCHES: usize = 30;
 
 impl Collector<'_> {
@@ -133,7 +133,7 @@ impl Collector<'_> {
         let mut jobs = self.store.jobs().on(self.id, head)?;
         jobs.retain(|it| it.failed_job.is_some() && it.job.base.is_none());
         if !jobs.is_empty() {
-            self.settle()?;
+            self.derive()?;
         }
         let mut verdicts: Vec<(Sha, bool)> = Vec::new();
         for stored in jobs {
@@ -194,7 +194,7 @@ impl Collector<'_> {
             if !fetched {
                 break;
             }
-            self.settle()?;
+            self.derive()?;
             reader.forget();
         }
         Ok(())

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::parse::Merge;
-use super::{Collector, Order, Stage, judge_afresh, judge_stored, present};
+use super::{Collector, Invocation, Stage, current_pull, judge_afresh, judge_stored};
 use crate::bot::collect::stops_everything;
 use crate::classify;
 use crate::config::CheckMode;
@@ -22,11 +22,12 @@ pub struct Plan {
     sent_over: Option<Vec<String>>,
 }
 
-pub async fn begin(c: &Collector<'_>, order: &Order, info: &PullInfo, how: &Merge) -> Result<Stage> {
-    let retargeted = c.store.pulls().get(c.id, order.pr, order.at)?.is_some_and(|then| then.target != info.pull.target);
+pub async fn begin(c: &Collector<'_>, invocation: &Invocation, info: &PullInfo, how: &Merge) -> Result<Stage> {
+    let retargeted =
+        c.store.pulls().get(c.id, invocation.pr, invocation.at)?.is_some_and(|then| then.target != info.pull.target);
     Ok(if info.pull.is_ghstack() || c.pull_below(&info.pull).await?.is_some() {
         Stage::Replying(Reply::Stacked)
-    } else if retargeted || !head_came_first(c, order, info).await? {
+    } else if retargeted || !head_came_first(c, invocation, info).await? {
         Stage::Replying(Reply::HeadUnsure)
     } else {
         Stage::Merging(Plan {
@@ -40,7 +41,7 @@ pub async fn begin(c: &Collector<'_>, order: &Order, info: &PullInfo, how: &Merg
 
 /// A commit's own date is whatever its author says, so only times that GitHub stamped count. Every push starts a
 /// run, even one back to an older commit: the branch's newest run must be for this head, and older than the comment.
-async fn head_came_first(c: &Collector<'_>, order: &Order, info: &PullInfo) -> Result<bool> {
+async fn head_came_first(c: &Collector<'_>, invocation: &Invocation, info: &PullInfo) -> Result<bool> {
     let branch = info.pull.branch.as_deref().unwrap_or_default();
     let mut runs = c.api.recent_runs(RunFilter::Branch(branch)).await?;
     runs.retain(|run| {
@@ -49,17 +50,18 @@ async fn head_came_first(c: &Collector<'_>, order: &Order, info: &PullInfo) -> R
             && (run.is_for_a_pull() || run.run.event.as_deref() == Some("push"))
     });
     if let Some(newest) = runs.iter().max_by_key(|run| run.run.id) {
-        return Ok(newest.run.sha == info.head && newest.run.at < order.at);
+        return Ok(newest.run.sha == info.head && newest.run.at < invocation.at);
     }
     // Without runs, a push shows only in the pull request's own time of change, which the comment set.
-    Ok(info.updated_at <= order.at && c.api.first_suite_at(&info.head).await?.is_some_and(|pushed| pushed < order.at))
+    Ok(info.updated_at <= invocation.at
+        && c.api.first_suite_at(&info.head).await?.is_some_and(|pushed| pushed < invocation.at))
 }
 
-pub async fn go_on(c: &Collector<'_>, order: &mut Order, mut plan: Plan) -> Result<Stage> {
-    let info = present(c, order.pr).await?;
+pub async fn resume(c: &Collector<'_>, invocation: &mut Invocation, mut plan: Plan) -> Result<Stage> {
+    let info = current_pull(c, invocation.pr).await?;
     if info.pull.closed_at.is_some() {
         return if info.merged && plan.sent_over.is_some() {
-            merged(c, order, plan)
+            merged(c, invocation, plan)
         } else {
             Ok(Stage::Replying(Reply::Closed))
         };
@@ -71,21 +73,23 @@ pub async fn go_on(c: &Collector<'_>, order: &mut Order, mut plan: Plan) -> Resu
         return Ok(Stage::Replying(Reply::MergingIsOff));
     }
     let afresh = async {
-        c.issues_feed().await?;
-        judge_afresh(c, order.pr).await
+        c.poll_issues().await?;
+        judge_afresh(c, invocation.pr).await
     };
     let judgement = match afresh.await {
         // Force is for when things are broken, and needs the verdict only for the record.
-        Err(error) if matches!(plan.how, Merge::Forced(_)) && !stops_everything(&error) => judge_stored(c, order.pr)?,
+        Err(error) if matches!(plan.how, Merge::Forced(_)) && !stops_everything(&error) => {
+            judge_stored(c, invocation.pr)?
+        }
         judgement => judgement?,
     };
-    if let Some(obstacle) = obstacle(c, order, &plan, &judgement) {
+    if let Some(obstacle) = obstacle(c, invocation, &plan, &judgement) {
         return Ok(obstacle);
     }
 
     // GitHub may require the bot's own check, which must first catch up with this verdict.
-    if c.config.check.mode == CheckMode::Gating && plan.how == Merge::WhenSafe && !is_published(c, order.pr)? {
-        return c.store.watches().mark_due(c.id, order.pr).map(|()| order.stage.clone());
+    if c.config.check.mode == CheckMode::Gating && plan.how == Merge::WhenSafe && !is_published(c, invocation.pr)? {
+        return c.store.watches().mark_due(c.id, invocation.pr).map(|()| invocation.stage.clone());
     }
 
     let not_green = judgement
@@ -94,9 +98,9 @@ pub async fn go_on(c: &Collector<'_>, order: &mut Order, mut plan: Plan) -> Resu
         .iter()
         .map(|it| format!("{} ({})", it.job.key, it.class.map_or(it.job.state.name(), Class::name)));
     plan.sent_over = Some(not_green.collect());
-    order.advance(c, Stage::Merging(plan.clone()))?;
-    match c.api.merge(order.pr, &plan.sha, c.config.commands.merge_method).await {
-        Ok(()) => merged(c, order, plan),
+    invocation.advance(c, Stage::Merging(plan.clone()))?;
+    match c.api.merge(invocation.pr, &plan.sha, c.config.commands.merge_method).await {
+        Ok(()) => merged(c, invocation, plan),
         Err(github::Error::Refused(why) | github::Error::Forbidden(why)) => {
             Ok(Stage::Replying(Reply::GitHubRefused(why.message)))
         }
@@ -114,12 +118,12 @@ fn is_published(c: &Collector, pr: u32) -> Result<bool> {
 }
 
 /// What happens instead of merging: a reply, or the same stage again to wait.
-fn obstacle(c: &Collector, order: &Order, plan: &Plan, judgement: &Judgement) -> Option<Stage> {
+fn obstacle(c: &Collector, invocation: &Invocation, plan: &Plan, judgement: &Judgement) -> Option<Stage> {
     let verdict = match plan.how {
         Merge::Forced(_) => return None,
         Merge::WhenSafe => judgement.verdict.clone(),
         Merge::IgnoringPresentFailures => {
-            classify::setting_aside(&judgement.facts, &c.config.verdicts, &judgement.verdict, order.at)
+            classify::setting_aside(&judgement.facts, &c.config.verdicts, &judgement.verdict, invocation.at)
         }
     };
     // Only a forced merge goes ahead on a commit of which something could not be fetched.
@@ -130,7 +134,7 @@ fn obstacle(c: &Collector, order: &Order, plan: &Plan, judgement: &Judgement) ->
             let real = verdict.failed().filter(|it| it.class == Some(Class::Real));
             Reply::RealFailures(real.take(10).map(|it| it.job.key.to_string()).collect())
         }
-        _ if may_yet_change => return Some(order.stage.clone()),
+        _ if may_yet_change => return Some(invocation.stage.clone()),
         (_, Some(issue)) => Reply::Incident(issue),
         (Decision::Wait, None) => Reply::Held(verdict.holds),
         (Decision::Allow, None) => return None,
@@ -138,11 +142,15 @@ fn obstacle(c: &Collector, order: &Order, plan: &Plan, judgement: &Judgement) ->
     Some(Stage::Replying(reply))
 }
 
-fn merged(c: &Collector, order: &Order, plan: Plan) -> Result<Stage> {
-    tracing::info!(repo = %c.repo.name, pr = order.pr, sha = %plan.sha, "merged");
+fn merged(c: &Collector, invocation: &Invocation, plan: Plan) -> Result<Stage> {
+    tracing::info!(repo = %c.repo.name, pr = invocation.pr, sha = %plan.sha, "merged");
     if let Merge::Forced(reason) = plan.how {
-        order.record(c, &plan.sha, ActionKind::ForcedMerge { reason, overrode: plan.sent_over.unwrap_or_default() })?;
+        invocation.record(
+            c,
+            &plan.sha,
+            ActionKind::ForcedMerge { reason, overrode: plan.sent_over.unwrap_or_default() },
+        )?;
     }
-    c.store.watches().remove(c.id, order.pr)?;
+    c.store.watches().remove(c.id, invocation.pr)?;
     Ok(Stage::Done)
 }

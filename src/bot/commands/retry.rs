@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Collector, Command, Order, Stage, judge_afresh, present};
+use super::{Collector, Command, Invocation, Stage, current_pull, judge_afresh};
 use crate::github::{self, PullInfo};
 use crate::model::{ActionKind, Class, JobVerdict, Notice, Reason, Sha, Span, State, Status};
 use crate::query::Judgement;
@@ -67,9 +67,9 @@ pub async fn begin(c: &Collector<'_>, info: &PullInfo) -> Result<Stage> {
     })
 }
 
-pub async fn go_on(c: &Collector<'_>, order: &mut Order, mut plan: Plan) -> Result<Stage> {
+pub async fn resume(c: &Collector<'_>, invocation: &mut Invocation, mut plan: Plan) -> Result<Stage> {
     // Re-running an old head can cancel the new head's run.
-    let info = present(c, order.pr).await?;
+    let info = current_pull(c, invocation.pr).await?;
     let obstacle = match info.pull.closed_at {
         Some(_) => Some(Reply::Closed),
         None => (info.head != plan.sha).then_some(Reply::HeadMoved),
@@ -85,7 +85,7 @@ pub async fn go_on(c: &Collector<'_>, order: &mut Order, mut plan: Plan) -> Resu
         }
         if ended && !moved_on {
             plan.reruns[index].sent = true;
-            order.advance(c, Stage::Retrying(plan.clone()))?;
+            invocation.advance(c, Stage::Retrying(plan.clone()))?;
             let asked = match &rerun.only {
                 Some(name) => c.api.rerun_job(rerun.run, name).await,
                 None => c.api.rerun_failed_jobs(rerun.run).await,
@@ -93,8 +93,8 @@ pub async fn go_on(c: &Collector<'_>, order: &mut Order, mut plan: Plan) -> Resu
             match asked {
                 Err(github::Error::Forbidden(why)) if why.says("already running") => {}
                 Err(github::Error::Forbidden(why) | github::Error::Refused(why)) => {
-                    tracing::warn!(repo = %c.repo.name, pr = order.pr, "GitHub refused a re-run: {}", why.message);
-                    return Ok(order.refusal(Reply::GitHubRefused(why.message)));
+                    tracing::warn!(repo = %c.repo.name, pr = invocation.pr, "GitHub refused a re-run: {}", why.message);
+                    return Ok(invocation.refusal(Reply::GitHubRefused(why.message)));
                 }
                 other => other?,
             }
@@ -102,16 +102,16 @@ pub async fn go_on(c: &Collector<'_>, order: &mut Order, mut plan: Plan) -> Resu
         let Rerun { run, attempt, jobs, sent, .. } = plan.reruns.remove(index);
         c.store.atomically(|| {
             if sent {
-                order.record(c, &plan.sha, ActionKind::Retry { run, attempt, jobs })?;
+                invocation.record(c, &plan.sha, ActionKind::Retry { run, attempt, jobs })?;
             }
-            c.store.watches().mark_due(c.id, order.pr)?;
-            order.advance(c, Stage::Retrying(plan.clone()))
+            c.store.watches().mark_due(c.id, invocation.pr)?;
+            invocation.advance(c, Stage::Retrying(plan.clone()))
         })?;
         c.expect_news(&plan.sha);
     }
     Ok(match obstacle {
         _ if plan.reruns.is_empty() => Stage::Done,
-        Some(reply) => order.refusal(reply),
+        Some(reply) => invocation.refusal(reply),
         None => Stage::Retrying(plan),
     })
 }
@@ -155,7 +155,8 @@ pub fn plan_retries(c: &Collector, judgement: &Judgement) -> Result<()> {
             && c.store.commands().count_automatic_since(c.id, c.now() - Span::HOUR)? < c.config.retry.per_hour
         {
             let stage = Stage::Retrying(Plan { sha: facts.sha.clone(), reruns: vec![planned] });
-            Order { key, pr, by: None, at: c.now(), command: Command::Retry, stage: Stage::New }.advance(c, stage)?;
+            Invocation { key, pr, by: None, at: c.now(), command: Command::Retry, stage: Stage::New }
+                .advance(c, stage)?;
         }
     }
     Ok(())

@@ -112,7 +112,7 @@ async fn a_failure_in_the_merge_queue_is_explained_apart_until_the_next_push() {
     assert_eq!(own_check(&scene, &entry).status, "in_progress");
     scene.shop().finish(run, failing("test_total"));
     scene.deliver();
-    scene.cycle(Scope::Hints).await;
+    scene.cycle(Scope::Events).await;
     scene.says(pr, "The only job passed, and the merge queue's run failed");
     scene.says(pr, "In the merge queue: 1 failure is yours");
     assert_eq!(own_check(&scene, &entry).conclusion.unwrap(), "failure");

@@ -159,9 +159,9 @@ fn any_text_is_read_without_a_panic_and_holds_no_command_once_quoted() {
         "\0",
         "- ",
     ];
-    let (mut dice, mut found) = (fastrand::Rng::with_seed(1), 0);
+    let (mut rng, mut found) = (fastrand::Rng::with_seed(1), 0);
     for _ in 0..5_000 {
-        let text: String = (0..dice.usize(..14)).map(|_| pieces[dice.usize(..pieces.len())]).collect();
+        let text: String = (0..rng.usize(..14)).map(|_| pieces[rng.usize(..pieces.len())]).collect();
         found += commands(&text, "bot").len();
         let (quoted, fenced) = (format!("> {}", text.replace('\n', "\n> ")), format!("~~~\n{text}\n~~~"));
         assert!(commands(&quoted, "bot").is_empty() && commands(&fenced, "bot").is_empty(), "{text:?}");

@@ -224,7 +224,7 @@ impl Scene {
     /// Hands over the webhooks that GitHub has queued.
     fn deliver(&self) {
         let deliveries = self.github.world().take_deliveries();
-        deliveries.iter().for_each(|it| self.bot.inbox.deliver(it.event, &it.payload));
+        deliveries.iter().for_each(|it| self.bot.events.deliver(it.event, &it.payload));
     }
 
     fn is_acknowledged(&self, command: u64) -> bool {

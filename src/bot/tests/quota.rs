@@ -77,7 +77,7 @@ async fn both_kinds_of_limit_are_obeyed() {
         for _ in 0..2 {
             assert!(scene.attempt(Scope::Everything).await.faults.iter().any(is_out_of_quota));
         }
-        assert_eq!(scene.traffic().pressed_on, 0);
+        assert_eq!(scene.traffic().sent_while_limited, 0);
     }
 }
 

@@ -23,7 +23,7 @@ impl Visitor {
             db: scene.settings.config.db.clone(),
             settings: scene.settings.clone(),
             clock: scene.clock.clone(),
-            inbox: scene.bot.inbox.clone(),
+            events: scene.bot.events.clone(),
             metrics: scene.bot.metrics.clone(),
             webhook_secret: secret.map(Into::into),
             password: None,
@@ -79,10 +79,10 @@ async fn a_burst_in_either_content_type_and_any_order_is_one_write() {
                 if content_type == JSON { json } else { serde_urlencoded::to_string([("payload", json)]).unwrap() };
             assert_eq!(visitor.post(delivery.event, content_type, &sign(&body), &body).await, 202);
         }
-        scene.cycle(Scope::Hints).await;
+        scene.cycle(Scope::Events).await;
         scene.says(pr, "1 failure is yours\n");
         assert_eq!(scene.traffic().writes.len(), 1);
-        scene.cycle(Scope::Hints).await;
+        scene.cycle(Scope::Events).await;
         assert_eq!(scene.traffic().requests, 0);
     }
 }
@@ -97,13 +97,13 @@ async fn webhooks_alone_bring_commands_deletions_and_news_of_the_base() {
     scene.shop().finish(base_run, failing("test_total"));
     let help = scene.shop().comment(pr, AUTHOR, "/triager help");
     scene.deliver();
-    scene.cycle(Scope::Hints).await;
+    scene.cycle(Scope::Events).await;
     scene.answered(help, "Shows this list");
     let id = scene.report(pr).id;
     scene.says(pr, "not yours");
     scene.shop().delete_comment(id);
     scene.deliver();
-    scene.cycle(Scope::Hints).await;
+    scene.cycle(Scope::Events).await;
     scene.says(pr, "not yours");
 }
 

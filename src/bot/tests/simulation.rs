@@ -42,7 +42,7 @@ struct Given {
 
 /// The people and the CI system.
 struct Crowd {
-    dice: Rng,
+    rng: Rng,
     given: Vec<Given>,
 }
 
@@ -56,7 +56,7 @@ fn reruns_on(shop: &Repo, pr: u64) -> usize {
 
 impl Crowd {
     fn ending(&mut self) -> Job {
-        match self.dice.u8(..7) {
+        match self.rng.u8(..7) {
             0 | 1 => Job::passed("test"),
             2 => Job::runner_lost("test"),
             3 => Job::runner_shut_down("test"),
@@ -66,7 +66,7 @@ impl Crowd {
     }
 
     fn start_ci(&mut self, shop: &mut Repo, sha: &str) {
-        let test = if self.dice.u8(..3) == 0 { Job::running("test") } else { self.ending() };
+        let test = if self.rng.u8(..3) == 0 { Job::running("test") } else { self.ending() };
         shop.run(sha, [test, Job::passed("lint")]);
     }
 
@@ -82,14 +82,13 @@ impl Crowd {
 
     fn act(&mut self, shop: &mut Repo) {
         let open = open_pulls(shop);
-        let Some(pr) = self.dice.choice(open.iter().copied()).filter(|_| self.dice.usize(..MAX_OPEN) < open.len())
-        else {
+        let Some(pr) = self.rng.choice(open.iter().copied()).filter(|_| self.rng.usize(..MAX_OPEN) < open.len()) else {
             let pr = Pr::new(&format!("Change {}", shop.pulls.len())).branch(&format!("work-{}", shop.pulls.len()));
-            let pr = shop.open(if self.dice.bool() { pr.fork() } else { pr });
+            let pr = shop.open(if self.rng.bool() { pr.fork() } else { pr });
             return self.start_ci(shop, &shop.head(pr));
         };
         let edit = format!("Edit {}", shop.commits.len());
-        match self.dice.u8(..12) {
+        match self.rng.u8(..12) {
             0 => {
                 let sha = shop.push(pr, edit.as_str());
                 self.start_ci(shop, &sha);
@@ -114,7 +113,7 @@ impl Crowd {
             }
             5..=7 => self.finish_ci(shop),
             _ => {
-                let text = COMMANDS[self.dice.usize(..COMMANDS.len())];
+                let text = COMMANDS[self.rng.usize(..COMMANDS.len())];
                 let id =
                     shop.comment(pr, if text == "retry" { AUTHOR } else { MAINTAINER }, &format!("/triager {text}"));
                 self.given.push(Given {
@@ -131,45 +130,45 @@ impl Crowd {
 }
 
 /// Runs a cycle during which the world may move, and the process may die.
-async fn troubled_cycle(scene: &mut Scene, dice: &mut Rng, crowd: &Arc<Mutex<Crowd>>) {
+async fn troubled_cycle(scene: &mut Scene, rng: &mut Rng, crowd: &Arc<Mutex<Crowd>>) {
     let mut deliveries = scene.github.world().take_deliveries();
-    dice.shuffle(&mut deliveries);
-    for delivery in deliveries.iter().filter(|_| dice.u8(..4) > 0) {
-        scene.bot.inbox.deliver(delivery.event, &delivery.payload);
+    rng.shuffle(&mut deliveries);
+    for delivery in deliveries.iter().filter(|_| rng.u8(..4) > 0) {
+        scene.bot.events.deliver(delivery.event, &delivery.payload);
     }
     let (kill, killed) = oneshot::channel();
     let crowd = crowd.clone();
-    scene.github.world().after(dice.usize(..40), move |world| crowd.lock().unwrap().act(world.repo(SHOP)));
-    scene.github.world().after(dice.usize(..100), move |_| kill.send(()).unwrap_or_default());
-    let scope = [Scope::Everything, Scope::Running, Scope::Hints][dice.usize(..3)];
+    scene.github.world().after(rng.usize(..40), move |world| crowd.lock().unwrap().act(world.repo(SHOP)));
+    scene.github.world().after(rng.usize(..100), move |_| kill.send(()).unwrap_or_default());
+    let scope = [Scope::Everything, Scope::Running, Scope::Events][rng.usize(..3)];
     let died = tokio::select! {
         biased;
         _ = killed => true,
         _ = scene.attempt(scope) => false,
     };
-    scene.github.world().call_off_races();
+    scene.github.world().cancel_scheduled();
     if died {
         scene.restart();
     }
 }
 
 async fn simulate(seed: u64) {
-    let mut dice = Rng::with_seed(seed);
+    let mut rng = Rng::with_seed(seed);
     let mut scene = Scene::with(if seed.is_multiple_of(2) { APP } else { PERSONAL_TOKEN }, |config| {
         (config.commands.merge, config.retry.auto, config.poll.history) = (true, true, Span::DAY);
         config.check.mode = if seed.is_multiple_of(3) { CheckMode::Gating } else { CheckMode::Off };
     });
-    let crowd = Arc::new(Mutex::new(Crowd { dice: dice.fork(), given: Vec::new() }));
+    let crowd = Arc::new(Mutex::new(Crowd { rng: rng.fork(), given: Vec::new() }));
     scene.sync().await;
     scene.github.world().faults =
-        Faults { lost_answer: 0.25, bad_gateway: dice.f64() * 0.4, ..Faults::seeded(seed, 0.02) };
+        Faults { lost_answer: 0.25, bad_gateway: rng.f64() * 0.4, ..Faults::seeded(seed, 0.02) };
     for _ in 0..STEPS {
         for _ in 0..3 {
-            scene.wait(dice.i64(1..200));
+            scene.wait(rng.i64(1..200));
             crowd.lock().unwrap().act(&mut scene.shop());
         }
-        scene.github.world().limits.hourly = (dice.u8(..8) == 0).then(|| dice.u32(30..200));
-        troubled_cycle(&mut scene, &mut dice, &crowd).await;
+        scene.github.world().limits.hourly = (rng.u8(..8) == 0).then(|| rng.u32(30..200));
+        troubled_cycle(&mut scene, &mut rng, &crowd).await;
         let pulls = open_pulls(&scene.shop());
         assert!(pulls.iter().all(|pr| scene.reports(*pr).len() <= 1), "a comment is doubled");
     }

@@ -123,7 +123,7 @@ impl Past {
             db,
             settings: settings.clone(),
             clock: Arc::new(StoppedClock),
-            inbox: Arc::default(),
+            events: Arc::default(),
             metrics: metrics.clone(),
             webhook_secret: None,
             password: password.map(Into::into),

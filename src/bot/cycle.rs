@@ -24,39 +24,47 @@ const HISTORY_REQUESTS: u64 = 1_500;
 const BRANCH_COMMITS: usize = 40;
 const RED_COMMITS_RECHECKED: u32 = 5;
 
-pub struct Round<'a> {
+pub struct Cycle<'a> {
     pub(super) bot: &'a Bot,
     pub(super) c: &'a Collector<'a>,
     pub(super) scope: Scope,
     pub(super) summary: &'a mut Summary,
     /// Active pull requests that need serving and have not had it.
-    pub(super) owed: BTreeSet<u32>,
+    pub(super) outstanding: BTreeSet<u32>,
     /// Those to be looked at closely: their comments may have been deleted.
-    pub(super) suspect: BTreeSet<u32>,
+    pub(super) to_verify: BTreeSet<u32>,
     has_first_history: bool,
 }
 
-impl<'a> Round<'a> {
+impl<'a> Cycle<'a> {
     pub fn new(bot: &'a Bot, c: &'a Collector<'a>, scope: Scope, summary: &'a mut Summary) -> Self {
-        Self { bot, c, scope, summary, owed: BTreeSet::new(), suspect: BTreeSet::new(), has_first_history: false }
+        Self {
+            bot,
+            c,
+            scope,
+            summary,
+            outstanding: BTreeSet::new(),
+            to_verify: BTreeSet::new(),
+            has_first_history: false,
+        }
     }
 
     pub fn unserved(&self) -> usize {
-        self.owed.len()
+        self.outstanding.len()
     }
 
     pub async fn run(&mut self) -> Result<()> {
         let c = self.c;
-        super::commands::begin_duty(c).await?;
+        super::commands::record_start_time(c).await?;
         match self.scope {
-            Scope::Hints => return self.follow_hints().await,
-            Scope::Running if !c.api.can_afford(Need::Spare) => return self.obey(true).await,
+            Scope::Events => return self.handle_events().await,
+            Scope::Running if !c.api.can_afford(Need::Spare) => return self.run_commands(true).await,
             _ => {}
         }
-        c.pulls_feed().await?;
+        c.poll_pulls().await?;
         tolerate("commits", c.list_branch(&c.repo.default_branch).await)?;
-        c.runs_feed().await?;
-        tolerate("issues", c.issues_feed().await)?;
+        c.poll_runs().await?;
+        tolerate("issues", c.poll_issues().await)?;
 
         let mut watches = c.store.watches().all(c.id)?;
         watches.sort_by_key(|watch| Reverse((watch.seen_at, watch.pr)));
@@ -65,9 +73,9 @@ impl<'a> Round<'a> {
             let unfinished = watch.running || self.scope == Scope::Everything && self.awaits_more(&watch)?;
             if (watch.due || unfinished) && self.may_be_active(&watch) { due.push(watch.pr) } else { quiet.push(watch) }
         }
-        self.owed.extend(&due);
-        self.serve(&due).await?;
-        self.obey(true).await?;
+        self.outstanding.extend(&due);
+        self.update_pulls(&due).await?;
+        self.run_commands(true).await?;
         if self.scope == Scope::Running {
             return Ok(());
         }
@@ -76,15 +84,15 @@ impl<'a> Round<'a> {
         let rest = async {
             self.refresh_branches().await?;
             self.rejudge().await?;
-            self.serve(&self.rechecks(quiet, due.len())?).await?;
+            self.update_pulls(&self.rechecks(quiet, due.len())?).await?;
             if self.fill_history(HISTORY_REQUESTS).await? {
                 self.rejudge().await?;
             }
             // Judging again may have called for automatic retries.
-            if c.config.retry.auto { self.obey(false).await } else { Ok(()) }
+            if c.config.retry.auto { self.run_commands(false).await } else { Ok(()) }
         };
         match rest.await {
-            Err(error) if is_out_of_quota(&error) && self.owed.is_empty() => Ok(()),
+            Err(error) if is_out_of_quota(&error) && self.outstanding.is_empty() => Ok(()),
             result => result,
         }
     }
@@ -99,7 +107,7 @@ impl<'a> Round<'a> {
     }
 
     /// Collects and publishes pull requests, in the order given.
-    pub(super) async fn serve(&mut self, pulls: &[u32]) -> Result<()> {
+    pub(super) async fn update_pulls(&mut self, pulls: &[u32]) -> Result<()> {
         let c = self.c;
         for batch in pulls.chunks(BATCH) {
             let (mut collected, mut failed, mut stop) = (Vec::new(), Vec::new(), None);
@@ -128,10 +136,10 @@ impl<'a> Round<'a> {
             }
             self.publish(&collected, true).await?;
             if let Some(error) = stop {
-                self.admit_lag(&self.owed.iter().rev().copied().collect::<Vec<_>>()).await?;
+                self.publish_as_behind(&self.outstanding.iter().rev().copied().collect::<Vec<_>>()).await?;
                 return Err(error);
             }
-            self.admit_lag(&failed).await?;
+            self.publish_as_behind(&failed).await?;
         }
         Ok(())
     }
@@ -151,25 +159,25 @@ impl<'a> Round<'a> {
         }
         let mut publisher = Publisher::new(self.bot, self.c, self.scope)?;
         for &pr in pulls {
-            let verify = fresh && (self.suspect.remove(&pr) || self.scope == Scope::Everything);
+            let verify = fresh && (self.to_verify.remove(&pr) || self.scope == Scope::Everything);
             let published = publisher.publish(pr, fresh, verify).await;
             if published.is_err() {
-                self.owed.insert(pr);
+                self.outstanding.insert(pr);
             }
             if let Some(wrote) = tolerate(format_args!("{}#{pr}", self.c.repo.name), published)? {
                 self.summary.written += usize::from(wrote);
-                self.summary.served += usize::from(fresh && self.owed.remove(&pr));
+                self.summary.served += usize::from(fresh && self.outstanding.remove(&pr));
             }
         }
         Ok(())
     }
 
     /// Makes the comments of pull requests that could not be collected say that they are behind.
-    async fn admit_lag(&mut self, pulls: &[u32]) -> Result<()> {
+    async fn publish_as_behind(&mut self, pulls: &[u32]) -> Result<()> {
         let mut commented = Vec::new();
         for watch in pulls.iter().filter_map(|pr| self.c.store.watches().get(self.c.id, *pr).transpose()) {
             let watch = watch?;
-            if self.owed.contains(&watch.pr) && watch.comment.is_some() {
+            if self.outstanding.contains(&watch.pr) && watch.comment.is_some() {
                 self.c.store.fetches().note_stale(self.c.id, &watch.head)?;
                 commented.push(watch.pr);
             }
@@ -244,7 +252,7 @@ impl<'a> Round<'a> {
             let within_budget = || c.api.counters().requests < first + requests && c.api.can_afford(Need::Spare);
             let start = c.api.counters().requests;
             // It makes way for webhooks, but only after some progress, since it must find its place again.
-            let makes_way = || self.bot.inbox.has(c.repo.name.as_str()) && c.api.counters().requests > start + 20;
+            let makes_way = || self.bot.events.has(c.repo.name.as_str()) && c.api.counters().requests > start + 20;
             let filled = c.fill_history(c.now() - c.config.poll.history, &|_| within_budget() && !makes_way()).await;
             if tolerate("history", filled)?.unwrap_or(true) || !within_budget() {
                 break;
@@ -255,15 +263,15 @@ impl<'a> Round<'a> {
     }
 
     /// Carries out commands and retries, and then brings up to date the comments that they touched.
-    pub(super) async fn obey(&mut self, read_comments: bool) -> Result<()> {
-        let touched = super::commands::obey(self.c, read_comments).await?;
-        self.suspect.extend(&touched);
-        self.serve(&touched).await
+    pub(super) async fn run_commands(&mut self, read_comments: bool) -> Result<()> {
+        let touched = super::commands::run_commands(self.c, read_comments).await?;
+        self.to_verify.extend(&touched);
+        self.update_pulls(&touched).await
     }
 }
 
 /// What needs no network: learning, roll-ups for the pages, and forgetting what is old.
-pub fn keep_house(c: &Collector) -> Result<()> {
+pub fn maintain(c: &Collector) -> Result<()> {
     let (store, now, retention) = (c.store, c.now(), &c.config.retention);
     // While history is still arriving, all that is learnt would have to be learnt again.
     if c.coverage()?.from <= now - c.config.poll.history + Span::MINUTE {

@@ -1,4 +1,4 @@
-//! Hints from webhooks, waiting for the bot. A hint only says where to look, and the bot then asks GitHub, so
+//! Events from webhooks, waiting for the bot. An event only says where to look, and the bot then asks GitHub, so
 //! repeated, late and lost deliveries do no harm.
 
 use std::collections::{HashMap, HashSet};
@@ -9,11 +9,11 @@ use tokio::sync::Notify;
 
 use crate::model::Sha;
 
-/// Beyond this, hints are dropped and polling finds their news.
-const MAX_HINTS: usize = 10_000;
+/// Beyond this, events are dropped and polling finds their news.
+const MAX_EVENTS: usize = 10_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Hint {
+pub enum Event {
     Pull(u32),
     Commit(Sha),
     Branch(String),
@@ -22,7 +22,7 @@ pub enum Hint {
     Issues,
 }
 
-impl Hint {
+impl Event {
     /// Nothing for an event that cannot change what a comment says.
     fn read(event: &str, payload: &Value) -> Option<Self> {
         let commit = |sha: &Value| sha.as_str()?.parse().ok().map(Self::Commit);
@@ -52,43 +52,43 @@ impl Hint {
 }
 
 #[derive(Default)]
-pub struct Inbox {
+pub struct EventQueue {
     /// By repository, in lower case.
-    hints: Mutex<HashMap<String, HashSet<Hint>>>,
+    events: Mutex<HashMap<String, HashSet<Event>>>,
     pub(super) arrival: Notify,
 }
 
-impl Inbox {
+impl EventQueue {
     /// Takes a delivery whose signature has been checked.
     pub fn deliver(&self, event: &str, payload: &Value) {
-        let Some((repo, hint)) = payload["repository"]["full_name"].as_str().zip(Hint::read(event, payload)) else {
+        let Some((repo, event)) = payload["repository"]["full_name"].as_str().zip(Event::read(event, payload)) else {
             return;
         };
-        let mut hints = self.hints.lock().unwrap_or_else(PoisonError::into_inner);
-        if hints.values().map(HashSet::len).sum::<usize>() < MAX_HINTS {
-            hints.entry(repo.to_lowercase()).or_default().insert(hint);
+        let mut events = self.events.lock().unwrap_or_else(PoisonError::into_inner);
+        if events.values().map(HashSet::len).sum::<usize>() < MAX_EVENTS {
+            events.entry(repo.to_lowercase()).or_default().insert(event);
             self.arrival.notify_one();
         }
     }
 
-    /// Announces again the hints whose arrival fell together with a cycle that did not follow them.
+    /// Announces again the events whose arrival fell together with a cycle that did not follow them.
     pub(super) fn remind(&self) {
-        if !self.hints.lock().unwrap_or_else(PoisonError::into_inner).is_empty() {
+        if !self.events.lock().unwrap_or_else(PoisonError::into_inner).is_empty() {
             self.arrival.notify_one();
         }
     }
 
     pub(super) fn has(&self, repo: &str) -> bool {
-        self.hints.lock().unwrap_or_else(PoisonError::into_inner).contains_key(&repo.to_lowercase())
+        self.events.lock().unwrap_or_else(PoisonError::into_inner).contains_key(&repo.to_lowercase())
     }
 
-    pub(super) fn take(&self, repo: &str) -> HashSet<Hint> {
-        self.hints.lock().unwrap_or_else(PoisonError::into_inner).remove(&repo.to_lowercase()).unwrap_or_default()
+    pub(super) fn take(&self, repo: &str) -> HashSet<Event> {
+        self.events.lock().unwrap_or_else(PoisonError::into_inner).remove(&repo.to_lowercase()).unwrap_or_default()
     }
 
-    /// Drops the hints about repositories that are not served.
+    /// Drops the events about repositories that are not served.
     pub(super) fn keep_only(&self, served: &[String]) {
-        let mut hints = self.hints.lock().unwrap_or_else(PoisonError::into_inner);
-        hints.retain(|repo, _| served.iter().any(|name| name.eq_ignore_ascii_case(repo)));
+        let mut events = self.events.lock().unwrap_or_else(PoisonError::into_inner);
+        events.retain(|repo, _| served.iter().any(|name| name.eq_ignore_ascii_case(repo)));
     }
 }

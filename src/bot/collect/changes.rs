@@ -12,7 +12,7 @@ use crate::store::Watch;
 pub const OVERLAP: Span = Span::MINUTE.times(10);
 
 impl Collector<'_> {
-    pub async fn pulls_feed(&self) -> Result<()> {
+    pub async fn poll_pulls(&self) -> Result<()> {
         let now = self.now();
         let changed = match self.store.state().get::<Time>(self.id, "pulls_read")? {
             Some(cursor) => self.api.pulls_changed_since(cursor - OVERLAP).await?,
@@ -68,7 +68,7 @@ impl Collector<'_> {
             if watch.head != info.head {
                 watch = Watch {
                     comment: watch.comment,
-                    may_have_twin: watch.may_have_twin,
+                    may_have_duplicate: watch.may_have_duplicate,
                     ..Watch::new(number, info.head.clone())
                 };
             }
@@ -80,7 +80,7 @@ impl Collector<'_> {
     }
 
     /// New runs show in the list by creation; a re-run of an older one shows only while it is queued or running.
-    pub async fn runs_feed(&self) -> Result<()> {
+    pub async fn poll_runs(&self) -> Result<()> {
         let now = self.now();
         let earliest = now - self.config.comment.active_for;
         let cursor = self
@@ -131,7 +131,7 @@ impl Collector<'_> {
         Ok(())
     }
 
-    pub async fn issues_feed(&self) -> Result<()> {
+    pub async fn poll_issues(&self) -> Result<()> {
         let (now, labels) = (self.now(), self.config.verdicts.labels.watched());
         let cursor =
             self.store.state().get::<(Time, [String; 4])>(self.id, "issues_read")?.filter(|(_, read)| *read == labels);
