@@ -134,6 +134,6 @@ fn notices(facts: &Facts, current: &[Arc<Execution>]) -> Vec<Notice> {
     }
     let missing = facts.required_checks.iter().filter(|name| current.iter().all(|job| job.key.name != **name));
     notices.extend(missing.map(|name| Notice::RequiredCheckMissing { name: name.clone() }));
-    notices.extend(facts.incomplete.then_some(Notice::IncompleteData));
+    notices.extend(facts.completeness.is_partial().then_some(Notice::IncompleteData));
     notices
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub use read::{Imported, import};
 pub use write::{Export, export};
 
-use crate::model::{Sha, Signature, Snapshot, Time};
+use crate::model::{Gap, Sha, Signature, Snapshot, Time};
 use crate::store::ReadScan;
 
 const VERSION: u32 = 1;
@@ -51,6 +51,9 @@ struct ConfigRecord {
 
 /// A commit of which the collector could not get everything.
 #[derive(Serialize, Deserialize)]
-struct Gap {
+struct GapRecord {
     sha: Sha,
+    /// Without it the commit is merely behind.
+    #[serde(flatten)]
+    gap: Option<Gap>,
 }

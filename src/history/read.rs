@@ -11,9 +11,9 @@ use flate2::bufread::MultiGzDecoder;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{ConfigRecord, FileFields, Gap, JobOutput, SnapshotRecord, VERSION};
-use crate::model::{Action, Commit, Head, Issue, Job, Pull, Repo, RequiredChecks, Run, Time};
-use crate::store::{self, FailedJobId, PackedLog, RepoId, Store};
+use super::{ConfigRecord, FileFields, GapRecord, JobOutput, SnapshotRecord, VERSION};
+use crate::model::{Action, Commit, Gap, Head, Issue, Job, Pull, Repo, RequiredChecks, Run, Time};
+use crate::store::{self, FailedJobId, GapScope, PackedLog, RepoId, Store};
 
 /// A line holds at most one log.
 const MAX_LINE_BYTES: u64 = 512 << 20;
@@ -218,7 +218,12 @@ impl Importer<'_> {
         match kind {
             "artifact" => store.jobs().save_artifact(repo, &parse(line)?)?,
             "published" => store.watches().save_published(repo, &parse(line)?)?,
-            "gap" => store.fetches().note_stale(repo, &parse::<Gap>(line)?.sha)?,
+            "gap" => match parse(line)? {
+                GapRecord { sha, gap: Some(gap) } if gap != Gap::BEHIND => {
+                    store.gaps().add(repo, GapScope::Commit(&sha), gap)?
+                }
+                GapRecord { sha, .. } => store.fetches().note_stale(repo, &sha)?,
+            },
             "config" => self.done.config = Some(parse::<ConfigRecord>(line)?.toml),
             "snapshot" => {
                 let record: SnapshotRecord = parse(line)?;

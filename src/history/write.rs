@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use super::{ConfigRecord, FileFields, Gap, JobOutput, SnapshotRecord, VERSION};
+use super::{ConfigRecord, FileFields, GapRecord, JobOutput, SnapshotRecord, VERSION};
 use crate::config::Settings;
 use crate::derive::scanner_hash;
 use crate::model::{AsOf, Snapshot, Time};
@@ -89,7 +89,7 @@ pub fn export(store: &Store, repo: RepoId, settings: &Settings, what: Export, ou
         }
         out.all("action", records.actions)?;
         out.all("artifact", records.artifacts)?;
-        out.all("gap", records.gap.map(|sha| Gap { sha }))?;
+        out.all("gap", records.gaps.into_iter().map(|(sha, gap)| GapRecord { sha, gap: Some(gap) }))?;
     }
     Ok(out.0.flush()?)
 }

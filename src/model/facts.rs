@@ -32,8 +32,7 @@ pub struct Facts {
     pub actions: Vec<Action>,
     pub required_checks: Vec<String>,
     pub snapshot: Option<Arc<Snapshot>>,
-    /// The collector could not get everything about this commit.
-    pub incomplete: bool,
+    pub completeness: super::Completeness,
 }
 
 #[derive(Clone, Debug)]

@@ -1,5 +1,6 @@
 //! The vocabulary that every other module shares. It depends on none of them.
 
+mod completeness;
 pub mod directives;
 mod facts;
 mod failure;
@@ -17,6 +18,7 @@ mod time;
 mod verdict;
 mod words;
 
+pub use completeness::*;
 pub use facts::*;
 pub use failure::*;
 pub use ids::*;

@@ -129,6 +129,9 @@ pub struct ReportJson<'a> {
     holds: &'a [Hold],
     passed: usize,
     notices: &'a [Notice],
+    /// The sources that were not read in full.
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    gaps: &'a [crate::model::Gap],
     jobs: Vec<JobJson<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     merge_queue: Option<Box<ReportJson<'a>>>,
@@ -150,6 +153,7 @@ pub fn report(judgement: &Judgement) -> ReportJson<'_> {
         holds: &verdict.holds,
         passed: verdict.passed,
         notices: &verdict.notices,
+        gaps: facts.completeness.gaps(),
         jobs: verdict.jobs.iter().map(Into::into).collect(),
         merge_queue: judgement.queue.as_deref().map(|queue| Box::new(report(queue))),
         truncated: false,

@@ -5,6 +5,7 @@ use askama::Template;
 use super::{Markup, count, one_line};
 use crate::config::Config;
 use crate::model::{Class, CommitVerdict, Evidence, Hold, Input, JobVerdict, Notice, Reason, Repo, Sha, State, Status};
+use crate::model::{Gap, Source};
 
 #[derive(Clone, Copy)]
 pub struct Phrasing<'a> {
@@ -96,6 +97,8 @@ struct NoticePhrase<'a> {
     m: Markup,
     repo: &'a Repo,
     notice: &'a Notice,
+    /// The sources that the token may not read.
+    refused: Vec<Source>,
     hint: &'a str,
 }
 
@@ -147,7 +150,9 @@ impl Phrasing<'_> {
         })
     }
 
-    pub fn notice(self, notice: &Notice) -> String {
-        one_line(&NoticePhrase { m: self.markup, repo: self.repo, notice, hint: &self.config.comment.opt_in_hint })
+    pub fn notice(self, notice: &Notice, gaps: &[Gap]) -> String {
+        let refused = gaps.iter().filter(|gap| !gap.is_temporary()).map(|gap| gap.source).collect();
+        let hint = &self.config.comment.opt_in_hint;
+        one_line(&NoticePhrase { m: self.markup, repo: self.repo, notice, refused, hint })
     }
 }

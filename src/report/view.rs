@@ -126,7 +126,11 @@ impl View {
             branch: markup.code(
                 facts.change.as_ref().filter(|it| !it.pull.is_ghstack()).map_or(&facts.branch, |it| &it.pull.target),
             ),
-            notices: notices.into_iter().take(MAX_NOTICES).map(|notice| phrasing.notice(notice)).collect(),
+            notices: notices
+                .into_iter()
+                .take(MAX_NOTICES)
+                .map(|notice| phrasing.notice(notice, facts.completeness.gaps()))
+                .collect(),
             real: section(|class| class == Class::Real, detail.own_entries),
             unknown: section(
                 |class| class == Class::Unknown,

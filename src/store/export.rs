@@ -8,9 +8,10 @@ use rusqlite::params;
 use super::columns::{JobKeyId, RepoId, ShaId};
 use super::commits::read_commit;
 use super::db::Db;
+use super::gaps::Gaps;
 use super::jobs::{Jobs, RUN_COLUMNS, StoredJob, read_run};
 use super::pulls::{HEAD_COLUMNS, read_head};
-use crate::model::{Action, Artifact, Commit, Head, Issue, Pull, RequiredChecks, Run, Sha};
+use crate::model::{Action, Artifact, Commit, Gap, Head, Issue, Pull, RequiredChecks, Run, Sha};
 
 /// A part of one repository's history.
 #[derive(Debug, Default)]
@@ -38,8 +39,7 @@ pub struct CommitRecords {
     pub jobs: Vec<StoredJob>,
     pub actions: Vec<Action>,
     pub artifacts: Vec<Artifact>,
-    /// The commit, if the collector could not get everything about it.
-    pub gap: Option<Sha>,
+    pub gaps: Vec<(Sha, Gap)>,
 }
 
 /// The records that hang on no commit.
@@ -108,8 +108,7 @@ impl Export<'_> {
             let heads = format!("SELECT {HEAD_COLUMNS}, queued FROM heads h WHERE sha = ?");
             let runs =
                 format!("SELECT {RUN_COLUMNS} FROM runs r WHERE sha = ? AND (NOT has_jobs OR conclusion IS NULL)");
-            let gap =
-                "SELECT s.sha FROM fetches f JOIN shas s ON s.id = f.sha WHERE f.sha = ? AND (stale OR NOT complete)";
+            let name: Option<Sha> = self.0.value("SELECT sha FROM shas WHERE id = ?", [sha])?;
             Ok(CommitRecords {
                 commits: self.0.all(commits, [sha], read_commit)?,
                 heads: self.0.all(&heads, [sha], |row| Ok((read_head(row)?, row.get(6)?)))?,
@@ -117,7 +116,7 @@ impl Export<'_> {
                 jobs,
                 actions: self.0.records("SELECT record FROM actions WHERE sha = ? ORDER BY at, record", [sha])?,
                 artifacts: Jobs(self.0).artifacts_on(sha)?,
-                gap: self.0.value(gap, [sha])?,
+                gaps: name.iter().cycle().cloned().zip(Gaps(self.0).bearing_on(sha)?).collect(),
             })
         })
     }

@@ -12,6 +12,7 @@ mod export;
 mod facts;
 mod failures;
 mod fetches;
+mod gaps;
 mod interning;
 mod issues;
 mod jobs;
@@ -37,6 +38,7 @@ pub use db::Slice;
 pub use export::Selection;
 pub use facts::{Reader, Subject};
 pub use failures::{KnownFailure, OccurrenceRow};
+pub use gaps::GapScope;
 pub use jobs::{FailedJobRow, StoredJob};
 pub use logs::PackedLog;
 pub use open::{WriterLock, is_fault};
@@ -64,6 +66,7 @@ handles! {
     export: Export,
     failures: Failures,
     fetches: Fetches,
+    gaps: Gaps,
     issues: Issues,
     jobs: Jobs,
     learning: Learning,

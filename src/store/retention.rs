@@ -19,6 +19,8 @@ impl Retention<'_> {
             self.0.run(sql, params![repo, logs])?;
             self.0.run("DELETE FROM responses WHERE used_at < ?", [now - RESPONSES_KEPT])?;
             for sha in self.expired_commits(repo, history)? {
+                let sql = "DELETE FROM gaps WHERE repo = ? AND scope = (SELECT 'commit ' || sha FROM shas WHERE id = ?)";
+                self.0.run(sql, params![repo, sha])?;
                 for table in ["jobs", "failed_jobs", "runs", "commits", "heads", "artifacts", "actions", "fetches"] {
                     self.0.run(&format!("DELETE FROM {table} WHERE sha = ?"), [sha])?;
                 }

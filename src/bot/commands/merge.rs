@@ -127,8 +127,9 @@ fn obstacle(c: &Collector, invocation: &Invocation, plan: &Plan, judgement: &Jud
         }
     };
     // Only a forced merge goes ahead on a commit of which something could not be fetched.
-    let may_yet_change =
-        verdict.count(State::Pending) > 0 || verdict.holds.contains(&Hold::Running) || judgement.facts.incomplete;
+    let may_yet_change = verdict.count(State::Pending) > 0
+        || verdict.holds.contains(&Hold::Running)
+        || judgement.facts.completeness.is_partial();
     let reply = match (verdict.decision, verdict.merge_blocking_incident()) {
         (Decision::Block, _) => {
             let real = verdict.failed().filter(|it| it.class == Some(Class::Real));

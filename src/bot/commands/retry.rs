@@ -130,7 +130,7 @@ pub fn plan_retries(c: &Collector, judgement: &Judgement) -> Result<()> {
             .iter()
             .flat_map(|job| &job.failures)
             .any(|(_, reason)| matches!(reason, Reason::Outage | Reason::Incident));
-    if verdict.status == Status::Real || in_an_outage || facts.incomplete {
+    if verdict.status == Status::Real || in_an_outage || facts.completeness.is_partial() {
         return Ok(());
     }
     for (run, jobs) in unsuccessful_runs(judgement) {

@@ -16,6 +16,7 @@ use super::columns::ShaId;
 use super::jobs::{RUN_COLUMNS, read_run};
 use super::pulls::{HEAD_COLUMNS, read_head};
 use super::{RepoId, Selection, Store};
+use crate::model::Completeness;
 use crate::model::directives::IssueDirectives;
 use crate::model::{
     AsOf, Change, Execution, Facts, Head, Issue, PastFailure, Policy, Pull, Repo, Run, Sha, Signature, Snapshot, Time,
@@ -117,15 +118,14 @@ impl<'a> Reader<'a> {
             actions: Vec::new(),
             required_checks: Vec::new(),
             snapshot: self.snapshot.clone().filter(|snapshot| snapshot.at <= at),
-            incomplete: false,
+            completeness: Completeness::ReadInFull,
         };
         let Some(place) = place else { return Ok(facts) };
         facts.jobs = self.all_executions(place.id, at)?;
         facts.runs = self.runs(place.id, at)?;
         let sql = "SELECT record FROM actions WHERE sha = ? AND at <= ? ORDER BY at, record";
         facts.actions = self.store.db.records(sql, params![place.id, at])?;
-        let gap = self.store.db.value("SELECT stale OR NOT complete FROM fetches WHERE sha = ?", [place.id])?;
-        facts.incomplete = gap.unwrap_or(false);
+        facts.completeness = Completeness::of(self.store.gaps().bearing_on(place.id)?);
 
         if let Some(head) = head {
             let pull = self.store.pulls().get(self.id, head.pr, at)?.unwrap_or_else(|| Pull {

@@ -24,3 +24,9 @@ DROP INDEX troubles_awaiting_logs;
 CREATE INDEX failed_jobs_awaiting_logs ON failed_jobs (repo, at) WHERE log_wanted;
 DROP INDEX sightings_by_trouble;
 CREATE INDEX occurrences_by_job ON occurrences (failed_job);
+
+-- Sources that could not be read in full. `scope` is 'commit SHA', 'branch NAME' or 'repo'.
+CREATE TABLE gaps (
+    repo INTEGER NOT NULL, scope TEXT NOT NULL, record TEXT NOT NULL,
+    PRIMARY KEY (repo, scope, record)
+) WITHOUT ROWID;

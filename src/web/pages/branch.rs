@@ -122,7 +122,7 @@ fn newest_green(v: &RepoContext, reader: &mut Reader, name: &str) -> Result<Opti
         if judged < GREEN_CANDIDATES && reader.may_be_green(&sha)? {
             judged += 1;
             let judgement = query::commit(reader, &Subject::Commit { sha: sha.clone(), on_branch: true }, v.now)?;
-            if judgement.verdict.status == Status::Passed && !judgement.facts.incomplete {
+            if judgement.verdict.status == Status::Passed && !judgement.facts.completeness.is_partial() {
                 return v.store.commits().get(v.id, &sha, Some(name));
             }
         }

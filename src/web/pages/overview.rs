@@ -69,7 +69,13 @@ impl<'a> Summary<'a> {
         Ok(Self {
             v,
             cycle: v.store.state().get(v.id, LastCycle::KEY)?,
-            incidents: v.reader()?.directives().incidents(v.now).iter().map(|notice| phrasing.notice(notice)).collect(),
+            incidents: v
+                .reader()?
+                .directives()
+                .incidents(v.now)
+                .iter()
+                .map(|notice| phrasing.notice(notice, &[]))
+                .collect(),
             open,
             counts,
             filter,
