@@ -7,7 +7,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use crate::learn;
-use crate::model::{FailureKind, LogCoverage, Scan, Signature};
+use crate::model::{Failure, FailureKind, LogCoverage, Scan, Signature};
 use crate::scan::Scanner;
 use crate::store::{ReadScan, Sources, Store};
 
@@ -79,12 +79,17 @@ fn read(scanner: &Scanner, sources: Sources) -> (ReadScan, bool) {
 }
 
 fn coverage(scan: &Scan) -> LogCoverage {
-    if scan.failures.iter().all(|failure| failure.is_generic()) {
+    let all = |holds: fn(&Failure) -> bool| scan.failures.iter().all(holds);
+    if all(|failure| !failure.is_comparable()) {
         LogCoverage::Nothing
-    } else if scan.incomplete {
+    } else if scan.incomplete || !all(Failure::is_comparable) {
         LogCoverage::Partial
-    } else if scan.failures.iter().all(|failure| failure.kind == FailureKind::Infra) {
+    } else if all(|failure| failure.kind == FailureKind::Infra) {
         LogCoverage::Infra
+    } else if all(|failure| matches!(failure.kind, FailureKind::Build | FailureKind::Setup | FailureKind::Infra)) {
+        LogCoverage::NotBuilt
+    } else if scan.stopped_early {
+        LogCoverage::StoppedEarly
     } else {
         LogCoverage::Whole
     }
@@ -93,7 +98,7 @@ fn coverage(scan: &Scan) -> LogCoverage {
 /// Annotations hold at most ten errors a step, so without the log they are never the whole story.
 fn coverage_without_log(scan: &Scan) -> LogCoverage {
     match coverage(scan) {
-        LogCoverage::Whole => LogCoverage::Partial,
+        LogCoverage::Whole | LogCoverage::StoppedEarly | LogCoverage::NotBuilt => LogCoverage::Partial,
         other => other,
     }
 }

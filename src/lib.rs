@@ -10,6 +10,7 @@ mod clock;
 mod config;
 mod derive;
 mod github;
+mod health;
 mod history;
 mod http;
 mod learn;

@@ -1,122 +1,83 @@
-//! Compares a failure with the same job's result without the change.
+//! Compares a failure with the same job's results on the branch, without the change.
 
-use super::JobContext;
-use crate::model::{Evidence, Execution, Failure, Finding, LogCoverage, Reason, Results, Signature, State, Witness};
-
-/// What one commit's executions of a job say about one failure.
-#[derive(Clone, Copy)]
-pub enum Comparison<'a> {
-    Fails(&'a Execution),
-    /// The job failed, and it is not known how.
-    Unreadable(&'a Execution),
-    /// The job, or one of its shards, did not get to test the code.
-    Silent,
-    FailsOtherwise(&'a Execution),
-    Passes(&'a Execution),
-    Skipped,
-}
-
-impl Comparison<'_> {
-    pub fn is_clean(self) -> bool {
-        matches!(self, Self::Passes(_) | Self::FailsOtherwise(_))
-    }
-
-    pub fn says_something(self) -> bool {
-        !matches!(self, Self::Silent | Self::Skipped)
-    }
-
-    /// Among shards, the lowest speaks for all.
-    fn rank(self) -> u8 {
-        match self {
-            Self::Fails(_) => 0,
-            Self::Unreadable(_) => 1,
-            Self::Silent => 2,
-            Self::FailsOtherwise(_) => 3,
-            Self::Passes(_) => 4,
-            Self::Skipped => 5,
-        }
-    }
-}
-
-pub fn compare(results: &Results, signature: Signature) -> Comparison<'_> {
-    let shards = results.jobs.chunk_by(|a, b| a.key == b.key).map(|executions| {
-        // A job that passed on any attempt is not broken.
-        if let Some(passed) = executions.iter().find(|job| job.state == State::Passed) {
-            return Comparison::Passes(passed);
-        }
-        let tested = |job: &&std::sync::Arc<Execution>| job.coverage != LogCoverage::Infra || job.has(signature);
-        match executions.iter().rev().filter(|job| job.state == State::Failed).find(tested) {
-            Some(job) if job.has(signature) => Comparison::Fails(job),
-            Some(job) if job.coverage == LogCoverage::Whole => Comparison::FailsOtherwise(job),
-            Some(job) => Comparison::Unreadable(job),
-            None if executions.iter().all(|job| job.state == State::Skipped) => Comparison::Skipped,
-            None => Comparison::Silent,
-        }
-    });
-    shards.min_by_key(|compare| compare.rank()).unwrap_or(Comparison::Silent)
-}
+use super::context::JobContext;
+use crate::model::{Comparison, Evidence, Failure, Finding, Hold, Reason, Results};
 
 /// The nearest branch commit under the change on which the job finished, and its distance from the base.
 fn on_branch<'a>(cx: JobContext<'a>, failure: &Failure) -> Option<(usize, Comparison<'a>)> {
-    let near = cx.failed.history.ancestors.iter().take(cx.policy.max_base_distance + 1);
-    near.map(|results| compare(results, failure.signature)).enumerate().find(|(_, compare)| compare.says_something())
+    let tested = cx.failed.history.ancestors.iter().enumerate().filter(|(_, results)| !results.skipped);
+    let near = tested.take(cx.policy.max_base_distance + 1);
+    near.map(|(distance, results)| (distance, results.compare(failure))).find(|(_, it)| it.says_something())
 }
 
 /// The nearest result under the change: in its stack, or else on the branch.
-fn nearest<'a>(cx: JobContext<'a>, failure: &Failure) -> Option<(usize, Comparison<'a>)> {
-    let below = cx.failed.history.below.iter().map(|(_, results)| compare(results, failure.signature));
-    below.enumerate().find(|(_, compare)| compare.says_something()).or_else(|| on_branch(cx, failure))
+pub fn nearest<'a>(cx: JobContext<'a>, failure: &Failure) -> Option<(usize, Comparison<'a>)> {
+    let below = cx.failed.history.below.iter().map(|(_, results)| results.compare(failure));
+    below.enumerate().find(|(_, comparison)| comparison.says_something()).or_else(|| on_branch(cx, failure))
+}
+
+/// If a change lower in the stack is free of a failure that the branch has, this one has brought it back.
+pub fn is_absent_below(cx: JobContext, failure: &Failure) -> bool {
+    cx.failed.history.below.iter().any(|(_, results)| results.compare(failure).is_clean())
 }
 
 pub fn fails_on_base(cx: JobContext, failure: &Failure) -> Option<Finding> {
-    let history = &cx.failed.history;
-    let of = |results| compare(results, failure.signature);
-    // If a change lower in the stack has mended it, this one has brought it back.
-    if history.below.iter().any(|(_, results)| of(results).is_clean()) {
+    let (history, change) = (&cx.failed.history, &cx.commit.change);
+    let (distance, Comparison::Fails(witness)) = on_branch(cx, failure)? else { return None };
+    if is_absent_below(cx, failure) {
         return None;
     }
-    let (distance, Comparison::Fails(witness)) = on_branch(cx, failure)? else { return None };
     let mut evidence = vec![Evidence::FailsOnBase { witness: witness.into(), distance }];
-
-    if let Some(last_good) = history.ancestors.iter().position(|results| of(results).is_clean()) {
-        let first_bad =
-            history.ancestors[..last_good].iter().rfind(|results| matches!(of(results), Comparison::Fails(_)));
+    let is_clean = |results: &Results| results.compare(failure).is_clean();
+    let fails = |results: &Results| results.compare(failure).fails();
+    if let Some(last_good) = history.ancestors.iter().position(is_clean) {
+        let first_bad = history.ancestors[..last_good].iter().rfind(|results| fails(results));
         evidence.extend(first_bad.map(|results| Evidence::BrokenSince { sha: results.sha.clone() }));
     }
-    let since_last_failure =
-        history.descendants.iter().rev().take_while(|results| !matches!(of(results), Comparison::Fails(_)));
-    let (reason, outlook) = match since_last_failure.filter(|results| of(results).is_clean()).last() {
+    let since_last_failure = history.descendants.iter().rev().take_while(|results| !fails(results));
+    let (reason, outlook) = match since_last_failure.filter(|results| is_clean(results)).last() {
         Some(fix) => (Reason::FixedOnBase, Evidence::FixedBy { sha: fix.sha.clone() }),
         None => (Reason::FailsOnBase, Evidence::StillBroken { branch: cx.facts.branch.clone() }),
     };
     evidence.push(outlook);
-    Some(Finding { reason, evidence })
+
+    // The branch may have been mended since that result, and the edit may have broken it anew.
+    let is_old = distance > 0 || reason == Reason::FixedOnBase;
+    let edit = change.edited_test(failure).filter(|_| is_old);
+    evidence.extend(edit.map(|path| Evidence::EditsFile { path: path.clone() }));
+    let claim = change.says_it_fixes_the_breakage(failure, &history.ancestors).then_some(Hold::ClaimsFix);
+    Some(Finding::new(reason, evidence).holding(claim.or(edit.map(|_| Hold::TestEdited))))
 }
 
-/// What shows that the failure is absent without the change.
-pub fn clean_baseline(cx: JobContext, failure: &Failure) -> Option<Evidence> {
-    match nearest(cx, failure)? {
-        (distance, Comparison::Passes(job)) => Some(Evidence::PassesOnBase { witness: job.into(), distance }),
-        (distance, Comparison::FailsOtherwise(job)) => {
-            Some(Evidence::FailsOtherwiseOnBase { witness: job.into(), distance })
-        }
-        _ => None,
+/// A breakage can arrive with no commit, or with one that the job was really tested on top of. Then the branch's later
+/// commits have it at the time of this job.
+pub fn fails_on_later_commits(cx: JobContext, failure: &Failure) -> Option<Finding> {
+    let history = &cx.failed.history;
+    let later = history.descendants.get(..history.descendants_without_change)?;
+    let told: Vec<_> = later.iter().map(|it| it.compare(failure)).filter(|it| it.says_something()).collect();
+    let ended = |comparison: &Comparison| match comparison {
+        Comparison::Fails(job) | Comparison::Unreadable(job) => job.completed_at,
+        Comparison::FailsOtherwise(job) | Comparison::Passes(job) => job.completed_at,
+        Comparison::Silent | Comparison::Skipped => None,
+    };
+    let next = told.iter().position(|it| ended(it) > cx.failed.job.completed_at).unwrap_or(told.len());
+    let at = (next.saturating_sub(1)..=next).find(|at| told.get(*at).is_some_and(|it| it.fails()))?;
+    let Comparison::Fails(witness) = told[at] else { return None };
+    // One failure between clean results is no breakage; the flake checks deal with it.
+    let goes_on = told.get(at + 1).is_none_or(|it| it.fails()) || at.checked_sub(1).is_some_and(|at| told[at].fails());
+    let base_is_clean = on_branch(cx, failure).is_some_and(|(_, base)| base.is_clean());
+    let may_be_own = base_is_clean && !history.base_in_doubt && cx.commit.change.edited_test(failure).is_some();
+    let is_known_flake = cx.family(failure.family).is_some_and(|it| it.flake.is_some());
+    let stands_alone = !told.get(at + 1).is_some_and(|it| it.fails()) && (at == 0 || !told[at - 1].fails());
+    if !goes_on || may_be_own || (is_known_flake && stands_alone) || is_absent_below(cx, failure) {
+        return None;
     }
-}
-
-/// The last word on a failure that nothing explains.
-pub fn is_new(cx: JobContext, failure: &Failure) -> Finding {
-    if let Some(evidence) = clean_baseline(cx, failure) {
-        return Finding::new(Reason::NewFailure, [evidence]);
-    }
-    match nearest(cx, failure) {
-        Some((distance, Comparison::Unreadable(job) | Comparison::Fails(job))) => Finding::new(
-            Reason::BaselineUnreadable,
-            [Evidence::BaseUnreadable { witness: Witness::from(job), distance }],
-        ),
-        _ => {
-            let sha = cx.failed.job.base.clone().or_else(|| cx.facts.base.clone());
-            Finding::new(Reason::NoBaseline, [Evidence::NoBaseline { sha }])
-        }
-    }
+    let hold = if cx.commit.change.says_it_fixes_the_breakage(failure, &[]) {
+        Some(Hold::ClaimsFix)
+    } else if cx.commit.change.edited_test(failure).is_some() {
+        Some(Hold::TestEdited)
+    } else {
+        base_is_clean.then_some(Hold::NotSeenOnBase)
+    };
+    Some(Finding::new(Reason::FailsLater, [Evidence::FailsLater { witness: witness.into() }]).holding(hold))
 }

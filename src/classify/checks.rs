@@ -1,84 +1,143 @@
 //! The checks, in the order in which they are tried. The first to answer decides.
 
-use super::{JobContext, baseline, blame, flakes, gates, infra, learned, waivers};
-use crate::model::{ActionKind, Class, Evidence, Failure, Finding, JobVerdict, Reason};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::context::{CommitContext, JobContext};
+use super::gates::{self, FailFast};
+use super::{baseline, blame, circumstances, flakes, infra, learned, peers, waivers};
+use crate::model::{ActionKind, Class, Evidence, Execution, Failure, Finding, JobVerdict, Reason, State};
 
 /// Checks that settle a whole job, whatever its log says.
-const JOB_CHECKS: [fn(JobContext) -> Option<Finding>; 2] = [marked_by_a_maintainer, waivers::waived_job];
+const JOB_CHECKS: [fn(JobContext) -> Option<Finding>; 4] =
+    [marked_by_a_maintainer, waivers::waived_job, infra::found_no_runner, circumstances::gave_up_waiting];
 
-/// Checks on each failure that names a cause. Where none answers, the baseline does.
-const FAILURE_CHECKS: [fn(JobContext, &Failure) -> Option<Finding>; 13] = [
+/// Checks on each failure that names a cause. Where none answers, `blame::is_new` does.
+const FAILURE_CHECKS: [fn(JobContext, &Failure) -> Option<Finding>; 19] = [
     // What no excuse outweighs.
     blame::broke_it_last_time,
     blame::claims_to_fix_it,
     // What maintainers have said.
     waivers::waived_test,
     waivers::described_in_an_issue,
+    // What a person must see to.
+    circumstances::policy_check,
+    circumstances::needs_secrets,
     // What is not the change's doing.
     infra::recurs_in_edited_setup,
     infra::known_to_a_rule,
     baseline::fails_on_base,
     infra::outage,
+    baseline::fails_on_later_commits,
+    peers::fails_for_others,
     flakes::known_to_a_rule,
-    flakes::proven,
+    flakes::known_from_history,
+    // What may be another change's, or chance.
+    blame::comes_from_below,
+    circumstances::queued_behind,
+    blame::passed_in_an_earlier_attempt,
     // What points at the change.
-    blame::comes_from_lower_in_the_stack,
     blame::is_in_an_edited_file,
     blame::keeps_repeating,
 ];
 
-pub fn judge(cx: JobContext) -> JobVerdict {
-    let failures = &cx.failed.scan.failures;
-    let mut verdict =
-        JobVerdict { flakes: cx.failed.scan.flakes.clone(), ..JobVerdict::unjudged(cx.failed.job.clone()) };
-    if let Some(finding) = JOB_CHECKS.iter().find_map(|check| check(cx)) {
-        verdict.failures = failures.iter().map(|failure| (failure.clone(), finding.reason)).collect();
-        return decided(verdict, finding);
-    }
-    if let Some((class, causes)) = gates::follows_others(cx) {
-        let reason = if causes.is_empty() { Reason::NoCause } else { Reason::FollowsOthers };
-        verdict.failures = failures.iter().map(|failure| (failure.clone(), reason)).collect();
-        return JobVerdict { class: Some(class), reason: Some(reason), caused_by: causes, ..verdict };
+/// A verdict for each of `jobs`, in their order. A gate takes the worst class of the jobs behind it, which must be
+/// among them.
+pub fn judge_all<'a>(commit: &'a CommitContext<'a>, jobs: impl Iterator<Item = &'a Arc<Execution>>) -> Vec<JobVerdict> {
+    let (mut verdicts, mut gates) = (Vec::new(), FxHashMap::default());
+    for job in jobs {
+        let verdict = commit.job(job).filter(|_| job.state == State::Failed).map(|cx| {
+            if let Some(finding) = JOB_CHECKS.iter().find_map(|check| check(cx)) {
+                return as_a_whole(cx, finding);
+            }
+            let Some(causes) = gates::gate_causes(cx) else { return by_its_failures(cx) };
+            let reason = if causes.is_empty() { Reason::NoCause } else { Reason::FollowsOthers };
+            let caused_by = causes.iter().map(|job| job.id).collect();
+            gates.insert(verdicts.len(), causes);
+            JobVerdict { caused_by, ..as_a_whole(cx, Finding::new(reason, [])) }
+        });
+        verdicts.push(verdict.unwrap_or_else(|| JobVerdict::unjudged(job.clone())));
     }
 
-    let mut findings: Vec<(&Failure, Finding)> =
-        failures.iter().map(|failure| (failure, explain(cx, failure))).collect();
+    let own_failures =
+        verdicts.iter().enumerate().filter(|(at, it)| it.job.state == State::Failed && !gates.contains_key(at));
+    let own_failures: Vec<Arc<Execution>> = own_failures.map(|(_, verdict)| verdict.job.clone()).collect();
+    let fail_fast = FailFast::new(own_failures.iter().map(Arc::as_ref));
+    for verdict in verdicts.iter_mut().filter(|it| it.job.state == State::Cancelled) {
+        if let Some(cx) = commit.job(&verdict.job).filter(|cx| cx.failed.fail_fast) {
+            verdict.caused_by = fail_fast.causes(&cx.failed.job);
+        }
+    }
+    // What lies behind a cancelled leg or an earlier gate is among the causes itself.
+    let class_of = |it: &JobVerdict| it.caused_by.is_empty().then(|| it.class.unwrap_or(Class::Unknown));
+    let classes: FxHashMap<_, _> = verdicts.iter().map(|it| ((it.job.id, it.job.key.clone()), class_of(it))).collect();
+    for (at, causes) in gates {
+        let class =
+            |job: &Arc<Execution>| classes.get(&(job.id, job.key.clone())).copied().unwrap_or(Some(Class::Unknown));
+        verdicts[at].class = Some(causes.iter().filter_map(class).min().unwrap_or(Class::Unknown));
+    }
+    verdicts
+}
+
+fn as_a_whole(cx: JobContext, finding: Finding) -> JobVerdict {
+    let failures = cx.failed.scan.failures.iter().map(|failure| (failure.clone(), finding.reason)).collect();
+    let (holds, waived_whole) = (finding.hold.into_iter().collect(), finding.reason.class() == Class::Waived);
+    JobVerdict { failures, holds, waived_whole, ..decided(cx, finding) }
+}
+
+fn by_its_failures(cx: JobContext) -> JobVerdict {
+    let failures = &cx.failed.scan.failures;
+    let explained: Vec<Option<Finding>> = failures.iter().map(|failure| explain(cx, failure)).collect();
+    let never_seen =
+        failures.iter().zip(&explained).filter(|(it, found)| found.is_none() && cx.is_never_seen(it.family)).count();
+    let mut findings: Vec<(&Failure, Finding)> = (failures.iter().zip(explained))
+        .map(|(failure, found)| (failure, found.unwrap_or_else(|| blame::is_new(cx, failure, never_seen))))
+        .collect();
     findings.sort_by_key(|(_, finding)| finding.reason);
     let mut finding = worst_of(cx, &findings);
-    verdict.assessment = learned::assess(cx, finding.reason, &findings);
-    if let Some(excuse) = verdict.assessment.as_ref().and_then(|assessment| learned::excuse(cx, assessment)) {
+    let assessment = learned::assess(cx, finding.reason, &findings);
+    if let Some(excuse) = assessment.as_ref().and_then(|assessment| learned::excuse(cx, assessment)) {
         findings.iter_mut().filter(|(_, it)| !it.reason.class().is_excused()).for_each(|(_, it)| *it = excuse.clone());
         findings.sort_by_key(|(_, finding)| finding.reason);
         finding = if findings.is_empty() { excuse } else { combined(&findings) };
     }
-    verdict.failures = findings.into_iter().map(|(failure, finding)| (failure.clone(), finding.reason)).collect();
-    decided(verdict, finding)
+    JobVerdict {
+        holds: findings.iter().filter_map(|(_, finding)| finding.hold).collect(),
+        failures: findings.into_iter().map(|(failure, finding)| (failure.clone(), finding.reason)).collect(),
+        assessment,
+        ..decided(cx, finding)
+    }
 }
 
-fn decided(verdict: JobVerdict, finding: Finding) -> JobVerdict {
+fn decided(cx: JobContext, finding: Finding) -> JobVerdict {
     JobVerdict {
         class: Some(finding.reason.class()),
         reason: Some(finding.reason),
         evidence: finding.evidence,
-        ..verdict
+        base: cx.failed.history.base.clone(),
+        flakes: cx.failed.scan.flakes.clone(),
+        ..JobVerdict::unjudged(cx.failed.job.clone())
     }
 }
 
-fn explain(cx: JobContext, failure: &Failure) -> Finding {
-    if failure.is_generic() {
-        return Finding::new(Reason::NoCause, []);
+/// Nothing if no check has an answer.
+fn explain(cx: JobContext, failure: &Failure) -> Option<Finding> {
+    // A summary, or a line chosen for its position, would be the same for another cause.
+    if !failure.is_comparable() {
+        let asks_a_person =
+            circumstances::policy_check(cx, failure).or_else(|| circumstances::needs_secrets(cx, failure));
+        return asks_a_person.or(Some(Finding::new(Reason::NoCause, [])));
     }
-    let is_muted = |finding: &Finding| {
-        cx.facts.snapshot.as_ref().is_some_and(|snapshot| snapshot.muted.contains(&(finding.reason, failure.signature)))
-    };
+    let muted = cx.facts.snapshot.as_ref().map_or(&[][..], |snapshot| &snapshot.muted);
     let mut distrusted = false;
     for finding in FAILURE_CHECKS.iter().filter_map(|check| check(cx, failure)) {
-        if !is_muted(&finding) {
-            return finding;
+        if !muted.contains(&(finding.reason, failure.signature)) {
+            return Some(finding);
         }
         distrusted = true;
     }
-    if distrusted { Finding::new(Reason::Distrusted, []) } else { baseline::is_new(cx, failure) }
+    distrusted.then(|| Finding::new(Reason::Distrusted, []))
 }
 
 /// The finding for the job. Its failures' excuses count only if they are known to be all its failures.
@@ -102,21 +161,21 @@ fn worst_of(cx: JobContext, findings: &[(&Failure, Finding)]) -> Finding {
     }
 }
 
-/// The first finding's reason, with the evidence for every failure that has a say in it.
+/// The first finding's reason, with the evidence for every failure that bears on it.
 fn combined(findings: &[(&Failure, Finding)]) -> Finding {
     const MAX_EVIDENCE: usize = 12;
     let reason = findings.first().map_or(Reason::NoCause, |(_, finding)| finding.reason);
-    let has_a_say = |finding: &&Finding| reason.class().is_excused() || finding.reason.class() == reason.class();
+    let decides = |finding: &&Finding| reason.class().is_excused() || finding.reason.class() == reason.class();
     let mut evidence: Vec<Evidence> = Vec::new();
-    for item in findings.iter().map(|(_, finding)| finding).filter(has_a_say).flat_map(|finding| &finding.evidence) {
+    for item in findings.iter().map(|(_, finding)| finding).filter(decides).flat_map(|finding| &finding.evidence) {
         if evidence.len() < MAX_EVIDENCE && !evidence.contains(item) {
             evidence.push(item.clone());
         }
     }
-    Finding { reason, evidence }
+    Finding::new(reason, evidence)
 }
 
-/// The latest word counts, and only for executions that had ended when it was given.
+/// Uses the newest correction made after the job finished.
 fn marked_by_a_maintainer(cx: JobContext) -> Option<Finding> {
     let job = &cx.failed.job;
     cx.facts.actions.iter().rev().filter(|action| Some(action.at) >= job.completed_at).find_map(|action| {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::{
     CiSystem, Evidence, Execution, Facts, JobId, JobKey, JobVerdict, LogCoverage, Reason, Run, State, Witness,
@@ -14,30 +14,57 @@ fn series(job: &Execution) -> Series<'_> {
     (&job.key.source, &job.key.workflow, job.event.as_deref())
 }
 
-/// The jobs of `facts` are ordered by lane and then by end, and so are these.
+/// The jobs of `facts` are ordered by key and then by end, and so are these.
+///
+/// A skipped job supersedes nothing: a label or an edited title can start a run that skips whatever failed.
 pub fn current_jobs(facts: &Facts) -> Vec<Arc<Execution>> {
-    let jobs = &facts.jobs;
     let mut newest: FxHashMap<Series, (Option<i64>, u32)> = FxHashMap::default();
-    for job in jobs {
-        let entry = newest.entry(series(job)).or_insert((job.run, job.attempt));
-        *entry = (*entry).max((job.run, job.attempt));
+    let mut skipped: FxHashMap<(Series, Option<i64>), FxHashSet<&str>> = FxHashMap::default();
+    for job in &facts.jobs {
+        if job.state == State::Skipped {
+            skipped.entry((series(job), job.run)).or_default().insert(declared_name(&job.key.name));
+        } else {
+            let entry = newest.entry(series(job)).or_insert((job.run, job.attempt));
+            *entry = (*entry).max((job.run, job.attempt));
+        }
     }
     let counts = |job: &&Arc<Execution>| {
-        newest.get(&series(job)).is_some_and(|(run, attempt)| {
-            // A matrix that never expanded is replaced by its legs in a later attempt.
-            (job.run.is_none() || job.run == *run) && (job.attempt >= *attempt || !job.key.name.contains("${{"))
-        })
+        let Some((run, attempt)) = newest.get(&series(job)) else { return true };
+        let skipped_since = || {
+            let mut names = skipped.get(&(series(job), *run)).into_iter().flatten();
+            job.state != State::Skipped && names.any(|name| is_declared_as(&job.key.name, name))
+        };
+        // A matrix that never expanded is replaced by its legs in a later attempt or run.
+        let is_placeholder = job.key.name.contains("${{");
+        match job.run.is_none() || job.run == *run {
+            true => job.attempt >= *attempt || !is_placeholder,
+            false => job.run < *run && !is_placeholder && skipped_since(),
+        }
     };
     let mut current = Vec::new();
-    for key in jobs.chunk_by(|a, b| a.key == b.key) {
+    for of_key in facts.jobs.chunk_by(|a, b| a.key == b.key) {
         let mut executions: Vec<&Arc<Execution>> =
-            key.iter().filter(counts).filter(|job| !is_superseded(facts, job)).collect();
+            of_key.iter().filter(counts).filter(|job| !is_superseded(facts, job)).collect();
         executions.sort_by_key(|job| (job.event.clone(), job.attempt));
         for of_event in executions.chunk_by(|a, b| a.event == b.event) {
-            current.extend(newest_attempts(of_event).into_iter().cloned());
+            let last_run =
+                of_event.iter().max_by_key(|job| (job.state != State::Skipped, job.run)).and_then(|job| job.run);
+            let of_run: Vec<_> =
+                of_event.iter().copied().filter(|job| job.run.is_none() || job.run == last_run).collect();
+            current.extend(newest_attempts(&of_run).into_iter().cloned());
         }
     }
     current
+}
+
+/// A skipped matrix or called workflow is reported once, under its name up to the first expression.
+fn declared_name(name: &str) -> &str {
+    name.split("${{").next().unwrap_or(name).trim_end_matches([' ', '('])
+}
+
+fn is_declared_as(name: &str, declared: &str) -> bool {
+    let goes_on = |rest: &str| declared.ends_with(char::is_alphanumeric) && rest.starts_with(char::is_alphanumeric);
+    name.strip_prefix(declared).is_some_and(|rest| !goes_on(rest))
 }
 
 /// One run can hold several jobs of one name. An attempt replaces as many as it ran, failed ones first.
@@ -68,16 +95,27 @@ fn is_of(run: &Run, job: &Execution) -> bool {
 
 /// Whether a newer run, which has no jobs yet or never will, takes the place of this job's.
 fn is_superseded(facts: &Facts, job: &Execution) -> bool {
-    facts.runs.iter().any(|run| is_of(run, job) && job.run.is_some_and(|own| own < run.id))
+    facts
+        .runs
+        .iter()
+        .filter(|run| may_supersede(run))
+        .any(|run| is_of(run, job) && job.run.is_some_and(|own| own < run.id))
+}
+
+/// A run that ended well without a job has tested nothing.
+fn may_supersede(run: &Run) -> bool {
+    run.conclusion.is_none_or(|conclusion| conclusion.is_unsuccessful())
 }
 
 /// A run with no jobs, or with more still to come, stands as a job named after its workflow.
 pub fn jobless_runs(facts: &Facts) -> impl Iterator<Item = JobVerdict> + '_ {
     let stands = |run: &&Run| {
         let own = || facts.jobs.iter().filter(|job| job.run == Some(run.id) && job.key.source.is_actions());
-        let newer_run = |other: &Run| other.workflow == run.workflow && other.event == run.event && other.id > run.id;
-        let superseded =
-            facts.runs.iter().any(newer_run) || facts.jobs.iter().any(|job| is_of(run, job) && job.run > Some(run.id));
+        let newer_run = |other: &Run| {
+            other.workflow == run.workflow && other.event == run.event && other.id > run.id && may_supersede(other)
+        };
+        let superseded = facts.runs.iter().any(newer_run)
+            || facts.jobs.iter().any(|job| is_of(run, job) && job.run > Some(run.id) && job.state != State::Skipped);
         let speaks_for_itself = match run.conclusion {
             Some(conclusion) => conclusion.is_unsuccessful() && own().next().is_none(),
             None => own().all(|job| job.state != State::Pending),
@@ -123,6 +161,7 @@ fn as_job(facts: &Facts, run: &Run) -> Execution {
         url: Some(facts.repo.url(format_args!("actions/runs/{}", run.id))),
         base: None,
         signatures: Vec::new(),
+        families: Vec::new(),
         coverage: LogCoverage::Nothing,
     }
 }

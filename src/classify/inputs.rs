@@ -1,19 +1,15 @@
 //! Turns the facts about one failure into the numbers that the model sees.
 
-use std::sync::Arc;
-
 use rustc_hash::FxHashSet;
 use strum::EnumCount;
 
-use super::JobContext;
-use crate::model::{
-    Execution, Input, Inputs, NO_CAUSE, Push, Recent, Results, Signature, Span, State, Tally, tally_key,
-};
+use super::context::{JobContext, variant_of};
+use crate::model::{Cause, Execution, Input, Inputs, Push, Recent, Results, Span, State, Tally, tally_key};
 
 /// How many outcomes it takes for a record of its own to weigh as much as the broader one.
 const PRIOR_WEIGHT: f32 = 4.0;
 
-pub fn inputs(cx: JobContext, cause: Signature) -> Inputs {
+pub fn inputs(cx: JobContext, cause: Cause) -> Inputs {
     let mut values = [0.0; Input::COUNT];
     let groups = [records(cx, cause), siblings(cx, cause), others(cx, cause), own_past(cx, cause)];
     for (input, value) in groups.into_iter().flatten() {
@@ -35,8 +31,12 @@ fn failed(job: &Execution) -> bool {
     job.state == State::Failed
 }
 
-fn fails_with(job: &Execution, cause: Signature) -> bool {
-    failed(job) && (job.has(cause) || (cause == NO_CAUSE && job.signatures.is_empty()))
+fn fails_with(job: &Execution, cause: Cause) -> bool {
+    failed(job)
+        && match cause {
+            Cause::Failure(signature) => job.has(signature),
+            Cause::Unread => job.signatures.is_empty(),
+        }
 }
 
 fn author(cx: JobContext<'_>) -> Option<&str> {
@@ -44,7 +44,7 @@ fn author(cx: JobContext<'_>) -> Option<&str> {
 }
 
 /// How failures like this one turned out, as log-odds of "unrelated" beside the repository's own.
-fn records(cx: JobContext, cause: Signature) -> Vec<(Input, f32)> {
+fn records(cx: JobContext, cause: Cause) -> Vec<(Input, f32)> {
     let Some(snapshot) = cx.facts.snapshot.as_deref() else { return Vec::new() };
     let share = |Tally(unrelated, real): Tally, prior: f32| {
         (unrelated + PRIOR_WEIGHT * prior) / (unrelated + real + PRIOR_WEIGHT)
@@ -67,36 +67,28 @@ fn records(cx: JobContext, cause: Signature) -> Vec<(Input, f32)> {
     .into()
 }
 
-/// A job's name up to where its platform or variant begins.
-fn trade(name: &str) -> &str {
-    let before_variant = name.split('(').next().unwrap_or(name);
-    match before_variant.find(|c: char| c.is_ascii_digit()) {
-        Some(digit) => before_variant[..digit].trim_end_matches(char::is_alphabetic),
-        None => before_variant,
-    }
-}
-
-fn siblings(cx: JobContext, cause: Signature) -> Vec<(Input, f32)> {
-    let own = &cx.failed.job;
-    let others = || cx.current.iter().filter(|job| job.key != own.key);
-    let count = |holds: &dyn Fn(&Execution) -> bool| others().filter(|job| holds(job)).count();
-    let is_twin =
-        |job: &Execution| job.key.workflow == own.key.workflow && trade(&job.key.name) == trade(&own.key.name);
-    let passed = |job: &Execution| job.state == State::Passed;
+fn siblings(cx: JobContext, cause: Cause) -> Vec<(Input, f32)> {
+    let (own, current, all) = (&cx.failed.job, &cx.commit.current, &cx.commit.counts);
+    let namesakes =
+        current[current.partition_point(|job| job.key < own.key)..].iter().take_while(|job| job.key == own.key);
+    let in_state = |state| namesakes.clone().filter(|job| job.state == state).count();
+    let others = |state| all.by_state.get(&state).map_or(0, |count| count - in_state(state));
+    let twins = |state| all.by_variant.get(&variant_of(&own.key, state)).map_or(0, |count| count - in_state(state));
+    let own_alike = namesakes.clone().filter(|job| fails_with(job, cause)).count();
     vec![
-        (Input::NoSiblingFailed, flag(count(&failed) == 0)),
-        (Input::SiblingsFailed, damped(count(&failed))),
-        (Input::SiblingsFailedAlike, damped(count(&|job| fails_with(job, cause)))),
-        (Input::SiblingsPassed, damped(count(&passed))),
-        (Input::TwinsPassed, damped(count(&|job| passed(job) && is_twin(job)))),
-        (Input::TwinsFailed, damped(count(&|job| failed(job) && is_twin(job)))),
+        (Input::NoSiblingFailed, flag(others(State::Failed) == 0)),
+        (Input::SiblingsFailed, damped(others(State::Failed))),
+        (Input::SiblingsFailedAlike, damped(all.by_cause.get(&cause).map_or(0, |count| count - own_alike))),
+        (Input::SiblingsPassed, damped(others(State::Passed))),
+        (Input::TwinsPassed, damped(twins(State::Passed))),
+        (Input::TwinsFailed, damped(twins(State::Failed))),
     ]
 }
 
 /// How the job is doing on other changes.
-fn others(cx: JobContext, cause: Signature) -> Vec<(Input, f32)> {
+fn others(cx: JobContext, cause: Cause) -> Vec<(Input, f32)> {
     let (own, pr) = (&cx.failed.job, cx.facts.change.as_ref().map(|change| change.pull.number));
-    let recent = cx.failed.history.recent.iter().take(40);
+    let recent = cx.failed.recent.iter().take(40);
     let elsewhere: Vec<&Recent> = recent.filter(|it| pr.is_none() || it.origin.pr != pr).collect();
     let (by_author, by_others): (Vec<&Recent>, Vec<&Recent>) =
         elsewhere.iter().partition(|it| it.origin.author.is_some() && it.origin.author.as_deref() == author(cx));
@@ -137,11 +129,10 @@ fn others(cx: JobContext, cause: Signature) -> Vec<(Input, f32)> {
 }
 
 /// How the job did on this change before, and just under it.
-fn own_past(cx: JobContext, cause: Signature) -> Vec<(Input, f32)> {
+fn own_past(cx: JobContext, cause: Cause) -> Vec<(Input, f32)> {
     let (own, history) = (&cx.failed.job, &cx.failed.history);
     let ending = |results: &Results| {
-        let has = |state| results.jobs.iter().any(|job| job.state == state);
-        if has(State::Passed) { Some(true) } else { has(State::Failed).then_some(false) }
+        if results.has(State::Passed) { Some(true) } else { results.has(State::Failed).then_some(false) }
     };
     let ended = || history.pushes.iter().filter_map(|push| Some((ending(&push.results)?, push)));
     let last_push = ended().next();
@@ -150,9 +141,11 @@ fn own_past(cx: JobContext, cause: Signature) -> Vec<(Input, f32)> {
         |(passed, push): (bool, &Push)| !passed && push.results.jobs.iter().any(|job| fails_with(job, cause));
     let passed_same_diff = history.pushes.iter().any(|push| push.same_diff && ending(&push.results) == Some(true));
     let earlier = |state| {
-        let is_earlier =
-            |job: &Arc<Execution>| job.key == own.key && job.state == state && job.completed_at < own.completed_at;
-        cx.facts.jobs.iter().any(is_earlier)
+        let attempts = &cx.facts.jobs[cx.facts.jobs.partition_point(|job| job.key < own.key)..];
+        attempts
+            .iter()
+            .take_while(|job| job.key == own.key)
+            .any(|job| job.state == state && job.completed_at < own.completed_at)
     };
     let under =
         history.below.iter().map(|(_, results)| results).take(1).chain(history.ancestors.first()).find_map(ending);

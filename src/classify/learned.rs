@@ -1,17 +1,19 @@
 //! Applies the repository's fitted model to failures that the fixed checks left open.
 
-use super::JobContext;
-use super::blame::edited_test;
+use super::context::JobContext;
 use super::inputs::inputs;
-use crate::model::{Assessment, Evidence, Failure, Finding, Inputs, NO_CAUSE, Reason, tally_key};
+use crate::model::{Assessment, Cause, Evidence, Failure, Finding, Inputs, Reason};
 
-/// A failure is excused on its likeness to others only if it has itself turned out unrelated this often.
+/// A failure is excused on its likeness to others only if it has itself turned out unrelated this often, for others.
 const MIN_UNRELATED: f32 = 1.5;
 
 /// Reasons that rest on a lack of evidence, not on evidence against the change.
 fn is_open(reason: Reason) -> bool {
     use Reason::*;
-    matches!(reason, NewFailure | NoBaseline | BaselineUnreadable | NoCause | NoLog | TimedOut | Distrusted)
+    matches!(
+        reason,
+        NewFailure | NoBaseline | BaselineUnreadable | NoCause | NoLog | TimedOut | Distrusted | UnsteadyJob
+    )
 }
 
 /// The model's view of a job that is not excused, by its least excusable failure.
@@ -21,9 +23,9 @@ pub fn assess(cx: JobContext, reason: Reason, findings: &[(&Failure, Finding)]) 
     }
     let (failed, snapshot) = (cx.failed, cx.facts.snapshot.as_deref());
     let unexplained = || findings.iter().filter(|(_, finding)| !finding.reason.class().is_excused());
-    let mut causes: Vec<_> = unexplained().map(|(failure, _)| failure.signature).collect();
+    let mut causes: Vec<_> = unexplained().map(|(failure, _)| Cause::Failure(failure.signature)).collect();
     if causes.is_empty() {
-        causes.push(NO_CAUSE);
+        causes.push(Cause::Unread);
     }
 
     // A known failure's good record says nothing about others that the log hides.
@@ -31,8 +33,10 @@ pub fn assess(cx: JobContext, reason: Reason, findings: &[(&Failure, Finding)]) 
         (failed.scan.incomplete || failed.timed_out) && findings.iter().any(|(failure, _)| !failure.is_generic());
     let all_seen = !hides_others && (failed.has_log || failed.failed_step.is_none());
     let nothing_against = is_open(reason)
-        && unexplained().all(|(failure, finding)| is_open(finding.reason) && edited_test(cx.facts, failure).is_none());
-    let has_record = |cause| snapshot.is_some_and(|it| it.tally(tally_key(None, Some(cause), None)).0 >= MIN_UNRELATED);
+        && unexplained()
+            .all(|(failure, finding)| is_open(finding.reason) && cx.commit.change.edited_test(failure).is_none());
+    let has_record =
+        |cause| snapshot.is_some_and(|it| it.unrelated_for_others(cause, cx.commit.change.author()) >= MIN_UNRELATED);
     let eligible = all_seen && nothing_against && causes.iter().copied().all(has_record);
 
     let model = snapshot.and_then(|snapshot| snapshot.model.as_ref());

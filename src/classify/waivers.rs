@@ -1,16 +1,15 @@
 //! What maintainers have said does not count. A waiver covers only what it names.
 
-use super::JobContext;
-use super::blame::claims_issue;
+use super::context::JobContext;
 use crate::model::directives::{Directive, IssueDirective};
-use crate::model::{Evidence, Failure, Finding, Reason, Waiver};
+use crate::model::{Evidence, Failure, Finding, Hold, Reason, Waiver};
 
 pub fn waived_job(cx: JobContext) -> Option<Finding> {
     let (facts, key) = (cx.facts, &cx.failed.job.key);
     let unstable = facts.directives.at(facts.at).find(|directive| {
         let Directive::Unstable { job } = &directive.kind else { return false };
         let names_it = || cx.failed.history.shards.iter().any(|shard| shard.is_called(job));
-        directive.is_open(facts.at) && names_it() && !claims_issue(facts, directive.issue)
+        directive.is_open(facts.at) && names_it() && !cx.commit.change.closes(directive.issue)
     });
     if let Some(directive) = unstable {
         return Some(by_issue(Reason::UnstableJob, directive));
@@ -28,21 +27,36 @@ pub fn waived_test(cx: JobContext, failure: &Failure) -> Option<Finding> {
     let by_issue =
         facts.directives.at(facts.at).filter(|directive| disables(cx, directive, failure)).filter_map(|directive| {
             if directive.is_open(facts.at) {
-                return Some(by_issue(Reason::DisabledTest, directive));
+                let hold = is_stale(cx, directive, failure).then_some(Hold::StaleWaiver);
+                return Some(by_issue(Reason::DisabledTest, directive).holding(hold));
             }
             // The test was mended after this change's base was made, so the change cannot have the fix.
-            (cx.failed.history.base_at? < directive.closed_at?).then(|| by_issue(Reason::ClosedIssue, directive))
+            (cx.failed.history.base_at? < directive.closed_at?).then(|| {
+                by_issue(Reason::ClosedIssue, directive)
+                    .holding(cx.commit.change.edited_test(failure).map(|_| Hold::TestEdited))
+            })
         });
     let open_first = by_issue.max_by_key(|finding| finding.reason);
     open_first.or_else(|| configured(cx, |waiver| waiver.test.as_ref().is_some_and(|named| named.matches(test))))
 }
 
-/// An incident's symptom is infrastructure; a known issue's is waived.
+/// The test has long been well, and now keeps failing with an error that its issue knows nothing of.
+fn is_stale(cx: JobContext, directive: &IssueDirective, failure: &Failure) -> bool {
+    let Directive::Disabled(disabled) = &directive.kind else { return false };
+    let since = cx.facts.at - cx.policy.stale_waiver_after;
+    let mut lately = cx.facts.past.occurrences_of(failure.family).iter().take_while(|it| it.at > since);
+    directive.opened_at <= since
+        && cx.repeats(failure.family) >= 2
+        && !lately.any(|it| !cx.commit.change.is_own_work(&it.origin))
+        && !disabled.quotes(failure)
+}
+
+/// What an incident's pattern matches is infrastructure; what a known issue's matches is waived.
 pub fn described_in_an_issue(cx: JobContext, failure: &Failure) -> Option<Finding> {
     let at = cx.facts.at;
     let mut describing = cx.facts.directives.at(at).filter(|directive| describes(cx, directive, failure));
     describing.find_map(|directive| match directive.kind {
-        // A job that an incident struck stays its victim after the incident is over.
+        // A job that ran during an incident stays excused after it is over.
         Directive::Incident { .. } => {
             directive.is_open(cx.failed.job.started_at.unwrap_or(at)).then(|| by_issue(Reason::Incident, directive))
         }

@@ -104,6 +104,9 @@ pub enum Command {
         /// Replay this file instead of the database
         #[arg(long, value_name = "FILE")]
         history: Option<PathBuf>,
+        /// Print the figures as one JSON object
+        #[arg(long)]
+        summary: bool,
     },
     /// List the flakes worth fixing, by pull requests hurt and CI time lost
     #[command(

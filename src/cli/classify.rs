@@ -9,7 +9,7 @@ use super::live::{self, Target};
 use super::setup::Setup;
 use super::{FAILED, files, output};
 use crate::derive::scanner_hash;
-use crate::model::{AsOf, Class, Scan, Span, Status, Time};
+use crate::model::{AsOf, Class, Failure, MAX_OCCURRENCES, Scan, Span, Status, Time};
 use crate::query::{self, replay};
 use crate::report::{self, Precedent};
 use crate::store::Reader;
@@ -98,23 +98,18 @@ fn logs(setup: &Setup, paths: &[PathBuf]) -> Result<u8> {
 fn precedents(reader: &mut Reader, scan: &Scan, now: Time) -> Result<Vec<Precedent>> {
     let branch = reader.store().repos().get(reader.repo_id())?.default_branch;
     let now = reader.store().repos().present(reader.repo_id(), now)?;
-    let precedent = |signature| {
-        let mut seen = reader.occurrences(signature, now)?.latest;
+    let precedent = |failure: &Failure| {
+        let (signature, mut seen) = (failure.signature, reader.all_occurrences(failure, MAX_OCCURRENCES, now)?.latest);
         seen.retain(|occurrence| now - occurrence.at <= Span::DAY.times(7));
         Ok(Precedent {
             signature,
             on_branch: seen.iter().filter(|it| it.origin.branch.as_deref() == Some(&branch)).count(),
             on_pulls: seen.iter().filter(|it| it.origin.branch.is_none()).count(),
-            passed_on_rerun: seen.iter().filter(|it| it.retried || it.follow_up.passed_unchanged.is_some()).count(),
+            passed_on_rerun: seen.iter().filter(|it| it.also_passed()).count(),
             branch: branch.clone(),
         })
     };
-    scan.failures
-        .iter()
-        .filter(|failure| !failure.is_generic())
-        .map(|failure| failure.signature)
-        .map(precedent)
-        .collect()
+    scan.failures.iter().filter(|failure| !failure.is_generic()).map(precedent).collect()
 }
 
 pub fn offline(mut setup: Setup, file: &Path, pr: u32) -> Result<u8> {

@@ -77,7 +77,7 @@ pub fn backup(setup: &Setup, file: &Path) -> Result<()> {
     output::print(&format!("Copied {} to {}.\n", setup.db().display(), file.display()))
 }
 
-pub fn backtest(mut setup: Setup, history: Option<&Path>) -> Result<()> {
+pub fn backtest(mut setup: Setup, history: Option<&Path>, summary: bool) -> Result<()> {
     let (store, repo) = match history {
         Some(file) => load(&mut setup, file).map(|(store, imported)| (store, imported.repo))?,
         None => setup.read_store().and_then(|store| setup.repo_in(&store).map(|repo| (store, repo)))?,
@@ -85,12 +85,15 @@ pub fn backtest(mut setup: Setup, history: Option<&Path>) -> Result<()> {
     let bar = output::progress_bar("Replaying");
     let examples = replay::backtest(&store, repo, &setup.settings, &|done, total| output::advance(&bar, done, total))?;
     bar.finish_and_clear();
-    if setup.format == Format::Json {
+    if setup.format == Format::Json && !summary {
         return output::print(
             &examples.iter().map(|it| output::json_line(&report::json::replayed(it))).collect::<Result<String>>()?,
         );
     }
     let record = store.repos().get(repo)?;
     let accuracy = accuracy::accuracy(&record, &examples, &store.commits().reverted_heads(repo)?);
-    output::print(&report::backtest(setup.format.markup(), &record, &accuracy))
+    output::print(&match summary {
+        true => output::json_line(&report::summary(&record, &accuracy))?,
+        false => report::backtest(setup.format.markup(), &record, &accuracy),
+    })
 }

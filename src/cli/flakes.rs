@@ -7,14 +7,16 @@ use anyhow::Result;
 use super::args::Format;
 use super::output;
 use super::setup::Setup;
-use crate::query::rollup;
+use crate::query;
 use crate::report::flakes;
 use crate::store::Slice;
 
 pub fn flakes(setup: &Setup, limit: NonZeroUsize) -> Result<()> {
     let store = setup.read_store()?;
     let id = setup.repo_in(&store)?;
-    let ranking = store.read_transaction(|| rollup::flakes_now(&store, id, &setup.settings, setup.clock.now()))?;
+    // An imported history keeps its flakes however old it is.
+    let until = store.repos().present(id, setup.clock.now())?;
+    let ranking = store.read_transaction(|| query::flakes::rank(&store, id, &setup.settings, until))?;
     let (repo, labels) = (store.repos().get(id)?, &setup.settings.config.verdicts.labels);
     let list = flakes::List { repo: &repo, labels, ranking: &ranking, slice: Slice { skip: 0, most: limit.get() } };
     output::print(&match setup.format {

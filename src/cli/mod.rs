@@ -49,7 +49,7 @@ fn run(Cli { command, common }: Cli) -> Result<u8> {
         Command::Demo { once, listen } => demo::demo(common.format, once, listen)?,
         Command::Serve { cycle, listen } => daemon::serve(setup()?, &cycle, listen)?,
         Command::Backfill { days } => daemon::backfill(&setup()?, days)?,
-        Command::Backtest { history } => files::backtest(setup()?, history.as_deref())?,
+        Command::Backtest { history, summary } => files::backtest(setup()?, history.as_deref(), summary)?,
         Command::Flakes { limit } => flakes::flakes(&setup()?, limit)?,
         Command::Export { file, pr } => files::export(&setup()?, file.as_deref(), pr)?,
         Command::Import { file, history } => files::import(&setup()?, &file.or(history).unwrap_or_default())?,

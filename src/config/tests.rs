@@ -46,7 +46,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, bytes).unwrap();
         let poll = Settings::load(file.path()).unwrap().config.poll;
-        assert_eq!((poll.interval.0, poll.history), (Span(300), Span(14 * 86_400)));
+        assert_eq!((poll.interval.0, poll.history), (Span(300), Span(90 * 86_400)));
     }
 }
 

@@ -69,6 +69,7 @@ impl From<WirePull> for PullInfo {
             body: wire.body.unwrap_or_default(),
             labels: label_names(wire.labels),
             closed_at: wire.closed_at,
+            merged: wire.merged_at.is_some(),
             at: None,
         };
         let (created_at, updated_at, merged) = (wire.created_at, wire.updated_at, wire.merged_at.is_some());

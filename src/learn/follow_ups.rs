@@ -23,7 +23,10 @@ pub fn follow_ups(key: &JobKey, attempts: &[Attempt], actions: &[Action]) -> Vec
 fn follow(failed: &Attempt, earlier: &[Attempt], later: &[Attempt]) -> FollowUp {
     let mut follow_up = FollowUp::default();
     let comparable = |other: &&Attempt| other.event == failed.event;
-    if earlier.iter().filter(comparable).any(|other| other.passed && tests_the_same_code(failed, other)) {
+    // A scheduled run that starts to fail may have met something new, such as an expired certificate.
+    let could_not_drift = |other: &Attempt| other.run == failed.run || failed.event.as_deref() != Some("schedule");
+    let passed_before = |other: &Attempt| other.passed && tests_the_same_code(failed, other) && could_not_drift(other);
+    if earlier.iter().filter(comparable).any(passed_before) {
         follow_up.passed_unchanged = Some(failed.completed_at);
     }
     let mut failed_since: Option<Time> = None;
@@ -58,14 +61,15 @@ fn is_namesake(a: &Attempt, b: &Attempt) -> bool {
     a.sha == b.sha && a.run.is_some() && a.run == b.run && a.number == b.number
 }
 
-/// A new run for a pull request merges it into a newer base; a re-run does not.
+/// A new run for a pull request merges it into a newer base, or was started by a new label or title. A re-run is neither.
 fn tests_the_same_code(a: &Attempt, b: &Attempt) -> bool {
-    let merges = a.event.as_deref().is_some_and(|event| event.starts_with("pull_request"));
-    a.sha == b.sha && !is_namesake(a, b) && (a.run == b.run || !merges)
+    let on_branch = a.event.as_deref().map_or(a.pushed_at.is_none(), |event| !event.starts_with("pull_request"));
+    a.sha == b.sha && !is_namesake(a, b) && (a.run == b.run || on_branch)
 }
 
 fn fails_alike(a: &Attempt, b: &Attempt) -> bool {
-    a.signatures.is_empty() || b.signatures.is_empty() || a.signatures.iter().any(|it| b.signatures.contains(it))
+    let in_b = |signature| b.signatures.binary_search(signature).is_ok();
+    a.signatures.is_empty() || b.signatures.is_empty() || a.signatures.iter().any(in_b)
 }
 
 fn correction(key: &JobKey, failed: &Attempt, actions: &[Action]) -> Option<(Time, bool)> {

@@ -4,8 +4,9 @@
 //! that was labelled, unless the issue's author has write access.
 
 use regex::{Regex, RegexBuilder};
+use rustc_hash::FxHashSet;
 
-use super::{Failure, Glob, Issue, JobKey, Labels, Notice, Time, words};
+use super::{Failure, Glob, Issue, JobKey, Labels, Notice, Time, steady_words, words};
 
 /// A shorter error pattern matches too much to be trusted.
 const MIN_PATTERN_LENGTH: usize = 8;
@@ -19,6 +20,7 @@ pub struct IssueDirective {
     pub issue: u32,
     pub title: String,
     pub kind: Directive,
+    pub opened_at: Time,
     pub closed_at: Option<Time>,
     from: Time,
     /// When the next version of the issue took its place.
@@ -56,6 +58,7 @@ impl IssueDirectives {
                         issue: version.number,
                         title: text.title.clone(),
                         kind,
+                        opened_at: version.opened_at,
                         closed_at: version.closed_at,
                         from: version.at.map_or(version.opened_at, |at| at.max(version.opened_at)),
                         until: versions.get(index + 1).and_then(|next| next.at),
@@ -144,6 +147,7 @@ pub struct DisabledTest {
     /// From `name (module.Class)`.
     name_and_class: Option<(String, String)>,
     platforms: Vec<String>,
+    body: String,
 }
 
 impl DisabledTest {
@@ -151,6 +155,7 @@ impl DisabledTest {
         let platforms = field(body, "Platforms").unwrap_or_default().split(',');
         Self {
             id: id.to_owned(),
+            body: body.to_owned(),
             name_and_class: unittest_form(id).map(|(name, class)| (name.to_owned(), class.to_owned())),
             platforms: platforms.map(|name| name.trim().to_lowercase()).filter(|name| !name.is_empty()).collect(),
         }
@@ -161,6 +166,13 @@ impl DisabledTest {
             || self.name_and_class.as_ref().is_some_and(|(name, class)| {
                 test.contains(name.as_str()) && name_and_class(test) == (name.as_str(), Some(class.as_str()))
             })
+    }
+
+    /// Whether the issue quotes a failure's error: all the words of its first line, numbers aside.
+    pub fn quotes(&self, failure: &Failure) -> bool {
+        let error = failure.message.as_deref().and_then(|message| message.lines().next()).unwrap_or(&failure.text);
+        let quoted: FxHashSet<&str> = words(&self.body).chain(words(&self.id)).collect();
+        steady_words(error).all(|word| quoted.contains(word))
     }
 
     pub fn applies_to(&self, key: &JobKey) -> bool {

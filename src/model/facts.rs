@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::FxHashSet;
 
 use super::directives::IssueDirectives;
 use super::landing::Revert;
-use super::{Action, Conclusion, FollowUp, Head, JobId, JobKey, Pull, Repo, Run, Scan, Sha, Signature, Snapshot, Span};
-use super::{State, Time};
+use super::{Action, Execution, Head, JobKey, Origin, Past, Pull, Repo, Results, Run, Scan, Sha, Snapshot, Time};
 
 #[derive(Clone, Debug)]
 pub struct Facts {
@@ -27,6 +26,8 @@ pub struct Facts {
     pub base_runs: Vec<Run>,
     /// The failed jobs to be judged.
     pub failed_jobs: Vec<FailedJob>,
+    /// Where else their failures occurred, and how their jobs have done on innocent code.
+    pub past: Past,
     pub relands: Vec<Reland>,
     pub directives: Arc<IssueDirectives>,
     pub actions: Vec<Action>,
@@ -41,133 +42,70 @@ pub struct Change {
     pub head: Head,
     /// The other pull requests of its stack.
     pub stack: Vec<u32>,
+    /// The head is a merge queue's commit, so what lies below it are the entries ahead.
+    pub queued: bool,
+    /// All its pushes so far.
+    pub heads: FxHashSet<Sha>,
 }
 
-/// One execution of a job, as far as other verdicts need it.
-#[derive(Clone, Debug)]
-pub struct Execution {
-    pub id: JobId,
-    pub sha: Sha,
-    pub key: Arc<JobKey>,
-    pub run: Option<i64>,
-    pub event: Option<Arc<str>>,
-    pub attempt: u32,
-    pub state: State,
-    pub started_at: Option<Time>,
-    pub completed_at: Option<Time>,
-    pub url: Option<String>,
-    /// Where it differs from the head's.
-    pub base: Option<Sha>,
-    /// Those of its failures, generic ones too.
-    pub signatures: Vec<Signature>,
-    pub coverage: LogCoverage,
-}
-
-/// How much of a failed job's cause is known. The numbers are stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr)]
-#[repr(u8)]
-pub enum LogCoverage {
-    /// No log, or only generic lines.
-    Nothing = 0,
-    /// More failed than was found.
-    Partial = 1,
-    Whole = 2,
-    /// Only the infrastructure failed, so the job says nothing about the code.
-    Infra = 3,
-}
-
-impl Execution {
-    pub fn has(&self, signature: Signature) -> bool {
-        self.signatures.contains(&signature)
-    }
-
-    pub fn duration(&self) -> Option<Span> {
-        Some(self.completed_at? - self.started_at?)
-    }
-
-    /// Whether it tested a branch as it is, and not a pull request that shares the commit or code of its own choice.
-    pub fn tests_branch(&self) -> bool {
-        matches!(self.event.as_deref(), None | Some("push" | "schedule" | "merge_group"))
-    }
-}
-
-impl State {
-    /// GitHub concludes time-outs and jobs that found no runner as `cancelled`; only annotations tell them apart.
-    pub fn of(conclusion: Option<Conclusion>, annotations: &[String]) -> Self {
-        use Conclusion::*;
-        match conclusion {
-            None => Self::Pending,
-            Some(Success | Neutral) => Self::Passed,
-            Some(Skipped) => Self::Skipped,
-            Some(Failure | TimedOut | StartupFailure | Other) => Self::Failed,
-            Some(ActionRequired) => Self::NeedsApproval,
-            Some(Cancelled) if timed_out(conclusion, annotations) || says(annotations, NO_RUNNER) => Self::Failed,
-            Some(Cancelled | Stale) => Self::Cancelled,
-        }
-    }
-}
-
-const NO_RUNNER: &str = "was not acquired by Runner";
-
-fn says(annotations: &[String], fragment: &str) -> bool {
-    annotations.iter().any(|annotation| annotation.contains(fragment))
-}
-
-pub fn timed_out(conclusion: Option<Conclusion>, annotations: &[String]) -> bool {
-    conclusion == Some(Conclusion::TimedOut) || says(annotations, "has exceeded the maximum execution time")
-}
-
-pub fn cancelled_by_fail_fast(annotations: &[String]) -> bool {
-    says(annotations, "The strategy configuration was canceled because")
-        || says(annotations, "The job was canceled because")
-}
-
-/// The executions of one job, all its shards, on one commit.
-#[derive(Clone, Debug)]
-pub struct Results {
-    pub sha: Sha,
-    pub jobs: Vec<Arc<Execution>>,
-}
-
-/// A job in trouble, with the history that bears on it.
+/// A job that failed or was cancelled, with the history that bears on it.
 #[derive(Clone, Debug)]
 pub struct FailedJob {
     pub job: Arc<Execution>,
-    pub scan: Scan,
+    pub scan: Arc<Scan>,
     pub has_log: bool,
     pub timed_out: bool,
+    pub found_no_runner: bool,
     pub fail_fast: bool,
     pub failed_step: Option<String>,
     pub skipped_checks: bool,
-    pub history: History,
+    /// Shared by the shards of one job.
+    pub history: Arc<History>,
+    /// The job's latest passes and failures on any other commit, newest first.
+    pub recent: Vec<Recent>,
 }
 
-#[derive(Clone, Debug, Default)]
+/// One job's results around one commit.
+#[derive(Debug, Default)]
 pub struct History {
     /// The job and its other shards.
-    pub shards: Vec<Arc<JobKey>>,
+    pub shards: FxHashSet<Arc<JobKey>>,
+    /// The commit that the job was tested on top of.
+    pub base: Option<Sha>,
     /// When the branch commit under this job was made.
     pub base_at: Option<Time>,
+    /// The job was merged into the target's tip, no log names that commit, and it may be newer than `base`.
+    pub base_in_doubt: bool,
+    /// Every attempt on this commit; nothing for a job that was cancelled.
+    pub own: Option<Results>,
     /// The branch commit that was tested, then its ancestors, as far back as the job last passed.
     pub ancestors: Vec<Results>,
     /// The commits that followed it, oldest first.
     pub descendants: Vec<Results>,
+    /// How many of `descendants` came before this change landed.
+    pub descendants_without_change: usize,
     /// The pull requests below in a stack, nearest first.
     pub below: Vec<(u32, Results)>,
     /// Earlier pushes to this pull request, newest first.
     pub pushes: Vec<Push>,
-    /// Recent commits of the branch, newest first.
-    pub branch: Vec<Results>,
-    /// The job's latest passes and failures on any other commit, newest first.
-    pub recent: Vec<Recent>,
-    /// Where else each failure occurred, newest first.
-    pub occurrences: FxHashMap<Signature, Occurrences>,
+    /// Runs around the time of this one, on the branch and on pull requests near this base, oldest first.
+    pub peers: Vec<Peer>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Push {
     pub same_diff: bool,
     pub same_base: bool,
+    pub near_base: bool,
+    pub results: Results,
+}
+
+#[derive(Debug)]
+pub struct Peer {
+    pub at: Time,
+    pub origin: Origin,
+    /// How many commits lie between its base and this one's, in either direction.
+    pub distance: usize,
     pub results: Results,
 }
 
@@ -175,38 +113,6 @@ pub struct Push {
 pub struct Recent {
     pub job: Arc<Execution>,
     pub origin: Origin,
-}
-
-/// Which change a commit belongs to.
-#[derive(Clone, Debug, Default)]
-pub struct Origin {
-    /// The pull request that it is a head of, or that it landed.
-    pub pr: Option<u32>,
-    pub author: Option<Arc<str>>,
-    /// The branch that it is on; none for a pull request's head.
-    pub branch: Option<Arc<str>>,
-    pub base: Option<Sha>,
-    /// It is the head of a pull request that is still open.
-    pub open: bool,
-    /// It landed and was reverted.
-    pub reverted: bool,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Occurrences {
-    /// The earliest in the window, which may be older than the last one listed.
-    pub first: Option<Time>,
-    pub latest: Vec<Occurrence>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Occurrence {
-    pub job: Arc<Execution>,
-    pub at: Time,
-    pub origin: Origin,
-    /// The test passed on the runner's own retry.
-    pub retried: bool,
-    pub follow_up: FollowUp,
 }
 
 /// An earlier landing of this change, and what failed on the branch around it.

@@ -161,3 +161,9 @@ impl JobKey {
         text == self.name || after_workflow == Some(&self.name)
     }
 }
+
+/// FNV-1a, for keys that are stored and must not change with the standard library.
+pub fn stable_hash<'a>(seed: u64, parts: impl IntoIterator<Item = &'a str>) -> u64 {
+    let bytes = parts.into_iter().flat_map(|part| part.bytes().chain([0]));
+    bytes.fold(0xcbf2_9ce4_8422_2325 ^ seed, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+}

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use rustc_hash::FxHashMap;
 
-use super::{Commit, Pull, RepoName, Sha, Time};
+use super::{Commit, Pull, RepoName, Sha, Time, has_word, words};
 
 macro_rules! patterns {
     ($($name:ident = $pattern:literal;)*) => {$(
@@ -153,4 +153,21 @@ pub fn identity(repo: &RepoName, pull: &Pull) -> Option<Identity> {
         title: peeled.title,
         undoes: firsts(&REVERTS_COMMIT),
     })
+}
+
+/// What a pull request that is a revert takes back.
+#[derive(Debug, PartialEq)]
+pub enum RevertTarget {
+    /// Abbreviated ids.
+    Commits(Vec<String>),
+    Unnamed,
+}
+
+/// Nothing for a pull request that is no revert.
+pub fn revert_target(pull: &Pull) -> Option<RevertTarget> {
+    let named: Vec<String> = REVERTS_COMMIT.captures_iter(&pull.body).take(8).map(|hit| hit[1].to_owned()).collect();
+    let says_so =
+        words(&pull.title).take(3).any(|word| has_word(word, &["revert", "reverts", "backout", "rollback", "undo"]));
+    let is_revert = peel(&pull.title).reverts % 2 == 1 || (says_so && peel(&pull.title).reverts == 0);
+    if named.is_empty() { is_revert.then_some(RevertTarget::Unnamed) } else { Some(RevertTarget::Commits(named)) }
 }

@@ -2,14 +2,18 @@
 
 mod completeness;
 pub mod directives;
+mod execution;
 mod facts;
 mod failure;
 mod ids;
 pub mod landing;
 mod outcome;
+pub mod outdated;
+mod past;
 mod policy;
 mod records;
 mod response;
+mod results;
 pub mod shards;
 mod snapshot;
 #[cfg(test)]
@@ -19,13 +23,16 @@ mod verdict;
 mod words;
 
 pub use completeness::*;
+pub use execution::*;
 pub use facts::*;
 pub use failure::*;
 pub use ids::*;
 pub use outcome::*;
+pub use past::*;
 pub use policy::*;
 pub use records::*;
 pub use response::SavedResponse;
+pub use results::*;
 pub use snapshot::*;
 pub use time::*;
 pub use verdict::*;

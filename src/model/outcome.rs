@@ -14,6 +14,9 @@ pub struct FollowUp {
     /// It passed on the same diff over another base.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub passed_rebased: Option<Time>,
+    /// The head landed unchanged, and the job passed on the commit that landed it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passed_landed: Option<Time>,
     /// It failed alike on the same commit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failed_again: Option<Time>,
@@ -44,6 +47,7 @@ impl FollowUp {
         Self {
             passed_unchanged: known(self.passed_unchanged),
             passed_rebased: known(self.passed_rebased),
+            passed_landed: known(self.passed_landed),
             failed_again: known(self.failed_again),
             mended,
             persisted: self.persisted && mended.is_some(),
@@ -56,7 +60,9 @@ impl FollowUp {
         match self.corrected {
             Some((_, true)) => Some(Outcome::Real),
             Some((_, false)) => Some(Outcome::Unrelated),
-            None if self.passed_unchanged.or(self.passed_rebased).is_some() => Some(Outcome::Unrelated),
+            None if self.passed_unchanged.or(self.passed_rebased).or(self.passed_landed).is_some() => {
+                Some(Outcome::Unrelated)
+            }
             None => (self.persisted || self.failed_again.is_some()).then_some(Outcome::Real),
         }
     }
@@ -81,6 +87,7 @@ pub struct Attempt {
     pub number: u32,
     pub completed_at: Time,
     pub passed: bool,
+    /// Sorted.
     pub signatures: Vec<Signature>,
     /// Absent on a branch.
     pub pushed_at: Option<Time>,

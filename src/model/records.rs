@@ -67,6 +67,9 @@ pub struct Pull {
     #[serde(default, deserialize_with = "or_default")]
     pub fork: bool,
     pub closed_at: Option<Time>,
+    /// It was merged at `closed_at`. A branch commit that names it says so too.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub merged: bool,
     pub at: Option<Time>,
 }
 

@@ -3,6 +3,8 @@
 
 use std::ops::Range;
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 const SHARD_WORDS: [&str; 10] =
     ["shard", "shards", "split", "part", "partition", "chunk", "group", "batch", "slice", "bucket"];
 
@@ -18,19 +20,53 @@ pub fn stem(name: &str) -> String {
     stem + &name[rest..]
 }
 
+/// Numbers the jobs among `names`, which all have one stem. Shards of one job get one number.
+pub fn groups(names: &[&str]) -> Vec<usize> {
+    let all: Vec<Vec<u64>> = names.iter().map(|name| values(name)).collect();
+    let mut series = Series::new(&all);
+    let mut found = FxHashMap::default();
+    let group = |(name, own): (&&str, &Vec<u64>)| {
+        let job = shard_numbers(name, own, &mut series).map(|varying| {
+            let fixed: Vec<u64> = [&own[..varying.start], &own[varying.end..]].concat();
+            (varying, fixed)
+        });
+        let next = found.len();
+        *found.entry(job.ok_or_else(|| (*name).to_owned())).or_insert(next)
+    };
+    names.iter().zip(&all).map(group).collect()
+}
+
 /// Tells which of `names`, all with the stem of `name`, are shards of the same job. `name` itself always is.
 pub fn same_job(name: &str, names: &[&str]) -> Vec<bool> {
-    let own = values(name);
-    let others: Vec<Vec<u64>> = names.iter().map(|other| values(other)).collect();
-    let varying = shard_numbers(name, &own, &others).unwrap_or(0..0);
-    let alike = |other: &[u64]| {
-        other.len() == own.len() && (0..own.len()).all(|place| varying.contains(&place) || other[place] == own[place])
-    };
-    names.iter().zip(&others).map(|(other, values)| *other == name || (!varying.is_empty() && alike(values))).collect()
+    let groups = groups(&[&[name], names].concat());
+    groups[1..].iter().map(|group| *group == groups[0]).collect()
+}
+
+/// Finds how far one of a name's numbers counts up from 1 among the names that agree with it in the others.
+struct Series<'a> {
+    all: FxHashSet<&'a [u64]>,
+    lengths: FxHashMap<(usize, Vec<u64>), u64>,
+}
+
+impl<'a> Series<'a> {
+    fn new(all: &'a [Vec<u64>]) -> Self {
+        Self { all: all.iter().map(Vec::as_slice).collect(), lengths: FxHashMap::default() }
+    }
+
+    fn length(&mut self, own: &[u64], place: usize) -> u64 {
+        let mut probe = own.to_vec();
+        probe[place] = 1;
+        *self.lengths.entry((place, probe.clone())).or_insert_with(|| {
+            while self.all.contains(probe.as_slice()) {
+                probe[place] += 1;
+            }
+            probe[place] - 1
+        })
+    }
 }
 
 /// The places, among the name's numbers, of the shard's index and of the count of shards if it is given.
-fn shard_numbers(name: &str, own: &[u64], others: &[Vec<u64>]) -> Option<Range<usize>> {
+fn shard_numbers(name: &str, own: &[u64], series: &mut Series) -> Option<Range<usize>> {
     let spans = numbers(name);
     let before = |place: usize| &name[..spans[place].start];
     let after = |place: usize| &name[spans[place].end..];
@@ -39,13 +75,7 @@ fn shard_numbers(name: &str, own: &[u64], others: &[Vec<u64>]) -> Option<Range<u
         (before(place).ends_with('(') || before(place).ends_with(", ")) && after(place).starts_with([',', ')'])
     };
     // Bare numbers are shards only if they count up from 1, which versions do not.
-    let counts_up_to = |place: usize, last: u64| {
-        let exists = |index: u64| {
-            let wanted = |at: usize| if at == place { index } else { own[at] };
-            others.iter().any(|other| other.len() == own.len() && (0..own.len()).all(|at| other[at] == wanted(at)))
-        };
-        last <= others.len() as u64 && (1..=last).all(exists)
-    };
+    let mut counts_up_to = |place: usize, last: u64| last <= series.length(own, place);
     let is_pair = |place: usize| own.get(place + 1).is_some_and(|count| own[place] <= *count && *count > 1);
     let follows_shard_word = |place: usize| {
         let text = before(place).trim_end_matches([' ', '-', '_', '#', '=', ':', '(']);

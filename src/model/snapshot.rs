@@ -7,7 +7,7 @@ use strum::{EnumCount, EnumIter, IntoEnumIterator};
 
 use std::sync::Arc;
 
-use super::{AsOf, Class, FollowUp, JobId, JobKey, Outcome, Reason, Sha, Signature, Time};
+use super::{AsOf, Class, FollowUp, JobId, JobKey, Outcome, Reason, Sha, Signature, Time, stable_hash};
 
 /// What the model looks at. Each is a number near the range -3 to 3.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, EnumCount, EnumIter)]
@@ -55,14 +55,29 @@ pub type Inputs = [f32; Input::COUNT];
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tally(pub f32, pub f32);
 
+/// What a job failed with, as the model counts it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Cause {
+    Failure(Signature),
+    /// Nothing could be read.
+    Unread,
+}
+
+impl Cause {
+    pub fn all(signatures: &[Signature]) -> impl Iterator<Item = Self> {
+        signatures.iter().map(|it| Self::Failure(*it)).chain(signatures.is_empty().then_some(Self::Unread))
+    }
+}
+
 /// A short stable name for something that outcomes are counted by.
-pub fn tally_key(key: Option<&JobKey>, cause: Option<Signature>, author: Option<&str>) -> Signature {
+pub fn tally_key(key: Option<&JobKey>, cause: Option<Cause>, author: Option<&str>) -> Signature {
     let key = key.map_or(["", ""], |key| [key.workflow.as_str(), key.name.as_str()]);
-    let parts = [key[0], key[1], author.unwrap_or_default()];
-    // FNV-1a, because these keys are stored and must not change with the standard library.
-    let bytes = parts.iter().flat_map(|part| part.bytes().chain([0]));
-    let start = 0xcbf2_9ce4_8422_2325 ^ cause.map_or(0, |cause| cause.0 | 1);
-    Signature(bytes.fold(start, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)))
+    let seed = match cause {
+        Some(Cause::Failure(signature)) => signature.0 | 1,
+        Some(Cause::Unread) => 1,
+        None => 0,
+    };
+    Signature(stable_hash(seed, [key[0], key[1], author.unwrap_or_default()]))
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -70,6 +85,9 @@ pub struct Snapshot {
     pub at: Time,
     pub overall: Tally,
     pub tallies: BTreeMap<Signature, Tally>,
+    /// For each cause, the author with the most unrelated outcomes, and their weight.
+    #[serde(default)]
+    pub top_authors: BTreeMap<Signature, (Signature, f32)>,
     /// Fixed checks that keep being wrong about a failure.
     pub muted: Vec<(Reason, Signature)>,
     pub model: Option<Model>,
@@ -78,6 +96,17 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn tally(&self, key: Signature) -> Tally {
         self.tallies.get(&key).copied().unwrap_or_default()
+    }
+
+    /// The least weight of a cause's unrelated outcomes that comes from authors other than `author`.
+    pub fn unrelated_for_others(&self, cause: Cause, author: Option<&str>) -> f32 {
+        let key = tally_key(None, Some(cause), None);
+        let all = self.tally(key).0;
+        match self.top_authors.get(&key).filter(|_| author.is_some()) {
+            Some((top, weight)) if *top == tally_key(None, None, author) => all - weight,
+            Some((_, weight)) => weight.max(all - weight),
+            None => all,
+        }
     }
 }
 
@@ -178,6 +207,3 @@ impl Example {
         if judged.class == Class::BrokenBase { follow_up.outcome_on_broken_base() } else { follow_up.outcome() }
     }
 }
-
-/// Stands for the cause of a job that has no log.
-pub const NO_CAUSE: Signature = Signature(0);

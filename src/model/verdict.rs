@@ -1,5 +1,6 @@
 //! Verdicts, with their evidence as data. Only `report` turns them into prose.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -40,11 +41,13 @@ named! {
 
     /// Why a failure has its class. Within a class, the more telling come first.
     Reason {
-        MarkedReal, BrokeBefore, ClaimsFix, LowerInStack, BrokenWorkflow, EditedSetup, EditedFile, Repeats, NewFailure,
-        NoLog, NoCause, TimedOut, Incomplete, EditedTest, Distrusted, NoBaseline, BaselineUnreadable,
+        MarkedReal, BrokeBefore, ClaimsFix, LowerInStack, BrokenWorkflow, EditedSetup, EditedFile, Repeats,
+        ManyNewFailures, NewFailure,
+        NoLog, NeedsSecrets, PolicyCheck, GaveUpWaiting, NoCause, TimedOut, Incomplete, QueuedBehind, EditedTest,
+        Distrusted, FailedDifferently, UnsteadyJob, NoBaseline, BaselineUnreadable,
         MarkedInfra, Incident, Outage, InfraRule,
-        MarkedFlaky, Learned, ProvenFlaky, FlakyRule,
-        FailsOnBase, FixedOnBase,
+        MarkedFlaky, Learned, LikelyFlaky, ProvenFlaky, FlakyRule,
+        FailsAhead, FailsForOthers, FailsLater, FailsOnBase, FixedOnBase,
         ClosedIssue, DisabledTest, UnstableJob, KnownIssue, Waiver,
         FollowsOthers,
     }
@@ -52,7 +55,7 @@ named! {
     /// Why a commit without a real failure may not merge yet.
     Hold {
         Undecided, Running, Infra, Learned, Unproven, NotChecked, SkippedJobs, RequiredCheckMissing, IncompleteData,
-        WorkflowEdited,
+        WorkflowEdited, NotSeenOnBase, TestEdited, StaleWaiver, ClaimsFix,
     }
 }
 
@@ -67,12 +70,13 @@ impl Reason {
         use Reason::*;
         match self {
             MarkedReal | BrokeBefore | ClaimsFix | LowerInStack | BrokenWorkflow | EditedSetup | EditedFile
-            | Repeats | NewFailure => Class::Real,
+            | Repeats | ManyNewFailures | NewFailure => Class::Real,
             NoLog | NoCause | TimedOut | Incomplete | EditedTest | Distrusted | NoBaseline | BaselineUnreadable
+            | NeedsSecrets | PolicyCheck | GaveUpWaiting | QueuedBehind | FailedDifferently | UnsteadyJob
             | FollowsOthers => Class::Unknown,
             MarkedInfra | Incident | Outage | InfraRule => Class::Infra,
-            MarkedFlaky | Learned | ProvenFlaky | FlakyRule => Class::Flaky,
-            FailsOnBase | FixedOnBase => Class::BrokenBase,
+            MarkedFlaky | Learned | LikelyFlaky | ProvenFlaky | FlakyRule => Class::Flaky,
+            FailsAhead | FailsForOthers | FailsLater | FailsOnBase | FixedOnBase => Class::BrokenBase,
             ClosedIssue | DisabledTest | UnstableJob | KnownIssue | Waiver => Class::Waived,
         }
     }
@@ -121,6 +125,57 @@ pub enum Evidence {
     NoBaseline {
         #[serde(skip_serializing_if = "Option::is_none")]
         sha: Option<Sha>,
+    },
+    /// The job ran on a merge into the target's tip, which may be newer than `sha`.
+    BaseInDoubt {
+        sha: Sha,
+    },
+    /// A later commit of the branch, without this change, has the failure.
+    FailsLater {
+        #[serde(flatten)]
+        witness: Witness,
+    },
+    FailsForOthers {
+        pr: u32,
+        #[serde(flatten)]
+        witness: Witness,
+        authors: usize,
+    },
+    /// Another author's pull request near this base is free of the failure.
+    AbsentForOthers {
+        pr: u32,
+        #[serde(flatten)]
+        witness: Witness,
+    },
+    PassedEarlierPush {
+        #[serde(flatten)]
+        witness: Witness,
+    },
+    /// An earlier attempt on this commit ran the same tests, and only others failed.
+    PassedEarlierAttempt {
+        #[serde(flatten)]
+        witness: Witness,
+    },
+    /// In how many of its innocent runs the job had a never-seen failure that went away again.
+    Steadiness {
+        steady: bool,
+        new_failures: usize,
+        runs: usize,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        branch: Option<String>,
+    },
+    ManyNewFailures {
+        failures: usize,
+        /// The most that ever came and went in one innocent run.
+        usual: usize,
+    },
+    WaitsFor {
+        name: String,
+        #[serde(flatten)]
+        witness: Witness,
+    },
+    QueuedBehind {
+        pr: u32,
     },
     BrokenSince {
         sha: Sha,
@@ -199,11 +254,17 @@ pub enum Evidence {
 pub struct Finding {
     pub reason: Reason,
     pub evidence: Vec<Evidence>,
+    /// Why this excuse must not let the change merge, where its reason alone would.
+    pub hold: Option<Hold>,
 }
 
 impl Finding {
     pub fn new(reason: Reason, evidence: impl IntoIterator<Item = Evidence>) -> Self {
-        Self { reason, evidence: evidence.into_iter().collect() }
+        Self { reason, evidence: evidence.into_iter().collect(), hold: None }
+    }
+
+    pub fn holding(self, hold: Option<Hold>) -> Self {
+        Self { hold, ..self }
     }
 }
 
@@ -215,6 +276,12 @@ pub struct JobVerdict {
     pub reason: Option<Reason>,
     pub evidence: Vec<Evidence>,
     pub caused_by: Vec<JobId>,
+    /// The commit that it was tested on top of.
+    pub base: Option<Sha>,
+    /// Those of its failures' findings.
+    pub holds: BTreeSet<Hold>,
+    /// A waiver covers the job itself, and not only each of its failures.
+    pub waived_whole: bool,
     /// Each failure with its own reason, those that decide the class first.
     pub failures: Vec<(Failure, Reason)>,
     /// Tests that passed on the runner's own retry.
@@ -222,6 +289,27 @@ pub struct JobVerdict {
     /// GitHub will not merge without this job.
     pub required: bool,
     pub assessment: Option<Assessment>,
+}
+
+impl JobVerdict {
+    /// For a job that did not fail, or of which nothing is known.
+    pub fn unjudged(job: Arc<Execution>) -> Self {
+        let failed = job.state == State::Failed;
+        Self {
+            job,
+            class: failed.then_some(Class::Unknown),
+            reason: failed.then_some(Reason::NoLog),
+            evidence: Vec::new(),
+            caused_by: Vec::new(),
+            base: None,
+            holds: BTreeSet::new(),
+            waived_whole: false,
+            failures: Vec::new(),
+            flakes: Vec::new(),
+            required: false,
+            assessment: None,
+        }
+    }
 }
 
 /// Something the reader should know that belongs to no failed job. The serialised names are a contract.
@@ -253,6 +341,37 @@ pub struct CommitVerdict {
     pub jobs: Vec<JobVerdict>,
     pub passed: usize,
     pub notices: Vec<Notice>,
+    pub reruns: Vec<Rerun>,
+}
+
+/// A job that was run again after it had failed, and what that showed.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Rerun {
+    /// As `workflow / name`.
+    pub name: String,
+    pub by: Requester,
+    pub outcome: RerunOutcome,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Requester {
+    Bot,
+    Command(String),
+    /// Somebody used the CI system itself.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RerunOutcome {
+    Passed,
+    FailedAlike,
+    FailedDifferently,
+    /// It failed, and the two failures cannot be compared.
+    Failed,
+    Unfinished,
+    Running,
 }
 
 impl CommitVerdict {

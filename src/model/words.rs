@@ -9,3 +9,8 @@ pub fn words(text: &str) -> impl DoubleEndedIterator<Item = &str> + Clone {
 pub fn has_word(text: &str, known: &[&str]) -> bool {
     words(text).any(|word| known.iter().any(|known| word.eq_ignore_ascii_case(known)))
 }
+
+/// The words without a digit, which are the same from one run to the next.
+pub fn steady_words(text: &str) -> impl Iterator<Item = &str> {
+    words(text).filter(|word| !word.contains(|c: char| c.is_ascii_digit()))
+}

@@ -1,5 +1,6 @@
 //! Sums up a replay: how often each verdict was borne out by what happened next.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
@@ -14,19 +15,40 @@ const MAX_MISTAKES: usize = 20;
 pub struct Score {
     pub unrelated: usize,
     pub unrelated_excused: usize,
+    pub unrelated_blamed: usize,
+    pub unrelated_unknown: usize,
     pub real: usize,
     pub real_excused: usize,
+    pub real_blamed: usize,
+    pub real_unknown: usize,
 }
 
 impl Score {
-    fn add(&mut self, outcome: Option<Outcome>, excused: bool) {
-        let (all, of_them) = match outcome {
-            Some(Outcome::Unrelated) => (&mut self.unrelated, &mut self.unrelated_excused),
-            Some(Outcome::Real) => (&mut self.real, &mut self.real_excused),
+    fn add(&mut self, outcome: Option<Outcome>, class: Class) {
+        let (all, [blamed, unknown, excused]) = match outcome {
+            Some(Outcome::Unrelated) => (
+                &mut self.unrelated,
+                [&mut self.unrelated_blamed, &mut self.unrelated_unknown, &mut self.unrelated_excused],
+            ),
+            Some(Outcome::Real) => {
+                (&mut self.real, [&mut self.real_blamed, &mut self.real_unknown, &mut self.real_excused])
+            }
             None => return,
         };
         *all += 1;
-        *of_them += usize::from(excused);
+        *match class {
+            Class::Real => blamed,
+            Class::Unknown => unknown,
+            Class::Infra | Class::Flaky | Class::BrokenBase | Class::Waived => excused,
+        } += 1;
+    }
+
+    pub fn known(&self) -> usize {
+        self.unrelated + self.real
+    }
+
+    pub fn unknown(&self) -> usize {
+        self.unrelated_unknown + self.real_unknown
     }
 
     pub fn excuses(&self) -> usize {
@@ -39,7 +61,7 @@ impl Score {
 pub struct Moment {
     pub classes: BTreeMap<Class, usize>,
     pub overall: Score,
-    /// For each reason that excuses: how many jobs it excused, and how those turned out.
+    /// For each reason: how many jobs it was given for, and how those turned out.
     pub reasons: BTreeMap<Reason, (usize, Score)>,
 }
 
@@ -59,6 +81,23 @@ pub struct Mistake {
 }
 
 impl Mistake {
+    fn new(repo: &Repo, example: &Example, judged: &Judged, reverted_by: Option<&Sha>) -> Self {
+        let job = &example.job;
+        let derived_url = job.run.filter(|_| job.key.source.is_actions()).map(|run| repo.job_url(run, job.id));
+        Self {
+            job: job.id,
+            name: job.key.to_string(),
+            sha: job.sha.clone(),
+            pr: example.replay.pr,
+            at: job.at,
+            url: job.url.clone().or(derived_url),
+            class: judged.class,
+            reason: judged.reason,
+            reverted_by: reverted_by.cloned(),
+            corrected: job.follow_up.corrected.is_some(),
+        }
+    }
+
     /// The job's page, or else its commit's.
     pub fn link(&self, repo: &Repo) -> String {
         self.url.clone().unwrap_or_else(|| repo.url(format_args!("commit/{}", self.sha)))
@@ -73,8 +112,10 @@ pub struct Accuracy {
     pub when_settled: Moment,
     /// The settled verdicts by the day on which the job ended.
     pub days: Vec<(Time, Score)>,
-    /// Worst first.
+    /// Real failures that were excused, worst first.
     pub mistakes: Vec<Mistake>,
+    /// Unrelated failures that were blamed on the change, worst first.
+    pub wrong_blames: Vec<Mistake>,
 }
 
 /// A gate only repeats the jobs behind it, which are scored themselves.
@@ -92,45 +133,34 @@ pub fn accuracy(repo: &Repo, examples: &[Example], reverted: &[(Sha, Option<Sha>
     for example in examples {
         let [first, settled] = example.replay.moments();
         for (moment, judged) in [(&mut sum.when_ended, first), (&mut sum.when_settled, settled)] {
-            let (outcome, excused) = (scored_outcome(example, judged), judged.class.is_excused());
+            let outcome = scored_outcome(example, judged);
             *moment.classes.entry(judged.class).or_default() += 1;
-            moment.overall.add(outcome, excused);
-            if excused {
-                let (count, score) = moment.reasons.entry(judged.reason).or_default();
-                *count += 1;
-                score.add(outcome, true);
-            }
+            moment.overall.add(outcome, judged.class);
+            let (count, score) = moment.reasons.entry(judged.reason).or_default();
+            *count += 1;
+            score.add(outcome, judged.class);
         }
-        let (job, outcome) = (&example.job, scored_outcome(example, settled));
-        days.entry(job.at.midnight()).or_default().add(outcome, settled.class.is_excused());
+        let outcome = scored_outcome(example, settled);
+        days.entry(example.job.at.midnight()).or_default().add(outcome, settled.class);
 
-        let reverted_by =
-            reverts.get(&job.sha).filter(|_| outcome != Some(Outcome::Unrelated)).map(|sha| (*sha).clone());
-        let excuse = [settled, first]
-            .into_iter()
-            .find(|judged| judged.class.is_excused() && judged.reason != Reason::FollowsOthers);
+        let reverted_by = reverts.get(&example.job.sha).copied().filter(|_| outcome != Some(Outcome::Unrelated));
+        let own = || [settled, first].into_iter().filter(|judged| judged.reason != Reason::FollowsOthers);
         let refuted =
-            |judged: &&Judged| reverted_by.is_some() || example.outcome(judged, AsOf::Latest) == Some(Outcome::Real);
-        if let Some(judged) = excuse.filter(refuted) {
-            let derived_url = job.run.filter(|_| job.key.source.is_actions()).map(|run| repo.job_url(run, job.id));
-            sum.mistakes.push(Mistake {
-                job: job.id,
-                name: job.key.to_string(),
-                sha: job.sha.clone(),
-                pr: example.replay.pr,
-                at: job.at,
-                url: job.url.clone().or(derived_url),
-                class: judged.class,
-                reason: judged.reason,
-                reverted_by,
-                corrected: job.follow_up.corrected.is_some(),
-            });
+            |judged: &&Judged| reverted_by.is_some() || scored_outcome(example, judged) == Some(Outcome::Real);
+        if let Some(judged) = own().find(|judged| judged.class.is_excused()).filter(refuted) {
+            sum.mistakes.push(Mistake::new(repo, example, judged, reverted_by));
+        }
+        if let Some(judged) =
+            own().find(|it| it.class == Class::Real && scored_outcome(example, it) == Some(Outcome::Unrelated))
+        {
+            sum.wrong_blames.push(Mistake::new(repo, example, judged, None));
         }
     }
     sum.days = days.into_iter().collect();
-    sum.mistakes.sort_by_key(|it| {
-        (it.reverted_by.is_none(), !it.corrected, it.class == Class::Waived, std::cmp::Reverse(it.at))
-    });
+    sum.mistakes.sort_by_key(|it| (it.reverted_by.is_none(), !it.corrected, it.class == Class::Waived, Reverse(it.at)));
     sum.mistakes.truncate(MAX_MISTAKES);
+    // The worst sent an author hunting: a maintainer had to step in, or it was on a pull request.
+    sum.wrong_blames.sort_by_key(|it| (!it.corrected, it.pr.is_none(), Reverse(it.at)));
+    sum.wrong_blames.truncate(MAX_MISTAKES);
     sum
 }

@@ -2,10 +2,15 @@
 //! A replay only moves the moment.
 
 pub mod accuracy;
+pub mod flakes;
+mod ranking;
 pub mod replay;
 pub mod rollup;
+pub mod unrecognised;
 
 use anyhow::Result;
+
+pub use ranking::Ranking;
 
 use crate::classify;
 use crate::model::{CommitVerdict, Facts, State, Time};

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::Settings;
 use crate::derive::scanner_hash;
 use crate::model::{
-    AsOf, Class, Example, Execution, Facts, Judged, PastFailure, Reason, Replay, Signature, Snapshot, Time,
+    AsOf, Class, Example, Execution, Facts, Judged, PastFailure, Reason, Replay, Signature, Snapshot, Span, Time,
 };
 use crate::store::{Reader, RepoId, Store};
 use crate::{classify, learn};
@@ -30,19 +30,22 @@ struct Replayer<'a> {
     /// In time order.
     examples: Vec<Example>,
     snapshot: Option<Arc<Snapshot>>,
-    /// The last midnight at which a snapshot was considered.
+    /// When a snapshot was last considered. Days count from the first failed job, so that no verdict depends on the
+    /// calendar.
     day: Option<Time>,
 }
 
 impl Replayer<'_> {
-    /// Learns from what was known at the midnight before `at`. Returns the snapshot if there is a new one.
+    /// Learns from what was known at the start of the day of `at`. Returns the snapshot if there is a new one.
     fn learn_until(&mut self, at: Time) -> Option<Arc<Snapshot>> {
-        if Some(at.midnight()) <= self.day {
+        let last = *self.day.get_or_insert(at);
+        let day = last + Span::DAY.times((at - last).0 / Span::DAY.0);
+        if day <= last {
             return None;
         }
-        self.day = Some(at.midnight());
-        let fresh = learn::snapshot(self.snapshot.as_deref(), &self.examples, at.midnight(), self.reader.policy())
-            .map(Arc::new)?;
+        self.day = Some(day);
+        let fresh =
+            learn::snapshot(self.snapshot.as_deref(), &self.examples, day, self.reader.policy()).map(Arc::new)?;
         self.snapshot = Some(fresh.clone());
         self.reader.use_snapshot(self.snapshot.clone());
         Some(fresh)
@@ -122,7 +125,7 @@ pub fn learn_some(store: &Store, repo: RepoId, settings: &Settings, now: Time) -
         let jobs = store.learning().unreplayed_jobs(repo, now - learn::SETTLING, BATCH)?;
         let more = jobs.len() == BATCH as usize;
         let until = if more { jobs.last().map_or(now, |last| last.job.at) } else { now - learn::SETTLING };
-        let examples = if Some(until.midnight()) > day {
+        let examples = if day.is_some_and(|day| until - day >= Span::DAY) {
             store.learning().examples(repo, learn::WINDOW as u32)?
         } else {
             Vec::new()
@@ -137,12 +140,12 @@ pub fn learn_some(store: &Store, repo: RepoId, settings: &Settings, now: Time) -
             learn_until(&mut replayer, failed.job.at)?;
             store.learning().save_replay(failed.failed_job, &replayer.replay(failed.job)?.replay)?;
         }
-        learn_until(&mut replayer, until)?;
-        store.state().set(
-            repo,
-            PROGRESS,
-            &Progress { scanner, config, day: replayer.day.unwrap_or(until.midnight()) },
-        )?;
+        if replayer.day.is_some() {
+            learn_until(&mut replayer, until)?;
+        }
+        if let Some(day) = replayer.day {
+            store.state().set(repo, PROGRESS, &Progress { scanner, config, day })?;
+        }
         Ok(more)
     })
 }

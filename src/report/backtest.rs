@@ -1,12 +1,15 @@
 //! The backtest's summary, by which a maintainer decides whether to let the bot post.
 
+use std::collections::BTreeMap;
+
 use askama::Template;
 use comfy_table::{CellAlignment, Table, presets};
+use serde::Serialize;
 use strum::IntoEnumIterator;
 
 use super::{Markup, count, percent};
-use crate::model::{Class, Repo};
-use crate::query::accuracy::{Accuracy, Moment, Score};
+use crate::model::{Class, JobId, Reason, Repo, RepoName, Sha, Time};
+use crate::query::accuracy::{Accuracy, Mistake, Moment, Score};
 
 #[derive(Template)]
 #[template(path = "backtest.txt")]
@@ -39,6 +42,10 @@ pub fn backtest(m: Markup, repo: &Repo, accuracy: &Accuracy) -> String {
     };
     let overall = [
         row("Unrelated failures excused", &|it| share(it.overall.unrelated_excused, it.overall.unrelated)),
+        row("Unrelated failures wrongly blamed", &|it| share(it.overall.unrelated_blamed, it.overall.unrelated)),
+        row("Unrelated failures left unknown", &|it| share(it.overall.unrelated_unknown, it.overall.unrelated)),
+        row("Real failures blamed", &|it| share(it.overall.real_blamed, it.overall.real)),
+        row("Real failures left unknown", &|it| share(it.overall.real_unknown, it.overall.real)),
         row("Real failures wrongly excused", &|it| share(it.overall.real_excused, it.overall.real)),
         row("Excuses that were wrong", &|it| share(it.overall.real_excused, it.overall.excuses())),
     ];
@@ -48,12 +55,110 @@ pub fn backtest(m: Markup, repo: &Repo, accuracy: &Accuracy) -> String {
     let reasons = moments.map(|moment| {
         let all: Score = moment.overall;
         let rows = moment.reasons.iter().map(|(reason, (jobs, own))| {
-            let shares =
-                [share(own.unrelated, all.unrelated), share(own.real, all.real), percent(own.real, own.excuses())];
-            [reason.name().to_owned(), jobs.to_string()].into_iter().chain(shares).collect()
+            let class = if *reason == Reason::FollowsOthers { "any" } else { reason.class().name() };
+            let counts = [jobs.to_string(), share(own.unrelated, all.unrelated), share(own.real, all.real)];
+            [format!("{} ({class})", reason.name())]
+                .into_iter()
+                .chain(counts)
+                .chain([(jobs - own.known()).to_string()])
+                .collect()
         });
-        table(m, &["Reason", "Jobs", "Unrelated excused", "Real excused", "Wrong"], rows)
+        table(m, &["Reason", "Jobs", "Of the unrelated", "Of the real", "Outcome not known"], rows)
     });
     let (overall, classes) = (table(m, &header, overall), table(m, &header, classes));
     BacktestTemplate { m, repo, accuracy, overall, classes, reasons }.render().unwrap_or_default() + "\n"
+}
+
+/// What `backtest --summary` prints. Fields may be added; none is ever renamed or dropped.
+#[derive(Serialize)]
+pub struct SummaryJson<'a> {
+    schema: u32,
+    repo: &'a RepoName,
+    from: Option<Time>,
+    until: Option<Time>,
+    failed_jobs: usize,
+    when_ended: MomentJson,
+    when_settled: MomentJson,
+    wrong_excuses: Vec<MistakeJson<'a>>,
+    wrong_blames: Vec<MistakeJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct MomentJson {
+    unrelated: OutcomeJson,
+    real: OutcomeJson,
+    classes: BTreeMap<Class, usize>,
+    reasons: BTreeMap<Reason, ReasonJson>,
+}
+
+/// The verdicts on the failures that turned out one way. Each share is null where there are none.
+#[derive(Serialize)]
+struct OutcomeJson {
+    jobs: usize,
+    excused: usize,
+    blamed: usize,
+    unknown: usize,
+    excused_share: Option<f64>,
+    blamed_share: Option<f64>,
+    unknown_share: Option<f64>,
+}
+
+#[derive(Serialize)]
+struct ReasonJson {
+    jobs: usize,
+    unrelated: usize,
+    real: usize,
+}
+
+#[derive(Serialize)]
+struct MistakeJson<'a> {
+    job: JobId,
+    name: &'a str,
+    sha: &'a Sha,
+    pr: Option<u32>,
+    at: Time,
+    class: Class,
+    reason: Reason,
+    url: String,
+}
+
+pub fn summary<'a>(repo: &'a Repo, accuracy: &'a Accuracy) -> SummaryJson<'a> {
+    let outcome = |jobs: usize, excused: usize, blamed: usize, unknown: usize| {
+        let of = |part: usize| (jobs > 0).then(|| part as f64 / jobs as f64);
+        OutcomeJson {
+            jobs,
+            excused,
+            blamed,
+            unknown,
+            excused_share: of(excused),
+            blamed_share: of(blamed),
+            unknown_share: of(unknown),
+        }
+    };
+    let moment = |Moment { classes, overall: it, reasons }: &Moment| MomentJson {
+        unrelated: outcome(it.unrelated, it.unrelated_excused, it.unrelated_blamed, it.unrelated_unknown),
+        real: outcome(it.real, it.real_excused, it.real_blamed, it.real_unknown),
+        classes: classes.clone(),
+        reasons: (reasons.iter())
+            .map(|(reason, (jobs, own))| {
+                (*reason, ReasonJson { jobs: *jobs, unrelated: own.unrelated, real: own.real })
+            })
+            .collect(),
+    };
+    let mistake = |it: &'a Mistake| {
+        let Mistake { job, pr, at, class, reason, .. } = *it;
+        MistakeJson { job, name: &it.name, sha: &it.sha, pr, at, class, reason, url: it.link(repo) }
+    };
+    let (from, until) = accuracy.span.unzip();
+    SummaryJson {
+        schema: 1,
+        repo: &repo.name,
+        from,
+        until,
+        failed_jobs: accuracy.failed_jobs,
+        when_ended: moment(&accuracy.when_ended),
+        when_settled: moment(&accuracy.when_settled),
+        wrong_excuses: accuracy.mistakes.iter().map(mistake).collect(),
+        wrong_blames: accuracy.wrong_blames.iter().map(mistake).collect(),
+    }
 }

@@ -95,6 +95,9 @@ fn without_drift(judgement: &Judgement) -> Judgement {
             !matches!(
                 evidence,
                 Evidence::FlakeRate { .. }
+                    | Evidence::Steadiness { .. }
+                    | Evidence::FailsForOthers { .. }
+                    | Evidence::AbsentForOthers { .. }
                     | Evidence::Flaked { .. }
                     | Evidence::Outage { .. }
                     | Evidence::Learned { .. }

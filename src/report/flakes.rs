@@ -4,8 +4,9 @@ use askama::Template;
 use serde::Serialize;
 
 use super::{Markup, count, percent, printable};
-use crate::model::{Labels, Repo, RepoName, Signature, Time};
-use crate::query::rollup::{Flake, Ranking};
+use crate::health::Flake;
+use crate::model::{Family, Labels, Repo, RepoName, Signature, Time};
+use crate::query::Ranking;
 use crate::store::Slice;
 
 const SCHEMA: u32 = 1;
@@ -26,7 +27,7 @@ impl ReadyIssue {
     pub fn new(flake: &Flake, labels: &Labels) -> Self {
         let (m, failure) = (Markup::Markdown, &flake.failure);
         let record = format!(
-            "This fails now and then on unchanged code. It struck {} of {} ({}) and hurt {}, most recently on {}.",
+            "This fails now and then on unchanged code. It failed {} of {} ({}) and hurt {}, most recently on {}.",
             flake.failures,
             count(flake.runs, "run"),
             percent(flake.failures, flake.runs),
@@ -100,6 +101,8 @@ pub struct ListJson<'a> {
 #[derive(Serialize)]
 struct FlakeJson<'a> {
     signature: Signature,
+    family: Family,
+    changes: usize,
     test: Option<&'a str>,
     text: &'a str,
     rule: &'a str,
@@ -132,6 +135,8 @@ impl<'a> List<'a> {
     pub fn json(&self) -> ListJson<'a> {
         let flake = |flake: &'a Flake| FlakeJson {
             signature: flake.failure.signature,
+            family: flake.family,
+            changes: flake.changes,
             test: flake.failure.test.as_deref(),
             text: &flake.failure.text,
             rule: &flake.failure.rule,

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::Precedent;
 use super::view::tested_base;
 use crate::model::{Class, Decision, Evidence, Example, Failure, Hold, JobId, JobVerdict, Notice, Reason, RepoName};
-use crate::model::{Scan, Sha, Signature, State, Status};
+use crate::model::{Rerun, Scan, Sha, Signature, State, Status};
 use crate::query::Judgement;
 
 const SCHEMA: u32 = 1;
@@ -86,6 +86,8 @@ struct JobJson<'a> {
     flakes: Vec<FailureJson<'a>>,
     required: bool,
     attempt: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    base: Option<&'a Sha>,
     url: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     source: Option<&'a str>,
@@ -111,6 +113,7 @@ impl<'a> From<&'a JobVerdict> for JobJson<'a> {
             flakes: verdict.flakes.iter().map(Into::into).collect(),
             required: verdict.required,
             attempt: job.attempt,
+            base: verdict.base.as_ref(),
             url: job.url.as_deref(),
             source: job.key.source.name(),
         }
@@ -132,6 +135,7 @@ pub struct ReportJson<'a> {
     /// The sources that were not read in full.
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     gaps: &'a [crate::model::Gap],
+    reruns: &'a [Rerun],
     jobs: Vec<JobJson<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     merge_queue: Option<Box<ReportJson<'a>>>,
@@ -147,13 +151,14 @@ pub fn report(judgement: &Judgement) -> ReportJson<'_> {
         repo: &facts.repo.name,
         pr: facts.change.as_ref().map(|change| change.pull.number),
         sha: &facts.sha,
-        base: tested_base(judgement),
+        base: tested_base(judgement).or_else(|| verdict.failed().find_map(|job| job.base.as_ref())),
         status: verdict.status,
         decision: verdict.decision,
         holds: &verdict.holds,
         passed: verdict.passed,
         notices: &verdict.notices,
         gaps: facts.completeness.gaps(),
+        reruns: &verdict.reruns,
         jobs: verdict.jobs.iter().map(Into::into).collect(),
         merge_queue: judgement.queue.as_deref().map(|queue| Box::new(report(queue))),
         truncated: false,
@@ -172,7 +177,7 @@ pub fn fenced(judgement: &Judgement, bytes: usize) -> String {
         let kept = if report.truncated { report.jobs.len() / 2 } else { usize::MAX };
         report.jobs.truncate(kept);
         report.jobs.iter_mut().for_each(|job| (job.failures, job.flakes) = Default::default());
-        (report.truncated, report.merge_queue, report.notices) = (true, None, &[]);
+        (report.truncated, report.merge_queue, report.notices, report.reruns) = (true, None, &[], &[]);
     }
 }
 

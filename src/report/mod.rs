@@ -15,7 +15,7 @@ mod reply;
 mod tests;
 pub mod view;
 
-pub use backtest::backtest;
+pub use backtest::{backtest, summary};
 pub use comment::{Comment, Digest, comment, page_url, terminal};
 pub use log::{Precedent, log};
 pub use markup::{Markup, printable};

@@ -7,6 +7,9 @@ use crate::config::Config;
 use crate::model::{Class, CommitVerdict, Evidence, Hold, Input, JobVerdict, Notice, Reason, Repo, Sha, State, Status};
 use crate::model::{Gap, Source};
 
+/// A job that counts as steady on fewer runs than this is said to rest on few.
+const FEW_RUNS: usize = 50;
+
 #[derive(Clone, Copy)]
 pub struct Phrasing<'a> {
     pub markup: Markup,
@@ -108,7 +111,7 @@ struct HoldPhrase {
     hold: Hold,
 }
 
-/// Why a commit may not merge yet, in plain text: "a job was struck by the infrastructure; jobs were skipped".
+/// Why a commit may not merge yet, in plain text: "CI has not finished; some data is missing".
 pub fn holds(holds: &[Hold]) -> String {
     holds.iter().map(|hold| one_line(&HoldPhrase { hold: *hold })).collect::<Vec<_>>().join("; ")
 }

@@ -41,7 +41,7 @@ fn a_drifting_rate_is_no_change_and_a_running_count_is_a_small_one() {
     let first = comment(&scenario);
     assert_eq!(Digest::of_comment(&first.body), Some(first.digest.clone()));
     let head = scenario.last("head")["sha"].as_str().unwrap().to_owned();
-    scenario.main(&[None, None]);
+    scenario.main(&[None; 8]);
     let drifted = comment(&scenario);
     assert!(drifted.body != first.body && drifted.digest == first.digest);
     scenario.job(&head, "slower", None)["conclusion"].take();

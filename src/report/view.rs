@@ -1,10 +1,13 @@
 //! Arranges a judgement for reading: jobs with one cause become one entry. Every string here is finished markup.
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 use super::phrases::{self, Phrasing};
 use super::{Markup, one_line};
-use crate::classify::current_jobs;
 use crate::config::Config;
-use crate::model::{ActionKind, Class, Execution, Failure, JobVerdict, Notice, Reason, Sha, State, Status};
+use crate::model::{
+    Class, Execution, Failure, JobVerdict, Notice, Reason, Requester, Rerun, RerunOutcome, Sha, State, Status,
+};
 use crate::query::Judgement;
 
 const MAX_NOTICES: usize = 12;
@@ -33,6 +36,7 @@ pub struct View {
     pub is_green: bool,
     pub commit: String,
     pub base: Option<String>,
+    pub bases_differ: bool,
     pub branch: String,
     pub notices: Vec<String>,
     pub real: Section,
@@ -101,9 +105,10 @@ impl View {
     pub fn new(judgement: &Judgement, config: &Config, markup: Markup, detail: Detail) -> Self {
         let (facts, verdict) = (&judgement.facts, &judgement.verdict);
         let phrasing = Phrasing { markup, repo: &facts.repo, config, on_pull: facts.change.is_some() };
+        let followers: Vec<&JobVerdict> = verdict.jobs.iter().filter(|job| !job.caused_by.is_empty()).collect();
         let section = |holds: fn(Class) -> bool, most| {
             let own = verdict.failed().filter(|job| job.caused_by.is_empty() && job.class.is_some_and(holds));
-            Section::new(phrasing, &own.collect::<Vec<_>>(), &verdict.jobs, most, detail)
+            Section::new(phrasing, &own.collect::<Vec<_>>(), &followers, most, detail)
         };
         let names = |holds: &dyn Fn(&JobVerdict) -> bool| {
             Names::of(
@@ -123,6 +128,7 @@ impl View {
             is_green: verdict.status == Status::Passed && verdict.holds.is_empty(),
             commit: markup.commit(&facts.repo, &facts.sha),
             base: tested_base(judgement).map(|sha| markup.commit(&facts.repo, sha)),
+            bases_differ: bases_differ(judgement),
             branch: markup.code(
                 facts.change.as_ref().filter(|it| !it.pull.is_ghstack()).map_or(&facts.branch, |it| &it.pull.target),
             ),
@@ -144,44 +150,59 @@ impl View {
                 job.caused_by.is_empty() && matches!(job.class, Some(Class::Infra | Class::Flaky))
             }),
             holds: if verdict.status == Status::Unrelated { phrases::holds(&verdict.holds) } else { String::new() },
-            retries: retries(judgement, markup, detail.per_entry),
+            retries: verdict
+                .reruns
+                .iter()
+                .take(detail.per_entry)
+                .map(|rerun| one_line(&Retry { m: markup, rerun }))
+                .collect(),
             queue: judgement.queue.as_ref().map(|queue| Box::new(Self::new(queue, config, markup, detail))),
         }
     }
 }
 
-/// What the failed jobs were really tested on, where their logs say.
+/// What the failed jobs were tested on top of, if that is one commit. Otherwise each job's evidence names its own.
 pub fn tested_base(judgement: &Judgement) -> Option<&Sha> {
-    judgement.verdict.failed().find_map(|it| it.job.base.as_ref()).or(judgement.facts.base.as_ref())
+    let mut bases = judgement.verdict.failed().filter_map(|it| it.base.as_ref());
+    let first = bases.next().or(judgement.facts.base.as_ref());
+    first.filter(|first| bases.all(|other| other == *first))
+}
+
+fn bases_differ(judgement: &Judgement) -> bool {
+    tested_base(judgement).is_none() && judgement.verdict.failed().any(|it| it.base.is_some())
 }
 
 impl Section {
-    fn new(phrasing: Phrasing, jobs: &[&JobVerdict], all: &[JobVerdict], most: usize, detail: Detail) -> Self {
+    fn new(phrasing: Phrasing, jobs: &[&JobVerdict], followers: &[&JobVerdict], most: usize, detail: Detail) -> Self {
         let cause = |job: &JobVerdict| {
             let mut signatures: Vec<_> =
                 job.failures.iter().map(|(failure, reason)| (failure.signature, *reason)).collect();
             signatures.sort_unstable();
             (job.reason, signatures)
         };
-        let mut groups: Vec<(_, Vec<&JobVerdict>)> = Vec::new();
+        let (mut groups, mut places) = (Vec::<Vec<&JobVerdict>>::new(), FxHashMap::default());
         for job in jobs {
-            let own = cause(job);
-            match groups.iter_mut().find(|(cause, _)| *cause == own) {
-                Some((_, group)) => group.push(job),
-                None => groups.push((own, vec![job])),
-            }
+            let place = *places.entry((cause(job), &job.base)).or_insert(groups.len());
+            groups.resize_with(groups.len().max(place + 1), Vec::new);
+            groups[place].push(job);
         }
         let shown = groups.iter().take(most).enumerate();
         let entries = shown
-            .map(|(index, (_, group))| Entry::new(phrasing, group, all, index < detail.excerpts, detail.per_entry));
-        let jobs_left_out = groups.iter().skip(most).map(|(_, group)| group.len()).sum();
+            .map(|(index, group)| Entry::new(phrasing, group, followers, index < detail.excerpts, detail.per_entry));
+        let jobs_left_out = groups.iter().skip(most).map(Vec::len).sum();
         Self { entries: entries.collect(), jobs: jobs.len(), jobs_left_out }
     }
 }
 
 impl Entry {
     /// `group` is never empty.
-    fn new(phrasing: Phrasing, group: &[&JobVerdict], all: &[JobVerdict], with_excerpt: bool, most: usize) -> Self {
+    fn new(
+        phrasing: Phrasing,
+        group: &[&JobVerdict],
+        followers: &[&JobVerdict],
+        with_excerpt: bool,
+        most: usize,
+    ) -> Self {
         let (m, first) = (phrasing.markup, group[0]);
         let class = first.class.unwrap_or(Class::Unknown);
         let line = |(failure, reason): &(Failure, Reason)| {
@@ -195,7 +216,8 @@ impl Entry {
         } else {
             first.failures.len()
         };
-        let follows = |job: &&JobVerdict| group.iter().any(|cause| job.caused_by.contains(&cause.job.id));
+        let ids: FxHashSet<_> = group.iter().map(|cause| cause.job.id).collect();
+        let follows = |job: &&&JobVerdict| job.caused_by.iter().any(|id| ids.contains(id));
         Self {
             class: m.class(class),
             jobs: Names::of(m, group.iter().map(|job| job.job.as_ref()), most),
@@ -203,7 +225,7 @@ impl Entry {
             lines: first.failures.iter().take(most.min(telling)).map(line).collect(),
             more_lines: telling.saturating_sub(most),
             excerpt: first.failures.first().filter(|_| with_excerpt).and_then(|(failure, _)| excerpt(m, failure)),
-            followers: Names::of(m, all.iter().filter(follows).map(|job| job.job.as_ref()), most),
+            followers: Names::of(m, followers.iter().filter(follows).map(|job| job.job.as_ref()), most),
             why: phrasing.why(first),
             next_step: phrasing.next_step(first),
         }
@@ -240,28 +262,5 @@ pub fn excerpt(m: Markup, failure: &Failure) -> Option<String> {
 #[template(path = "phrases/retry.txt")]
 struct Retry<'a> {
     m: Markup,
-    name: &'a str,
-    by: Option<&'a String>,
-    /// Of the job's execution after the retry, if there is one yet.
-    state: Option<State>,
-}
-
-/// The latest retry of each job, and how it went.
-fn retries(judgement: &Judgement, m: Markup, most: usize) -> Vec<String> {
-    let facts = &judgement.facts;
-    let current = if facts.actions.is_empty() { Vec::new() } else { current_jobs(facts) };
-    let (mut seen, mut lines) = (Vec::new(), Vec::new());
-    for action in facts.actions.iter().rev() {
-        let ActionKind::Retry { run, attempt, jobs } = &action.kind else { continue };
-        for name in jobs {
-            if !seen.contains(&name) && seen.len() < most {
-                seen.push(name);
-                let again = current
-                    .iter()
-                    .find(|job| job.run == Some(*run) && job.attempt > *attempt && job.key.is_called(name));
-                lines.push(one_line(&Retry { m, name, by: action.by.as_ref(), state: again.map(|job| job.state) }));
-            }
-        }
-    }
-    lines
+    rerun: &'a Rerun,
 }

@@ -9,7 +9,7 @@ use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSql, ToSqlOutput, 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::model::{AsOf, CiSystem, Conclusion, JobId, LogCoverage, RepoName, Sha, Signature, Time};
+use crate::model::{AsOf, CiSystem, Conclusion, Family, JobId, LogCoverage, RepoName, Sha, Signature, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RepoId(i64);
@@ -52,6 +52,7 @@ integer_columns! {
     JobId: |id| id.0, |number| Some(JobId(number));
     Time: |time| time.0, |number| Some(Time(number));
     Signature: |it| it.0.cast_signed(), |number| Some(Signature(number.cast_unsigned()));
+    Family: |it| it.0.cast_signed(), |number| Some(Family(number.cast_unsigned()));
     Conclusion: |it| it as i64, |number| Conclusion::from_repr(number.try_into().ok()?);
     LogCoverage: |it| it as i64, |number| LogCoverage::from_repr(number.try_into().ok()?);
 }
@@ -147,18 +148,32 @@ impl<T: DeserializeOwned> FromSql for Packed<T> {
     }
 }
 
-/// Eight bytes each.
-pub struct Signatures(pub Vec<Signature>);
+/// Signatures or families, eight bytes each.
+pub struct Hashes<T>(pub Vec<T>);
 
-impl ToSql for Signatures {
-    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-        Ok(self.0.iter().flat_map(|signature| signature.0.to_le_bytes()).collect::<Vec<u8>>().into())
+impl<T: Ord> Hashes<T> {
+    pub fn sorted(mut self) -> Vec<T> {
+        self.0.sort_unstable();
+        self.0.dedup();
+        self.0
     }
 }
 
-impl FromSql for Signatures {
-    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        let (chunks, _) = value.as_blob_or_null()?.unwrap_or_default().as_chunks::<8>();
-        Ok(Self(chunks.iter().map(|bytes| Signature(u64::from_le_bytes(*bytes))).collect()))
-    }
+macro_rules! hash_columns {
+    ($($name:ident),*) => {$(
+        impl ToSql for Hashes<$name> {
+            fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+                Ok(self.0.iter().flat_map(|hash| hash.0.to_le_bytes()).collect::<Vec<u8>>().into())
+            }
+        }
+
+        impl FromSql for Hashes<$name> {
+            fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+                let (chunks, _) = value.as_blob_or_null()?.unwrap_or_default().as_chunks::<8>();
+                Ok(Self(chunks.iter().map(|bytes| $name(u64::from_le_bytes(*bytes))).collect()))
+            }
+        }
+    )*};
 }
+
+hash_columns!(Signature, Family);

@@ -1,12 +1,13 @@
-//! Keeps what is derived from several records in step with them: branch order, reverts and follow-ups.
+//! Keeps what is derived from several records in step with them: branch order, reverts, landings and follow-ups.
 
 use anyhow::Result;
 use rusqlite::params;
 use rustc_hash::FxHashSet;
 
-use super::columns::{FailedJobId, JobKeyId, Json, RepoId, ShaId, Signatures};
+use super::columns::{FailedJobId, Hashes, JobKeyId, Json, RepoId, ShaId};
 use super::commits::{COMMIT_COLUMNS, read_commit};
 use super::db::Db;
+use super::landings;
 use super::repos::Repos;
 use crate::model::{Action, Attempt, Conclusion, FollowUp, JobKey, Span, Time, landing};
 
@@ -37,14 +38,17 @@ impl Derived<'_> {
             for (repo, branch, since) in self.0.all(sql, [], |row| Ok((row.get(0)?, row.get::<_, String>(1)?, row.get(2)?)))? {
                 self.update_branch(repo, &branch, since)?;
             }
+            landings::update(self.0)?;
             let mut done = FxHashSet::default();
             for sha in self.0.column::<ShaId>("SELECT sha FROM unsettled", [])? {
                 let alone = Version { sha, pushed_at: None, base: None, patch: None };
                 let sql = "SELECT repo, pr FROM heads WHERE sha = ? AND NOT queued ORDER BY at, pr";
-                let pulls: Vec<(RepoId, u32)> = self.0.all(sql, [sha], |row| Ok((row.get(0)?, row.get(1)?)))?;
+                let mut pulls: Vec<(RepoId, u32)> = self.0.all(sql, [sha], |row| Ok((row.get(0)?, row.get(1)?)))?;
                 if pulls.is_empty() {
                     self.update_change(&[alone], &|_| Ok(true), follow_ups)?;
                 }
+                let landed = "SELECT repo, pr FROM commits WHERE sha = ? AND pr IS NOT NULL";
+                pulls.extend(self.0.all(landed, [sha], |row| Ok((row.get(0)?, row.get(1)?)))?);
                 for (repo, pr) in pulls.into_iter().filter(|pull| done.insert(*pull)) {
                     // A commit in two pull requests belongs to the first.
                     let owner = "SELECT pr FROM heads WHERE sha = ? AND NOT queued ORDER BY at, pr LIMIT 1";
@@ -115,7 +119,11 @@ impl Derived<'_> {
             for (failed_job, follow_up) in
                 failed_jobs.into_iter().zip(follow_ups(&self.0.job_key(key)?, &attempts, &actions))
             {
-                if let Some((failed_job, _)) = failed_job.filter(|(_, sha)| owned.contains(&sha.0)) {
+                if let Some((failed_job, sha)) = failed_job.filter(|(_, sha)| owned.contains(&sha.0)) {
+                    let sql = "SELECT min(max(l.at, j.completed_at)) FROM landed_heads l
+                        CROSS JOIN jobs j ON j.sha = l.landing AND j.job_key = ? WHERE l.sha = ? AND j.conclusion = ?";
+                    let passed_landed = self.0.value(sql, params![key, sha, Conclusion::Success])?;
+                    let follow_up = FollowUp { passed_landed, ..follow_up };
                     let follow_up = (follow_up != FollowUp::default()).then_some(Json(follow_up));
                     self.0.run(
                         "UPDATE failed_jobs SET follow_up = ?1 WHERE id = ?2 AND follow_up IS NOT ?1",
@@ -144,7 +152,7 @@ impl Derived<'_> {
                 number: row.get::<_, Option<u32>>(5)?.unwrap_or(1),
                 completed_at: row.get(6)?,
                 passed: failed_job.is_none(),
-                signatures: row.get::<_, Signatures>(7)?.0,
+                signatures: row.get::<_, Hashes<_>>(7)?.sorted(),
                 pushed_at: version.pushed_at,
                 base: version.base.map(|base| base.0),
                 patch: version.patch.clone(),

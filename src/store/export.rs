@@ -58,7 +58,7 @@ impl Export<'_> {
         Ok(Selection { whole: shas.clone(), shas, pulls, parts: BTreeSet::new() })
     }
 
-    /// Adds what the selected failures' sequels and the selected reverts are derived from.
+    /// Adds what the selected failures' follow-ups, landings and reverts are derived from.
     pub fn widen(&self, repo: RepoId, mut selection: Selection) -> Result<Selection> {
         for (sha, key) in selection.parts.clone() {
             let sql = "SELECT other.sha FROM heads own JOIN heads other ON other.repo = own.repo AND other.pr = own.pr
@@ -66,6 +66,15 @@ impl Export<'_> {
             for other in self.0.column::<ShaId>(sql, params![sha, key])? {
                 selection.shas.insert(other);
                 selection.parts.insert((other, key));
+            }
+        }
+        // Whether a head landed unchanged follows from its pull request's landing and other pushes.
+        for sha in selection.shas.clone() {
+            for pr in self.0.column("SELECT DISTINCT pr FROM heads WHERE sha = ?", [sha])? {
+                let sql = "SELECT sha FROM heads WHERE repo = ?1 AND pr = ?2 AND NOT queued
+                    UNION SELECT sha FROM commits WHERE repo = ?1 AND pr = ?2";
+                selection.shas.extend(self.0.column::<ShaId>(sql, params![repo, pr])?);
+                selection.pulls.insert(pr);
             }
         }
         let reverts = self

@@ -5,26 +5,15 @@ use std::sync::Arc;
 use anyhow::Result;
 use rusqlite::{Params, Row, params};
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
 
 use super::columns::{FailedJobId, JobKeyId, Json, RepoId};
 use super::db::{Db, Slice};
-use crate::model::{FollowUp, JobId, JobKey, Sha, Signature, Span, Time, words};
+use crate::model::{FollowUp, JobId, JobKey, KnownFailure, Sha, Signature, Time, words};
 
 const MAX_SEARCH_WORDS: usize = 12;
 
 /// A shorter start would match much of the index.
 const MIN_PREFIX_CHARS: usize = 3;
-
-/// One example of a distinct failure.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct KnownFailure {
-    pub signature: Signature,
-    pub recognised: bool,
-    pub rule: String,
-    pub test: Option<String>,
-    pub text: String,
-}
 
 /// One failure in one job.
 #[derive(Clone, Debug)]
@@ -37,7 +26,6 @@ pub struct OccurrenceRow {
     pub job: JobId,
     pub sha: Sha,
     pub key: Arc<JobKey>,
-    pub duration: Span,
     pub follow_up: FollowUp,
     /// The branch that the job tested; none on a pull request.
     pub branch: Option<String>,
@@ -100,6 +88,18 @@ impl Failures<'_> {
         Ok(self.0.one(sql, params![repo, signature], |row| Ok(Option::zip(row.get(0)?, row.get(1)?)))?.flatten())
     }
 
+    /// The newest occurrence of each family that may be a flake: one that was seen on innocent code, or whose commit
+    /// also passed. Its cost grows with the span, so it is for roll-ups and not for pages.
+    pub fn flake_candidates(&self, repo: RepoId, from: Time, until: Time) -> Result<Vec<(FailedJobId, Signature)>> {
+        let sql = "SELECT o.failed_job, o.signature, max(o.at)
+            FROM failed_jobs t INDEXED BY failed_jobs_by_time CROSS JOIN occurrences o ON o.failed_job = t.id
+            WHERE t.repo = ? AND t.at BETWEEN ? AND ? AND o.family IS NOT NULL GROUP BY o.family
+            HAVING sum(o.retried OR coalesce(t.follow_up ->> 'passed_unchanged', t.follow_up ->> 'corrected') IS NOT NULL
+                OR EXISTS (SELECT 1 FROM commits WHERE sha = t.sha) OR EXISTS (SELECT 1 FROM landed_heads WHERE sha = t.sha))
+            ORDER BY o.outdated, o.family";
+        self.0.all(sql, params![repo, from, until], |row| Ok((row.get(0)?, row.get(1)?)))
+    }
+
     /// How often a failure occurred, counting no further than `most`.
     pub fn count_occurrences(&self, repo: RepoId, signature: Signature, most: u32) -> Result<u32> {
         let sql = "SELECT count(*) FROM (SELECT 1 FROM occurrences WHERE repo = ? AND signature = ? LIMIT ?)";
@@ -114,17 +114,23 @@ impl Failures<'_> {
         self.occurrences(source, "ORDER BY s.at DESC, s.failed_job DESC", args)
     }
 
-    /// Those of every failure, oldest first. Its cost grows with the span, so it is for roll-ups and not for pages.
-    pub fn occurrences_between(&self, repo: RepoId, from: Time, until: Time) -> Result<Vec<OccurrenceRow>> {
-        let source = "failed_jobs t INDEXED BY failed_jobs_by_time CROSS JOIN occurrences s ON s.failed_job = t.id";
-        self.occurrences(source, "WHERE t.repo = ? AND t.at BETWEEN ? AND ? ORDER BY t.at", params![repo, from, until])
+    /// The failures that no rule knows, each with its count and its last time. For roll-ups, too.
+    pub fn unrecognised(&self, repo: RepoId, from: Time, until: Time) -> Result<Vec<(KnownFailure, usize, Time)>> {
+        let sql = format!(
+            "SELECT {FAILURE_COLUMNS}, count(*), max(o.at)
+            FROM failed_jobs t INDEXED BY failed_jobs_by_time CROSS JOIN occurrences o ON o.failed_job = t.id
+            CROSS JOIN signatures g ON g.repo = o.repo AND g.signature = o.signature
+            WHERE t.repo = ? AND t.at BETWEEN ? AND ? AND NOT g.recognised AND NOT o.outdated GROUP BY g.id"
+        );
+        let read = |row: &Row| Ok((read_failure(row)?, row.get::<_, u32>(5)? as usize, row.get(6)?));
+        self.0.all(&sql, params![repo, from, until], read)
     }
 
     /// `source` gives occurrences as `s` and their jobs as `t`.
     fn occurrences(&self, source: &str, clauses: &str, args: impl Params) -> Result<Vec<OccurrenceRow>> {
         let sql = format!(
             "SELECT s.signature, s.at, s.retried, t.id, t.job, (SELECT sha FROM shas WHERE id = t.sha), t.job_key,
-                max(0, coalesce(j.completed_at - j.started_at, 0)), t.follow_up,
+                t.follow_up,
                 (SELECT branch FROM commits WHERE sha = t.sha AND (j.event IS NULL
                     OR (SELECT name FROM events WHERE id = j.event) IN ('push', 'schedule', 'merge_group'))),
                 coalesce((SELECT min(pr) FROM heads WHERE sha = t.sha), (SELECT pr FROM commits WHERE sha = t.sha)),
@@ -146,11 +152,10 @@ impl Failures<'_> {
                 job: row.get(4)?,
                 sha: row.get(5)?,
                 key,
-                duration: Span(row.get(7)?),
-                follow_up: row.get::<_, Option<Json<_>>>(8)?.map(|Json(follow_up)| follow_up).unwrap_or_default(),
-                branch: row.get(9)?,
-                pr: row.get(10)?,
-                has_log: row.get(11)?,
+                follow_up: row.get::<_, Option<Json<_>>>(7)?.map(|Json(follow_up)| follow_up).unwrap_or_default(),
+                branch: row.get(8)?,
+                pr: row.get(9)?,
+                has_log: row.get(10)?,
             });
         }
         Ok(found)

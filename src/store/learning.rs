@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use rusqlite::{Row, params};
 
-use super::columns::{FailedJobId, Json, Packed, RepoId, Signatures};
+use super::columns::{FailedJobId, Hashes, Json, Packed, RepoId};
 use super::db::Db;
 use crate::model::{AsOf, Example, JobKey, PastFailure, Replay, Signature, Snapshot, Time};
 
@@ -34,7 +34,7 @@ fn read_failed(row: &Row, first: usize) -> rusqlite::Result<StoredFailure> {
         at: row.get(first + 6)?,
         run: row.get(first + 7)?,
         url: row.get(first + 8)?,
-        signatures: row.get::<_, Signatures>(first + 9)?.0,
+        signatures: row.get::<_, Hashes<_>>(first + 9)?.0,
         follow_up: row.get::<_, Option<Json<_>>>(first + 10)?.map(|Json(follow_up)| follow_up).unwrap_or_default(),
     };
     Ok(StoredFailure { failed_job: row.get(first)?, job })

@@ -23,7 +23,9 @@ impl Pulls<'_> {
         let pull = Pull { title: clean_text(&pull.title), body: clean_text(&pull.body), ..pull.clone() };
         let (at, branch) = (ValidFrom(pull.at), pull.branch.as_ref().filter(|_| !pull.fork));
         let row = params![repo, pull.number, at, branch, pull.author, pull.closed_at, Json(&pull)];
-        self.0.run("REPLACE INTO pulls VALUES (?, ?, ?, ?, ?, ?, ?)", row).map(drop)
+        self.0.run("REPLACE INTO pulls VALUES (?, ?, ?, ?, ?, ?, ?)", row)?;
+        let sql = "INSERT OR IGNORE INTO unsettled SELECT sha FROM heads WHERE repo = ? AND pr = ? AND ?";
+        self.0.run(sql, params![repo, pull.number, pull.merged]).map(drop)
     }
 
     pub fn get(&self, repo: RepoId, number: u32, at: impl Into<AsOf>) -> Result<Option<Pull>> {

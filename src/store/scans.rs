@@ -4,11 +4,11 @@ use anyhow::Result;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use super::columns::{FailedJobId, Json, Packed, RepoId, ShaId, Signatures};
+use super::columns::{FailedJobId, Hashes, Json, Packed, RepoId, ShaId};
 use super::db::Db;
 use super::jobs::Details;
 use super::logs::{Logs, PackedLog};
-use crate::model::{JobKey, LogCoverage, Scan, Signature, Time};
+use crate::model::{Failure, JobKey, LogCoverage, Scan, Signature, Time, outdated};
 
 /// Failures, with the hash of the scanner that read them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,8 +55,8 @@ impl Scans<'_> {
         Ok(Some(Sources { key, annotations, log_is_summary, log, from_lost_log, test_report }))
     }
 
-    /// Records a job's failures and indexes them by signature. A scan by another scanner than the `current` one is
-    /// kept for display but never compared.
+    /// Records a job's failures and indexes them by signature and family. A scan by another scanner than the
+    /// `current` one is never a baseline, and is indexed by test and line.
     pub fn save(
         &self,
         failed_job: FailedJobId,
@@ -70,18 +70,22 @@ impl Scans<'_> {
             params![failed_job, read.scanner, from_log, Packed(&read.scan)],
         )?;
         self.0.run("DELETE FROM occurrences WHERE failed_job = ?", [failed_job])?;
-        let empty = Scan::default();
-        let scan = if read.scanner == current { &read.scan } else { &empty };
-        let signatures = Signatures(scan.failures.iter().map(|failure| failure.signature).collect());
-        let sql = "UPDATE failed_jobs SET scanner = ?, signatures = ?, coverage = ? WHERE id = ? RETURNING repo, sha, at, failed";
-        let place = self.0.one(sql, params![current, signatures, coverage, failed_job], |row| {
+        let is_outdated = read.scanner != current;
+        let family = |failure: &Failure| if is_outdated { outdated::key(failure) } else { failure.family };
+        let failures = || read.scan.failures.iter();
+        let signatures = Hashes(failures().filter(|_| !is_outdated).map(|failure| failure.signature).collect());
+        let families = Hashes(failures().filter(|failure| failure.is_comparable()).map(family).collect());
+        let sql = "UPDATE failed_jobs SET scanner = ?, signatures = ?, families = ?, coverage = ? WHERE id = ?
+            RETURNING repo, sha, at, failed";
+        let place = self.0.one(sql, params![current, signatures, families, coverage, failed_job], |row| {
             Ok((row.get::<_, RepoId>(0)?, row.get::<_, ShaId>(1)?, row.get::<_, Time>(2)?, row.get::<_, bool>(3)?))
         })?;
         let Some((repo, sha, at, true)) = place else { return Ok(()) };
-        let seen = scan.failures.iter().map(|it| (it, false)).chain(scan.flakes.iter().map(|it| (it, true)));
+        let seen = failures().map(|it| (it, false)).chain(read.scan.flakes.iter().map(|it| (it, true)));
         for (failure, retried) in seen.filter(|(failure, _)| !failure.is_generic()) {
-            let row = params![repo, failure.signature, at, failed_job, retried];
-            self.0.run("INSERT OR IGNORE INTO occurrences VALUES (?, ?, ?, ?, ?)", row)?;
+            let family = failure.is_comparable().then(|| family(failure));
+            let row = params![repo, failure.signature, at, failed_job, retried, family, is_outdated];
+            self.0.run("INSERT OR IGNORE INTO occurrences VALUES (?, ?, ?, ?, ?, ?, ?)", row)?;
             let row =
                 params![repo, failure.signature, failure.is_recognised(), failure.rule, failure.test, failure.text];
             self.0.run(

@@ -141,6 +141,17 @@ impl Scenario {
         self.add(json!({ "type": "issue", "number": number, "title": title, "labels": [label], "body": body, "opened_at": time(START) }))
     }
 
+    /// The same history, `seconds` later.
+    pub fn shifted(&self, seconds: i64) -> Self {
+        let mut shifted = self.clone();
+        for value in shifted.records.iter_mut().flat_map(|record| record.as_object_mut().unwrap().values_mut()) {
+            if let Some(at) = value.as_str().and_then(|text| text.parse::<Time>().ok()) {
+                *value = time(at.0 + seconds).into();
+            }
+        }
+        shifted
+    }
+
     pub fn text(&self) -> String {
         self.records.iter().map(|record| format!("{record}\n")).collect()
     }

@@ -6,9 +6,9 @@ use std::fmt::Display;
 pub use crate::report::flakes::duration;
 pub use crate::report::{count, percent};
 
+use crate::model::KnownFailure;
 use crate::model::{Class, Span, Status, Time};
 use crate::report::{Markup, printable};
-use crate::store::KnownFailure;
 
 /// A stranger's text as one line of bounded length that cannot reorder what is around it.
 pub fn text(text: impl Display) -> String {

@@ -83,6 +83,7 @@ async fn a_run_of_many_jobs_is_read_whole() {
 async fn the_tested_base_is_believed_only_if_it_is_on_the_target() {
     let scene = Scene::new();
     let green = scene.shop().tip("main");
+    scene.land([failing("test_total")]);
     let (red, _) = scene.land([failing("test_total")]);
     let (honest, _) = scene.open_as(Pr::new("Old branch").branched_at(&green), [failing("test_total")]);
     scene.land([Job::passed("test")]);

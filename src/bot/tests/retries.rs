@@ -69,7 +69,7 @@ async fn a_retry_whose_answer_was_lost_is_not_repeated() {
     scene.shop().rerun(run, [failing("test_total")]);
     scene.sync().await;
     assert_eq!(reruns(&scene), ["test"]);
-    scene.says(pr, "and failed again");
+    scene.says(pr, "and failed in the same way");
 }
 
 #[tokio::test]
@@ -90,7 +90,7 @@ async fn an_infra_failure_is_retried_once_after_its_run_has_ended() {
     scene.cycle(Scope::Running).await;
     scene.shop().rerun(run, [Job::runner_lost("test")]);
     scene.sync().await;
-    scene.says(pr, "was re-run automatically and failed again");
+    scene.says(pr, "was re-run automatically and failed in the same way");
     scene.lose_database();
     scene.sync().await;
     assert_eq!(reruns(&scene), ["test"]);

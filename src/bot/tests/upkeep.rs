@@ -3,12 +3,12 @@
 use super::{START, Scene, failing};
 use crate::bot::Scope;
 use crate::model::Span;
-use triager_sandbox::{Job, PERSONAL_TOKEN};
+use triager_sandbox::{Job, PERSONAL_TOKEN, Pr};
 
 /// A pull request, closed this long before the start, whose job failed and then passed. Gives its head.
 fn past_flake(scene: &Scene, age: i64) -> String {
     let mut shop = scene.shop();
-    let pr = shop.at(START - age).open(format!("Change {age}").as_str());
+    let pr = shop.at(START - age).open(Pr::new(&format!("Change {age}")).by(&format!("dev-{age}")));
     let run = shop.ci(pr, [failing("test_total")]);
     shop.at(START - age + 60).rerun(run, [Job::passed("test")]);
     shop.close(pr);

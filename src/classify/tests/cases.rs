@@ -12,7 +12,7 @@ fn cases() -> Vec<(String, String, Value)> {
         (path.file_stem().unwrap().display().to_string(), std::fs::read_to_string(&path).unwrap(), expected)
     };
     let cases: Vec<_> = histories.map(read).collect();
-    assert_eq!(cases.len(), 57);
+    assert!(cases.len() >= 57);
     cases
 }
 

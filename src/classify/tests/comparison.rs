@@ -29,7 +29,7 @@ fn a_baseline_too_far_back_is_none() {
 }
 
 #[test]
-fn a_base_that_the_network_struck_says_nothing() {
+fn a_base_that_lost_the_network_says_nothing() {
     let mut scenario = Scenario::new();
     scenario.main(&[Some(TAX), Some(DNS)]);
     scenario.fail(TAX);

@@ -107,3 +107,98 @@ fn any_excuse_on_a_change_to_the_workflows() {
     scenario.last("head")["files"] = json!([".github/actions/setup/action.yml"]);
     assert_waits(&scenario, Hold::WorkflowEdited);
 }
+
+#[test]
+fn a_failed_compile_or_an_unknown_error_never_shows_that_the_checks_ran() {
+    for output in
+        ["src/tax.cpp:9:5: error: 'round_half' was not declared in this scope", "Error: the schema is out of date"]
+    {
+        let (mut scenario, _) = inherited(output);
+        scenario.records.iter_mut().filter(|it| it["type"] == "job").for_each(|job| job["name"] = "build".into());
+        assert_waits(&scenario, Hold::NotChecked);
+    }
+}
+
+#[test]
+fn a_waiver_for_the_whole_job_needs_no_checks_but_a_known_issue_does() {
+    let mut scenario = Scenario::green();
+    scenario.fail("Error: the fixture server refused the handshake");
+    let mut known = scenario.clone();
+    known.issue(90, "Fixtures", "known issue", "Error pattern: refused the handshake");
+    assert_waits(&known, Hold::NotChecked);
+    scenario.issue(90, "UNSTABLE ci / test", "unstable", "");
+    assert_eq!(scenario.judge().verdict.decision, Decision::Allow);
+}
+
+#[test]
+fn an_old_excuse_for_a_test_that_the_change_edits() {
+    let mut old_breakage = Scenario::new();
+    old_breakage.main(&[Some(TAX)]);
+    old_breakage.commit("Nothing ran here");
+    let mut closed_issue = Scenario::green();
+    closed_issue.issue(90, "DISABLED test_rounding (m.TestTax)", "skipped", "")["closed_at"] =
+        time(START + 2 * HOUR).into();
+    for mut scenario in [old_breakage, closed_issue] {
+        scenario.fail(TAX);
+        assert_eq!(scenario.judge().verdict.decision, Decision::Allow);
+        scenario.last("head")["files"] = json!(["tests/test_tax.py"]);
+        assert_waits(&scenario, Hold::TestEdited);
+    }
+}
+
+#[test]
+fn a_disabled_test_that_had_recovered_and_keeps_failing_in_a_way_that_its_issue_does_not_quote() {
+    let mut scenario = Scenario::green();
+    scenario.issue(90, "DISABLED test_reconnect (m.TestFeed)", "skipped", "It fails with an assertion.");
+    scenario.now += 20 * 24 * HOUR;
+    let head = scenario.fail(FEED);
+    assert_eq!(scenario.judge().verdict.decision, Decision::Allow);
+    scenario.job(&head, "test", Some(FEED));
+    assert_waits(&scenario, Hold::StaleWaiver);
+    scenario.last("issue")["body"] = "TimeoutError: no heartbeat after 2.5s".into();
+    assert_eq!(scenario.judge().verdict.decision, Decision::Allow);
+}
+
+#[test]
+fn a_change_that_says_it_mends_the_branch_and_still_has_its_failure() {
+    let mut scenario = Scenario::new();
+    let commits = scenario.main(&[None, Some(TAX), Some(TAX)]);
+    scenario.fail(TAX);
+    let reverts = |sha: &str| format!("This reverts commit {sha}.");
+    for (title, body, decision) in [
+        ("Fix main", String::new(), Decision::Wait),
+        ("Unbreak rounding", String::new(), Decision::Wait),
+        ("Round half up", "Fixes the broken build.".into(), Decision::Wait),
+        ("Revert \"Change 2\"", reverts(&commits[1]), Decision::Wait),
+        ("Revert \"Change 2\"", String::new(), Decision::Wait),
+        ("Revert \"Change 0\"", reverts(&commits[0]), Decision::Allow),
+        ("Fix a typo in the manual", String::new(), Decision::Allow),
+    ] {
+        (scenario.last("pr")["title"], scenario.last("pr")["body"]) = (title.into(), body.into());
+        assert_eq!(scenario.judge().verdict.decision, decision, "{title}");
+    }
+}
+
+#[test]
+fn a_newer_run_erases_only_the_jobs_that_it_ran() {
+    let decision = |newer: &[(&str, &str)]| {
+        let mut scenario = Scenario::new();
+        let base = scenario.commit("Base");
+        scenario.job(&base, "test (linux)", None);
+        let head = scenario.open(7);
+        scenario.job(&head, "test (linux)", Some(CART));
+        for (name, conclusion) in newer {
+            let job = scenario.job(&head, name, None);
+            (job["run"], job["attempt"], job["conclusion"]) = (999_999_999.into(), 1.into(), (*conclusion).into());
+        }
+        scenario.add(json!({ "type": "run", "id": 1_999_999_999, "sha": head, "workflow": "ci", "conclusion": "skipped", "at": time(scenario.now) }));
+        scenario.judge().verdict.decision
+    };
+    assert_eq!(decision(&[]), Decision::Block);
+    assert_eq!(decision(&[("other", "skipped")]), Decision::Block);
+    for skipped in ["test (linux)", "test", "test (${{ matrix.os }})"] {
+        assert_eq!(decision(&[("label", "success"), (skipped, "skipped")]), Decision::Block, "{skipped}");
+    }
+    assert_eq!(decision(&[("test (linux)", "success"), ("deploy", "skipped")]), Decision::Allow);
+    assert_eq!(decision(&[("test (ubuntu)", "success"), ("tes", "skipped")]), Decision::Allow);
+}

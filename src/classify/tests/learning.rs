@@ -103,7 +103,7 @@ fn the_worst_mistake_is_an_excuse_that_was_merged_and_reverted() {
     let mistakes: Vec<_> =
         sum.mistakes.iter().map(|it| (it.pr, it.reverted_by.as_ref().map(ToString::to_string), it.corrected)).collect();
     assert_eq!(mistakes, [(Some(7), Some(revert), false), (Some(8), None, true)]);
-    assert_eq!(sum.when_ended.classes[&Class::Flaky], 4);
+    assert_eq!(sum.when_ended.classes[&Class::Flaky], 5);
     insta::assert_snapshot!(crate::report::backtest(crate::report::Markup::Markdown, &repo, &sum));
 }
 
@@ -120,5 +120,43 @@ fn learning_day_by_day_ends_where_learning_at_once_does() {
             .unwrap()
     };
     let days: Vec<i64> = (START..scenario.now).step_by(86_400).chain([scenario.now]).collect();
-    assert_eq!(snapshot(&days).model, snapshot(&[scenario.now]).model);
+    let [daily, at_once] = [&days[..], &[scenario.now]].map(snapshot);
+    assert_eq!((daily.at, &daily.tallies), (at_once.at, &at_once.tallies));
+    // Each fit starts from the last, and stops within a tolerance.
+    let (daily, at_once) = (daily.model.unwrap().weights, at_once.model.unwrap().weights);
+    assert!(daily.values().zip(at_once.values()).all(|(a, b)| (a - b).abs() < 0.01), "{daily:?}\n{at_once:?}");
+}
+
+#[test]
+fn an_author_s_own_record_excuses_nothing() {
+    let mut past = past(200);
+    past.records.iter_mut().filter(|it| it["type"] == "pr").for_each(|pull| pull["author"] = "dev-7".into());
+    assert_eq!(failing_alone(past, VAGUE).reason(), Reason::NoCause);
+}
+
+#[test]
+fn what_is_learnt_does_not_depend_on_the_time_of_day() {
+    let scenario = past(150);
+    let replayed = |scenario: &Scenario| scenario.backtest().into_iter().map(|it| it.replay).collect::<Vec<_>>();
+    assert_eq!(replayed(&scenario.shifted(7 * HOUR + 1)), replayed(&scenario));
+}
+
+#[test]
+fn wrong_blames_are_counted_and_linked() {
+    let mut scenario = Scenario::green();
+    let head = scenario.fail(CART);
+    scenario.job(&head, "test", None);
+    let merged = scenario.open(8);
+    scenario.job(&merged, "test", Some(TAX));
+    let landing = scenario.commit("Topic 8 (#8)");
+    scenario.job(&landing, "test", None);
+
+    let (store, imported) = scenario.load();
+    let repo = store.repos().get(imported.repo).unwrap();
+    let sum = accuracy::accuracy(&repo, &scenario.backtest(), &[]);
+    let summary = serde_json::to_value(crate::report::summary(&repo, &sum)).unwrap();
+    assert_eq!(summary["when_ended"]["unrelated"]["blamed_share"], 1.0);
+    assert_eq!(summary["when_ended"]["reasons"]["new_failure"], json!({ "jobs": 2, "unrelated": 2, "real": 0 }));
+    assert_eq!((&summary["wrong_blames"][0]["pr"], &summary["wrong_blames"][1]["pr"]), (&json!(8), &json!(7)));
+    assert!(summary["wrong_blames"][0]["url"].as_str().unwrap().contains("/actions/runs/"));
 }

@@ -7,3 +7,5 @@ mod directives;
 mod flakes;
 mod learning;
 mod properties;
+mod steadiness;
+mod witnesses;

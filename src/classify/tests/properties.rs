@@ -77,3 +77,44 @@ fn neither_the_order_of_records_nor_an_export_changes_a_report() {
         assert_eq!(via_export(&store, &imported, &scenario.settings), report, "seed {seed}");
     }
 }
+
+#[test]
+fn shifting_every_date_changes_no_verdict() {
+    for seed in 0..SEEDS / 2 {
+        let mut random = Rng::with_seed(seed);
+        let (scenario, _) = random_scenario(&mut random);
+        let verdicts = |scenario: &Scenario| {
+            let replayed: Vec<_> = scenario.backtest().into_iter().map(|example| example.replay).collect();
+            (as_json(&scenario.judge()), replayed)
+        };
+        assert_eq!(
+            verdicts(&scenario.shifted(random.i64(-400 * 24 * HOUR..400 * 24 * HOUR))),
+            verdicts(&scenario),
+            "seed {seed}"
+        );
+    }
+}
+
+#[test]
+fn no_number_of_unmerged_pull_requests_lets_an_author_excuse_their_own_failure() {
+    for seed in 0..SEEDS / 2 {
+        let (mut random, mut scenario) = (Rng::with_seed(seed), Scenario::new());
+        scenario.commit("Base");
+        if random.bool() {
+            scenario.main(&[None; 3]);
+        }
+        for pr in 10..10 + random.u32(1..25) {
+            scenario.now += random.i64(0..30) * HOUR;
+            let mut head = scenario.open(pr);
+            (scenario.last("pr")["author"], scenario.last("pr")["closed_at"]) =
+                ("dev-7".into(), random.bool().then(|| time(scenario.now + HOUR)).into());
+            for _ in 0..random.usize(1..4) {
+                scenario.job(&head, "test", (random.u8(..3) > 0).then_some(UNEXPLAINED));
+                head = if random.u8(..4) == 0 { scenario.push(pr) } else { head };
+            }
+        }
+        scenario.fail(UNEXPLAINED);
+        let class = scenario.judge().verdict.jobs[0].class.unwrap();
+        assert!(!class.is_excused(), "seed {seed}: {class:?}");
+    }
+}

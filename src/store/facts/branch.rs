@@ -41,9 +41,7 @@ impl Reader<'_> {
         let mut found = Vec::new();
         for sha in line {
             let Some(place) = self.place_of(sha)? else { continue };
-            let mut results = self.results(place.id, key.as_slice(), at)?;
-            results.jobs.retain(|job| job.tests_branch());
-            found.push(results);
+            found.push(self.on_branch(place.id, key.as_slice(), at)?);
         }
         Ok(found)
     }

@@ -10,11 +10,14 @@ use super::Reader;
 use crate::model::{
     Conclusion, Execution, FollowUp, JobId, JobKey, LogCoverage, Origin, Results, Sha, State, Time, shards,
 };
-use crate::store::columns::{JobKeyId, Json, ShaId, Signatures};
+use crate::store::columns::{Hashes, JobKeyId, Json, ShaId};
 use crate::store::{FailedJobId, Selection};
 
 /// Beyond this many entries the cache starts afresh, which bounds a long replay's memory.
 const MAX_ENTRIES: usize = 100_000;
+/// With more shards than this, a commit's jobs are read in one query.
+const MANY_SHARDS: usize = 16;
+const MAX_SIMILAR_NAMES: u32 = 10_000;
 
 #[derive(Default)]
 pub struct Cache {
@@ -22,16 +25,22 @@ pub struct Cache {
     places: FxHashMap<ShaId, Arc<Place>>,
     pulls: FxHashMap<u32, Arc<[PullVersion]>>,
     keys: FxHashMap<JobKeyId, Arc<JobKey>>,
+    /// The names that differ from a job's only in their numbers, in the order in which they were first seen.
     similar: FxHashMap<JobKeyId, Arc<[(JobKeyId, Time)]>>,
+    /// A job's shards among so many of those names.
+    shards: FxHashMap<(JobKeyId, usize), Arc<[JobKeyId]>>,
     by_key: FxHashMap<(ShaId, JobKeyId), Arc<[Stored]>>,
     by_commit: FxHashMap<ShaId, Arc<[Stored]>>,
     failed_jobs: FxHashMap<FailedJobId, Arc<Stored>>,
+    pub innocent: FxHashMap<(JobKeyId, i64), Arc<[InnocentRow]>>,
+    innocent_rows: usize,
     noted_pulls: FxHashSet<u32>,
 }
 
 impl Cache {
     pub fn trim(&mut self) {
-        if self.by_key.len() + self.failed_jobs.len() + self.places.len() + 100 * self.by_commit.len() > MAX_ENTRIES {
+        let small = self.by_key.len() + self.failed_jobs.len() + self.places.len() + self.shards.len();
+        if small + self.innocent_rows / 4 + 100 * self.by_commit.len() > MAX_ENTRIES {
             *self = Self::default();
         }
     }
@@ -40,14 +49,41 @@ impl Cache {
         self.noted_pulls.insert(pr);
     }
 
+    pub fn note_page(&mut self, key: JobKeyId, page: i64, rows: Arc<[InnocentRow]>) {
+        self.innocent_rows += 1 + rows.len();
+        self.innocent.insert((key, page), rows);
+    }
+
     pub fn into_selection(self) -> Selection {
+        let innocent = || self.innocent.values().flat_map(|rows| rows.iter()).map(|row| (row.sha, row.key));
         let seen = self.failed_jobs.values().map(|stored| (stored.sha, stored.key));
         Selection {
-            shas: self.places.into_keys().collect(),
+            shas: self.places.keys().copied().chain(innocent().map(|(sha, _)| sha)).collect(),
+            parts: self.by_key.keys().copied().chain(seen).chain(innocent()).collect(),
             pulls: self.pulls.into_keys().chain(self.noted_pulls).collect(),
             whole: self.by_commit.into_keys().collect(),
-            parts: self.by_key.into_keys().chain(seen).collect(),
         }
+    }
+}
+
+/// An execution on a commit that is on a branch or landed unchanged, with the dates that say from when.
+#[derive(Clone)]
+pub struct InnocentRow {
+    pub key: JobKeyId,
+    pub sha: ShaId,
+    pub job: JobId,
+    pub ended: Time,
+    pub passed: bool,
+    pub on_branch: Option<(Arc<str>, Time)>,
+    pub landed_at: Option<Time>,
+    pub reverted_at: Option<Time>,
+}
+
+impl InnocentRow {
+    pub fn is_innocent(&self, at: Time) -> bool {
+        let by_then = |time: Option<Time>| time.is_some_and(|time| time <= at);
+        (by_then(self.on_branch.as_ref().map(|(_, made)| *made)) || by_then(self.landed_at))
+            && !by_then(self.reverted_at)
     }
 }
 
@@ -75,6 +111,8 @@ pub struct Place {
     pub sha: Sha,
     commits: Vec<OnBranch>,
     heads: Vec<AsHead>,
+    landed_at: Option<Time>,
+    /// When it, or the commit that landed it, was reverted.
     reverted_at: Option<Time>,
 }
 
@@ -82,7 +120,7 @@ pub struct OnBranch {
     pub branch: Arc<str>,
     pub at: Time,
     pub previous: Option<ShaId>,
-    pr: Option<u32>,
+    pub pr: Option<u32>,
     author: Option<Arc<str>>,
 }
 
@@ -91,12 +129,12 @@ pub struct AsHead {
     at: Time,
     pub base: Option<ShaId>,
     base_sha: Option<Sha>,
+    pub queued: bool,
 }
 
 struct PullVersion {
     at: Time,
     author: Option<Arc<str>>,
-    closed_at: Option<Time>,
     target: Arc<str>,
 }
 
@@ -113,7 +151,7 @@ impl Place {
 const JOBS: &str =
     "SELECT j.job_key, j.id, j.run, (SELECT name FROM events WHERE id = j.event), j.attempt, j.conclusion,
     j.started_at, j.completed_at, j.url, (SELECT sha FROM shas WHERE id = j.base), j.failed_job, t.failed, t.scanner,
-    t.signatures, t.coverage, t.follow_up FROM jobs j LEFT JOIN failed_jobs t ON t.id = j.failed_job WHERE j.sha = ?";
+    t.signatures, t.coverage, t.follow_up, t.families FROM jobs j LEFT JOIN failed_jobs t ON t.id = j.failed_job WHERE j.sha = ?";
 
 impl Reader<'_> {
     pub(super) fn place_of(&mut self, sha: &Sha) -> Result<Option<Arc<Place>>> {
@@ -138,13 +176,21 @@ impl Reader<'_> {
                 author: row.get(4)?,
             })
         })?;
-        let sql =
-            "SELECT pr, at, base, (SELECT sha FROM shas WHERE id = h.base) FROM heads h WHERE sha = ? ORDER BY at, pr";
+        let sql = "SELECT pr, at, base, (SELECT sha FROM shas WHERE id = h.base), queued FROM heads h WHERE sha = ? ORDER BY at, pr";
         let heads = self.store.db.all(sql, [id], |row| {
-            Ok(AsHead { pr: row.get(0)?, at: row.get(1)?, base: row.get(2)?, base_sha: row.get(3)? })
+            Ok(AsHead {
+                pr: row.get(0)?,
+                at: row.get(1)?,
+                base: row.get(2)?,
+                base_sha: row.get(3)?,
+                queued: row.get(4)?,
+            })
         })?;
-        let reverted_at = self.store.db.value("SELECT min(at) FROM reverts WHERE landed = ?", [id])?;
-        let place = Arc::new(Place { id, sha: sha.clone(), commits, heads, reverted_at });
+        let sql = "SELECT l.at, (SELECT min(at) FROM reverts WHERE landed IN (?1, l.landing))
+            FROM (SELECT 1) LEFT JOIN landed_heads l ON l.sha = ?1";
+        let dates = self.store.db.one(sql, [id], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        let (landed_at, reverted_at) = dates.unwrap_or_default();
+        let place = Arc::new(Place { id, sha: sha.clone(), commits, heads, landed_at, reverted_at });
         self.cache.ids.insert(sha, id);
         self.cache.places.insert(id, place.clone());
         Ok(place)
@@ -152,9 +198,10 @@ impl Reader<'_> {
 
     fn with_pull<T>(&mut self, pr: u32, at: Time, read: impl FnOnce(&PullVersion) -> T) -> Result<Option<T>> {
         if !self.cache.pulls.contains_key(&pr) {
-            let sql = "SELECT at, author, closed_at, record ->> 'target' FROM pulls WHERE repo = ? AND number = ? ORDER BY at DESC";
+            let sql =
+                "SELECT at, author, record ->> 'target' FROM pulls WHERE repo = ? AND number = ? ORDER BY at DESC";
             let versions = self.store.db.all(sql, params![self.id, pr], |row| {
-                Ok(PullVersion { at: row.get(0)?, author: row.get(1)?, closed_at: row.get(2)?, target: row.get(3)? })
+                Ok(PullVersion { at: row.get(0)?, author: row.get(1)?, target: row.get(2)? })
             })?;
             self.cache.pulls.insert(pr, versions.into());
         }
@@ -167,21 +214,26 @@ impl Reader<'_> {
 
     pub(super) fn origin(&mut self, stored: &Stored, at: Time) -> Result<Origin> {
         let place = self.place(stored.sha)?;
+        let by_then = |time: Option<Time>| time.is_some_and(|time| time <= at);
+        let reverted = by_then(place.reverted_at);
         if let Some(commit) = place.commit(at).filter(|_| stored.job.tests_branch()) {
             return Ok(Origin {
                 pr: commit.pr.or(place.head(at).map(|head| head.pr)),
                 author: commit.author.clone(),
                 branch: Some(commit.branch.clone()),
-                reverted: place.reverted_at.is_some_and(|reverted| reverted <= at),
+                reverted,
                 ..Origin::default()
             });
         }
         let Some(head) = place.head(at) else { return Ok(Origin::default()) };
-        let pull = self.with_pull(head.pr, at, |pull| (pull.author.clone(), pull.closed_at))?;
-        let (author, closed_at) = pull.unwrap_or_default();
-        let base = stored.job.base.clone().or_else(|| head.base_sha.clone());
-        let open = closed_at.is_none_or(|closed| at < closed);
-        Ok(Origin { pr: Some(head.pr), author, base, open, ..Origin::default() })
+        Ok(Origin {
+            pr: Some(head.pr),
+            author: self.with_pull(head.pr, at, |pull| pull.author.clone())?.flatten(),
+            branch: None,
+            base: stored.job.base.clone().or_else(|| head.base_sha.clone()),
+            landed: by_then(place.landed_at),
+            reverted,
+        })
     }
 
     pub(super) fn key(&mut self, id: JobKeyId) -> Result<Arc<JobKey>> {
@@ -193,26 +245,32 @@ impl Reader<'_> {
         Ok(key)
     }
 
-    /// The job and its other shards, among the names known at `at`.
-    pub(super) fn shards(&mut self, id: JobKeyId, at: Time) -> Result<Vec<JobKeyId>> {
-        let own = self.key(id)?;
+    /// The job and its other shards, among the names known at `at`, ordered by name.
+    pub(super) fn shards(&mut self, id: JobKeyId, at: Time) -> Result<Arc<[JobKeyId]>> {
         if !self.cache.similar.contains_key(&id) {
+            let own = self.key(id)?;
             let sql = "SELECT id, first_seen FROM job_keys INDEXED BY job_keys_by_stem
-                WHERE repo = ? AND source = ? AND workflow = ? AND stem = ? ORDER BY name LIMIT 1000";
-            let args = params![self.id, own.source, own.workflow, shards::stem(&own.name)];
-            self.cache.similar.insert(id, self.store.db.all(sql, args, |row| Ok((row.get(0)?, row.get(1)?)))?.into());
+                WHERE repo = ? AND source = ? AND workflow = ? AND stem = ? ORDER BY first_seen, name LIMIT ?";
+            let args = params![self.id, own.source, own.workflow, shards::stem(&own.name), MAX_SIMILAR_NAMES];
+            let similar: Arc<[_]> = self.store.db.all(sql, args, |row| Ok((row.get(0)?, row.get(1)?)))?.into();
+            self.cache.similar.extend(similar.iter().map(|(other, _)| (*other, similar.clone())));
+            self.cache.similar.entry(id).or_default();
         }
         let similar = self.cache.similar.get(&id).cloned().unwrap_or_default();
-        let mut known: Vec<JobKeyId> =
-            similar.iter().filter(|(similar, seen)| *seen <= at && *similar != id).map(|it| it.0).collect();
-        known.insert(0, id);
-        let keys = known.iter().map(|id| self.key(*id)).collect::<Result<Vec<_>>>()?;
-        let names: Vec<&str> = keys.iter().map(|key| key.name.as_str()).collect();
-        Ok(known
-            .into_iter()
-            .zip(shards::same_job(&own.name, &names))
-            .filter_map(|(id, same)| same.then_some(id))
-            .collect())
+        let known = &similar[..similar.partition_point(|(_, seen)| *seen <= at)];
+        if !self.cache.shards.contains_key(&(id, known.len())) {
+            let mut keys = known.iter().map(|(id, _)| Ok((self.key(*id)?, *id))).collect::<Result<Vec<_>>>()?;
+            keys.sort();
+            let names: Vec<&str> = keys.iter().map(|(key, _)| key.name.as_str()).collect();
+            let mut groups = FxHashMap::<usize, Vec<JobKeyId>>::default();
+            for (group, (_, id)) in shards::groups(&names).into_iter().zip(&keys) {
+                groups.entry(group).or_default().push(*id);
+            }
+            for group in groups.into_values().map(Arc::<[JobKeyId]>::from) {
+                self.cache.shards.extend(group.iter().map(|member| ((*member, known.len()), group.clone())));
+            }
+        }
+        Ok(self.cache.shards.entry((id, known.len())).or_insert_with(|| [id].into()).clone())
     }
 
     pub(super) fn stored_on(&mut self, sha: ShaId) -> Result<Arc<[Stored]>> {
@@ -229,7 +287,11 @@ impl Reader<'_> {
             return Ok(jobs.clone());
         }
         let jobs = match self.cache.by_commit.get(&sha) {
-            Some(all) => all.iter().filter(|stored| stored.key == key).cloned().collect(),
+            Some(all) => {
+                let (all, name) = (all.clone(), self.key(key)?);
+                let from = &all[all.partition_point(|stored| stored.job.key < name)..];
+                from.iter().take_while(|stored| stored.key == key).cloned().collect()
+            }
             None => self.load(sha, &format!("{JOBS} AND j.job_key = ?"), params![sha, key])?,
         };
         self.cache.by_key.insert((sha, key), Arc::clone(&jobs));
@@ -254,13 +316,28 @@ impl Reader<'_> {
         Ok(self.stored_on(sha)?.iter().filter(|stored| stored.is_known(at)).map(|stored| stored.job.clone()).collect())
     }
 
-    pub(super) fn results(&mut self, sha: ShaId, keys: &[JobKeyId], at: Time) -> Result<Results> {
+    /// `keys` are ordered by name.
+    pub(super) fn executions(&mut self, sha: ShaId, keys: &[JobKeyId], at: Time) -> Result<Vec<Arc<Execution>>> {
+        let known = |jobs: &[Stored]| {
+            jobs.iter()
+                .filter(|stored| stored.is_known(at))
+                .map(|stored| (stored.key, stored.job.clone()))
+                .collect::<Vec<_>>()
+        };
+        if keys.len() > MANY_SHARDS {
+            let wanted: FxHashSet<&JobKeyId> = keys.iter().collect();
+            let all = known(&self.stored_on(sha)?);
+            return Ok(all.into_iter().filter(|(key, _)| wanted.contains(key)).map(|(_, job)| job).collect());
+        }
         let mut jobs = Vec::new();
         for key in keys {
-            let stored = self.stored_in(sha, *key)?;
-            jobs.extend(stored.iter().filter(|stored| stored.is_known(at)).map(|stored| stored.job.clone()));
+            jobs.extend(known(&self.stored_in(sha, *key)?).into_iter().map(|(_, job)| job));
         }
-        Ok(Results { sha: self.place(sha)?.sha.clone(), jobs })
+        Ok(jobs)
+    }
+
+    pub(super) fn results(&mut self, sha: ShaId, keys: &[JobKeyId], at: Time) -> Result<Results> {
+        Ok(Results::new(self.place(sha)?.sha.clone(), self.executions(sha, keys, at)?))
     }
 
     /// In an order that does not depend on the order in which the records arrived.
@@ -294,7 +371,8 @@ impl Reader<'_> {
             completed_at: row.get(7)?,
             url: row.get::<_, Option<String>>(8)?.or_else(derived_url),
             base: row.get(9)?,
-            signatures: if comparable { row.get::<_, Signatures>(13)?.0 } else { Vec::new() },
+            signatures: if comparable { row.get::<_, Hashes<_>>(13)?.sorted() } else { Vec::new() },
+            families: if comparable { row.get::<_, Hashes<_>>(16)?.sorted() } else { Vec::new() },
             coverage: if comparable { row.get(14)? } else { LogCoverage::Nothing },
             key,
         };

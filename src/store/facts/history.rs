@@ -1,150 +1,188 @@
-//! Gathers the history that bears on one failed job.
+//! Gathers one job's results around a commit: under it, after it, on earlier pushes and on other pull requests.
 
 use std::sync::Arc;
 
 use anyhow::Result;
 use rusqlite::params;
+use rustc_hash::FxHashMap;
 
 use super::Reader;
 use super::cache::{Place, Stored};
-use crate::model::{AsOf, Sha, State, Time, cancelled_by_fail_fast, timed_out};
-use crate::model::{
-    Execution, Facts, FailedJob, History, Occurrence, Occurrences, Push, Recent, Results, Scan, Signature,
-};
-use crate::store::columns::{JobKeyId, Json, ShaId, ValidFrom};
-use crate::store::jobs::Details;
+use crate::model::{AsOf, Facts, History, Peer, Push, Recent, Results, Sha, State, Time};
+use crate::store::columns::{JobKeyId, ShaId, ValidFrom};
 
 /// How far a breakage is followed along its branch, in either direction.
 const MAX_BREAKAGE: usize = 100;
+/// How many commits that skipped a job are passed over in search of its baseline.
+const MAX_SKIPPED: usize = 500;
 const MAX_PUSHES: u32 = 10;
-const MAX_OCCURRENCES: u32 = 200;
-/// Runs of a job that show how it is doing now.
-const RECENT_RUNS: u32 = 40;
-/// Runs over which a flake's rate is measured.
-const RATE_RUNS: u32 = 200;
+/// Runs of a job, on each side of the one being judged, among which its peers are looked for.
+const PEER_RUNS: u32 = 40;
+
+/// The failed shards of one job on one commit, which share a history.
+pub(super) struct Shards<'a> {
+    /// Never empty.
+    pub failed: &'a [&'a Stored],
+    pub keys: &'a [JobKeyId],
+    /// The commit that they were tested on top of, if a log of their run names it.
+    pub named_base: Option<&'a Sha>,
+}
+
+/// Branch commits near a base, each with its distance from the base.
+type Near = FxHashMap<Sha, (usize, Option<Time>)>;
 
 impl Reader<'_> {
-    pub(super) fn failed(&mut self, facts: &Facts, job: &Arc<Execution>) -> Result<Option<FailedJob>> {
-        let Some(place) = self.place_of(&job.sha)? else { return Ok(None) };
-        let on_commit = self.stored_on(place.id)?;
-        let stored = on_commit.iter().find(|stored| stored.job.id == job.id && stored.job.key == job.key);
-        let Some((stored, failed_job)) = stored.and_then(|stored| Some((stored, stored.failed_job?))) else {
-            return Ok(None);
+    /// `facts.past` must hold the shards' failures.
+    pub(super) fn history(&mut self, facts: &Facts, shards: &Shards) -> Result<History> {
+        let (at, keys, first) = (facts.at, shards.keys, shards.failed[0]);
+        let tested = shards.named_base.or(facts.base.as_ref());
+        let mut own = self.results(first.sha, keys, at)?;
+        if facts.change.is_none() {
+            own = self.on_branch(first.sha, keys, at)?;
+        }
+        let mut history = History {
+            shards: keys.iter().map(|key| self.key(*key)).collect::<Result<_>>()?,
+            base: tested.cloned(),
+            own: Some(own),
+            ..History::default()
         };
-        let details = self.store.db.value("SELECT details FROM failed_jobs WHERE id = ?", [failed_job])?;
-        let details: Details = details.map(|Json(details)| details).unwrap_or_default();
-        let (scan, has_log) = match self.store.scans().get(failed_job)? {
-            Some((read, from_log)) => (read.scan, from_log && read.scanner == self.scanner),
-            None => (Scan::default(), false),
-        };
-        let history = if job.state == State::Failed { self.history(facts, stored, &scan)? } else { History::default() };
-        Ok(Some(FailedJob {
-            job: job.clone(),
-            has_log,
-            timed_out: timed_out(stored.conclusion, &details.annotations),
-            fail_fast: cancelled_by_fail_fast(&details.annotations),
-            failed_step: details.failed_step.or_else(|| scan.failed_step.clone()),
-            skipped_checks: details.skipped_checks,
-            scan,
-            history,
-        }))
-    }
-
-    fn history(&mut self, facts: &Facts, own: &Stored, scan: &Scan) -> Result<History> {
-        let at = facts.at;
-        let keys = self.shards(own.key, at)?;
-        let shards = keys.iter().map(|key| self.key(*key)).collect::<Result<_>>()?;
-        let mut history = History { shards, ..History::default() };
-
-        let tested = own.job.base.as_ref().or(facts.base.as_ref());
         let base = match &facts.change {
             Some(change) => {
                 let stack_base = self.stack_base(&change.pull, tested, at)?;
                 for (pr, sha) in stack_base.below {
-                    history.below.push((pr, self.results(sha, &keys, at)?));
+                    history.below.push((pr, self.results(sha, keys, at)?));
                 }
-                history.pushes = self.pushes(facts, own, &keys)?;
                 stack_base.base
             }
             None => tested.map(|sha| self.place_of(sha)).transpose()?.flatten(),
         };
-        if let Some(base) = base {
+
+        let families = || shards.failed.iter().flat_map(|stored| &stored.job.families);
+        let seen = |on_branch: bool| {
+            let mut occurrences = families().flat_map(|family| facts.past.occurrences_of(*family));
+            occurrences.any(|it| it.origin.branch.is_some() == on_branch)
+        };
+        if let Some(base) = &base {
             history.base_at = base.commit(at).map(|commit| commit.at);
-            history.ancestors = self.ancestors(&base, &keys, at)?;
-            let fails_alike = |results: &Results| {
-                results.jobs.iter().any(|job| own.job.signatures.iter().any(|signature| job.has(*signature)))
-            };
-            if history.ancestors.iter().any(fails_alike) {
-                history.descendants = self.descendants(base.id, &facts.branch, &keys, at)?;
+            let timeline = facts.past.timelines.get(&first.job.key);
+            let runs_on_branch = timeline.is_some_and(|it| it.results.iter().any(|result| result.branch.is_some()));
+            let filtered_since = timeline.filter(|_| runs_on_branch).map(|timeline| timeline.since);
+            history.ancestors = self.ancestors(base, keys, filtered_since, at)?;
+            if seen(true) {
+                self.add_descendants(&mut history, facts, base.id, keys)?;
+            }
+            if facts.change.is_some() && shards.named_base.is_none() && first.job.tests_merge() {
+                let started = first.job.started_at.map_or(at, |started| started.min(at));
+                history.base_in_doubt = self.child(base.id, &facts.branch, started)?.is_some();
             }
         }
-
-        for failure in scan.failures.iter().filter(|failure| !failure.is_generic()) {
-            history.occurrences.insert(failure.signature, self.occurrences(failure.signature, at)?);
+        if facts.change.is_some() {
+            let has_baseline = history.ancestors.first().is_some_and(Results::passed);
+            let needs_peers = families().next().is_some() && (seen(false) || !has_baseline);
+            let near = base.filter(|_| needs_peers).map(|base| self.near(&base, &facts.branch, at)).transpose()?;
+            history.pushes = self.pushes(facts, first, keys, near.as_ref())?;
+            if let Some(near) = near {
+                history.peers = self.peers(facts, first, keys, &near)?;
+            }
         }
-        let elsewhere = |occurrence: &&Occurrence| occurrence.job.sha != own.job.sha;
-        let seen = || history.occurrences.values().flat_map(|occurrences| &occurrences.latest).filter(elsewhere);
-        let on_branch = seen().any(|occurrence| occurrence.origin.branch.is_some());
-        let flaked = seen().any(|occurrence| occurrence.retried || occurrence.follow_up.passed_unchanged.is_some());
-        if on_branch {
-            history.branch = self.branch_results(&facts.branch, &keys, at)?;
-        }
-        history.recent = self.recent(own, if flaked { RATE_RUNS } else { RECENT_RUNS }, at)?;
         Ok(history)
     }
 
     /// On a branch, jobs of pull requests that share the commit do not count.
-    fn on_branch(&mut self, sha: ShaId, keys: &[JobKeyId], at: Time) -> Result<Results> {
-        let mut results = self.results(sha, keys, at)?;
-        results.jobs.retain(|job| job.tests_branch());
-        Ok(results)
+    pub(super) fn on_branch(&mut self, sha: ShaId, keys: &[JobKeyId], at: Time) -> Result<Results> {
+        let mut jobs = self.executions(sha, keys, at)?;
+        jobs.retain(|job| job.tests_branch());
+        Ok(Results::new(self.place(sha)?.sha.clone(), jobs))
     }
 
-    fn ancestors(&mut self, base: &Place, keys: &[JobKeyId], at: Time) -> Result<Vec<Results>> {
-        let (mut found, mut next, mut silent) = (Vec::new(), Some(base.id), 0);
-        while let Some(sha) = next.filter(|_| found.len() < MAX_BREAKAGE.max(self.policy.max_base_distance + 1)) {
-            let results = self.on_branch(sha, keys, at)?;
-            let passed = !results.jobs.is_empty() && results.jobs.iter().all(|job| job.state == State::Passed);
-            silent = if results.jobs.is_empty() { silent + 1 } else { 0 };
+    /// Commits that skipped the job are passed over freely as far back as `filtered_since`.
+    fn ancestors(
+        &mut self,
+        base: &Place,
+        keys: &[JobKeyId],
+        filtered_since: Option<Time>,
+        at: Time,
+    ) -> Result<Vec<Results>> {
+        let reach = self.policy.max_base_distance;
+        let (mut found, mut next, mut silent, mut skipped) = (Vec::new(), Some(base.id), 0, 0);
+        while let Some(sha) = next.filter(|_| found.len() - skipped < MAX_BREAKAGE.max(reach + 1)) {
+            let place = self.place(sha)?;
+            let mut results = self.on_branch(sha, keys, at)?;
+            let in_window = filtered_since.is_some_and(|since| place.commit(at).is_some_and(|it| it.at >= since));
+            results.skipped = in_window
+                && skipped < MAX_SKIPPED
+                && (results.skipped || (results.jobs.is_empty() && self.has_branch_job(sha, at)?));
+            if results.skipped {
+                skipped += 1;
+            } else {
+                let ran = results.jobs.iter().any(|job| job.state != State::Skipped);
+                silent = if ran { 0 } else { silent + 1 };
+            }
+            let passed = results.passed();
             found.push(results);
-            if passed || silent > self.policy.max_base_distance {
+            if passed || silent > reach {
                 break;
             }
-            next = self.place(sha)?.commit(at).and_then(|commit| commit.previous);
+            next = place.commit(at).and_then(|commit| commit.previous);
         }
         Ok(found)
     }
 
-    fn descendants(&mut self, base: ShaId, branch: &str, keys: &[JobKeyId], at: Time) -> Result<Vec<Results>> {
-        let (mut found, mut sha) = (Vec::new(), base);
-        while let Some(child) = self.child(sha, branch, at)?.filter(|_| found.len() < MAX_BREAKAGE) {
-            found.push(self.on_branch(child, keys, at)?);
+    /// Whether any job has ended on a branch commit.
+    fn has_branch_job(&mut self, sha: ShaId, at: Time) -> Result<bool> {
+        let sql = "SELECT job_key FROM jobs WHERE sha = ? AND +completed_at <= ? AND (event IS NULL
+            OR (SELECT name FROM events WHERE id = event) IN ('push', 'merge_group')) LIMIT 1";
+        let key = self.store.db.value(sql, params![sha, at])?;
+        // Reading it puts it in an export.
+        key.map_or(Ok(false), |key| self.stored_in(sha, key).map(|_| true))
+    }
+
+    fn add_descendants(&mut self, history: &mut History, facts: &Facts, base: ShaId, keys: &[JobKeyId]) -> Result<()> {
+        let (mut sha, mut has_change) = (base, facts.change.is_none());
+        while let Some(child) = self.child(sha, &facts.branch, facts.at)? {
+            if history.descendants.len() == MAX_BREAKAGE {
+                break;
+            }
+            let place = self.place(child)?;
+            let landed = place.commit(facts.at).and_then(|commit| commit.pr);
+            has_change |= facts.change.as_ref().is_some_and(|change| {
+                let is_own = |pr: u32| pr == change.pull.number || change.stack.contains(&pr);
+                let merged = change.pull.closed_at.filter(|_| change.pull.merged);
+                landed.or(place.head(facts.at).map(|head| head.pr)).is_some_and(is_own)
+                    || merged.zip(place.commit(facts.at)).is_some_and(|(merged, commit)| commit.at >= merged)
+            });
+            history.descendants.push(self.on_branch(child, keys, facts.at)?);
+            history.descendants_without_change += usize::from(!has_change);
             sha = child;
         }
-        Ok(found)
+        Ok(())
     }
 
     pub(super) fn child(&self, sha: ShaId, branch: &str, at: impl Into<AsOf>) -> Result<Option<ShaId>> {
-        let at = at.into();
         // After a force-push a commit has two children, and the newer one is on the branch.
         let sql = "SELECT sha FROM commits INDEXED BY commits_by_previous
             WHERE previous = ? AND branch = ? AND at <= ? ORDER BY at DESC LIMIT 1";
-        self.store.db.value(sql, params![sha, branch, at])
+        self.store.db.value(sql, params![sha, branch, at.into()])
     }
 
-    fn branch_results(&mut self, branch: &str, keys: &[JobKeyId], at: Time) -> Result<Vec<Results>> {
-        let sql =
-            "SELECT sha, at FROM commits WHERE repo = ? AND branch = ? AND at BETWEEN ? AND ? ORDER BY at DESC LIMIT ?";
-        let args = params![self.id, branch, at - self.policy.window, at, RATE_RUNS];
-        let mut found = Vec::new();
-        for (sha, made) in self.store.db.all(sql, args, |row| Ok((row.get(0)?, row.get::<_, Time>(1)?)))? {
-            found.push((made, self.on_branch(sha, keys, at)?));
+    fn near(&mut self, base: &Arc<Place>, branch: &str, at: Time) -> Result<Near> {
+        let mut near = Near::default();
+        for backwards in [true, false] {
+            let mut next = Some(base.id);
+            for distance in 0..=self.policy.max_base_distance {
+                let Some(sha) = next else { break };
+                let place = self.place(sha)?;
+                near.insert(place.sha.clone(), (distance, place.commit(at).map(|commit| commit.at)));
+                next = match backwards {
+                    true => place.commit(at).and_then(|commit| commit.previous),
+                    false => self.child(sha, branch, at)?,
+                };
+            }
         }
-        found.sort_by(|(a_at, a), (b_at, b)| (b_at, &b.sha).cmp(&(a_at, &a.sha)));
-        Ok(found.into_iter().map(|(_, results)| results).collect())
+        Ok(near)
     }
 
-    fn pushes(&mut self, facts: &Facts, own: &Stored, keys: &[JobKeyId]) -> Result<Vec<Push>> {
+    fn pushes(&mut self, facts: &Facts, own: &Stored, keys: &[JobKeyId], near: Option<&Near>) -> Result<Vec<Push>> {
         let Some(head) = facts.change.as_ref().map(|change| &change.head) else { return Ok(Vec::new()) };
         let sql =
             "SELECT h.sha, patch, (SELECT sha FROM shas WHERE id = h.base) FROM heads h JOIN shas s ON s.id = h.sha
@@ -155,63 +193,73 @@ impl Reader<'_> {
             Ok(Push {
                 same_diff: patch.is_some() && patch == head.patch,
                 same_base: base.is_some() && base == head.base,
+                near_base: base.zip(near).is_some_and(|(base, near)| near.contains_key(&base)),
                 results: self.results(sha, keys, facts.at)?,
             })
         };
         pushes.into_iter().map(push).collect()
     }
 
+    fn peers(&mut self, facts: &Facts, own: &Stored, keys: &[JobKeyId], near: &Near) -> Result<Vec<Peer>> {
+        let (at, end) = (facts.at, own.job.completed_at.unwrap_or(facts.at));
+        let mut runs = Vec::new();
+        for (order, from, until) in [("DESC", at - self.policy.window, end), ("ASC", end, at)] {
+            let sql = format!(
+                "SELECT sha, id FROM jobs WHERE job_key = ? AND completed_at BETWEEN ? AND ?
+                ORDER BY completed_at {order}, id {order} LIMIT ?"
+            );
+            let args = params![own.key, from, until, PEER_RUNS];
+            runs.extend(self.store.db.all(&sql, args, |row| Ok((row.get(0)?, row.get(1)?)))?);
+        }
+        let mut peers = FxHashMap::<ShaId, Peer>::default();
+        for (sha, id) in runs.into_iter().filter(|(sha, _)| *sha != own.sha) {
+            let stored = self.stored_in(sha, own.key)?;
+            let Some(stored) = stored.iter().find(|it| it.job.id == id) else { continue };
+            let (origin, ended) = (self.origin(stored, at)?, stored.job.completed_at.unwrap_or(at));
+            let distance = match &origin.branch {
+                Some(_) => near.get(&stored.job.sha).map(|(distance, _)| *distance),
+                None => {
+                    origin.base.as_ref().and_then(|base| near.get(base)).map(|(distance, _)| *distance).or_else(|| {
+                        // Only a failed job's log names its base. The others tested the tip of their time.
+                        let started =
+                            stored.job.started_at.filter(|_| stored.job.tests_merge() && stored.job.base.is_none());
+                        let before = near.values().filter(|(_, made)| made.is_some() && *made <= started);
+                        let (distance, _) = before.max_by_key(|(distance, made)| (*made, *distance))?;
+                        Some(*distance).filter(|distance| *distance < self.policy.max_base_distance)
+                    })
+                }
+            };
+            let same_target = match origin.pr.filter(|_| origin.branch.is_none()) {
+                Some(pr) => self.target_of(pr, at)?.is_none_or(|target| *target == facts.branch),
+                None => true,
+            };
+            if let Some(distance) = distance.filter(|_| same_target && peers.get(&sha).is_none_or(|it| it.at < ended)) {
+                peers.insert(sha, Peer { at: ended, origin, distance, results: self.results(sha, keys, at)? });
+            }
+        }
+        let mut peers: Vec<Peer> = peers.into_values().collect();
+        peers.sort_by(|a, b| (a.at, &a.results.sha).cmp(&(b.at, &b.results.sha)));
+        Ok(peers)
+    }
+
     /// Runs that ended in the same second are all in or all out, whatever order they arrived in.
-    fn recent(&mut self, own: &Stored, most: u32, at: Time) -> Result<Vec<Recent>> {
+    pub(super) fn recent(&mut self, own: &Stored, most: u32, at: Time) -> Result<Vec<Recent>> {
         let sql = "SELECT completed_at FROM jobs WHERE job_key = ? AND completed_at <= ?
             ORDER BY completed_at DESC LIMIT 1 OFFSET ?";
-        let since = self.store.db.value(sql, params![own.key, at, most - 1])?;
-        let since = ValidFrom(since);
+        let since = ValidFrom(self.store.db.value(sql, params![own.key, at, most - 1])?);
         let sql = "SELECT sha, id FROM jobs WHERE job_key = ? AND completed_at BETWEEN ? AND ?
             ORDER BY completed_at DESC LIMIT ?";
-        let runs =
-            self.store.db.all(sql, params![own.key, since, at, 2 * most], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        let args = params![own.key, since, at, 2 * most];
+        let runs = self.store.db.all(sql, args, |row| Ok((row.get(0)?, row.get(1)?)))?;
         let mut found = Vec::new();
-        for (sha, id) in runs {
+        for (sha, id) in runs.into_iter().filter(|(sha, _)| *sha != own.sha) {
             let stored = self.stored_in(sha, own.key)?;
             let ended = |it: &&Stored| it.job.id == id && matches!(it.job.state, State::Passed | State::Failed);
-            if let Some(stored) = stored.iter().find(ended).filter(|_| sha != own.sha) {
+            if let Some(stored) = stored.iter().find(ended) {
                 found.push(Recent { job: stored.job.clone(), origin: self.origin(stored, at)? });
             }
         }
         found.sort_by_key(|recent| std::cmp::Reverse((recent.job.completed_at, recent.job.id)));
         Ok(found)
-    }
-
-    /// Where a failure occurred within the window before `at`.
-    pub fn occurrences(&mut self, signature: Signature, at: Time) -> Result<Occurrences> {
-        let since = at - self.policy.window;
-        let sql =
-            "SELECT failed_job, at, retried FROM occurrences WHERE repo = ? AND signature = ? AND at BETWEEN ? AND ?
-            ORDER BY at DESC LIMIT ?";
-        let args = params![self.id, signature, since, at, MAX_OCCURRENCES];
-        let mut rows = self.store.db.all(sql, args, |row| Ok((row.get(0)?, row.get::<_, Time>(1)?, row.get(2)?)))?;
-        let mut first = rows.last().map(|(_, at, _)| *at);
-        if rows.len() == MAX_OCCURRENCES as usize {
-            // Which of the oldest made the cut depends on the order of arrival, so none of them counts.
-            rows.retain(|(_, at, _)| Some(*at) != first);
-            let sql = "SELECT failed_job, at FROM occurrences WHERE repo = ? AND signature = ? AND at >= ? ORDER BY at LIMIT 1";
-            if let Some((failed_job, at)) =
-                self.store.db.one(sql, params![self.id, signature, since], |row| Ok((row.get(0)?, row.get(1)?)))?
-            {
-                // Reading it puts it in an export.
-                self.stored_failed_job(failed_job)?;
-                first = Some(at);
-            }
-        }
-        let mut latest = Vec::with_capacity(rows.len());
-        for (failed_job, seen_at, retried) in rows {
-            if let Some(stored) = self.stored_failed_job(failed_job)? {
-                let (origin, follow_up) = (self.origin(&stored, at)?, stored.follow_up.as_of(at));
-                latest.push(Occurrence { job: stored.job.clone(), at: seen_at, origin, retried, follow_up });
-            }
-        }
-        latest.sort_by_key(|occurrence| std::cmp::Reverse((occurrence.at, occurrence.job.id)));
-        Ok(Occurrences { first, latest })
     }
 }

@@ -3,7 +3,9 @@
 
 mod branch;
 mod cache;
+mod failed_jobs;
 mod history;
+mod past;
 mod reland;
 
 use std::sync::Arc;
@@ -19,7 +21,8 @@ use super::{RepoId, Selection, Store};
 use crate::model::Completeness;
 use crate::model::directives::IssueDirectives;
 use crate::model::{
-    AsOf, Change, Execution, Facts, Head, Issue, PastFailure, Policy, Pull, Repo, Run, Sha, Signature, Snapshot, Time,
+    AsOf, Change, Execution, Facts, Head, Issue, Past, PastFailure, Policy, Pull, Repo, Run, Sha, Signature, Snapshot,
+    Time,
 };
 
 /// How many pull requests deep a stack is followed.
@@ -80,6 +83,15 @@ impl<'a> Reader<'a> {
         &self.directives
     }
 
+    pub fn shared_directives(&self) -> Arc<IssueDirectives> {
+        self.directives.clone()
+    }
+
+    /// Forgets what has been read once that is much.
+    pub fn trim(&mut self) {
+        self.cache.trim();
+    }
+
     pub fn forget(&mut self) {
         self.cache = Cache::default();
     }
@@ -113,6 +125,7 @@ impl<'a> Reader<'a> {
             runs: Vec::new(),
             base_runs: Vec::new(),
             failed_jobs: Vec::new(),
+            past: Past::default(),
             relands: Vec::new(),
             directives: self.directives.clone(),
             actions: Vec::new(),
@@ -141,7 +154,10 @@ impl<'a> Reader<'a> {
             facts.relands = self.relands(&pull, at)?;
             facts.branch = stack_base.branch;
             facts.base = head.base.clone();
-            facts.change = Some(Change { pull, head, stack });
+            let queued = place.head(at).is_some_and(|head| head.queued);
+            let sql = "SELECT s.sha FROM heads h JOIN shas s ON s.id = h.sha WHERE h.repo = ? AND pr = ? AND at <= ?";
+            let heads = self.store.db.column(sql, params![self.id, head.pr, at])?.into_iter().collect();
+            facts.change = Some(Change { pull, head, stack, queued, heads });
         } else if let Some(commit) = place.commit(at) {
             facts.branch = commit.branch.to_string();
             facts.base = commit.previous.map(|id| self.place(id)).transpose()?.map(|parent| parent.sha.clone());
@@ -153,16 +169,6 @@ impl<'a> Reader<'a> {
             facts.base_runs = self.runs(base.id, at)?;
         }
         Ok(facts)
-    }
-
-    /// Adds the details and history of those of `jobs` that ended badly.
-    pub fn add_failed_jobs(&mut self, facts: &mut Facts, jobs: &[Arc<Execution>]) -> Result<()> {
-        for job in jobs {
-            if let Some(failed) = self.failed(facts, job)? {
-                facts.failed_jobs.push(failed);
-            }
-        }
-        Ok(())
     }
 
     /// A past failure's job, and what it tested: a commit can be both a head and on a branch.

@@ -62,6 +62,6 @@ impl Reader<'_> {
     fn whole_commit(&mut self, sha: ShaId, at: Time) -> Result<Results> {
         let mut jobs = self.all_executions(sha, at)?;
         jobs.retain(|job| job.tests_branch());
-        Ok(Results { sha: self.place(sha)?.sha.clone(), jobs })
+        Ok(Results::new(self.place(sha)?.sha.clone(), jobs))
     }
 }

@@ -30,3 +30,16 @@ CREATE TABLE gaps (
     repo INTEGER NOT NULL, scope TEXT NOT NULL, record TEXT NOT NULL,
     PRIMARY KEY (repo, scope, record)
 ) WITHOUT ROWID;
+
+-- Flake history is kept by family. Both columns are filled when the logs are scanned again.
+
+ALTER TABLE failed_jobs ADD families BLOB NOT NULL DEFAULT x'';
+ALTER TABLE occurrences ADD family INTEGER;
+-- Read by other rules from a log that is gone. Its `family` then stands for its test, or else its line.
+ALTER TABLE occurrences ADD outdated INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX occurrences_by_family ON occurrences (repo, family, at);
+
+-- Heads that landed unchanged, from `at` on. `landing` is the branch commit, where one names the pull request.
+CREATE TABLE landed_heads (sha INTEGER PRIMARY KEY, at INTEGER NOT NULL, landing INTEGER);
+CREATE INDEX commits_by_pull ON commits (repo, pr) WHERE pr IS NOT NULL;
+INSERT OR IGNORE INTO unsettled SELECT sha FROM heads;

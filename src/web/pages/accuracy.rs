@@ -2,7 +2,7 @@
 
 use askama::Template;
 
-use crate::model::{Action, ActionKind};
+use crate::model::{Action, ActionKind, Reason};
 use crate::query::accuracy::Accuracy;
 use crate::query::rollup;
 use crate::report::phrases;

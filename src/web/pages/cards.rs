@@ -2,12 +2,13 @@
 
 use anyhow::Result;
 use askama::Template;
+use rustc_hash::FxHashSet;
 
-use crate::model::{Class, Execution, Failure, JobVerdict, Results, Sha};
+use crate::model::{Class, Execution, Failure, JobId, JobKey, JobVerdict, Results, Sha};
 use crate::query::Judgement;
 use crate::report::phrases::Phrasing;
 use crate::report::{Markup, printable, view};
-use crate::store::{FailedJobRow, Reader};
+use crate::store::Reader;
 use crate::web::context::RepoContext;
 use crate::web::links::LogLink;
 use crate::web::marks::{Mark, legend};
@@ -21,16 +22,17 @@ const MAX_LINE_CHARS: usize = 400;
 /// Which of a commit's jobs have a stored log.
 pub struct Logs<'a> {
     v: &'a RepoContext<'a>,
-    failed_jobs: Vec<FailedJobRow>,
+    stored: FxHashSet<(JobId, JobKey)>,
 }
 
 impl<'a> Logs<'a> {
     pub fn on(v: &'a RepoContext, sha: &Sha) -> Result<Self> {
-        Ok(Self { v, failed_jobs: v.store.jobs().unsuccessful_on(v.id, sha)? })
+        let with_log = v.store.jobs().unsuccessful_on(v.id, sha)?.into_iter().filter(|it| it.has_log);
+        Ok(Self { v, stored: with_log.map(|it| (it.job, it.key)).collect() })
     }
 
     pub fn of(&self, job: &Execution) -> Option<LogLink> {
-        let is_stored = self.failed_jobs.iter().any(|it| it.has_log && it.job == job.id && it.key == *job.key);
+        let is_stored = self.stored.contains(&(job.id, JobKey::clone(&job.key)));
         is_stored.then(|| self.v.links.log(&job.sha, &job.key, job.id))
     }
 }
@@ -132,7 +134,7 @@ pub fn cards<'a>(
             followers: followers.take(MAX_FOLLOWERS).map(|other| m.code(&other.job.key)).collect(),
             branch: &facts.branch,
             strip: results.into_iter().map(|results| strip_mark(results, verdict)).collect(),
-            base: verdict.job.base.as_ref().or(facts.base.as_ref()),
+            base: verdict.base.as_ref().or(facts.base.as_ref()),
         })
     };
     jobs.iter().map(card).collect()

@@ -4,9 +4,10 @@ use anyhow::Result;
 use askama::Template;
 
 use super::cards::Excerpt;
-use crate::model::{Failure, Signature, Time};
+use crate::model::{Failure, KnownFailure, Signature, Time};
 use crate::query::rollup;
-use crate::store::{KnownFailure, OccurrenceRow};
+use crate::query::unrecognised::Unrecognised;
+use crate::store::OccurrenceRow;
 use crate::web::context::RepoContext;
 use crate::web::links::{LogLink, Tab};
 use crate::web::paging::{Pager, Paging};
@@ -53,7 +54,7 @@ struct Place {
     log: Option<String>,
 }
 
-fn jobs_struck(v: &RepoContext, signature: Signature) -> Result<String> {
+fn count_jobs(v: &RepoContext, signature: Signature) -> Result<String> {
     let count = v.store.failures().count_occurrences(v.id, signature, MAX_COUNT)?;
     Ok(format!("{count}{}", if count == MAX_COUNT { "+" } else { "" }))
 }
@@ -64,11 +65,8 @@ pub fn list(v: &RepoContext) -> Outcome {
     let failures = if query.is_empty() {
         let ranking = rollup::stored_unrecognised(v.store, v.id)?;
         let all = ranking.as_ref().map_or(&[][..], |ranking| &ranking.items);
-        let row = |it: &rollup::Unrecognised| Row {
-            failure: it.failure.clone(),
-            jobs: it.jobs.to_string(),
-            last_seen: it.last_seen,
-        };
+        let row =
+            |it: &Unrecognised| Row { failure: it.failure.clone(), jobs: it.jobs.to_string(), last_seen: it.last_seen };
         let rows = paging.slice().of(all).iter().map(row).collect();
         let window = ranking.as_ref().map(|ranking| (ranking.from, ranking.until));
         Failures { v, query: &query, window, rows, pager: paging.pager(all.len()) }
@@ -76,7 +74,7 @@ pub fn list(v: &RepoContext) -> Outcome {
         let (found, pager) = paging.fetch(|slice| v.store.failures().search(v.id, &query, slice))?;
         let row = |failure: KnownFailure| {
             let (_, last_seen) = v.store.failures().seen_between(v.id, failure.signature)?.unwrap_or_default();
-            Ok(Row { jobs: jobs_struck(v, failure.signature)?, last_seen, failure })
+            Ok(Row { jobs: count_jobs(v, failure.signature)?, last_seen, failure })
         };
         Failures { v, query: &query, window: None, rows: found.into_iter().map(row).collect::<Result<_>>()?, pager }
     };
@@ -92,6 +90,7 @@ fn follow_up(occurrence: &OccurrenceRow) -> Option<Badge> {
         (occurrence.retried, Badge::new("warn", "↻", "passed on the runner's retry")),
         (follow_up.passed_unchanged.is_some(), Badge::new("warn", "↻", "passed on a re-run")),
         (follow_up.passed_rebased.is_some(), Badge::new("calm", "≈", "passed after a rebase")),
+        (follow_up.passed_landed.is_some(), Badge::new("calm", "≈", "passed once merged")),
         (follow_up.mended.is_some(), Badge::new("good", "✓", "passed on a new push")),
         (follow_up.failed_again.is_some(), Badge::new("bad", "✕", "failed again")),
     ];
@@ -125,6 +124,6 @@ pub fn one(v: &RepoContext) -> Outcome {
         example = example.or_else(|| located.map(|failure| Excerpt::new(&failure, log)));
     }
     let title = words::heading(&failure);
-    let (jobs, seen) = (jobs_struck(v, signature)?, v.store.failures().seen_between(v.id, signature)?);
+    let (jobs, seen) = (count_jobs(v, signature)?, v.store.failures().seen_between(v.id, signature)?);
     Answer::page(title, Tab::Failures, &OneFailure { v, failure, jobs, seen, example, places, pager })
 }

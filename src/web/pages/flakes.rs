@@ -2,7 +2,8 @@
 
 use askama::Template;
 
-use crate::query::rollup::{self, Flake, Ranking};
+use crate::health::Flake;
+use crate::query::{Ranking, rollup};
 use crate::report::Markup;
 use crate::report::flakes::List;
 use crate::web::chart::Trend;

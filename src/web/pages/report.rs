@@ -7,6 +7,7 @@ use anyhow::Result;
 use askama::Template;
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cards::{Card, Logs, cards};
 use crate::classify::current_jobs;
@@ -85,8 +86,11 @@ fn job_rows(judgement: &Judgement, logs: &Logs) -> [Vec<JobRow>; 2] {
     let standing = verdicts.iter().map(|it| attempt(&it.job, it.class)).chain(quiet.map(|job| attempt(job, None)));
     let mut rows: Vec<JobRow> = standing.map(|now| JobRow { now, earlier: Vec::new() }).collect();
     let mut superseded = Vec::new();
-    for job in facts.jobs.iter().filter(|job| !current.iter().any(|own| Arc::ptr_eq(own, job))) {
-        match rows.iter_mut().find(|row| row.now.job.key == job.key) {
+    let is_current: FxHashSet<_> = current.iter().map(|job| (job.id, &job.key)).collect();
+    let places: FxHashMap<_, _> =
+        rows.iter().enumerate().rev().map(|(at, row)| (row.now.job.key.clone(), at)).collect();
+    for job in facts.jobs.iter().filter(|job| !is_current.contains(&(job.id, &job.key))) {
+        match places.get(&job.key).and_then(|at| rows.get_mut(*at)) {
             Some(row) => row.earlier.push(attempt(job, None)),
             None => superseded.push(JobRow {
                 now: Attempt { badge: Badge::new("none", "–", "superseded"), ..attempt(job, None) },

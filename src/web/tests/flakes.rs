@@ -30,23 +30,27 @@ async fn flakes_are_ranked_by_harm_and_real_failures_are_left_out() {
     let figures = |it: &Value| json!([it["test"], it["pull_requests"], it["seconds_lost"], it["failures"], it["runs"]]);
     assert_eq!(
         list["flakes"].as_array().unwrap().iter().map(figures).collect::<Vec<_>>(),
-        [json!(["tests/test_a.py::test_often", 3, 900, 3, 17]), json!(["tests/test_a.py::test_rare", 2, 600, 2, 17])]
+        [
+            json!(["tests/test_a.py::test_often", 3, 900, 3, 17]),
+            json!(["tests/test_a.py::test_rare", 2, 600, 2, 17]),
+            json!(["tests/test_a.py::test_once", 1, 300, 1, 17])
+        ]
     );
     let first = &list["flakes"][0];
     assert_eq!([&first["first_seen"], &first["last_seen"]], ["2027-01-15T10:50:00Z", "2027-01-15T12:10:00Z"]);
-    assert_eq!(first["trend"].as_array().unwrap()[25..], [3, 0, 0, 0, 0, 0]);
+    assert_eq!(first["trend"].as_array().unwrap()[84..], [3, 0, 0, 0, 0, 0]);
     site.get("/acme/shop/flakes").await.says("17.6% 3 of 17 runs").says("15 min").says("2027-01-15: 3");
     assert_eq!(site.get("/api/v1/acme/shop/flakes?page=2").await.json()["flakes"], json!([]));
 
-    let ranking = rollup::flakes_now(&site.store, site.repo, &site.settings, NOW + Span::DAY.times(400)).unwrap();
+    let ranking = crate::query::flakes::rank(&site.store, site.repo, &site.settings, NOW).unwrap();
     let (repo, labels) = (site.store.repos().get(site.repo).unwrap(), &site.settings.config.verdicts.labels);
     let text =
         List { repo: &repo, labels, ranking: &ranking, slice: Slice { skip: 0, most: 1 } }.text(Markup::Terminal);
     assert_eq!(
         anstream::adapter::strip_str(&text).to_string(),
-        "acme/shop: 2 flakes from 2026-12-16 to 2027-01-15.\n\n1. tests/test_a.py::test_often\n   \
+        "acme/shop: 3 flakes from 2026-01-20 to 2027-01-20.\n\n1. tests/test_a.py::test_often\n   \
         3 pull requests hurt, 15 min of CI lost, 17.6% of runs (3 of 17).\n   \
-        Seen from 2027-01-15 to 2027-01-15 in ci / test.\n\n1 more not listed.\n"
+        Seen from 2027-01-15 to 2027-01-15 in ci / test.\n\n2 more not listed.\n"
     );
 }
 
@@ -96,7 +100,8 @@ async fn accuracy_shows_the_replay_its_mistakes_and_the_overrides() {
     past.add(action.clone()).set("kind", "forced_merge").set("overrode", json!(["ci / test"]));
     past.add(action).set("kind", "retry").set("run", 1).set("attempt", 1).set("jobs", json!([])).set("by", "retrier");
     let page = past.serve().await.get("/acme/shop/accuracy").await;
-    page.says("9 failed jobs").says("Unrelated failures excused16.7% 1 of 6").says("in the week to 2027-01-15: 1 of 6");
+    page.says("9 failed jobs").says("Unrelated failures excused50.0% 3 of 6").says("in the week to 2027-01-15: 3 of 6");
+    page.says("wrongly blamed50.0% 3 of 6").says("ci / test on #4: blamed, but the same diff passed");
     page.says("ci / test on #9: excused, then marked real").says("lead marked ci / test as ✕ real");
     page.says("lead forced the merge past ci / test").lacks("retrier");
     Past::new().serve().await.get("/acme/shop/accuracy").await.says("No failed job has been replayed");

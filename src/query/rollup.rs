@@ -2,40 +2,25 @@
 //!
 //! They cost more as the history grows, so they are made here, at most hourly, and stored. Pages only read them.
 
-mod flakes;
-mod unrecognised;
-
 use anyhow::Result;
-use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub use flakes::Flake;
-pub use unrecognised::Unrecognised;
-
+use super::accuracy::{Accuracy, accuracy};
+use super::ranking::Ranking;
+use super::unrecognised::Unrecognised;
+use super::{flakes, unrecognised};
 use crate::config::Settings;
 use crate::derive::scanner_hash;
+use crate::health::Flake;
 use crate::learn;
-use crate::model::{Example, Policy, Signature, Span, Time};
-use crate::query::accuracy::{Accuracy, accuracy};
-use crate::store::{OccurrenceRow, RepoId, Store};
+use crate::model::{Signature, Span, Time};
+use crate::store::{RepoId, Store};
 
 const STAMP: &str = "rollup";
 const FLAKES: &str = "rollup_flakes";
 const UNRECOGNISED: &str = "rollup_unrecognised";
 const ACCURACY: &str = "rollup_accuracy";
-/// A ranking is one row of the database, which a page reads whole.
-const MAX_RANKED: usize = 500;
-
-/// The worst of something within a window of time, worst first.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Ranking<T> {
-    pub from: Time,
-    pub until: Time,
-    /// How many there were before the list was cut.
-    pub total: usize,
-    pub items: Vec<T>,
-}
 
 /// When the roll-ups were made, and under which rules.
 #[derive(Serialize, Deserialize)]
@@ -44,31 +29,6 @@ struct Stamp {
     scanner: Signature,
     /// How far back the history had been fetched.
     history_from: Time,
-}
-
-/// The failures of the time in which flakes are looked for.
-struct Window<'a> {
-    store: &'a Store,
-    repo: RepoId,
-    policy: &'a Policy,
-    from: Time,
-    until: Time,
-    /// Each oldest first, and never empty.
-    failures: FxHashMap<Signature, Vec<OccurrenceRow>>,
-}
-
-impl<'a> Window<'a> {
-    fn read(store: &'a Store, repo: RepoId, policy: &'a Policy, until: Time) -> Result<Self> {
-        let (from, mut failures) = (until - policy.window, FxHashMap::<_, Vec<_>>::default());
-        for occurrence in store.failures().occurrences_between(repo, from, until)? {
-            failures.entry(occurrence.signature).or_default().push(occurrence);
-        }
-        Ok(Self { store, repo, policy, from, until, failures })
-    }
-
-    fn ranking<T>(&self, total: usize, items: Vec<T>) -> Ranking<T> {
-        Ranking { from: self.from, until: self.until, total, items }
-    }
 }
 
 /// Refreshes after an hour, under new rules, or when the history has come to reach further back than it did.
@@ -88,22 +48,19 @@ pub fn refresh(store: &Store, repo: RepoId, settings: &Settings, now: Time) -> R
 }
 
 fn roll_up(store: &Store, repo: RepoId, settings: &Settings, now: Time, history_from: Time) -> Result<()> {
+    store.failures().index()?;
+    // Reading takes long, and must not hold up other writers.
+    let (flakes, unrecognised, accuracy) = store.read_transaction(|| {
+        let examples = store.learning().examples(repo, learn::WINDOW as u32)?;
+        let accuracy = accuracy(&store.repos().get(repo)?, &examples, &store.commits().reverted_heads(repo)?);
+        Ok((flakes::rank(store, repo, settings, now)?, unrecognised::rank(store, repo, now)?, accuracy))
+    })?;
     store.atomically(|| {
-        store.failures().index()?;
-        let (window, examples) = (Window::read(store, repo, &settings.config.verdicts, now)?, examples(store, repo)?);
-        store.state().set(repo, FLAKES, &flakes::rank(&window, &examples)?)?;
-        store.state().set(repo, UNRECOGNISED, &unrecognised::rank(&window)?)?;
-        store.state().set(
-            repo,
-            ACCURACY,
-            &accuracy(&store.repos().get(repo)?, &examples, &store.commits().reverted_heads(repo)?),
-        )?;
+        store.state().set(repo, FLAKES, &flakes)?;
+        store.state().set(repo, UNRECOGNISED, &unrecognised)?;
+        store.state().set(repo, ACCURACY, &accuracy)?;
         store.state().set(repo, STAMP, &Stamp { at: now, scanner: scanner_hash(&settings.scanner), history_from })
     })
-}
-
-fn examples(store: &Store, repo: RepoId) -> Result<Vec<Example>> {
-    store.learning().examples(repo, learn::WINDOW as u32)
 }
 
 /// One that another version wrote in another shape counts as missing, until it is made again.
@@ -121,11 +78,4 @@ pub fn stored_unrecognised(store: &Store, repo: RepoId) -> Result<Option<Ranking
 
 pub fn stored_accuracy(store: &Store, repo: RepoId) -> Result<Option<Accuracy>> {
     stored(store, repo, ACCURACY)
-}
-
-/// The flakes under these settings, without storing them. An imported history keeps
-/// its flakes however old it is.
-pub fn flakes_now(store: &Store, repo: RepoId, settings: &Settings, now: Time) -> Result<Ranking<Flake>> {
-    let until = store.repos().present(repo, now)?;
-    flakes::rank(&Window::read(store, repo, &settings.config.verdicts, until)?, &examples(store, repo)?)
 }

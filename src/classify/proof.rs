@@ -1,0 +1,186 @@
+//! Whether a commit may merge. "Not your fault" is not "safe", so `allow` is never what is left over: it comes only
+//! from a [`MergeProof`], each part of which has one constructor, here.
+//!
+//! No `match` in this file has a catch-all, and no struct is taken apart with `..`. A new reason, state, kind of failure
+//! or field of a scan does not compile until it has been given its meaning for a merge.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
+
+use super::context::CommitContext;
+use crate::model::{
+    Completeness, Decision, Execution, FailedJob, FailureKind, Hold, JobVerdict, Reason, Scan, State, Time,
+};
+
+/// What is proven, or all that stands in the way.
+type Proof<T> = Result<T, BTreeSet<Hold>>;
+
+pub struct MergeProof {
+    _read: SourcesRead,
+    _reported: ChecksReported,
+    _jobs: Vec<JobCleared>,
+}
+
+/// Every source of results was read in full.
+struct SourcesRead;
+/// Some job has ended, and every required check has reported.
+struct ChecksReported;
+/// A job that did not pass is waived as a whole, or ran its checks and has a strong excuse for each failure.
+struct JobCleared;
+
+/// What an excuse is worth for a merge.
+enum Strength {
+    /// A maintainer has said that the job does not count, or it only reports on jobs that are weighed themselves.
+    WholeJob,
+    /// Enough, if the job ran its checks.
+    Strong,
+    Weak(Hold),
+}
+
+impl MergeProof {
+    pub fn build(commit: &CommitContext, verdicts: &[JobVerdict]) -> Proof<Self> {
+        let mut holds = BTreeSet::new();
+        let skipped = LastSkipped::new(commit);
+        let read = keep(SourcesRead::prove(commit), &mut holds);
+        let reported = keep(ChecksReported::prove(commit, verdicts), &mut holds);
+        let jobs: Vec<_> =
+            verdicts.iter().map(|it| keep(JobCleared::prove(commit, &skipped, it), &mut holds)).collect();
+        let proof =
+            || Some(Self { _read: read?, _reported: reported?, _jobs: jobs.into_iter().collect::<Option<_>>()? });
+        proof().ok_or(holds)
+    }
+
+    pub fn decision(self) -> Decision {
+        Decision::Allow
+    }
+}
+
+fn keep<T>(proof: Proof<T>, holds: &mut BTreeSet<Hold>) -> Option<T> {
+    proof.map_err(|found| holds.extend(found)).ok()
+}
+
+fn unless<T>(holds: impl IntoIterator<Item = Option<Hold>>, proven: T) -> Proof<T> {
+    let holds: BTreeSet<Hold> = holds.into_iter().flatten().collect();
+    if holds.is_empty() { Ok(proven) } else { Err(holds) }
+}
+
+impl SourcesRead {
+    fn prove(commit: &CommitContext) -> Proof<Self> {
+        match commit.facts.completeness {
+            Completeness::ReadInFull => Ok(Self),
+            Completeness::Partial(_) => Err([Hold::IncompleteData].into()),
+        }
+    }
+}
+
+impl ChecksReported {
+    fn prove(commit: &CommitContext, verdicts: &[JobVerdict]) -> Proof<Self> {
+        let nothing_ran = verdicts.is_empty() && !commit.counts.by_state.contains_key(&State::Passed);
+        let missing = commit.missing_checks().next().map(|_| Hold::RequiredCheckMissing);
+        unless([nothing_ran.then_some(Hold::Running), missing], Self)
+    }
+}
+
+impl JobCleared {
+    fn prove(commit: &CommitContext, skipped: &LastSkipped, verdict: &JobVerdict) -> Proof<Self> {
+        let reason = match (verdict.job.state, verdict.reason.zip(verdict.class)) {
+            (State::Passed | State::Skipped, _) => return Ok(Self),
+            (State::Pending, _) => return Err([Hold::Running].into()),
+            (State::Failed, Some((reason, class))) if class.is_excused() => reason,
+            (State::Failed | State::Cancelled | State::NeedsApproval, _) => return Err([Hold::Undecided].into()),
+        };
+        let reasons = [reason].into_iter().chain(verdict.failures.iter().map(|(_, reason)| *reason));
+        let (mut weakest, mut needs_checks) = (None::<Hold>, false);
+        for reason in reasons {
+            match strength(reason, verdict.waived_whole) {
+                Strength::WholeJob => {}
+                Strength::Strong => needs_checks = true,
+                Strength::Weak(hold) => weakest = Some(weakest.map_or(hold, |known| known.min(hold))),
+            }
+        }
+        let ran_checks = || commit.job(&verdict.job).is_some_and(|cx| ran_its_checks(cx.failed));
+        let is_gate = reason == Reason::FollowsOthers;
+        let own = [
+            weakest,
+            (needs_checks && !ran_checks()).then_some(Hold::NotChecked),
+            (!is_gate && skipped.is_behind(&verdict.job)).then_some(Hold::SkippedJobs),
+            evidence_in_doubt(commit),
+        ];
+        unless(own.into_iter().chain(verdict.holds.iter().copied().map(Some)), Self)
+    }
+}
+
+fn strength(reason: Reason, waived_whole: bool) -> Strength {
+    use Reason::*;
+    match reason {
+        UnstableJob | FollowsOthers => Strength::WholeJob,
+        Waiver if waived_whole => Strength::WholeJob,
+        Waiver | ClosedIssue | DisabledTest | KnownIssue => Strength::Strong,
+        FailsOnBase | FixedOnBase | FailsLater | ProvenFlaky => Strength::Strong,
+        FailsForOthers | FailsAhead => Strength::Weak(Hold::NotSeenOnBase),
+        LikelyFlaky | FlakyRule | MarkedFlaky => Strength::Weak(Hold::Unproven),
+        Learned => Strength::Weak(Hold::Learned),
+        MarkedInfra | Incident | Outage | InfraRule => Strength::Weak(Hold::Infra),
+        MarkedReal | BrokeBefore | ClaimsFix | LowerInStack | BrokenWorkflow | EditedSetup | EditedFile | Repeats
+        | ManyNewFailures | NewFailure | NoLog | NeedsSecrets | PolicyCheck | GaveUpWaiting | NoCause | TimedOut
+        | Incomplete | QueuedBehind | EditedTest | Distrusted | FailedDifferently | UnsteadyJob | NoBaseline
+        | BaselineUnreadable => Strength::Weak(Hold::Undecided),
+    }
+}
+
+/// A change to the workflows can print any evidence that it likes, and one whose files are not known may be such.
+fn evidence_in_doubt(commit: &CommitContext) -> Option<Hold> {
+    match &commit.facts.change.as_ref()?.head.files {
+        None => Some(Hold::IncompleteData),
+        Some(_) => commit.edits_workflows.then_some(Hold::WorkflowEdited),
+    }
+}
+
+/// A test's or linter's failure shows that the checks ran, unless the run stopped early or skipped a later check.
+fn ran_its_checks(failed: &FailedJob) -> bool {
+    let FailedJob {
+        scan,
+        has_log,
+        timed_out,
+        found_no_runner,
+        skipped_checks,
+        job: _,
+        fail_fast: _,
+        failed_step: _,
+        history: _,
+        recent: _,
+    } = failed;
+    let Scan { failures, incomplete, stopped_early, flakes: _, failed_step: _, checkout: _ } = scan.as_ref();
+    let (mut checked, mut cut_short) = (false, false);
+    for failure in failures {
+        match failure.kind {
+            FailureKind::Test | FailureKind::Lint => checked = true,
+            FailureKind::Build | FailureKind::Setup | FailureKind::Infra => cut_short = true,
+            FailureKind::Error | FailureKind::Flaky | FailureKind::Guess | FailureKind::Generic => {}
+        }
+    }
+    checked
+        && *has_log
+        && !(cut_short || *incomplete || *stopped_early || *skipped_checks || *timed_out || *found_no_runner)
+}
+
+/// When the last job of each run was skipped.
+struct LastSkipped<'a>(FxHashMap<(Option<i64>, &'a str), Option<Time>>);
+
+impl<'a> LastSkipped<'a> {
+    fn new(commit: &'a CommitContext) -> Self {
+        let mut last = FxHashMap::<_, Option<Time>>::default();
+        for job in commit.current.iter().filter(|job| job.state == State::Skipped) {
+            let known = last.entry((job.run, job.key.workflow.as_str())).or_default();
+            *known = job.completed_at.max(*known);
+        }
+        Self(last)
+    }
+
+    /// A job that a condition rules out is skipped at once; one that waited for this job is skipped later.
+    fn is_behind(&self, job: &'a Execution) -> bool {
+        let last = self.0.get(&(job.run, job.key.workflow.as_str()));
+        last.is_some_and(|skipped| *skipped > job.started_at || *skipped >= job.completed_at)
+    }
+}

@@ -1,0 +1,100 @@
+//! A new failure in a steady job, in an unsteady one, and after a re-run.
+
+use serde_json::json;
+
+use crate::model::{Reason, Requester, RerunOutcome, Status};
+use crate::testing::*;
+
+/// A failure of a test that no other number gives.
+fn new_failure(number: usize) -> String {
+    let name: String = number.to_string().bytes().map(|digit| char::from(digit - b'0' + b'a')).collect();
+    format!("FAILED tests/test_sync.py::test_{name}_settles - TimeoutError: no heartbeat")
+}
+
+/// `runs` commits on main, of which the second, the fifth and so on, up to `failures`, failed each in a new way.
+fn main_with(failures: usize, runs: usize) -> Scenario {
+    let mut scenario = Scenario::new();
+    for run in 0..runs {
+        scenario.main(&[(run % 3 == 1 && run / 3 < failures).then(|| new_failure(run)).as_deref()]);
+    }
+    scenario
+}
+
+fn reason_for(mut scenario: Scenario, output: &str) -> Reason {
+    scenario.fail(output);
+    scenario.reason()
+}
+
+#[test]
+fn it_takes_three_new_failures_in_one_run_of_fifty_to_be_unsteady() {
+    assert_eq!(reason_for(main_with(2, 20), CART), Reason::NewFailure);
+    assert_eq!(reason_for(main_with(3, 20), CART), Reason::UnsteadyJob);
+    assert_eq!(reason_for(main_with(3, 160), CART), Reason::NewFailure);
+}
+
+#[test]
+fn neither_breakages_nor_one_recurring_flake_make_a_job_unsteady() {
+    let mut broken = Scenario::green();
+    for number in 0..4 {
+        broken.main(&[Some(&new_failure(number)), Some(&new_failure(number)), None]);
+    }
+    assert_eq!(reason_for(broken, CART), Reason::NewFailure);
+    assert_eq!(reason_for(Scenario::with_a_flake(), CART), Reason::NewFailure);
+}
+
+#[test]
+fn the_comment_gives_the_figure_either_way() {
+    let comment = |mut scenario: Scenario| {
+        scenario.fail(CART);
+        crate::report::comment(&scenario.judge(), &scenario.settings.config).body
+    };
+    let unsteady = comment(main_with(14, 45));
+    assert!(
+        unsteady.contains("failed in a new way in 14 of 45 runs on `main`") && unsteady.contains("Re-run it"),
+        "{unsteady}"
+    );
+    assert!(comment(main_with(0, 6)).contains("only 6 runs on `main`"));
+}
+
+#[test]
+fn evidence_that_points_at_the_change_outweighs_an_unsteady_job() {
+    let unsteady = main_with(6, 20);
+    assert_eq!(reason_for(unsteady.clone(), "shop/tax.py:3:1: F401 'os' imported but unused"), Reason::NewFailure);
+    let many = |count: usize| (900..900 + count).map(new_failure).collect::<Vec<_>>().join("\n");
+    assert_eq!(reason_for(unsteady.clone(), &many(2)), Reason::UnsteadyJob);
+    assert_eq!(reason_for(unsteady.clone(), &many(5)), Reason::ManyNewFailures);
+
+    let mut edited = unsteady.clone();
+    edited.fail(CART);
+    edited.last("head")["files"] = json!(["tests/test_cart.py"]);
+    assert_eq!(edited.reason(), Reason::EditedFile);
+
+    let mut pushed = unsteady;
+    pushed.fail(CART);
+    let head = pushed.push(7);
+    pushed.job(&head, "test", Some(CART));
+    assert_eq!(pushed.reason(), Reason::Repeats);
+}
+
+#[test]
+fn a_rerun_settles_it_whoever_starts_it() {
+    let rerun = |output: Option<&str>| {
+        let mut scenario = main_with(6, 20);
+        let head = scenario.fail(CART);
+        scenario.job(&head, "test", output);
+        let verdict = scenario.judge().verdict;
+        assert_eq!(verdict.reruns[0].by, Requester::Unknown);
+        (verdict.status, verdict.jobs.first().and_then(|job| job.reason), verdict.reruns[0].outcome)
+    };
+    assert_eq!(rerun(None), (Status::Passed, None, RerunOutcome::Passed));
+    assert_eq!(rerun(Some(CART)), (Status::Real, Some(Reason::Repeats), RerunOutcome::FailedAlike));
+    assert_eq!(rerun(Some(TAX)), (Status::Undecided, Some(Reason::FailedDifferently), RerunOutcome::FailedDifferently));
+}
+
+#[test]
+fn an_attempt_that_never_reached_the_tests_clears_none_of_them() {
+    let mut scenario = Scenario::green();
+    let head = scenario.fail(DNS);
+    scenario.job(&head, "test", Some(CART));
+    assert_eq!(scenario.reason(), Reason::NewFailure);
+}

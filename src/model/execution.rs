@@ -1,0 +1,107 @@
+//! One execution of a job, and how it ended.
+
+use std::sync::Arc;
+
+use super::{Conclusion, Family, JobId, JobKey, Sha, Signature, Span, State, Time};
+
+/// One execution of a job, as far as other verdicts need it.
+#[derive(Clone, Debug)]
+pub struct Execution {
+    pub id: JobId,
+    pub sha: Sha,
+    pub key: Arc<JobKey>,
+    pub run: Option<i64>,
+    pub event: Option<Arc<str>>,
+    pub attempt: u32,
+    pub state: State,
+    pub started_at: Option<Time>,
+    pub completed_at: Option<Time>,
+    pub url: Option<String>,
+    /// Where it differs from the head's.
+    pub base: Option<Sha>,
+    /// Those of its failures, generic ones too, sorted.
+    pub signatures: Vec<Signature>,
+    /// Those of its failures that can be compared, sorted.
+    pub families: Vec<Family>,
+    pub coverage: LogCoverage,
+}
+
+/// How much of a failed job's cause is known. The numbers are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr)]
+#[repr(u8)]
+pub enum LogCoverage {
+    /// No log, or only generic lines.
+    Nothing = 0,
+    /// More failed than was found.
+    Partial = 1,
+    /// Every failure is known, and nothing kept other tests from running.
+    Whole = 2,
+    /// Only the infrastructure failed, so the job says nothing about the code.
+    Infra = 3,
+    /// Every failure is known, but the runner stopped before it had run all tests.
+    StoppedEarly = 4,
+    /// Every failure is known, and all are in set-up or compilation, so no test ran.
+    NotBuilt = 5,
+}
+
+impl Execution {
+    pub fn has(&self, signature: Signature) -> bool {
+        self.signatures.binary_search(&signature).is_ok()
+    }
+
+    pub fn has_family(&self, family: Family) -> bool {
+        self.families.binary_search(&family).is_ok()
+    }
+
+    pub fn is_scheduled(&self) -> bool {
+        self.event.as_deref() == Some("schedule")
+    }
+
+    /// Whether it tested a pull request merged into the target's tip of that time, rather than the head itself.
+    pub fn tests_merge(&self) -> bool {
+        self.event.as_deref() == Some("pull_request")
+    }
+
+    pub fn duration(&self) -> Option<Span> {
+        Some(self.completed_at? - self.started_at?)
+    }
+
+    /// Whether it tested a branch as it is, and not a pull request that shares the commit or code of its own choice.
+    pub fn tests_branch(&self) -> bool {
+        matches!(self.event.as_deref(), None | Some("push" | "schedule" | "merge_group"))
+    }
+}
+
+impl State {
+    /// GitHub concludes time-outs and jobs that found no runner as `cancelled`; only annotations tell them apart.
+    pub fn of(conclusion: Option<Conclusion>, annotations: &[String]) -> Self {
+        use Conclusion::*;
+        match conclusion {
+            None => Self::Pending,
+            Some(Success | Neutral) => Self::Passed,
+            Some(Skipped) => Self::Skipped,
+            Some(Failure | TimedOut | StartupFailure | Other) => Self::Failed,
+            Some(ActionRequired) => Self::NeedsApproval,
+            Some(Cancelled) if timed_out(conclusion, annotations) || found_no_runner(annotations) => Self::Failed,
+            Some(Cancelled | Stale) => Self::Cancelled,
+        }
+    }
+}
+
+pub fn found_no_runner(annotations: &[String]) -> bool {
+    says(annotations, "was not acquired by Runner") || says(annotations, "while awaiting a runner")
+}
+
+fn says(annotations: &[String], fragment: &str) -> bool {
+    annotations.iter().any(|annotation| annotation.contains(fragment))
+}
+
+pub fn timed_out(conclusion: Option<Conclusion>, annotations: &[String]) -> bool {
+    !found_no_runner(annotations)
+        && (conclusion == Some(Conclusion::TimedOut) || says(annotations, "has exceeded the maximum execution time"))
+}
+
+pub fn cancelled_by_fail_fast(annotations: &[String]) -> bool {
+    says(annotations, "The strategy configuration was canceled because")
+        || says(annotations, "The job was canceled because")
+}

@@ -1,0 +1,151 @@
+//! What one commit's executions of a job say about one failure.
+
+use std::sync::{Arc, OnceLock};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Execution, Failure, FailureKind, Family, LogCoverage, Sha, Signature, State};
+
+/// The executions of one job, all its shards, on one commit.
+#[derive(Clone, Debug)]
+pub struct Results {
+    pub sha: Sha,
+    /// Ordered by job and then by end.
+    pub jobs: Vec<Arc<Execution>>,
+    /// CI ran on the commit and left this job out, as a path filter does.
+    pub skipped: bool,
+    /// Made on first use, so that a lookup costs the same however many shards and failures there are.
+    index: OnceLock<Box<Index>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Comparison<'a> {
+    Fails(&'a Execution),
+    /// The job failed, and it is not known how.
+    Unreadable(&'a Execution),
+    /// The job, or one of its shards, did not get to test the code.
+    Silent,
+    FailsOtherwise(&'a Execution),
+    Passes(&'a Execution),
+    Skipped,
+}
+
+impl Comparison<'_> {
+    /// Whether the failure is known to be absent.
+    pub fn is_clean(self) -> bool {
+        matches!(self, Self::Passes(_) | Self::FailsOtherwise(_))
+    }
+
+    pub fn fails(self) -> bool {
+        matches!(self, Self::Fails(_))
+    }
+
+    pub fn says_something(self) -> bool {
+        !matches!(self, Self::Silent | Self::Skipped)
+    }
+}
+
+/// How one shard ended, with the position of the execution that shows it. The lowest speaks for all shards.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Ending {
+    Unreadable(usize),
+    Silent,
+    NotBuilt(usize),
+    Failed(usize),
+    Passed(usize),
+    Skipped,
+}
+
+#[derive(Clone, Debug)]
+struct Index {
+    /// The failures of the shards that stand failed.
+    failing: FxHashMap<Signature, usize>,
+    /// How many executions had each family, whatever came after them.
+    counts: FxHashMap<Family, usize>,
+    states: FxHashSet<State>,
+    otherwise: Ending,
+}
+
+impl Results {
+    pub fn new(sha: Sha, jobs: Vec<Arc<Execution>>) -> Self {
+        let skipped = !jobs.is_empty() && jobs.iter().all(|job| job.state == State::Skipped);
+        Self { sha, jobs, skipped, index: OnceLock::new() }
+    }
+
+    pub fn compare(&self, failure: &Failure) -> Comparison<'_> {
+        let index = self.index();
+        if let Some(at) = index.failing.get(&failure.signature) {
+            return Comparison::Fails(&self.jobs[*at]);
+        }
+        match index.otherwise {
+            Ending::Unreadable(at) => Comparison::Unreadable(&self.jobs[at]),
+            Ending::Silent => Comparison::Silent,
+            Ending::NotBuilt(_) if failure.kind == FailureKind::Test => Comparison::Silent,
+            Ending::NotBuilt(at) | Ending::Failed(at) => Comparison::FailsOtherwise(&self.jobs[at]),
+            Ending::Passed(at) => Comparison::Passes(&self.jobs[at]),
+            Ending::Skipped => Comparison::Skipped,
+        }
+    }
+
+    /// How many attempts and shards had a failure of this family.
+    pub fn count(&self, family: Family) -> usize {
+        self.index().counts.get(&family).copied().unwrap_or(0)
+    }
+
+    /// Whether any execution stands so.
+    pub fn has(&self, state: State) -> bool {
+        self.index().states.contains(&state)
+    }
+
+    /// Whether every shard that ran stands passed.
+    pub fn passed(&self) -> bool {
+        matches!(self.index().otherwise, Ending::Passed(_))
+    }
+
+    /// Whether some shard stands failed, in the code or for a cause that is not known.
+    pub fn failed(&self) -> bool {
+        !self.index().failing.is_empty() || matches!(self.index().otherwise, Ending::Unreadable(_))
+    }
+
+    fn index(&self) -> &Index {
+        self.index.get_or_init(|| {
+            let (mut failing, mut counts) = (FxHashMap::default(), FxHashMap::default());
+            let (mut endings, mut start) = (Vec::new(), 0);
+            for shard in self.jobs.chunk_by(|a, b| a.key == b.key) {
+                let ending = ending(shard, start);
+                if let Ending::Unreadable(at) | Ending::NotBuilt(at) | Ending::Failed(at) = ending {
+                    self.jobs[at].signatures.iter().for_each(|signature| _ = failing.entry(*signature).or_insert(at));
+                }
+                shard.iter().flat_map(|job| &job.families).for_each(|family| *counts.entry(*family).or_default() += 1);
+                endings.push(ending);
+                start += shard.len();
+            }
+            Box::new(Index {
+                failing,
+                counts,
+                states: self.jobs.iter().map(|job| job.state).collect(),
+                otherwise: endings.into_iter().min().unwrap_or(Ending::Silent),
+            })
+        })
+    }
+}
+
+/// `start` is the position of the shard's first execution.
+fn ending(shard: &[Arc<Execution>], start: usize) -> Ending {
+    let passed = shard.iter().rposition(|job| job.state == State::Passed);
+    let failed = shard.iter().rposition(|job| job.state == State::Failed && job.coverage != LogCoverage::Infra);
+    // A job that passed on any attempt is not broken, unless a later scheduled run shows that it has broken since.
+    let broke_since = |failed: usize, passed: usize| {
+        failed > passed && shard[failed].is_scheduled() && shard[failed].run != shard[passed].run
+    };
+    match (failed.filter(|failed| passed.is_none_or(|passed| broke_since(*failed, passed))), passed) {
+        (Some(at), _) => match shard[at].coverage {
+            LogCoverage::Whole | LogCoverage::StoppedEarly => Ending::Failed(start + at),
+            LogCoverage::NotBuilt => Ending::NotBuilt(start + at),
+            LogCoverage::Nothing | LogCoverage::Partial | LogCoverage::Infra => Ending::Unreadable(start + at),
+        },
+        (None, Some(at)) => Ending::Passed(start + at),
+        (None, None) if shard.iter().all(|job| job.state == State::Skipped) => Ending::Skipped,
+        (None, None) => Ending::Silent,
+    }
+}
