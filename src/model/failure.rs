@@ -169,7 +169,10 @@ impl Failure {
 
     /// Its file's path from the repository's root, as far as that can be told.
     pub fn repository_path<'a>(&'a self, changed: &'a [String]) -> Option<&'a str> {
-        let relative = self.file.as_deref().filter(|file| !file.starts_with(['/', '.']) && !file.contains(':'));
+        let is_own =
+            |path: &&str| path.split('/').all(|it| !matches!(it, "" | ".." | "node_modules" | "site-packages"));
+        let relative = self.file.as_deref().map(|file| in_workspace(file).unwrap_or(file).trim_start_matches("./"));
+        let relative = relative.filter(|path| !path.contains(':')).filter(is_own);
         self.located_in(changed).map(String::as_str).or(relative)
     }
 
@@ -177,6 +180,14 @@ impl Failure {
     pub fn is_recognised(&self) -> bool {
         !matches!(self.kind, FailureKind::Guess | FailureKind::Generic)
     }
+}
+
+/// The rest of a path in the folder to which Actions checks out: `NAME/NAME` in the runner's work folder.
+fn in_workspace(path: &str) -> Option<&str> {
+    ["/work/", "/_work/", "/__w/", ":/a/"].iter().find_map(|work| {
+        let (name, rest) = path.split_once(work)?.1.split_once('/')?;
+        rest.strip_prefix(name)?.strip_prefix('/')
+    })
 }
 
 /// The merge that the first checkout step of a job says it checked out. A log can claim anything.

@@ -15,8 +15,8 @@ const MARKER: &str = "<!-- triager:report ";
 
 /// From most to least. What goes first is the excused failures' detail; the author's own failures go last.
 const DETAILS: [Detail; 7] = [
-    Detail { own_entries: 100, excused_entries: 100, excerpts: 10, per_entry: 5 },
-    Detail { own_entries: 100, excused_entries: 10, excerpts: 3, per_entry: 3 },
+    Detail { own_entries: 100, excused_entries: 100, excerpts: 10, per_entry: 10 },
+    Detail { own_entries: 100, excused_entries: 10, excerpts: 5, per_entry: 4 },
     Detail { own_entries: 100, excused_entries: 0, excerpts: 1, per_entry: 1 },
     Detail { own_entries: 60, excused_entries: 0, excerpts: 1, per_entry: 1 },
     Detail { own_entries: 30, excused_entries: 0, excerpts: 1, per_entry: 1 },

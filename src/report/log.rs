@@ -3,8 +3,7 @@
 use askama::Template;
 use serde::Serialize;
 
-use super::view::{excerpt, failure_line};
-use super::{Markup, count};
+use super::{Markup, count, failure};
 use crate::model::{Class, Scan, Signature};
 
 const EXCERPTS: usize = 5;
@@ -23,7 +22,10 @@ pub struct Precedent {
 struct Item<'a> {
     line: u64,
     text: String,
+    /// Where it is not the previous failure's.
+    step: Option<String>,
     excerpt: Option<String>,
+    reproduce: Option<String>,
     precedent: Option<&'a Precedent>,
 }
 
@@ -39,11 +41,18 @@ struct LogTemplate<'a> {
 }
 
 pub fn log(m: Markup, source: &str, class: Class, scan: &Scan, precedents: &[Precedent]) -> String {
-    let items = scan.failures.iter().enumerate().map(|(index, failure)| Item {
-        line: failure.line,
-        text: failure_line(m, failure),
-        excerpt: excerpt(m, failure).filter(|_| index < EXCERPTS),
-        precedent: precedents.iter().find(|precedent| precedent.signature == failure.signature),
+    let mut last_step = None;
+    let items = scan.failures.iter().enumerate().map(|(index, failure)| {
+        let lines = if index < EXCERPTS { failure::excerpt(failure) } else { failure::message(failure) };
+        let step = failure.step.as_ref().filter(|step| last_step.replace(*step) != Some(*step));
+        Item {
+            line: failure.line,
+            text: failure::line_with_position(m, failure),
+            step: step.map(|step| m.code(step)),
+            excerpt: (!lines.is_empty()).then(|| m.nested_block(&lines)),
+            reproduce: failure.reproduce.as_deref().and_then(|command| m.command(command)),
+            precedent: precedents.iter().find(|precedent| precedent.signature == failure.signature),
+        }
     });
     let bullet = if m == Markup::Markdown { "- " } else { "  " };
     LogTemplate { m, source, class, scan, items: items.collect(), bullet }.render().unwrap_or_default() + "\n"

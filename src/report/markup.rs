@@ -10,6 +10,8 @@ use crate::model::{Class, Repo, Sha};
 
 /// A longer name or line is cut.
 const MAX_INLINE_CHARS: usize = 240;
+const MAX_BLOCK_LINE_CHARS: usize = 500;
+const MAX_COMMAND_CHARS: usize = 1_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Markup {
@@ -30,6 +32,18 @@ pub fn printable(text: &str, most: usize) -> String {
     line
 }
 
+/// What prose calls a class. JSON and metrics have names of their own.
+pub fn class_name(class: Class) -> &'static str {
+    match class {
+        Class::Real => "yours",
+        Class::Unknown => "undecided",
+        Class::Infra => "infra",
+        Class::Flaky => "flaky",
+        Class::BrokenBase => "broken on base",
+        Class::Waived => "waived",
+    }
+}
+
 fn html(text: &str) -> String {
     let Ok(escaped) = escape(text, Html);
     escaped.to_string()
@@ -43,7 +57,16 @@ fn fence(text: &str, shortest: usize) -> String {
 impl Markup {
     /// A name or a line. In code, GitHub makes no mentions, references or links.
     pub fn code(self, text: impl Display) -> String {
-        let line = printable(text.to_string().trim(), MAX_INLINE_CHARS);
+        self.code_up_to(text, MAX_INLINE_CHARS)
+    }
+
+    /// A command to paste, exactly as it is. One that was cut or cleaned would be another command.
+    pub fn command(self, text: &str) -> Option<String> {
+        (printable(text, MAX_COMMAND_CHARS) == text).then(|| self.code_up_to(text, MAX_COMMAND_CHARS))
+    }
+
+    pub fn code_up_to(self, text: impl Display, chars: usize) -> String {
+        let line = printable(text.to_string().trim(), chars);
         match self {
             Self::Markdown if line.is_empty() => "` `".to_owned(),
             Self::Markdown if line.contains('`') => format!("{0} {line} {0}", fence(&line, 1)),
@@ -54,15 +77,28 @@ impl Markup {
     }
 
     /// Lines of a log, on lines of their own.
-    pub fn block(self, lines: &[String]) -> String {
-        let indent = if self == Self::Terminal { "    | " } else { "" };
-        let line = |line: &String| format!("{indent}{}", printable(&line.replace('\t', "    "), MAX_INLINE_CHARS));
-        let text = lines.iter().map(line).collect::<Vec<_>>().join("\n");
+    pub fn block(self, lines: &[impl AsRef<str>]) -> String {
+        let line = |line: &dyn AsRef<str>| {
+            let line = printable(&line.as_ref().replace('\t', "    "), MAX_BLOCK_LINE_CHARS);
+            match self {
+                // Bots obey a line that starts so, even inside a code block.
+                Self::Markdown if line.trim_start().starts_with(['/', '@']) => format!("\u{200b}{line}"),
+                Self::Markdown | Self::Html => line,
+                Self::Terminal => format!("    | {line}"),
+            }
+        };
+        let text = lines.iter().map(|it| line(it)).collect::<Vec<_>>().join("\n");
         match self {
             Self::Markdown => format!("{0}text\n{text}\n{0}", fence(&text, 3)),
             Self::Html => format!("<pre>{}</pre>", html(&text)),
             Self::Terminal => text,
         }
+    }
+
+    /// The same, inside an item of a list.
+    pub fn nested_block(self, lines: &[impl AsRef<str>]) -> String {
+        let block = self.block(lines);
+        if self == Self::Markdown { format!("  {}", block.replace('\n', "\n  ")) } else { block }
     }
 
     /// `label` is already markup. An address that is not the web's makes no link.
@@ -110,13 +146,11 @@ impl Markup {
 
     /// The name of a class, coloured on a terminal.
     pub fn class(self, class: impl std::borrow::Borrow<Class>) -> String {
-        let (name, colour) = match class.borrow() {
-            Class::Real => ("real", AnsiColor::Red),
-            Class::Unknown => ("unknown", AnsiColor::Yellow),
-            Class::Infra => ("infra", AnsiColor::Cyan),
-            Class::Flaky => ("flaky", AnsiColor::Cyan),
-            Class::BrokenBase => ("broken on base", AnsiColor::Cyan),
-            Class::Waived => ("waived", AnsiColor::Cyan),
+        let name = class_name(*class.borrow());
+        let colour = match class.borrow() {
+            Class::Real => AnsiColor::Red,
+            Class::Unknown => AnsiColor::Yellow,
+            Class::Infra | Class::Flaky | Class::BrokenBase | Class::Waived => AnsiColor::Cyan,
         };
         if self == Self::Terminal { format!("{0}{name}{0:#}", colour.on_default().bold()) } else { name.to_owned() }
     }

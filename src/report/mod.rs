@@ -5,12 +5,15 @@
 
 mod backtest;
 mod comment;
+mod entries;
+mod failure;
 pub mod flakes;
 pub mod json;
 mod log;
 mod markup;
 pub mod phrases;
 mod reply;
+mod tally;
 #[cfg(test)]
 mod tests;
 pub mod view;
@@ -18,7 +21,7 @@ pub mod view;
 pub use backtest::{backtest, summary};
 pub use comment::{Comment, Digest, comment, page_url, terminal};
 pub use log::{Precedent, log};
-pub use markup::{Markup, printable};
+pub use markup::{Markup, class_name, printable};
 pub use reply::{Reply, reply, reply_marker};
 
 /// Whether a comment ends in one of the bot's markers.

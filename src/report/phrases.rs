@@ -2,6 +2,7 @@
 
 use askama::Template;
 
+use super::tally::{Answer, Tally};
 use super::{Markup, count, one_line};
 use crate::config::Config;
 use crate::model::{Class, CommitVerdict, Evidence, Hold, Input, JobVerdict, Notice, Reason, Repo, Sha, State, Status};
@@ -23,6 +24,8 @@ pub struct Phrasing<'a> {
 #[template(path = "phrases/headline.txt")]
 struct Headline {
     yours: usize,
+    /// The jobs that have those.
+    your_jobs: usize,
     unknown: usize,
     excused: usize,
     cancelled: usize,
@@ -36,13 +39,12 @@ struct Headline {
 
 /// The whole answer in plain text: "1 failure is yours, 3 are not, 12 jobs running".
 pub fn headline(verdict: &CommitVerdict, on_pull: bool) -> String {
-    // A gate, or a leg that fail-fast cancelled, is no failure of its own.
-    let own = || verdict.jobs.iter().filter(|job| job.caused_by.is_empty());
-    let of_class = |holds: fn(Class) -> bool| own().filter(|job| job.class.is_some_and(holds)).count();
+    let tally = Tally::new(verdict);
     let headline = Headline {
-        yours: of_class(|class| class == Class::Real),
-        unknown: of_class(|class| class == Class::Unknown),
-        excused: of_class(Class::is_excused),
+        yours: tally.of(Answer::Yours).failures,
+        your_jobs: tally.of(Answer::Yours).jobs,
+        unknown: tally.of(Answer::Undecided).failures,
+        excused: tally.of(Answer::NotYours).failures,
         cancelled: verdict.count(State::Cancelled),
         unapproved: verdict.count(State::NeedsApproval),
         running: verdict.count(State::Pending),
@@ -90,6 +92,8 @@ struct NextStep<'a> {
     reason: Reason,
     fixed_by: Option<&'a Sha>,
     lower: Option<u32>,
+    /// The report quotes more of the log than one line.
+    quotes_log: bool,
     by_command: bool,
     on_pull: bool,
 }
@@ -121,6 +125,21 @@ pub fn reason(reason: Reason) -> String {
     one_line(&ReasonPhrase { reason })
 }
 
+/// Whether the reason's own sentence would only announce this evidence.
+fn says_it_all(evidence: &Evidence, reason: Reason) -> bool {
+    matches!(
+        (reason, evidence),
+        (Reason::EditedFile, Evidence::EditsFile { .. })
+            | (Reason::NewFailure, Evidence::PassesOnBase { .. })
+            | (Reason::NoBaseline, Evidence::NoBaseline { .. })
+            | (Reason::BaselineUnreadable, Evidence::BaseUnreadable { .. })
+            | (Reason::FailsOnBase | Reason::FixedOnBase, Evidence::FailsOnBase { .. })
+            | (Reason::FailsLater, Evidence::FailsLater { .. })
+            | (Reason::FailsForOthers, Evidence::FailsForOthers { .. })
+            | (Reason::Waiver, Evidence::Waiver { .. })
+    )
+}
+
 impl Phrasing<'_> {
     /// Why a failed job has its class, with links to the evidence.
     pub fn why(self, verdict: &JobVerdict) -> String {
@@ -128,7 +147,8 @@ impl Phrasing<'_> {
             .evidence
             .iter()
             .map(|evidence| one_line(&EvidencePhrase { m: self.markup, repo: self.repo, evidence }));
-        let mut sentences: Vec<String> = verdict.reason.map(reason).into_iter().collect();
+        let stated = verdict.reason.filter(|it| !verdict.evidence.first().is_some_and(|first| says_it_all(first, *it)));
+        let mut sentences: Vec<String> = stated.map(reason).into_iter().collect();
         for sentence in cited {
             if !sentences.contains(&sentence) && sentences.len() < 7 {
                 sentences.push(sentence);
@@ -145,6 +165,7 @@ impl Phrasing<'_> {
             reason: verdict.reason.unwrap_or(Reason::NoLog),
             fixed_by: evidence().find_map(|it| if let Evidence::FixedBy { sha } = it { Some(sha) } else { None }),
             lower: evidence().find_map(|it| if let Evidence::FailsBelow { pr, .. } = it { Some(*pr) } else { None }),
+            quotes_log: verdict.failures.first().is_some_and(|(first, _)| !super::failure::excerpt(first).is_empty()),
             on_pull: self.on_pull,
             by_command: self.on_pull
                 && self.markup == Markup::Markdown

@@ -3,6 +3,7 @@
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 use serde_json::json;
 
+use crate::model::Failure;
 use crate::report::{self, Comment, Digest};
 use crate::testing::*;
 
@@ -81,11 +82,97 @@ fn a_long_comment_keeps_the_totals_and_the_author_s_own_failures() {
     assert!(fenced.len() <= 20_000 && json["decision"] == "block" && json["truncated"] == true);
 }
 
-#[test]
-fn a_line_that_lacks_its_position_gets_it() {
+/// The comment on one failure, after `edit` has set what the scanner found.
+fn comment_on(edit: impl FnOnce(&mut Failure)) -> String {
     let mut scenario = Scenario::green();
-    scenario.fail("error[E0425]: cannot find value `rate` in this scope\n  --> src/cart.rs:14:9");
-    assert!(comment(&scenario).body.contains("- `src/cart.rs:14`: `` error[E0425]"));
+    scenario.fail(CART);
+    let mut judgement = scenario.judge();
+    edit(&mut judgement.verdict.jobs[0].failures[0].0);
+    report::comment(&judgement, &scenario.settings.config).body
+}
+
+#[test]
+fn a_place_is_a_link_only_where_the_file_is_the_repository_s() {
+    for (file, link) in [
+        ("tests/a b#.py", Some("/tests/a%20b%23.py#L14)")),
+        ("cart.py", Some("/shop/cart.py#L14)")),
+        ("/home/runner/work/shop/shop/src/tax.rs", Some("/src/tax.rs#L14)")),
+        ("D:/a/shop/shop/src/tax.rs", Some("/src/tax.rs#L14)")),
+        ("CartTest.java", Some("/search?type=code&q=path%3ACartTest.java)")),
+        ("/usr/lib/python3/json.py", None),
+        ("node_modules/left/index.js", None),
+        ("src/../../../../other/repo", None),
+    ] {
+        let body = comment_on(|failure| (failure.file, failure.file_line) = (Some(file.into()), Some(14)));
+        let line = body.lines().find(|line| line.starts_with("- ")).unwrap();
+        assert!(line.ends_with(link.unwrap_or(":14`")), "{line}");
+    }
+}
+
+#[test]
+fn a_failure_shows_its_step_its_message_and_a_command_that_is_whole() {
+    let with_command = |command: &str| {
+        comment_on(|failure| {
+            (failure.command, failure.message) = (Some("make check".into()), Some("the total is short".into()));
+            failure.reproduce = Some(command.into());
+        })
+    };
+    let body = with_command("pytest 'a.py::test[`x`  y]'");
+    assert!(body.contains("· step `Run ./ci.sh`, which ran `make check`") && body.contains("  the total is short\n"));
+    assert!(body.contains("Reproduce: `` pytest 'a.py::test[`x`  y]' ``"));
+    assert!(
+        !with_command("pytest 'a\nb'").contains("Reproduce") && !with_command(&"x".repeat(2000)).contains("Reproduce")
+    );
+}
+
+#[test]
+fn no_line_starts_like_a_command_to_a_bot() {
+    let body = comment_on(|failure| {
+        failure.context = ["/lgtm", "  /approve", "\u{1}/hold", "@bors r+"].map(str::to_owned).into();
+        (failure.command, failure.reproduce) = (Some("/retest\n/close".into()), None);
+    });
+    assert!(body.contains("/approve") && body.contains("/close"));
+    assert!(!body.lines().any(|line| line.trim_start().starts_with(['/', '@'])), "{body}");
+}
+
+/// A job for each output, all of which passed on the base.
+fn failing(outputs: impl IntoIterator<Item = String>) -> Scenario {
+    let mut scenario = Scenario::new();
+    let (base, head) = (scenario.commit("Base"), scenario.open(7));
+    for (index, output) in outputs.into_iter().enumerate() {
+        scenario.job(&base, &format!("leg-{index}-x"), None);
+        scenario.job(&head, &format!("leg-{index}-x"), Some(&output));
+    }
+    scenario
+}
+
+#[test]
+fn the_headline_counts_failures_and_not_jobs() {
+    let headline = |outputs: Vec<String>| report::phrases::headline(&failing(outputs).judge().verdict, true);
+    assert_eq!(headline(vec![CART.to_owned(); 20]), "1 failure is yours (in 20 jobs)");
+    assert_eq!(headline(vec![format!("{CART}\n{TAX}\n{FEED}")]), "3 failures are yours");
+    assert_eq!(headline(vec![String::new(); 2]), "2 failures are undecided");
+}
+
+#[test]
+fn a_failure_that_jobs_share_is_spelled_out_once() {
+    let body = comment(&failing((0..30).map(|leg| format!("{CART}\nFAILED own.py::test_{leg} - boom")))).body;
+    assert_eq!(body.matches("- `FAILED tests/test_cart.py").count(), 1);
+    assert_eq!(body.matches("- 1 failure that a job above has too").count(), 29);
+    assert!(body.contains("31 failures are yours") && body.contains("test_29"));
+}
+
+#[test]
+fn an_incident_is_a_warning_only_beside_a_failure_or_if_it_blocks_merges() {
+    for (output, blocks, warns) in [(None, false, false), (None, true, true), (Some(CART), false, true)] {
+        let mut scenario = Scenario::green();
+        let labels = if blocks { json!(["ci: sev", "merge blocking"]) } else { json!(["ci: sev"]) };
+        scenario.issue(90, "Runners are slow", "", "")["labels"] = labels;
+        let head = scenario.open(7);
+        scenario.job(&head, "test", output);
+        let body = comment(&scenario).body;
+        assert!(body.contains("Runners are slow") && body.contains('⚠') == warns, "{body}");
+    }
 }
 
 #[test]

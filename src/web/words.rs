@@ -8,7 +8,7 @@ pub use crate::report::{count, percent};
 
 use crate::model::KnownFailure;
 use crate::model::{Class, Span, Status, Time};
-use crate::report::{Markup, printable};
+use crate::report::{Markup, class_name, printable};
 
 /// A stranger's text as one line of bounded length that cannot reorder what is around it.
 pub fn text(text: impl Display) -> String {
@@ -74,23 +74,21 @@ impl Badge {
 
     pub fn of_status(status: Option<Status>) -> Self {
         match status {
-            Some(Status::Real) => Self::new("bad", "✕", "real failure"),
+            Some(Status::Real) => Self::new("bad", "✕", "yours"),
             Some(Status::Undecided) => Self::new("warn", "?", "undecided"),
             Some(Status::Pending) => Self::new("idle", "…", "pending"),
-            Some(Status::Unrelated) => Self::new("calm", "≈", "unrelated failures"),
+            Some(Status::Unrelated) => Self::new("calm", "≈", "not yours"),
             Some(Status::Passed) => Self::new("good", "✓", "passed"),
             None => Self::new("idle", "–", "not judged"),
         }
     }
 
     pub fn of_class(class: impl Borrow<Class>) -> Self {
-        match class.borrow() {
-            Class::Real => Self::new("bad", "✕", "real"),
-            Class::Unknown => Self::new("warn", "?", "unknown"),
-            Class::Infra => Self::new("calm", "≈", "infra"),
-            Class::Flaky => Self::new("calm", "≈", "flaky"),
-            Class::BrokenBase => Self::new("calm", "≈", "broken on base"),
-            Class::Waived => Self::new("calm", "≈", "waived"),
-        }
+        let (tone, sign) = match class.borrow() {
+            Class::Real => ("bad", "✕"),
+            Class::Unknown => ("warn", "?"),
+            Class::Infra | Class::Flaky | Class::BrokenBase | Class::Waived => ("calm", "≈"),
+        };
+        Self::new(tone, sign, class_name(*class.borrow()))
     }
 }

@@ -35,7 +35,7 @@ fn logs_are_classified_in_order_and_the_worst_sets_the_exit_code() {
 #[test]
 fn a_pipe_reads_plainly_and_a_closed_one_is_no_error() {
     let shell = Shell::new();
-    assert_eq!(shell.pipe(REAL, "classify -").out, format!("real: - (1 failure)\n  line 1: {REAL}"));
+    assert_eq!(shell.pipe(REAL, "classify -").out, format!("yours: - (1 failure)\n  line 1: {REAL}"));
     shell.write("real.log", REAL);
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
@@ -106,9 +106,16 @@ fn every_command_has_an_example_and_completions() {
 #[test]
 fn the_demo_shows_every_class_and_a_retry() {
     let out = Shell::new().run("demo --once").out;
-    for words in
-        ["· real", "· infra", "· flaky", "· broken on base", "· waived", "· unknown", "jobs running", "and passed."]
-    {
+    for words in [
+        "❌ Yours",
+        "· infra",
+        "· flaky",
+        "· broken on base",
+        "· waived",
+        "❓ Undecided",
+        "jobs running",
+        "and passed.",
+    ] {
         assert!(out.contains(words), "{words}");
     }
 }

@@ -106,7 +106,7 @@ async fn a_late_log_is_fetched_later() {
     let scene = Scene::new();
     let (pr, _) = scene.open([failing("test_total").late_log(600)]);
     scene.sync().await;
-    scene.says(pr, "1 failure needs a look");
+    scene.says(pr, "1 failure is undecided");
     scene.wait(900);
     scene.sync().await;
     scene.says(pr, "test_total");

@@ -46,7 +46,7 @@ async fn a_failure_of_the_base_does_not_stop_it() {
 async fn it_says_what_blocks_it() {
     for (job, by, reply) in [
         (Job::passed("test"), AUTHOR, "needs write access"),
-        (failing("test_total"), MAINTAINER, "real failures in `ci / test`"),
+        (failing("test_total"), MAINTAINER, "to blame for failures in `ci / test`"),
         (Job::runner_lost("test"), MAINTAINER, "has tested nothing"),
         (Job::cancelled("test"), MAINTAINER, "undecided, cancelled"),
     ] {

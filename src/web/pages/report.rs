@@ -112,7 +112,7 @@ impl Report<'_> {
         let verdict = &self.judgement.verdict;
         match verdict.decision {
             Decision::Allow => "Nothing in CI speaks against merging.".to_owned(),
-            Decision::Block => "Not safe to merge: a failure is real.".to_owned(),
+            Decision::Block => "Not safe to merge: this change is to blame for a failure.".to_owned(),
             Decision::Wait if verdict.holds.is_empty() => "Not yet safe to merge.".to_owned(),
             Decision::Wait => format!("Not yet safe to merge: {}.", phrases::holds(&verdict.holds)),
         }

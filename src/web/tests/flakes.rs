@@ -102,7 +102,7 @@ async fn accuracy_shows_the_replay_its_mistakes_and_the_overrides() {
     let page = past.serve().await.get("/acme/shop/accuracy").await;
     page.says("9 failed jobs").says("Unrelated failures excused50.0% 3 of 6").says("in the week to 2027-01-15: 3 of 6");
     page.says("wrongly blamed50.0% 3 of 6").says("ci / test on #4: blamed, but the same diff passed");
-    page.says("ci / test on #9: excused, then marked real").says("lead marked ci / test as ✕ real");
+    page.says("ci / test on #9: excused, then marked real").says("lead marked ci / test as ✕ yours");
     page.says("lead forced the merge past ci / test").lacks("retrier");
     Past::new().serve().await.get("/acme/shop/accuracy").await.says("No failed job has been replayed");
 }

@@ -40,8 +40,8 @@ async fn the_overview_counts_and_pages_open_pull_requests() {
     site.store.state().set(site.repo, LastCycle::KEY, &cycle).unwrap();
 
     let overview = site.get("/").await;
-    overview.says("Runners are down").says("1 hour ago").says("4321 of 5000").says("real failure 1 ✓ passed 59");
-    overview.says("real failure #3").says("All 60 open").links_to("./acme/shop/pull/3");
+    overview.says("Runners are down").says("1 hour ago").says("4321 of 5000").says("yours 1 ✓ passed 59");
+    overview.says("yours #3").says("All 60 open").links_to("./acme/shop/pull/3");
     site.get("/acme/shop?status=passed").await.lacks("pull/3\"").links_to("?status=passed&page=2");
     let last = site.get("/acme/shop?status=passed&page=2").await;
     assert_eq!(last.lacks("page=3").html().matches("/pull/").count(), 9);
@@ -59,7 +59,7 @@ async fn a_pull_request_shows_its_failures_attempts_pushes_and_artifacts() {
     page.says("Add a cart #7").says("1 failure is yours").says("test_total").says("The job passed on the base");
     page.links_to("../../../acme/shop/commit/newer7/log/8?line=3#L3").says("the base is outlined");
     page.says("ci / lint Attempt 1: failed").links_to("commit/newer7/log/9#failure");
-    page.says("coverage2.5 kB").says("as ✕ real failure").links_to("commit/head7");
+    page.says("coverage2.5 kB").says("as ✕ yours").links_to("commit/head7");
     site.get("/acme/shop/commit/head").await.says("Commit head7").says("test_old");
 }
 

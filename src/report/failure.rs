@@ -1,0 +1,84 @@
+//! One failure for reading: its line, its place, and the words that explain it.
+
+use super::{Markup, printable};
+use crate::model::directives::name_and_class;
+use crate::model::{Facts, Failure};
+
+const EXCERPT_LINES: usize = 18;
+/// Of the lines after the failing one, this many come before any that precede it.
+const LINES_AFTER: usize = 8;
+const MESSAGE_LINES: usize = 6;
+const LINE_CHARS: usize = 500;
+
+/// The failing line, after the test's name where the line lacks it.
+pub fn line(m: Markup, failure: &Failure) -> String {
+    let (shown, text) = (printable(failure.text.trim(), LINE_CHARS), m.code_up_to(&failure.text, LINE_CHARS));
+    match failure.test.as_deref().filter(|test| !shown.contains(name_and_class(test).0)) {
+        Some(test) => format!("{}: {text}", m.code(test)),
+        None => text,
+    }
+}
+
+/// The same, after the position where the line lacks it.
+pub fn line_with_position(m: Markup, failure: &Failure) -> String {
+    match (&failure.file, failure.file_line) {
+        (Some(file), Some(number)) if failure.test.is_none() && !failure.text.contains(file_name(file)) => {
+            format!("{}: {}", m.code(format_args!("{file}:{number}")), line(m, failure))
+        }
+        _ => line(m, failure),
+    }
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// Its file and line, as a link where the file is the repository's. Nothing if that would only repeat the failing line.
+pub fn place(m: Markup, facts: &Facts, failure: &Failure) -> Option<String> {
+    let changed = facts.change.as_ref().and_then(|change| change.head.files.as_deref()).unwrap_or_default();
+    let (file, path) = (failure.file.as_deref()?, failure.repository_path(changed));
+    let label = format!("{}{}", path.unwrap_or(file), failure.file_line.map(|it| format!(":{it}")).unwrap_or_default());
+    let Some(path) = path.filter(|_| m != Markup::Terminal) else {
+        return (!failure.text.contains(&label)).then(|| m.code(label));
+    };
+    // Stack frames often give a file's name without its folder.
+    let url = if failure.test.is_some() && !path.contains('/') && failure.located_in(changed).is_none() {
+        facts.repo.url(format_args!("search?type=code&q=path%3A{}", encode(path)))
+    } else {
+        let path = path.split('/').map(encode).collect::<Vec<_>>().join("/");
+        let anchor = failure.file_line.map(|it| format!("#L{it}")).unwrap_or_default();
+        facts.repo.url(format_args!("blob/{}/{path}{anchor}", facts.sha))
+    };
+    Some(m.link(m.code(label), &url))
+}
+
+fn encode(segment: &str) -> String {
+    use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    utf8_percent_encode(segment, RESERVED).to_string()
+}
+
+/// The error's own words; none if the failing line has them all.
+pub fn message(failure: &Failure) -> Vec<&str> {
+    let lines: Vec<&str> = failure.message.iter().flat_map(|it| it.lines()).take(MESSAGE_LINES).collect();
+    if lines.iter().all(|line| failure.text.contains(line.trim())) { Vec::new() } else { lines }
+}
+
+/// The lines around the failing one, after whatever they lack of the message; none if they would only repeat it.
+pub fn excerpt(failure: &Failure) -> Vec<&str> {
+    let main = usize::try_from(failure.line.saturating_sub(failure.excerpt[0])).unwrap_or(0);
+    let is_text = |line: &&String| !line.trim().is_empty();
+    let main = failure.context.iter().take(main).filter(is_text).count();
+    let context: Vec<&str> = failure.context.iter().filter(is_text).map(String::as_str).collect();
+    // As much as fits from the start, where the scanner puts what explains the line.
+    let start = (main + 1 + LINES_AFTER).min(context.len()).saturating_sub(EXCERPT_LINES);
+    let around: Vec<&str> = context.into_iter().skip(start).take(EXCERPT_LINES).collect();
+    if around.len() < 2 {
+        return message(failure);
+    }
+    let is_shown = |line: &&str| around.iter().any(|shown| shown.contains(line.trim()));
+    let mut lines: Vec<&str> = message(failure).into_iter().filter(|line| !is_shown(line)).collect();
+    lines.extend((!lines.is_empty()).then_some("…"));
+    lines.extend(around);
+    lines
+}
