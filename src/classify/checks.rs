@@ -156,7 +156,9 @@ fn worst_of(cx: JobContext, findings: &[(&Failure, Finding)]) -> Finding {
     // Without the log, a failure that is merely new may still be the consequence of something unseen.
     let stands = worst.reason.class() == Class::Real && (failed.has_log || worst.reason != Reason::NewFailure);
     match gap {
-        Some(reason) if !stands => Finding::new(reason, []),
+        Some(reason) if !stands => {
+            Finding::new(reason, failed.log_error.clone().map(|cause| Evidence::LogError { cause }))
+        }
         _ => worst,
     }
 }

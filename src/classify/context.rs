@@ -118,7 +118,7 @@ impl<'a> CommitContext<'a> {
 
     /// The required checks that have not reported.
     pub fn missing_checks(&self) -> impl Iterator<Item = &String> {
-        self.facts.required_checks.iter().filter(|name| self.current.iter().all(|job| job.key.name != **name))
+        self.facts.required_checks.iter().filter(|name| self.current.iter().all(|job| !job.reports_as(name)))
     }
 
     /// Nothing for a job that neither failed nor was cancelled.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::{
-    CiSystem, Evidence, Execution, Facts, JobId, JobKey, JobVerdict, LogCoverage, Reason, Run, State, Witness,
+    CiSystem, Evidence, Execution, Facts, JobId, JobKey, JobVerdict, LogCoverage, Reason, Run, State, Time, Witness,
 };
 
 type Series<'a> = (&'a CiSystem, &'a str, Option<&'a str>);
@@ -54,7 +54,19 @@ pub fn current_jobs(facts: &Facts) -> Vec<Arc<Execution>> {
             current.extend(newest_attempts(&of_run).into_iter().cloned());
         }
     }
+    drop_reported_again(&mut current);
     current
+}
+
+/// A build's jobs give way to a later status of their name, which stands for a build whose jobs are not known.
+fn drop_reported_again(current: &mut Vec<Arc<Execution>>) {
+    let statuses = current.iter().filter(|job| job.reported_as.is_empty() && !job.key.source.is_actions());
+    let begun: FxHashMap<String, Option<Time>> =
+        statuses.map(|job| (job.key.name.clone(), job.started_at.or(job.completed_at))).collect();
+    current.retain(|job| {
+        let is_later = |name| job.completed_at.is_some() && begun.get(name).is_some_and(|at| *at > job.completed_at);
+        job.reported_as.is_empty() || !job.reported_as.iter().all(is_later)
+    });
 }
 
 /// A skipped matrix or called workflow is reported once, under its name up to the first expression.
@@ -163,5 +175,6 @@ fn as_job(facts: &Facts, run: &Run) -> Execution {
         signatures: Vec::new(),
         families: Vec::new(),
         coverage: LogCoverage::Nothing,
+        reported_as: Vec::new(),
     }
 }

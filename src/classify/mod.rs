@@ -50,7 +50,7 @@ pub fn commit(facts: &Facts, policy: &Policy) -> CommitVerdict {
         (a.job.state, a.class, &a.job.key, a.job.id).cmp(&(b.job.state, b.class, &b.job.key, b.job.id))
     });
     for verdict in &mut jobs {
-        verdict.required = facts.required_checks.contains(&verdict.job.key.name);
+        verdict.required = facts.required_checks.iter().any(|name| verdict.job.reports_as(name));
     }
     decision::conclude(&commit, jobs)
 }

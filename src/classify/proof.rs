@@ -146,6 +146,7 @@ fn ran_its_checks(failed: &FailedJob) -> bool {
         found_no_runner,
         skipped_checks,
         job: _,
+        log_error: _,
         fail_fast: _,
         failed_step: _,
         history: _,

@@ -24,6 +24,8 @@ pub struct Execution {
     /// Those of its failures that can be compared, sorted.
     pub families: Vec<Family>,
     pub coverage: LogCoverage,
+    /// The statuses and check runs that stand for it on GitHub, if it is not one itself.
+    pub reported_as: Vec<String>,
 }
 
 /// How much of a failed job's cause is known. The numbers are stored.
@@ -45,6 +47,11 @@ pub enum LogCoverage {
 }
 
 impl Execution {
+    /// Whether a required check of this name means this job.
+    pub fn reports_as(&self, check: &str) -> bool {
+        self.key.name == check || self.reported_as.iter().any(|name| name == check)
+    }
+
     pub fn has(&self, signature: Signature) -> bool {
         self.signatures.binary_search(&signature).is_ok()
     }

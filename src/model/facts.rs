@@ -54,6 +54,7 @@ pub struct FailedJob {
     pub job: Arc<Execution>,
     pub scan: Arc<Scan>,
     pub has_log: bool,
+    pub log_error: Option<String>,
     pub timed_out: bool,
     pub found_no_runner: bool,
     pub fail_fast: bool,

@@ -188,6 +188,12 @@ pub struct Job {
     /// The log is only another system's summary, in which a line that no rule knows proves nothing.
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
     pub log_is_summary: bool,
+    /// Why there is no log, where that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log_error: Option<String>,
+    /// The statuses and check runs that stand for it on GitHub, if it is not one itself.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub reported_as: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
 }
@@ -213,6 +219,8 @@ impl Job {
             skipped_checks: false,
             annotations: Vec::new(),
             log_is_summary: false,
+            log_error: None,
+            reported_as: Vec::new(),
             url: None,
         }
     }

@@ -177,6 +177,9 @@ pub enum Evidence {
     QueuedBehind {
         pr: u32,
     },
+    LogError {
+        cause: String,
+    },
     BrokenSince {
         sha: Sha,
     },

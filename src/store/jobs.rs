@@ -21,6 +21,8 @@ pub(super) struct Details {
     pub skipped_checks: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub log_is_summary: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log_error: Option<String>,
 }
 
 pub(super) const RUN_COLUMNS: &str =
@@ -75,10 +77,11 @@ impl Jobs<'_> {
         let url = job.url.as_deref().filter(|url| Some(*url) != derived.as_deref()).map(clean_text);
         let event = job.event.as_deref().map(|name| self.0.intern_event(name)).transpose()?;
         let base = self.0.intern_known(repo, job.base.as_ref())?;
+        let reported_as: Vec<String> = job.reported_as.iter().map(|name| clean_text(name)).collect();
         self.0.run(
-            "INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13) ON CONFLICT DO UPDATE
+            "INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14) ON CONFLICT DO UPDATE
             SET run = ?4, event = ?5, attempt = ?6, conclusion = ?7, started_at = ?8, completed_at = ?9, runner = ?10,
-                url = ?11, base = coalesce(?12, base), failed_job = ?13
+                url = ?11, base = coalesce(?12, base), failed_job = ?13, reported_as = ?14
             WHERE ?7 IS NOT NULL OR conclusion IS NULL",
             params![
                 sha,
@@ -93,7 +96,8 @@ impl Jobs<'_> {
                 job.runner,
                 url,
                 base,
-                failed_job
+                failed_job,
+                Some(&reported_as).filter(|names| !names.is_empty()).map(Json)
             ],
         )?;
         if failed_job.is_none() && completed_at.is_some() {
@@ -116,6 +120,7 @@ impl Jobs<'_> {
             annotations: job.annotations.iter().map(|text| clean_text(text)).collect(),
             skipped_checks: job.skipped_checks,
             log_is_summary: job.log_is_summary,
+            log_error: job.log_error.as_deref().map(clean_text),
         };
         let failed = State::of(job.conclusion, &job.annotations) == State::Failed;
         self.0.value(
@@ -148,7 +153,7 @@ impl Jobs<'_> {
     pub(super) fn stored_jobs(&self, sha: ShaId, key: Option<JobKeyId>) -> Result<Vec<StoredJob>> {
         let sql = "SELECT j.id, s.sha, l.source, l.workflow, l.name, j.run, (SELECT name FROM events WHERE id = j.event),
                 j.attempt, j.conclusion, j.started_at, j.completed_at, j.runner, j.url,
-                (SELECT sha FROM shas WHERE id = j.base), j.failed_job, t.details
+                (SELECT sha FROM shas WHERE id = j.base), j.failed_job, t.details, j.reported_as
             FROM jobs j JOIN shas s ON s.id = j.sha JOIN job_keys l ON l.id = j.job_key LEFT JOIN failed_jobs t ON t.id = j.failed_job
             WHERE j.sha = ? AND j.job_key BETWEEN ? AND ?";
         let (first, last) = key.map_or((i64::MIN, i64::MAX), |key| (key.0, key.0));
@@ -173,6 +178,8 @@ impl Jobs<'_> {
                 skipped_checks: details.skipped_checks,
                 annotations: details.annotations,
                 log_is_summary: details.log_is_summary,
+                log_error: details.log_error,
+                reported_as: row.get::<_, Option<Json<_>>>(16)?.map(|Json(names)| names).unwrap_or_default(),
             };
             Ok(StoredJob { job, failed_job: row.get(14)? })
         })

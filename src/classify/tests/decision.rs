@@ -202,3 +202,25 @@ fn a_newer_run_erases_only_the_jobs_that_it_ran() {
     assert_eq!(decision(&[("test (linux)", "success"), ("deploy", "skipped")]), Decision::Allow);
     assert_eq!(decision(&[("test (ubuntu)", "success"), ("tes", "skipped")]), Decision::Allow);
 }
+
+#[test]
+fn a_status_counts_as_reported_through_its_jobs_until_it_is_posted_again() {
+    let mut scenario = Scenario::green();
+    let head = scenario.open(7);
+    let (then, later) = (time(scenario.now), time(scenario.now + 60));
+    scenario.add(json!({ "type": "required_checks", "branch": "main", "at": then, "checks": ["ci/shop"] }));
+    scenario.add(json!({
+        "type": "job", "id": 901, "sha": head, "source": "buildkite", "name": "unit", "conclusion": "failure",
+        "completed_at": then, "reported_as": ["ci/shop"], "log_error": "the log has expired",
+    }));
+    let verdict = scenario.judge().verdict;
+    assert_eq!((verdict.holds, verdict.jobs[0].required), (vec![Hold::Undecided], true));
+    assert_eq!(verdict.jobs[0].evidence, [crate::model::Evidence::LogError { cause: "the log has expired".into() }]);
+
+    scenario.now += 120;
+    scenario.add(json!({
+        "type": "job", "id": 902, "sha": head, "source": "status", "name": "ci/shop", "conclusion": "success",
+        "completed_at": later,
+    }));
+    assert_eq!(scenario.judge().verdict.decision, Decision::Allow);
+}

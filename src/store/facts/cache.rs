@@ -151,7 +151,8 @@ impl Place {
 const JOBS: &str =
     "SELECT j.job_key, j.id, j.run, (SELECT name FROM events WHERE id = j.event), j.attempt, j.conclusion,
     j.started_at, j.completed_at, j.url, (SELECT sha FROM shas WHERE id = j.base), j.failed_job, t.failed, t.scanner,
-    t.signatures, t.coverage, t.follow_up, t.families FROM jobs j LEFT JOIN failed_jobs t ON t.id = j.failed_job WHERE j.sha = ?";
+    t.signatures, t.coverage, t.follow_up, t.families, j.reported_as
+    FROM jobs j LEFT JOIN failed_jobs t ON t.id = j.failed_job WHERE j.sha = ?";
 
 impl Reader<'_> {
     pub(super) fn place_of(&mut self, sha: &Sha) -> Result<Option<Arc<Place>>> {
@@ -374,6 +375,7 @@ impl Reader<'_> {
             signatures: if comparable { row.get::<_, Hashes<_>>(13)?.sorted() } else { Vec::new() },
             families: if comparable { row.get::<_, Hashes<_>>(16)?.sorted() } else { Vec::new() },
             coverage: if comparable { row.get(14)? } else { LogCoverage::Nothing },
+            reported_as: row.get::<_, Option<Json<_>>>(17)?.map(|Json(names)| names).unwrap_or_default(),
             key,
         };
         let follow_up = row.get::<_, Option<Json<FollowUp>>>(15)?.map(|Json(follow_up)| follow_up).unwrap_or_default();

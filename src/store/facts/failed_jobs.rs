@@ -75,6 +75,7 @@ impl Reader<'_> {
         Ok(FailedJob {
             job: stored.job.clone(),
             has_log,
+            log_error: details.log_error,
             timed_out: timed_out(stored.conclusion, &details.annotations),
             found_no_runner: found_no_runner(&details.annotations),
             fail_fast: cancelled_by_fail_fast(&details.annotations),

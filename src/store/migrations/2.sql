@@ -43,3 +43,9 @@ CREATE INDEX occurrences_by_family ON occurrences (repo, family, at);
 CREATE TABLE landed_heads (sha INTEGER PRIMARY KEY, at INTEGER NOT NULL, landing INTEGER);
 CREATE INDEX commits_by_pull ON commits (repo, pr) WHERE pr IS NOT NULL;
 INSERT OR IGNORE INTO unsettled SELECT sha FROM heads;
+
+-- The names of the statuses that stand for a job of another CI system, as JSON.
+ALTER TABLE jobs ADD reported_as TEXT;
+-- What has been read of other CI systems' builds on a commit. `retry_at` is null once there is nothing more to read.
+CREATE TABLE builds (sha INTEGER PRIMARY KEY, retry_at INTEGER, record TEXT NOT NULL);
+CREATE INDEX unread_builds ON builds (retry_at) WHERE retry_at IS NOT NULL;
