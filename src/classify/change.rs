@@ -3,8 +3,9 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
+use super::files::ChangedFiles;
 use crate::model::directives::name_and_class;
 use crate::model::landing::{self, RevertTarget};
 use crate::model::{Facts, Failure, FailureKind, Origin, Results, has_word, words};
@@ -26,23 +27,12 @@ const CLAIM_WITHIN_WORDS: usize = 3;
 
 pub struct ChangeIndex<'a> {
     facts: &'a Facts,
-    /// The changed paths by their last part.
-    by_name: FxHashMap<&'a str, Vec<&'a String>>,
-    /// The same by their name without its ending, case or separators.
-    by_stem: FxHashMap<String, &'a String>,
+    changed: ChangedFiles<'a>,
     closed_issues: FxHashSet<u32>,
     /// The title and the lines of the description in which it says that it fixes something.
     claims: String,
     says_it_fixes_the_branch: bool,
     reverts: Option<RevertTarget>,
-}
-
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
-
-fn plain(name: &str) -> String {
-    words(name).collect::<String>().to_lowercase()
 }
 
 impl<'a> ChangeIndex<'a> {
@@ -55,10 +45,10 @@ impl<'a> ChangeIndex<'a> {
             |line: &&str| words(line).take(CLAIM_WITHIN_WORDS).any(|word| has_word(word, &FIX_WORDS));
         let in_title = Some(title).filter(|title| has_word(title, &FIX_WORDS));
         let claims = in_title.into_iter().chain(body.lines().filter(opens_with_a_fix)).collect::<Vec<_>>().join("\n");
-        let mut index = Self {
+        let files = facts.change.as_ref().and_then(|change| change.head.files.as_deref());
+        Self {
             facts,
-            by_name: FxHashMap::default(),
-            by_stem: FxHashMap::default(),
+            changed: ChangedFiles::new(files.unwrap_or_default()),
             closed_issues: closed.filter(|it| is_here(it.get(1).or(it.get(2)))).flat_map(|it| it[3].parse()).collect(),
             says_it_fixes_the_branch: has_word(&claims, &BREAKAGE_WORDS)
                 || words(&facts.branch).all(|word| has_word(&claims, &[word]))
@@ -66,13 +56,7 @@ impl<'a> ChangeIndex<'a> {
                 || (has_word(title, &["green"]) && has_word(title, &["ci", "trunk", "again", &facts.branch])),
             claims,
             reverts: pull.and_then(landing::revert_target),
-        };
-        for path in index.files() {
-            index.by_name.entry(file_name(path)).or_default().push(path);
-            index.by_stem.entry(plain(file_name(path).split('.').next().unwrap_or_default())).or_insert(path);
         }
-        index.by_stem.retain(|stem, _| !["", "test", "tests", "main"].contains(&stem.as_str()));
-        index
     }
 
     pub fn files(&self) -> &'a [String] {
@@ -83,27 +67,12 @@ impl<'a> ChangeIndex<'a> {
         self.facts.change.as_ref().and_then(|change| change.pull.author.as_deref())
     }
 
-    /// The changed file in which the tool located a failure.
     pub fn edited_file(&self, failure: &Failure) -> Option<&'a String> {
-        let namesakes = self.by_name.get(file_name(failure.file.as_deref()?))?;
-        namesakes.iter().find_map(|path| failure.located_in(std::slice::from_ref(*path)))
+        self.changed.edited_file(failure)
     }
 
-    /// The changed file that holds a failure or its test. A runner that gives no path in the test's id names its file
-    /// by a class or a module.
     pub fn edited_test(&self, failure: &Failure) -> Option<&'a String> {
-        self.edited_file(failure).or_else(|| {
-            let test = failure.test.as_deref()?;
-            if let Some((path, _)) = test.split_once("::").filter(|(path, _)| path.contains('.')) {
-                let namesakes = self.by_name.get(file_name(path))?;
-                return namesakes.iter().find(|own| own.ends_with(path) || path.ends_with(own.as_str())).copied();
-            }
-            let by_stem = |part: &str| self.by_stem.get(&plain(part)).copied();
-            match failure.file {
-                Some(_) => by_stem(name_and_class(test).1?.split('$').next()?),
-                None => test.split(|c: char| c.is_whitespace() || ".:/#$()[]>\\,".contains(c)).find_map(by_stem),
-            }
-        })
+        self.changed.edited_test(failure)
     }
 
     /// Whether the pull request says that it closes an issue of this repository.

@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::model::{
-    CiSystem, Evidence, Execution, Facts, JobId, JobKey, JobVerdict, LogCoverage, Reason, Run, State, Time, Witness,
-};
+use crate::model::{CiSystem, Evidence, Execution, Facts, JobVerdict, Reason, Run, State, Time, Witness};
 
 type Series<'a> = (&'a CiSystem, &'a str, Option<&'a str>);
 
@@ -74,6 +72,11 @@ fn declared_name(name: &str) -> &str {
     name.split("${{").next().unwrap_or(name).trim_end_matches([' ', '('])
 }
 
+/// Whether a skipped job's record stands for the job called `name`.
+pub fn stands_for(skipped: &Execution, name: &str) -> bool {
+    is_declared_as(name, declared_name(&skipped.key.name))
+}
+
 fn is_declared_as(name: &str, declared: &str) -> bool {
     let goes_on = |rest: &str| declared.ends_with(char::is_alphanumeric) && rest.starts_with(char::is_alphanumeric);
     name.strip_prefix(declared).is_some_and(|rest| !goes_on(rest))
@@ -135,7 +138,7 @@ pub fn jobless_runs(facts: &Facts) -> impl Iterator<Item = JobVerdict> + '_ {
         speaks_for_itself && !superseded
     };
     facts.runs.iter().filter(stands).map(|run| {
-        let verdict = JobVerdict::unjudged(Arc::new(as_job(facts, run)));
+        let verdict = JobVerdict::unjudged(Arc::new(run.as_job(&facts.repo)));
         if verdict.job.state != State::Failed {
             return verdict;
         }
@@ -150,31 +153,11 @@ fn broken_workflow(facts: &Facts, run: &Run) -> (Reason, Vec<Evidence>) {
     // Another workflow file counts too, since one can call another.
     let edited = workflows.clone().find(|path| Some(*path) == run.path.as_ref()).or_else(|| workflows.next());
     let on_base = facts.base_runs.iter().filter(|other| other.workflow == run.workflow).max_by_key(|other| other.id);
-    match (edited, on_base.map(|run| as_job(facts, run)).filter(|job| job.state == State::Failed)) {
+    match (edited, on_base.map(|run| run.as_job(&facts.repo)).filter(|job| job.state == State::Failed)) {
         (Some(path), _) => (Reason::BrokenWorkflow, vec![Evidence::EditsFile { path: path.clone() }]),
         (None, Some(job)) if files.is_some() => {
             (Reason::FailsOnBase, vec![Evidence::FailsOnBase { witness: Witness::from(&job), distance: 0 }])
         }
         (None, _) => (Reason::NoLog, Vec::new()),
-    }
-}
-
-fn as_job(facts: &Facts, run: &Run) -> Execution {
-    Execution {
-        id: JobId(run.id),
-        sha: run.sha.clone(),
-        key: Arc::new(JobKey { source: CiSystem::Actions, workflow: run.workflow.clone(), name: run.workflow.clone() }),
-        run: Some(run.id),
-        event: run.event.as_deref().map(Arc::from),
-        attempt: 1,
-        state: State::of(run.conclusion, &[]),
-        started_at: Some(run.at),
-        completed_at: run.conclusion.map(|_| run.at),
-        url: Some(facts.repo.url(format_args!("actions/runs/{}", run.id))),
-        base: None,
-        signatures: Vec::new(),
-        families: Vec::new(),
-        coverage: LogCoverage::Nothing,
-        reported_as: Vec::new(),
     }
 }

@@ -11,6 +11,7 @@ mod circumstances;
 mod context;
 mod current;
 mod decision;
+mod files;
 mod flake_record;
 mod flakes;
 mod gates;
@@ -32,8 +33,10 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use context::CommitContext;
-pub use current::current_jobs;
+pub use current::{current_jobs, stands_for};
+pub use files::ChangedFiles;
 pub use flake_record::flake_record;
+pub use flakes::is_chance;
 pub use gates::possible_causes;
 
 use crate::model::{
@@ -80,6 +83,13 @@ pub fn job(facts: &Facts, policy: &Policy, job: &Arc<Execution>) -> JobVerdict {
     let commit = CommitContext::new(facts, policy, current_jobs(facts));
     let others = facts.failed_jobs.iter().map(|failed| &failed.job).filter(|other| !Arc::ptr_eq(other, job));
     checks::judge_all(&commit, [job].into_iter().chain(others)).swap_remove(0)
+}
+
+/// The verdict on each of `facts.failed_jobs`, current or not. A gate gets its reason, but its class only if the jobs
+/// behind it are among them.
+pub fn failed_jobs(facts: &Facts, policy: &Policy) -> Vec<JobVerdict> {
+    let commit = CommitContext::new(facts, policy, current_jobs(facts));
+    checks::judge_all(&commit, facts.failed_jobs.iter().map(|failed| &failed.job))
 }
 
 /// The class of a log with no history behind it.

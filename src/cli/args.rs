@@ -63,7 +63,7 @@ pub enum Command {
     },
     /// Say whose fault the failures in logs, or on a pull request, are
     #[command(
-        after_help = "Examples:\n  triager classify                  the pull request of the branch checked out here\n  triager classify 123              a pull request of this checkout's repository\n  triager classify OWNER/REPO#123\n  triager classify build.log reports/\n  cargo test 2>&1 | triager classify -\n\nExit codes: 0 passed or all excused, 1 real, 2 the command itself failed, 3 undecided or pending."
+        after_help = "Examples:\n  triager classify                  the pull request of the branch checked out here\n  triager classify 123              a pull request of this checkout's repository\n  triager classify OWNER/REPO#123\n  triager classify --branch main    who broke it\n  triager classify build.log reports/\n  cargo test 2>&1 | triager classify -\n\nExit codes: 0 passed or all excused, 1 real, 2 the command itself failed, 3 undecided or pending."
     )]
     Classify {
         /// Logs or JUnit reports (files, .gz, .zip, folders, or - for standard input), or pull requests (N,
@@ -71,11 +71,14 @@ pub enum Command {
         #[arg(value_name = "INPUT", conflicts_with = "history")]
         inputs: Vec<PathBuf>,
         /// Judge offline, from a history file
-        #[arg(long, value_name = "FILE", requires = "pr")]
+        #[arg(long, value_name = "FILE", requires = "subject")]
         history: Option<PathBuf>,
         /// The pull request
-        #[arg(long, value_name = "N", conflicts_with = "inputs")]
+        #[arg(long, value_name = "N", conflicts_with = "inputs", group = "subject")]
         pr: Option<u32>,
+        /// List a branch's breakages, with the commits that may have caused each
+        #[arg(long, value_name = "NAME", conflicts_with = "inputs", group = "subject")]
+        branch: Option<String>,
     },
     /// Run one cycle and exit, for cron or a scheduled workflow
     #[command(

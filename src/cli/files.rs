@@ -13,9 +13,9 @@ use super::setup::Setup;
 use crate::config::Settings;
 use crate::derive::{self, scanner_hash};
 use crate::history::{self, Export, Imported};
-use crate::query::{accuracy, replay};
+use crate::query::{accuracy, branch, replay};
 use crate::report::{self, count};
-use crate::store::{Store, WriterLock};
+use crate::store::{Reader, Store, WriterLock};
 
 /// A history file in a database of its own. The config that it carries applies, unless `--config` names one.
 pub fn load(setup: &mut Setup, file: &Path) -> Result<(Store, Imported)> {
@@ -92,6 +92,8 @@ pub fn backtest(mut setup: Setup, history: Option<&Path>, summary: bool) -> Resu
     }
     let record = store.repos().get(repo)?;
     let accuracy = accuracy::accuracy(&record, &examples, &store.commits().reverted_heads(repo)?);
+    let mut reader = Reader::new(&store, repo, &setup.settings.config.verdicts, scanner_hash(&setup.settings.scanner))?;
+    let accuracy = accuracy::Accuracy { reverts: branch::score_reverts(&mut reader)?, ..accuracy };
     output::print(&match summary {
         true => output::json_line(&report::summary(&record, &accuracy))?,
         false => report::backtest(setup.format.markup(), &record, &accuracy),

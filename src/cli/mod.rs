@@ -1,6 +1,7 @@
 //! The commands: thin entry points. Results go to standard output; progress and warnings to standard error.
 
 mod args;
+mod branch;
 mod checkout;
 mod classify;
 mod daemon;
@@ -39,6 +40,10 @@ pub fn main() -> ExitCode {
 fn run(Cli { command, common }: Cli) -> Result<u8> {
     let setup = || Setup::new(&common);
     match command {
+        Command::Classify { history: Some(file), branch: Some(name), .. } => {
+            return branch::offline(setup()?, &file, &name);
+        }
+        Command::Classify { branch: Some(_), .. } => anyhow::bail!("--branch needs --history"),
         Command::Classify { history: Some(file), pr: Some(pr), .. } => return classify::offline(setup()?, &file, pr),
         Command::Classify { pr: Some(pr), .. } => return classify::inputs(&setup()?, &[format!("#{pr}").into()]),
         Command::Classify { inputs, .. } => return classify::inputs(&setup()?, &inputs),

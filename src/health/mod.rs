@@ -1,7 +1,22 @@
 //! A repository's health: its flakes, and its branches' breakages. No network, database, clock or prose.
 //!
-//! What a flake or a breakage is comes from `classify`, so a page never contradicts a comment.
+//! What is a flake, an infrastructure fault, a gate or waived comes from `classify`, so a page never contradicts a
+//! comment. A branch is read in steps: `streaks` finds each job's runs of one failure, `excuses` drops those that
+//! `classify` excuses, `breakages` joins the rest across jobs, and `suspects` ranks the commits that may be to blame.
 
+mod breakages;
+mod excuses;
 mod flakes;
+mod removed_jobs;
+mod status;
+mod streaks;
+mod suspects;
+#[cfg(test)]
+mod tests;
 
+pub use breakages::{Breakage, End, Start, breakages, candidates};
+pub use excuses::{Excused, apply_verdicts, excused, to_judge};
 pub use flakes::{FamilyFacts, Flake, flake};
+pub use status::{BranchStatus, Cell, Row, Undecided, grid, status};
+pub use streaks::streaks;
+pub use suspects::{Suspect, rank_suspects};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Conclusion, Family, JobId, JobKey, Sha, Signature, Span, State, Time};
+use super::{CiSystem, Conclusion, Family, JobId, JobKey, Repo, Run, Sha, Signature, Span, State, Time};
 
 /// One execution of a job, as far as other verdicts need it.
 #[derive(Clone, Debug)]
@@ -76,6 +76,33 @@ impl Execution {
     /// Whether it tested a branch as it is, and not a pull request that shares the commit or code of its own choice.
     pub fn tests_branch(&self) -> bool {
         matches!(self.event.as_deref(), None | Some("push" | "schedule" | "merge_group"))
+    }
+}
+
+impl Run {
+    /// A run with no jobs stands as a job named after its workflow.
+    pub fn as_job(&self, repo: &Repo) -> Execution {
+        Execution {
+            id: JobId(self.id),
+            sha: self.sha.clone(),
+            key: Arc::new(JobKey {
+                source: CiSystem::Actions,
+                workflow: self.workflow.clone(),
+                name: self.workflow.clone(),
+            }),
+            run: Some(self.id),
+            event: self.event.as_deref().map(Arc::from),
+            attempt: 1,
+            state: State::of(self.conclusion, &[]),
+            started_at: Some(self.at),
+            completed_at: self.conclusion.map(|_| self.at),
+            url: Some(repo.url(format_args!("actions/runs/{}", self.id))),
+            base: None,
+            signatures: Vec::new(),
+            families: Vec::new(),
+            coverage: LogCoverage::Nothing,
+            reported_as: Vec::new(),
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The vocabulary that every other module shares. It depends on none of them.
 
+mod branch;
 mod completeness;
 pub mod directives;
 mod execution;
@@ -22,6 +23,7 @@ mod time;
 mod verdict;
 mod words;
 
+pub use branch::*;
 pub use completeness::*;
 pub use execution::*;
 pub use facts::*;

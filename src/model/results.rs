@@ -60,6 +60,8 @@ enum Ending {
 struct Index {
     /// The failures of the shards that stand failed.
     failing: FxHashMap<Signature, usize>,
+    /// The executions that those are from.
+    standing: Vec<usize>,
     /// How many executions had each family, whatever came after them.
     counts: FxHashMap<Family, usize>,
     states: FxHashSet<State>,
@@ -73,14 +75,23 @@ impl Results {
     }
 
     pub fn compare(&self, failure: &Failure) -> Comparison<'_> {
-        let index = self.index();
-        if let Some(at) = index.failing.get(&failure.signature) {
-            return Comparison::Fails(&self.jobs[*at]);
+        match self.index().failing.get(&failure.signature) {
+            Some(at) => Comparison::Fails(&self.jobs[*at]),
+            None => self.compare_absent(failure.kind),
         }
-        match index.otherwise {
+    }
+
+    /// For each shard that stands failed, the execution that shows it.
+    pub fn standing_failures(&self) -> impl Iterator<Item = &Arc<Execution>> {
+        self.index().standing.iter().map(|at| &self.jobs[*at])
+    }
+
+    /// What the results say about a failure of this kind that none of those executions has.
+    pub fn compare_absent(&self, kind: FailureKind) -> Comparison<'_> {
+        match self.index().otherwise {
             Ending::Unreadable(at) => Comparison::Unreadable(&self.jobs[at]),
             Ending::Silent => Comparison::Silent,
-            Ending::NotBuilt(_) if failure.kind == FailureKind::Test => Comparison::Silent,
+            Ending::NotBuilt(_) if kind == FailureKind::Test => Comparison::Silent,
             Ending::NotBuilt(at) | Ending::Failed(at) => Comparison::FailsOtherwise(&self.jobs[at]),
             Ending::Passed(at) => Comparison::Passes(&self.jobs[at]),
             Ending::Skipped => Comparison::Skipped,
@@ -110,11 +121,12 @@ impl Results {
     fn index(&self) -> &Index {
         self.index.get_or_init(|| {
             let (mut failing, mut counts) = (FxHashMap::default(), FxHashMap::default());
-            let (mut endings, mut start) = (Vec::new(), 0);
+            let (mut endings, mut standing, mut start) = (Vec::new(), Vec::new(), 0);
             for shard in self.jobs.chunk_by(|a, b| a.key == b.key) {
                 let ending = ending(shard, start);
                 if let Ending::Unreadable(at) | Ending::NotBuilt(at) | Ending::Failed(at) = ending {
                     self.jobs[at].signatures.iter().for_each(|signature| _ = failing.entry(*signature).or_insert(at));
+                    standing.push(at);
                 }
                 shard.iter().flat_map(|job| &job.families).for_each(|family| *counts.entry(*family).or_default() += 1);
                 endings.push(ending);
@@ -122,6 +134,7 @@ impl Results {
             }
             Box::new(Index {
                 failing,
+                standing,
                 counts,
                 states: self.jobs.iter().map(|job| job.state).collect(),
                 otherwise: endings.into_iter().min().unwrap_or(Ending::Silent),

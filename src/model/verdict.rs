@@ -295,6 +295,14 @@ pub struct JobVerdict {
 }
 
 impl JobVerdict {
+    /// The branch commit whose failure excuses this job.
+    pub fn broken_commit(&self) -> Option<&Sha> {
+        self.evidence.iter().find_map(|evidence| match evidence {
+            Evidence::FailsOnBase { witness, .. } | Evidence::FailsLater { witness } => Some(&witness.sha),
+            _ => None,
+        })
+    }
+
     /// For a job that did not fail, or of which nothing is known.
     pub fn unjudged(job: Arc<Execution>) -> Self {
         let failed = job.state == State::Failed;

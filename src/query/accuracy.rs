@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::branch::RevertScore;
 use crate::model::{AsOf, Class, Example, JobId, Judged, Outcome, Reason, Repo, Sha, Time};
 
 const MAX_MISTAKES: usize = 20;
@@ -116,6 +117,8 @@ pub struct Accuracy {
     pub mistakes: Vec<Mistake>,
     /// Unrelated failures that were blamed on the change, worst first.
     pub wrong_blames: Vec<Mistake>,
+    #[serde(default)]
+    pub reverts: RevertScore,
 }
 
 /// A gate only repeats the jobs behind it, which are scored themselves.

@@ -2,6 +2,7 @@
 //! A replay only moves the moment.
 
 pub mod accuracy;
+pub mod branch;
 pub mod flakes;
 mod ranking;
 pub mod replay;

@@ -10,6 +10,7 @@ use strum::IntoEnumIterator;
 use super::{Markup, count, percent};
 use crate::model::{Class, JobId, Reason, Repo, RepoName, Sha, Time};
 use crate::query::accuracy::{Accuracy, Mistake, Moment, Score};
+use crate::query::branch::RevertScore;
 
 #[derive(Template)]
 #[template(path = "backtest.txt")]
@@ -81,6 +82,7 @@ pub struct SummaryJson<'a> {
     when_settled: MomentJson,
     wrong_excuses: Vec<MistakeJson<'a>>,
     wrong_blames: Vec<MistakeJson<'a>>,
+    reverts: RevertScore,
 }
 
 #[derive(Serialize)]
@@ -160,5 +162,6 @@ pub fn summary<'a>(repo: &'a Repo, accuracy: &'a Accuracy) -> SummaryJson<'a> {
         when_settled: moment(&accuracy.when_settled),
         wrong_excuses: accuracy.mistakes.iter().map(mistake).collect(),
         wrong_blames: accuracy.wrong_blames.iter().map(mistake).collect(),
+        reverts: accuracy.reverts,
     }
 }

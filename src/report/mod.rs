@@ -4,6 +4,7 @@
 //! [`Markup`]. Strangers' text reaches a template's output only through that type.
 
 mod backtest;
+pub mod branch;
 mod comment;
 mod entries;
 mod failure;

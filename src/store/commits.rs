@@ -63,6 +63,15 @@ impl Commits<'_> {
         self.0.all(sql, [repo], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
+    /// Each commit that is a revert, oldest first, with the landings that it took back.
+    pub fn reverts(&self, repo: RepoId) -> Result<Vec<(Commit, Vec<Sha>)>> {
+        let sql = format!(
+            "SELECT {COMMIT_COLUMNS}, json_group_array((SELECT sha FROM shas WHERE id = r.landed)) AS landed
+            FROM reverts r CROSS JOIN commits c ON c.sha = r.sha WHERE r.repo = ? GROUP BY c.sha, c.branch ORDER BY c.at"
+        );
+        self.0.all(&sql, [repo], |row| Ok((read_commit(row)?, row.get::<_, Json<_>>("landed")?.0)))
+    }
+
     pub fn save_required_checks(&self, repo: RepoId, required: &RequiredChecks) -> Result<()> {
         let row = params![repo, required.branch, required.at, Json(required)];
         self.0.run("REPLACE INTO required_checks VALUES (?, ?, ?, ?)", row).map(drop)

@@ -37,7 +37,7 @@ pub use columns::{FailedJobId, RepoId};
 use db::Db;
 pub use db::Slice;
 pub use export::Selection;
-pub use facts::{Reader, Subject};
+pub use facts::{BRANCH_REACH, Reader, Subject};
 pub use failures::OccurrenceRow;
 pub use gaps::GapScope;
 pub use jobs::{FailedJobRow, StoredJob};

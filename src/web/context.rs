@@ -82,6 +82,11 @@ impl<'a> RepoContext<'a> {
         Reader::new(self.store, self.id, &self.settings.config.verdicts, scanner_hash(&self.settings.scanner))
     }
 
+    /// The moment to judge by: an imported history is seen as of its end.
+    pub fn present(&self) -> anyhow::Result<Time> {
+        self.store.repos().present(self.id, self.now)
+    }
+
     /// The commit that the path names, perhaps by the start of its id.
     pub fn sha(&self) -> Result<Sha, PageError> {
         let start: Option<Sha> = self.params.part("sha").parse().ok();

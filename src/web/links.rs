@@ -12,6 +12,11 @@ pub fn encode(text: &str) -> impl Display {
     utf8_percent_encode(text, RESERVED)
 }
 
+fn branch_path(name: &str) -> String {
+    let parts: Vec<String> = name.split('/').map(|part| encode(part).to_string()).collect();
+    format!("branch/{}", parts.join("/"))
+}
+
 /// The parts of a repository's pages.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tab {
@@ -72,8 +77,15 @@ impl Links {
     }
 
     pub fn branch(&self, name: &str) -> String {
-        let parts: Vec<String> = name.split('/').map(|part| encode(part).to_string()).collect();
-        format!("{}/branch/{}", self.home(), parts.join("/"))
+        format!("{}/{}", self.home(), branch_path(name))
+    }
+
+    pub fn branch_json(&self, name: &str) -> String {
+        self.api(branch_path(name))
+    }
+
+    pub fn breakages(&self, sha: &Sha) -> String {
+        format!("{}/breakages/{sha}", self.home())
     }
 
     pub fn failure(&self, signature: impl Display) -> String {

@@ -3,6 +3,7 @@
 use std::borrow::Borrow;
 use std::fmt::Display;
 
+pub use crate::report::branch::subject;
 pub use crate::report::flakes::duration;
 pub use crate::report::{count, percent};
 
@@ -18,11 +19,6 @@ pub fn text(text: impl Display) -> String {
 /// A failure's test, or else the start of its line.
 pub fn heading(failure: &KnownFailure) -> String {
     failure.test.as_ref().map_or_else(|| printable(failure.text.trim(), 120), text)
-}
-
-/// The first line of a commit's message.
-pub fn subject(message: &str) -> String {
-    text(message.lines().next().unwrap_or_default())
 }
 
 /// Markup: "3 hours ago", with the exact time behind it.

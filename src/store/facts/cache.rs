@@ -100,7 +100,7 @@ pub struct Stored {
 
 impl Stored {
     /// A job that has ended is dated by its end, so before then it is not known at all.
-    fn is_known(&self, at: Time) -> bool {
+    pub fn is_known(&self, at: Time) -> bool {
         self.job.completed_at.is_none_or(|end| end <= at)
     }
 }

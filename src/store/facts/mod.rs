@@ -13,6 +13,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use rusqlite::params;
 
+pub use self::branch::BRANCH_REACH;
 use self::cache::{Cache, Place};
 use super::columns::ShaId;
 use super::jobs::{RUN_COLUMNS, read_run};

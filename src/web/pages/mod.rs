@@ -3,6 +3,7 @@
 
 mod accuracy;
 mod branch;
+mod breakages;
 mod cards;
 mod failures;
 mod flakes;
@@ -34,12 +35,14 @@ pub fn routes() -> Router<Arc<Site>> {
         .route("/{owner}/{repo}/commit/{sha}/log/{job}", repo_page(log::page))
         .route("/{owner}/{repo}/commit/{sha}/log/{job}/log.gz", repo_page(log::download))
         .route("/{owner}/{repo}/branch/{*name}", repo_page(branch::page))
+        .route("/{owner}/{repo}/breakages/{sha}", repo_page(breakages::page))
         .route("/{owner}/{repo}/flakes", repo_page(flakes::page))
         .route("/{owner}/{repo}/failures", repo_page(failures::list))
         .route("/{owner}/{repo}/failure/{signature}", repo_page(failures::one))
         .route("/{owner}/{repo}/accuracy", repo_page(accuracy::page))
         .route("/api/v1/{owner}/{repo}/pull/{number}", repo_page(report::pull_json))
         .route("/api/v1/{owner}/{repo}/commit/{sha}", repo_page(report::commit_json))
+        .route("/api/v1/{owner}/{repo}/branch/{*name}", repo_page(branch::json))
         .route("/api/v1/{owner}/{repo}/flakes", repo_page(flakes::json))
         .fallback(nowhere)
 }

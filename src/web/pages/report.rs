@@ -9,8 +9,9 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::cards::{Card, Logs, cards};
+use super::cards::{Card, Logs, cards, groups};
 use crate::classify::current_jobs;
+use crate::health::Cell;
 use crate::history::{self, Export};
 use crate::model::{Artifact, Class, Commit, Decision, Execution, Head, Pull, State, Status, Time};
 use crate::query::{self, Judgement};
@@ -19,7 +20,7 @@ use crate::report::{Markup, json, phrases};
 use crate::store::{Published, Reader, Subject};
 use crate::web::context::RepoContext;
 use crate::web::links::{LogLink, Tab};
-use crate::web::marks::Mark;
+use crate::web::marks;
 use crate::web::paging::{Pager, Paging};
 use crate::web::response::{Answer, Outcome, PageError};
 use crate::web::words::{self, Badge};
@@ -78,7 +79,7 @@ fn job_rows(judgement: &Judgement, logs: &Logs) -> [Vec<JobRow>; 2] {
     let (facts, verdicts) = (&judgement.facts, &judgement.verdict.jobs);
     let attempt = |job: &Arc<Execution>, class: Option<Class>| Attempt {
         job: job.clone(),
-        badge: class.map_or(Mark::Ended(job.state).badge(), Badge::of_class),
+        badge: class.map_or(marks::badge(Cell::Ended(job.state)), Badge::of_class),
         log: logs.of(job),
     };
     let current = current_jobs(facts);
@@ -134,7 +135,7 @@ fn page(v: &RepoContext, reader: &mut Reader, judgement: &Judgement, is_pull_pag
     let (facts, paging) = (&judgement.facts, Paging::new(v.params, CARDS_PER_PAGE));
     let pull = facts.change.as_ref().map(|change| &change.pull);
     let logs = Logs::on(v, &facts.sha)?;
-    let own: Vec<_> = judgement.verdict.failed().filter(|job| job.caused_by.is_empty()).collect();
+    let own = groups(judgement);
     let pushes =
         pull.map(|pull| v.store.watches().pushes(v.id, pull.number, MAX_PUSHES)).transpose()?.unwrap_or_default();
     let (title, json) = match pull.filter(|_| is_pull_page) {
@@ -165,7 +166,8 @@ fn page(v: &RepoContext, reader: &mut Reader, judgement: &Judgement, is_pull_pag
 
 fn judge_pull(v: &RepoContext, reader: &mut Reader) -> Result<Judgement, PageError> {
     let number: Option<u32> = v.params.part("number").parse().ok();
-    number.map(|number| query::pull(reader, number, v.now)).transpose()?.flatten().ok_or_else(|| {
+    let at = v.present()?;
+    number.map(|number| query::pull(reader, number, at)).transpose()?.flatten().ok_or_else(|| {
         PageError::NotFound(format!(
             "No pull request {} is on record. A new one appears with the next cycle, within {}.",
             v.params.quoted("number"),
@@ -175,7 +177,7 @@ fn judge_pull(v: &RepoContext, reader: &mut Reader) -> Result<Judgement, PageErr
 }
 
 fn judge_commit(v: &RepoContext, reader: &mut Reader) -> Result<Judgement, PageError> {
-    Ok(query::commit(reader, &Subject::Commit { sha: v.sha()?, on_branch: true }, v.now)?)
+    Ok(query::commit(reader, &Subject::Commit { sha: v.sha()?, on_branch: true }, v.present()?)?)
 }
 
 pub fn pull(v: &RepoContext) -> Outcome {
@@ -202,7 +204,7 @@ pub fn history_file(v: &RepoContext) -> Outcome {
     let mut reader = v.reader()?;
     let number = judge_pull(v, &mut reader)?.facts.change.map_or(0, |change| change.pull.number);
     let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
-    let evidence = Export::Evidence(reader.into_selection(), v.now);
+    let evidence = Export::Evidence(reader.into_selection(), v.present()?);
     history::export(v.store, v.id, v.settings, evidence, BufWriter::new(&mut packed))?;
     Ok(Answer::Gzip { name: format!("pull-{number}.jsonl.gz"), bytes: packed.finish()? })
 }

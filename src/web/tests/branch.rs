@@ -1,6 +1,11 @@
 //! The branch page.
 
-use super::{Past, pytest};
+use serde_json::json;
+
+use super::{NOW, Past, pytest};
+use crate::derive::scanner_hash;
+use crate::store::Reader;
+use crate::{query, report};
 
 /// One commit for each letter, oldest first: the job passes, fails, fails and then passes on a re-run, or is absent.
 fn branch(results: &str) -> Past {
@@ -20,18 +25,49 @@ fn branch(results: &str) -> Past {
 
 #[tokio::test]
 async fn it_shows_where_each_breakage_began_and_ended() {
-    let page = branch("pFpF-FrFF-").serve().await.get("/acme/shop/branch/main").await;
-    page.says("1 job failing").says("still failing ci / test began with c07 · 2 commits");
-    page.says("fixed ci / test began with c03, ended with c06 · 2 commits")
-        .lacks("with <a href=\"../../../acme/shop/commit/c01");
-    page.says("ci / test·✕✕↻✕·✕✓✕✓").says("Newest all-green commit: c06");
+    let site = branch("pFFFp-FFF-").serve().await;
+    let page = site.get("/acme/shop/branch/main").await;
+    page.says("1 breakage is open").says("still failing ci / test").says("It began after c04, and no later than c06.");
+    page.says("2 suspects, likeliest first c05c06").says("It was last seen on c08, 1 commit back");
+    page.says("fixed ci / test").says("It began with c01. It is gone as of c04, after 3 results.");
+    page.says("ci / test?✕✕✕?✓✕✕✕✓").says("? not fetched").says("Newest all-green commit: c04").lacks("did not run");
+
+    let json = site.get("/api/v1/acme/shop/branch/main").await.json();
+    assert_eq!([&json["breakages"][0]["fixed_by"], &json["breakages"][1]["fixed_by"]], [&json!(null), &json!("c04")]);
+    assert_eq!(site.get("/api/v1/acme/shop/branch/other").await.status, 404);
+    site.get("/acme/shop/breakages/c02").await.says("It began with c01").lacks("c06");
+    site.get("/acme/shop/breakages/c04").await.says("None.");
+}
+
+#[tokio::test]
+async fn it_is_not_green_while_the_newest_commit_says_nothing() {
+    let mut past = branch("prp");
+    past.set("conclusion", "cancelled");
+    let page = past.serve().await.get("/acme/shop/branch/main").await;
+    page.says("jobs were cancelled on the newest commit").says("ci / test⊘↻✓").lacks("No job is failing");
+    branch("p-").serve().await.get("/acme/shop/branch/main").await.says("results have not been fetched");
+    branch("").serve().await.get("/acme/shop/branch/main").await.says("No commit has been fetched");
+}
+
+#[tokio::test]
+async fn a_failure_that_the_base_has_links_to_its_breakage() {
+    let mut past = branch("pFF");
+    past.pull(7, "Add a cart").push(7, "head7").job("head7", "test", Some(&pytest("test_a")));
+    let site = past.serve_with("[web]\npublic_url = 'https://triager.example.com'", None).await;
+    site.get("/acme/shop/pull/7").await.links_to("../../../acme/shop/breakages/c02");
+    site.get("/acme/shop/breakages/c02").await.says("still failing").says("The suspect c01");
+
+    let (config, scanner) = (&site.settings.config, scanner_hash(&site.settings.scanner));
+    let mut reader = Reader::new(&site.store, site.repo, &config.verdicts, scanner).unwrap();
+    let comment = report::comment(&query::pull(&mut reader, 7, NOW).unwrap().unwrap(), config).body;
+    assert!(comment.contains("(https://triager.example.com/acme/shop/breakages/c02)"), "{comment}");
 }
 
 #[tokio::test]
 async fn a_breakage_and_the_green_commit_are_found_beyond_the_grid() {
     let site = branch(&format!("pp{}", "F".repeat(40))).serve().await;
     let page = site.get("/acme/shop/branch/main").await;
-    page.says("began with c02 · 40 commits").says("Newest all-green commit: c01").links_to("?from=c11");
+    page.says("It began with c02. 40 results in a row").says("Newest all-green commit: c01").links_to("?from=c11");
     site.get("/acme/shop/branch/main?from=c11").await.says("failing then").lacks("Older commits").lacks("commit/c12");
 }
 

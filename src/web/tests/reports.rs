@@ -79,16 +79,20 @@ async fn the_json_and_the_history_file_give_the_same_report() {
 }
 
 #[tokio::test]
-async fn many_failed_jobs_are_paged() {
+async fn many_failed_jobs_are_grouped_by_failure_folded_and_paged() {
     let mut past = failing_pull(&pytest("test_total"));
-    for job in 0..24 {
-        past.job("head7", &format!("job {job}"), Some(&pytest("test_total")));
+    for (job, letter) in ('a'..='x').enumerate() {
+        past.job("head7", &format!("alike {job}"), Some(&pytest("test_total")));
+        past.job("head7", &format!("other {job}"), Some(&pytest(&format!("test_{letter}"))));
     }
     let site = past.serve().await;
-    for (path, cards) in [("/acme/shop/pull/7", 20), ("/acme/shop/pull/7?page=2", 5), ("/acme/shop/pull/7?page=x", 20)]
+    for (path, cards) in [("/acme/shop/pull/7", 20), ("/acme/shop/pull/7?page=2", 6), ("/acme/shop/pull/7?page=x", 20)]
     {
         assert_eq!(site.get(path).await.html().matches("<article").count(), cards, "{path}");
     }
+    let page = site.get("/acme/shop/pull/7").await;
+    page.says("23 more jobs that failed alike").says("49 jobs that did not pass at once");
+    assert_eq!(page.html().matches("<details open>").count(), 4);
 }
 
 #[tokio::test]

@@ -1,0 +1,40 @@
+//! `triager classify --branch`.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use super::args::Format;
+use super::setup::Setup;
+use super::{files, output};
+use crate::derive::scanner_hash;
+use crate::health::BranchStatus;
+use crate::query::branch::{self, BranchHealth, Stretch};
+use crate::report;
+use crate::store::Reader;
+
+/// Returns the exit code.
+pub fn print(health: &BranchHealth, format: Format) -> Result<u8> {
+    output::print(&match format {
+        Format::Json => output::json_line(&report::branch::json(health))?,
+        format => report::branch::text(format.markup(), health),
+    })?;
+    Ok(match health.status {
+        BranchStatus::Passed | BranchStatus::Excused => 0,
+        BranchStatus::Broken => 1,
+        BranchStatus::Undecided(_) => 3,
+    })
+}
+
+pub fn offline(mut setup: Setup, file: &Path, name: &str) -> Result<u8> {
+    let (store, imported) = files::load(&mut setup, file)?;
+    let settings = &setup.settings;
+    let mut reader = Reader::new(&store, imported.repo, &settings.config.verdicts, scanner_hash(&settings.scanner))?;
+    let health = branch::health(&mut reader, Stretch::tip_of(name), imported.latest)?;
+    let known = store.commits().branches(imported.repo)?.join(", ");
+    let health = health.with_context(|| match known.is_empty() {
+        true => format!("{} has no commits of any branch", file.display()),
+        false => format!("{} has no commit of the branch {name}, only of {known}", file.display()),
+    })?;
+    print(&health, setup.format)
+}

@@ -1,0 +1,148 @@
+//! A branch's health: its breakages with their suspects, and how its jobs have been doing.
+
+use std::collections::hash_map::Entry;
+
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::health::{self, BranchStatus, Breakage, Excused, Row};
+use crate::model::{BranchFacts, Commit, Sha, Status, Time};
+use crate::store::{BRANCH_REACH, Reader, Subject};
+
+/// Breakages that ended within this many commits are reported, unless a reader asks for others.
+pub const DEPTH: usize = 100;
+/// How many commits are sieved for a green one, and how many that get through are judged.
+const GREEN_REACH: usize = 500;
+const GREEN_CANDIDATES: usize = 10;
+
+/// The part of a branch that is asked about. An open breakage is found however long before it it began.
+#[derive(Clone, Copy)]
+pub struct Stretch<'a> {
+    pub branch: &'a str,
+    /// Its newest commit, if that is not the tip.
+    pub from: Option<&'a Sha>,
+    pub depth: usize,
+}
+
+impl<'a> Stretch<'a> {
+    pub fn tip_of(branch: &'a str) -> Self {
+        Self { branch, from: None, depth: DEPTH }
+    }
+
+    /// Enough to find the breakages that are open.
+    pub fn open_on(branch: &'a str) -> Self {
+        Self { branch, from: None, depth: 1 }
+    }
+}
+
+pub struct BranchHealth {
+    pub facts: BranchFacts,
+    pub status: BranchStatus,
+    /// Open ones first, and otherwise the newest first.
+    pub breakages: Vec<Breakage>,
+    pub excused: Vec<Excused>,
+    pub rows: Vec<Row>,
+}
+
+impl BranchHealth {
+    pub fn open(&self) -> impl Iterator<Item = &Breakage> {
+        self.breakages.iter().filter(|breakage| breakage.is_open())
+    }
+
+    /// The newest of the commits that were asked about.
+    pub fn tip(&self) -> Option<&Commit> {
+        self.facts.commits.last().map(|tip| tip.commit.as_ref())
+    }
+}
+
+/// Nothing if no such commit of the branch is on record.
+pub fn health(reader: &mut Reader, stretch: Stretch, at: Time) -> Result<Option<BranchHealth>> {
+    reader.store().read_transaction(|| {
+        let Some(facts) = reader.branch_facts(stretch.branch, stretch.from, stretch.depth, at)? else {
+            return Ok(None);
+        };
+        let mut streaks = health::candidates(&facts, &health::streaks(&facts));
+        for (position, to_judge) in health::to_judge(&streaks) {
+            let sha = facts.commits[position].commit.sha.clone();
+            let mut of_commit = reader.facts(&Subject::Commit { sha, on_branch: true }, at)?;
+            reader.add_failed_jobs(&mut of_commit, &to_judge.jobs)?;
+            health::apply_verdicts(&mut streaks, &to_judge, &facts, &of_commit, reader.policy());
+        }
+        let excused = health::excused(&streaks);
+        let (mut breakages, mut pulls) = (health::breakages(&facts, streaks), FxHashMap::default());
+        for breakage in &mut breakages {
+            for suspect in &breakage.suspects {
+                if let Some(Entry::Vacant(entry)) = suspect.pr.map(|pr| pulls.entry(pr)) {
+                    let pull = reader.landed_pull(*entry.key(), suspect.commit.at, at)?;
+                    entry.insert(pull);
+                }
+            }
+            health::rank_suspects(&mut breakage.suspects, &breakage.failures, &pulls);
+        }
+        let rows = health::grid(&facts);
+        let status = health::status(&facts, &rows, &breakages, &excused);
+        Ok(Some(BranchHealth { facts, status, breakages, excused, rows }))
+    })
+}
+
+/// The branch's health with only the breakages that one of its commits has, each followed to its end.
+pub fn breakages_on(reader: &mut Reader, commit: &Commit, at: Time) -> Result<Option<BranchHealth>> {
+    let line = reader.branch_line(&commit.branch, None, BRANCH_REACH)?;
+    let (from, depth) = match line.iter().position(|sha| *sha == commit.sha) {
+        Some(age) => (None, age + 1),
+        None => (Some(&commit.sha), 1),
+    };
+    let Some(mut found) = health(reader, Stretch { branch: &commit.branch, from, depth }, at)? else { return Ok(None) };
+    let later = &line[..depth - 1];
+    found
+        .breakages
+        .retain(|it| !later.contains(&it.first_bad.sha) && it.end.as_ref().is_none_or(|end| *end.sha() != commit.sha));
+    Ok(Some(found))
+}
+
+/// The newest commit on which every job passed.
+pub fn newest_green(reader: &mut Reader, branch: &str, at: Time) -> Result<Option<Commit>> {
+    let mut judged = 0;
+    for sha in reader.branch_line(branch, None, GREEN_REACH)? {
+        if judged < GREEN_CANDIDATES && reader.may_be_green(&sha)? {
+            judged += 1;
+            let judgement = super::commit(reader, &Subject::Commit { sha: sha.clone(), on_branch: true }, at)?;
+            if judgement.verdict.status == Status::Passed && !judgement.facts.completeness.is_partial() {
+                return reader.store().commits().get(reader.repo_id(), &sha, Some(branch));
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// How well the suspects agreed with what people went on to revert. The serialised names are a contract.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RevertScore {
+    /// The commits that took a landing back.
+    pub reverts: usize,
+    /// Those that landed while a breakage with suspects was open.
+    pub during_breakage: usize,
+    /// Of those, the ones that took back a suspect,
+    pub named_a_suspect: usize,
+    /// and the ones that took back the suspect that was ranked first.
+    pub named_the_first: usize,
+}
+
+/// Asks for each revert how its branch stood just before, by what was known then.
+pub fn score_reverts(reader: &mut Reader) -> Result<RevertScore> {
+    let mut score = RevertScore::default();
+    for (revert, undone) in reader.store().commits().reverts(reader.repo_id())? {
+        score.reverts += 1;
+        let line = reader.branch_line(&revert.branch, Some(&revert.sha), 2)?;
+        let Some(parent) = line.get(1) else { continue };
+        let stretch = Stretch { from: Some(parent), ..Stretch::open_on(&revert.branch) };
+        let Some(before) = health(reader, stretch, revert.at)? else { continue };
+        let rank = |it: &Breakage| it.suspects.iter().position(|suspect| undone.contains(&suspect.commit.sha));
+        let best = before.open().filter_map(rank).min();
+        score.during_breakage += usize::from(before.open().any(|it| !it.suspects.is_empty()));
+        score.named_a_suspect += usize::from(best.is_some());
+        score.named_the_first += usize::from(best == Some(0));
+    }
+    Ok(score)
+}
