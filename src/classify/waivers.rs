@@ -2,7 +2,7 @@
 
 use super::context::JobContext;
 use crate::model::directives::{Directive, IssueDirective};
-use crate::model::{Evidence, Failure, Finding, Hold, Reason, Waiver};
+use crate::model::{Evidence, Failure, Finding, Hold, Reason, Span, Waiver};
 
 pub fn waived_job(cx: JobContext) -> Option<Finding> {
     let (facts, key) = (cx.facts, &cx.failed.job.key);
@@ -60,6 +60,10 @@ pub fn described_in_an_issue(cx: JobContext, failure: &Failure) -> Option<Findin
         Directive::Incident { .. } => {
             directive.is_open(cx.failed.job.started_at.unwrap_or(at)).then(|| by_issue(Reason::Incident, directive))
         }
+        Directive::Quarantine { since, .. } => directive.is_open(at).then(|| {
+            let days = ((at - since).0 / Span::DAY.0).max(0) as usize;
+            Finding::new(Reason::KnownIssue, [Evidence::Quarantine { issue: directive.issue, since, days }])
+        }),
         _ => directive.is_open(at).then(|| by_issue(Reason::KnownIssue, directive)),
     })
 }
@@ -83,6 +87,7 @@ fn describes(cx: JobContext, directive: &IssueDirective, failure: &Failure) -> b
         Directive::Incident { pattern: Some(pattern), .. } | Directive::KnownIssue(pattern) => {
             pattern.matches(&cx.failed.job.key, failure)
         }
+        Directive::Quarantine { family, .. } => *family == failure.family,
         _ => false,
     }
 }

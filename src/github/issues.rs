@@ -49,6 +49,7 @@ fn issues(page: Vec<WireIssue>) -> Vec<IssueInfo> {
             closed_at: wire.closed_at,
             at: None,
             author_can_write: false,
+            flake: None,
         },
     };
     page.into_iter().filter(|wire| wire.pull_request.is_none()).map(info).collect()

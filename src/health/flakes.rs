@@ -7,11 +7,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::classify;
-use crate::model::directives::{Directive, IssueDirectives};
-use crate::model::{Failure, Family, JobKey, KnownFailure, Occurrence, Past, Policy, Repo, Span, Time};
+use crate::model::directives::{Directive, IssueDirective, IssueDirectives};
+use crate::model::{Failure, Family, JobKey, KnownFailure, Occurrence, Past, Policy, Repo, Signature, Span, Time};
 
 const MAX_JOB_NAMES: usize = 5;
 const MAX_TREND_DAYS: i64 = 90;
+const MAX_LATEST: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Flake {
@@ -33,8 +34,39 @@ pub struct Flake {
     pub last_seen: Time,
     /// Failures on each day in UTC, up to the last of the window.
     pub trend: Vec<usize>,
-    /// The open issue that already disables the test or knows the error.
+    /// The same over the whole window, in stretches of `days_each` days.
+    pub history: Vec<usize>,
+    pub days_each: i64,
+    /// The open issue that already disables the test, knows the error or quarantines the family.
     pub waived_by: Option<u32>,
+    pub quarantined_since: Option<Time>,
+}
+
+/// A flake with what its own page and its issue show.
+pub struct FlakeDetail {
+    pub flake: Flake,
+    /// The family's newest member.
+    pub failure: Failure,
+    /// The commonest first, like the jobs.
+    pub variants: Vec<Variant>,
+    pub jobs: Vec<FlakyJob>,
+    /// Newest first.
+    pub latest: Vec<Occurrence>,
+    /// When the family last occurred, by chance or not.
+    pub last_occurred: Time,
+}
+
+/// One signature within a family.
+pub struct Variant {
+    pub signature: Signature,
+    pub failures: usize,
+    pub last_seen: Time,
+}
+
+pub struct FlakyJob {
+    pub key: Arc<JobKey>,
+    pub failures: usize,
+    pub runs: usize,
 }
 
 impl Flake {
@@ -63,7 +95,7 @@ pub fn flake<E>(
     facts: &FamilyFacts,
     policy: &Policy,
     mut count_runs: impl FnMut(&Arc<JobKey>) -> Result<usize, E>,
-) -> Result<Option<Flake>, E> {
+) -> Result<Option<FlakeDetail>, E> {
     let FamilyFacts { repo, past, failure, .. } = *facts;
     let latest: Vec<&Occurrence> = past.occurrences_of(failure.family).iter().collect();
     let Some(record) = classify::flake_record(past, repo, policy, failure, &latest) else { return Ok(None) };
@@ -73,18 +105,21 @@ pub fn flake<E>(
 
     let mut by_job = BTreeMap::<&Arc<JobKey>, usize>::new();
     by_chance.iter().for_each(|it| *by_job.entry(&it.job.key).or_default() += 1);
-    let mut jobs: Vec<(&Arc<JobKey>, usize)> = by_job.into_iter().collect();
-    jobs.sort_by_key(|(_, count)| Reverse(*count));
-    let mut runs = 0;
-    for (key, failures) in &jobs {
+    let mut jobs = Vec::new();
+    for (key, failures) in by_job {
         // A time-out that GitHub concluded as cancelled is not among the counted runs.
-        runs += count_runs(key)?.max(*failures);
+        jobs.push(FlakyJob { key: key.clone(), failures, runs: count_runs(key)?.max(failures) });
     }
+    jobs.sort_by_key(|job| Reverse(job.failures));
+    let waiver = waiving_issue(facts, &newest.job.key);
+    let days = (facts.until.midnight() - facts.from.midnight()).0 / Span::DAY.0 + 1;
+    // Whole weeks, so that weekends do not show as a pattern.
+    let days_each = if days <= MAX_TREND_DAYS + 1 { 1 } else { 7 * (1 + (days - 1) / (7 * MAX_TREND_DAYS)) };
     // A test that passed on the runner's own retry failed no job.
     let harmful = || by_chance.iter().filter(|it| !it.retried);
     let pulls: BTreeSet<u32> =
         harmful().filter(|it| it.origin.branch.is_none()).filter_map(|it| it.origin.pr).collect();
-    Ok(Some(Flake {
+    let flake = Flake {
         family: failure.family,
         failure: KnownFailure {
             signature: failure.signature,
@@ -93,17 +128,42 @@ pub fn flake<E>(
             test: failure.test.clone(),
             text: failure.text.clone(),
         },
-        jobs: jobs.iter().take(MAX_JOB_NAMES).map(|(key, _)| key.to_string()).collect(),
+        jobs: jobs.iter().take(MAX_JOB_NAMES).map(|job| job.key.to_string()).collect(),
         changes: record.changes,
         pulls: pulls.len(),
         seconds_lost: harmful().filter_map(|it| it.job.duration()).map(|length| length.0.max(0)).sum(),
         failures: by_chance.len(),
-        runs,
+        runs: jobs.iter().map(|job| job.runs).sum(),
         first_seen: oldest.at,
         last_seen: newest.at,
-        trend: trend(facts, &by_chance),
-        waived_by: waiving_issue(facts, &newest.job.key),
+        trend: trend(facts.until, &by_chance, days.min(MAX_TREND_DAYS), 1),
+        history: trend(facts.until, &by_chance, days, days_each),
+        days_each,
+        waived_by: waiver.map(|it| it.issue),
+        quarantined_since: waiver.and_then(|it| match it.kind {
+            Directive::Quarantine { since, .. } => Some(since),
+            _ => None,
+        }),
+    };
+    Ok(Some(FlakeDetail {
+        flake,
+        failure: failure.clone(),
+        variants: variants(&by_chance),
+        jobs,
+        latest: by_chance.iter().take(MAX_LATEST).map(|it| (*it).clone()).collect(),
+        last_occurred: facts.occurrences[0].at,
     }))
+}
+
+/// `occurrences` are newest first.
+fn variants(occurrences: &[&Occurrence]) -> Vec<Variant> {
+    let mut found = BTreeMap::new();
+    for Occurrence { signature, at, .. } in occurrences {
+        found.entry(signature).or_insert(Variant { signature: *signature, failures: 0, last_seen: *at }).failures += 1;
+    }
+    let mut variants: Vec<Variant> = found.into_values().collect();
+    variants.sort_by_key(|it| Reverse((it.failures, it.last_seen)));
+    variants
 }
 
 /// It stayed until the diff changed, or a maintainer has said so.
@@ -112,26 +172,28 @@ fn was_real(occurrence: &Occurrence) -> bool {
     follow_up.corrected.map_or(follow_up.persisted && !occurrence.also_passed(), |(_, real)| real)
 }
 
-fn trend(facts: &FamilyFacts, occurrences: &[&Occurrence]) -> Vec<usize> {
-    let days_ago = |at: Time| (facts.until.midnight() - at.midnight()).0 / Span::DAY.0;
-    let mut days = vec![0; days_ago(facts.from).clamp(0, MAX_TREND_DAYS - 1) as usize + 1];
+/// Failures in each `days_each` of the `days` up to `until`, oldest first.
+fn trend(until: Time, occurrences: &[&Occurrence], days: i64, days_each: i64) -> Vec<usize> {
+    let age = |at: Time| (until.midnight() - at.midnight()).0 / Span::DAY.0 / days_each;
+    let mut counts = vec![0; ((days - 1).max(0) / days_each) as usize + 1];
     for occurrence in occurrences {
-        if let Some(count) = days.get_mut(days_ago(occurrence.at) as usize) {
+        if let Some(count) = counts.get_mut(age(occurrence.at) as usize) {
             *count += 1;
         }
     }
-    days.reverse();
-    days
+    counts.reverse();
+    counts
 }
 
 /// The open issue that would waive the failure in this job today.
-fn waiving_issue(facts: &FamilyFacts, job: &JobKey) -> Option<u32> {
+fn waiving_issue<'a>(facts: &FamilyFacts<'a>, job: &JobKey) -> Option<&'a IssueDirective> {
     let waives = |kind: &Directive| match kind {
         Directive::Disabled(test) => {
             facts.failure.test.as_ref().is_some_and(|id| test.names(id)) && test.applies_to(job)
         }
         Directive::KnownIssue(pattern) => pattern.matches(job, facts.failure),
+        Directive::Quarantine { family, .. } => *family == facts.failure.family,
         Directive::Incident { .. } | Directive::Unstable { .. } => false,
     };
-    facts.directives.at(facts.until).find(|it| it.is_open(facts.until) && waives(&it.kind)).map(|it| it.issue)
+    facts.directives.at(facts.until).find(|it| it.is_open(facts.until) && waives(&it.kind))
 }

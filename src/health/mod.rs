@@ -6,6 +6,7 @@
 
 mod breakages;
 mod excuses;
+mod flake_issues;
 mod flakes;
 mod removed_jobs;
 mod status;
@@ -16,7 +17,8 @@ mod tests;
 
 pub use breakages::{Breakage, End, Start, breakages, candidates};
 pub use excuses::{Excused, apply_verdicts, excused, to_judge};
-pub use flakes::{FamilyFacts, Flake, flake};
+pub use flake_issues::{Lull, needs_an_owner};
+pub use flakes::{FamilyFacts, Flake, FlakeDetail, Variant, flake};
 pub use status::{BranchStatus, Cell, Row, Undecided, grid, status};
 pub use streaks::streaks;
 pub use suspects::{Suspect, rank_suspects};

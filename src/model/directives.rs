@@ -6,7 +6,7 @@
 use regex::{Regex, RegexBuilder};
 use rustc_hash::FxHashSet;
 
-use super::{Failure, Glob, Issue, JobKey, Labels, Notice, Time, steady_words, words};
+use super::{Failure, Family, Glob, Issue, JobKey, Labels, Notice, Time, steady_words, words};
 
 /// A shorter error pattern matches too much to be trusted.
 const MIN_PATTERN_LENGTH: usize = 8;
@@ -29,10 +29,20 @@ pub struct IssueDirective {
 
 #[derive(Debug)]
 pub enum Directive {
-    Incident { blocks_merges: bool, pattern: Option<ErrorPattern> },
+    Incident {
+        blocks_merges: bool,
+        pattern: Option<ErrorPattern>,
+    },
     KnownIssue(ErrorPattern),
-    Unstable { job: String },
+    Unstable {
+        job: String,
+    },
     Disabled(DisabledTest),
+    /// One of the bot's own issues, which a maintainer labelled at `since`.
+    Quarantine {
+        family: Family,
+        since: Time,
+    },
 }
 
 impl IssueDirective {
@@ -48,19 +58,28 @@ impl IssueDirectives {
         for versions in versions.chunk_by(|a, b| a.number == b.number) {
             for label in labels.watched() {
                 let mut labelled: Option<&Issue> = None;
+                let mut was_closed = false;
                 for (index, version) in versions.iter().enumerate() {
                     labelled = has_label(version, label).then(|| labelled.unwrap_or(version));
-                    let Some(text) = labelled.map(|first| if version.author_can_write { version } else { first })
-                    else {
-                        continue;
+                    was_closed = labelled.is_some() && (was_closed || version.closed_at.is_some());
+                    let Some(first) = labelled else { continue };
+                    let text = if version.author_can_write { version } else { first };
+                    let kind = match version
+                        .flake
+                        .filter(|_| [&labels.disabled, &labels.known_issue].iter().any(|it| *it == label))
+                    {
+                        // A quarantine ends with its issue, and reopening that does not bring it back.
+                        Some(_) if was_closed && version.closed_at.is_none() => None,
+                        Some(family) => Some(Directive::Quarantine { family, since: valid_from(first) }),
+                        None => read_directive(label, labels, text, version),
                     };
-                    directives.extend(read_directive(label, labels, text, version).map(|kind| IssueDirective {
+                    directives.extend(kind.map(|kind| IssueDirective {
                         issue: version.number,
                         title: text.title.clone(),
                         kind,
                         opened_at: version.opened_at,
                         closed_at: version.closed_at,
-                        from: version.at.map_or(version.opened_at, |at| at.max(version.opened_at)),
+                        from: valid_from(version),
                         until: versions.get(index + 1).and_then(|next| next.at),
                     }));
                 }
@@ -87,6 +106,10 @@ impl IssueDirectives {
     pub fn at(&self, at: Time) -> impl Iterator<Item = &IssueDirective> {
         self.0.iter().filter(move |directive| directive.from <= at && directive.until.is_none_or(|until| at < until))
     }
+}
+
+fn valid_from(version: &Issue) -> Time {
+    version.at.map_or(version.opened_at, |at| at.max(version.opened_at))
 }
 
 fn has_label(issue: &Issue, label: &str) -> bool {

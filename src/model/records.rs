@@ -4,7 +4,7 @@
 use serde::{Deserialize, Deserializer, Serialize};
 use strum::{FromRepr, IntoStaticStr};
 
-use super::{CiSystem, Class, JobId, JobKey, RepoName, Sha, Time};
+use super::{CiSystem, Class, Family, JobId, JobKey, RepoName, Sha, Time};
 
 /// Reads `null` like an absent field.
 fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(input: D) -> Result<T, D::Error> {
@@ -245,6 +245,9 @@ pub struct Issue {
     /// Edits after labelling count only when this is so.
     #[serde(default, deserialize_with = "or_default")]
     pub author_can_write: bool,
+    /// The flake that the bot filed it for. The label of a waiver then covers that family, whatever the text says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub flake: Option<Family>,
 }
 
 /// The checks that a branch demands before a merge, from `at` on.

@@ -95,6 +95,7 @@ fn no_message_reverts_itself_and_every_job_is_its_own_shard() {
             closed_at: None,
             at: None,
             author_can_write: false,
+            flake: None,
         };
         assert!(
             (1..=2).contains(&IssueDirectives::new(&[issue], &DEFAULTS.config.verdicts.labels).at(Time(0)).count())

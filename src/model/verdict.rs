@@ -214,6 +214,12 @@ pub enum Evidence {
     Issue {
         issue: u32,
     },
+    /// A maintainer labelled the flake's own issue, `days` ago.
+    Quarantine {
+        issue: u32,
+        since: Time,
+        days: usize,
+    },
     ClaimsFix {
         #[serde(skip_serializing_if = "Option::is_none")]
         issue: Option<u32>,

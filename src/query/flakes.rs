@@ -1,6 +1,8 @@
-//! Ranks a repository's flakes by the harm that they do. Its cost grows with the history, so pages read a roll-up.
+//! Ranks a repository's flakes by the harm that they do. Its cost grows with the history, so pages read a roll-up
+//! unless their reader chooses a period.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -8,51 +10,141 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::ranking::Ranking;
 use crate::config::Settings;
 use crate::derive::scanner_hash;
-use crate::health::{self, FamilyFacts, Flake};
-use crate::model::{Past, Time, outdated};
-use crate::store::{Reader, RepoId, Store};
+use crate::health::{self, FamilyFacts, Flake, FlakeDetail, Lull};
+use crate::model::{Failure, Family, FlakeIssue, JobKey, Past, Policy, Repo, Signature, Span, Time, outdated};
+use crate::store::{FailedJobId, Reader, RepoId, Store};
 
 /// A family's harm is summed over this many of its latest occurrences.
 const MAX_COUNTED: usize = 5_000;
+const ISSUES: &str = "flake_issues";
 
-/// The flakes of the window that ends at `until`.
-pub fn rank(store: &Store, id: RepoId, settings: &Settings, until: Time) -> Result<Ranking<Flake>> {
-    let (policy, repo, scanner) = (&settings.config.verdicts, store.repos().get(id)?, scanner_hash(&settings.scanner));
-    let (from, mut reader) = (until - policy.window, Reader::new(store, id, policy, scanner)?);
-    let directives = reader.shared_directives();
-    let (mut past, mut flakes, mut runs) = (Past::default(), Vec::new(), FxHashMap::default());
-    let mut listed = FxHashSet::default();
-    for (job, signature) in store.failures().flake_candidates(id, from, until)? {
-        let Some((read, _)) = store.scans().get(job)? else { continue };
-        let mut members = read.scan.failures.into_iter().chain(read.scan.flakes);
-        let Some(mut failure) = members.find(|it| it.signature == signature) else { continue };
-        // The outdated come last, and are listed by themselves only if no current family has taken them in.
-        if read.scanner != scanner {
-            failure.family = outdated::key(&failure);
-            if listed.contains(&(failure.family, signature)) {
-                continue;
-            }
-        }
-        past.occurrences.clear();
-        reader.add_occurrences(&mut past, &failure, None, until)?;
-        let occurrences = reader.all_occurrences(&failure, MAX_COUNTED, until)?.latest;
-        listed.extend(occurrences.iter().filter(|it| it.outdated).map(|it| (outdated::key(&failure), it.signature)));
+/// The time over which flakes are counted.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Period {
+    pub from: Time,
+    pub until: Time,
+}
+
+impl Period {
+    /// The one that verdicts look back over.
+    pub fn window(settings: &Settings, until: Time) -> Self {
+        Self { from: until - settings.config.verdicts.window, until }
+    }
+
+    /// Reads as far back as the period reaches, and never less than a verdict does.
+    fn policy(self, settings: &Settings) -> Policy {
+        let policy = &settings.config.verdicts;
+        Policy { window: policy.window.max(self.until - self.from), ..policy.clone() }
+    }
+}
+
+/// Looks at one family after another, and shares what they have in common.
+struct Examiner<'a> {
+    reader: Reader<'a>,
+    repo: Repo,
+    scanner: Signature,
+    period: Period,
+    past: Past,
+    runs: FxHashMap<Arc<JobKey>, usize>,
+    /// The outdated failures that a current family has taken in.
+    taken_in: FxHashSet<(Family, Signature)>,
+}
+
+impl<'a> Examiner<'a> {
+    fn new(store: &'a Store, id: RepoId, settings: &Settings, policy: &'a Policy, period: Period) -> Result<Self> {
+        let scanner = scanner_hash(&settings.scanner);
+        let (reader, repo) = (Reader::new(store, id, policy, scanner)?, store.repos().get(id)?);
+        let (past, runs, taken_in) = Default::default();
+        Ok(Self { reader, repo, scanner, period, past, runs, taken_in })
+    }
+
+    fn member(&self, job: FailedJobId, signature: Signature) -> Result<Option<Failure>> {
+        let Some((read, _)) = self.reader.store().scans().get(job)? else { return Ok(None) };
+        let member = read.scan.failures.into_iter().chain(read.scan.flakes).find(|it| it.signature == signature);
+        Ok(member
+            .map(|it| if read.scanner == self.scanner { it } else { Failure { family: outdated::key(&it), ..it } }))
+    }
+
+    /// The family of one occurrence, if it is a flake.
+    fn examine(&mut self, (job, signature): (FailedJobId, Signature)) -> Result<Option<FlakeDetail>> {
+        let member = self.member(job, signature)?.filter(|it| !self.taken_in.contains(&(it.family, signature)));
+        let Some(failure) = member else { return Ok(None) };
+        let (Period { from, until }, store, id) = (self.period, self.reader.store(), self.reader.repo_id());
+        self.reader.trim();
+        self.past.occurrences.clear();
+        self.reader.add_occurrences(&mut self.past, &failure, None, until)?;
+        let occurrences = self.reader.all_occurrences(&failure, MAX_COUNTED, until)?.latest;
+        self.taken_in
+            .extend(occurrences.iter().filter(|it| it.outdated).map(|it| (outdated::key(&failure), it.signature)));
         let facts = FamilyFacts {
-            repo: &repo,
-            directives: &directives,
-            past: &past,
+            repo: &self.repo,
+            directives: self.reader.directives(),
+            past: &self.past,
             failure: &failure,
             occurrences: &occurrences,
             from,
             until,
         };
-        flakes.extend(health::flake(&facts, policy, |key| {
-            let count = runs.get(key).copied().map_or_else(|| store.jobs().count_runs(id, key, from, until), Ok)?;
-            runs.insert(key.clone(), count);
+        health::flake(&facts, self.reader.policy(), |key| {
+            let known = self.runs.get(key).copied();
+            let count = known.map_or_else(|| store.jobs().count_runs(id, key, from, until), Ok)?;
+            self.runs.insert(key.clone(), count);
             anyhow::Ok(count)
-        })?);
-        reader.trim();
+        })
+    }
+}
+
+/// The flakes of the window that ends at `until`.
+pub fn rank(store: &Store, id: RepoId, settings: &Settings, until: Time) -> Result<Ranking<Flake>> {
+    rank_within(store, id, settings, Period::window(settings, until))
+}
+
+pub fn rank_within(store: &Store, id: RepoId, settings: &Settings, period: Period) -> Result<Ranking<Flake>> {
+    let policy = period.policy(settings);
+    let (mut examiner, mut flakes) = (Examiner::new(store, id, settings, &policy, period)?, Vec::new());
+    // The outdated come last, and are listed by themselves only if no current family has taken them in.
+    for newest in store.failures().flake_candidates(id, period.from, period.until)? {
+        flakes.extend(examiner.examine(newest)?.map(|detail| detail.flake));
     }
     flakes.sort_by_key(|flake| (Reverse(flake.harm()), flake.family));
-    Ok(Ranking::new(from, until, flakes))
+    Ok(Ranking::new(period.from, period.until, flakes))
+}
+
+/// Nothing unless the family is a flake that occurred in the period.
+pub fn one(
+    store: &Store,
+    id: RepoId,
+    settings: &Settings,
+    family: Family,
+    period: Period,
+) -> Result<Option<FlakeDetail>> {
+    let Some(newest) = store.failures().newest_of_family(id, family, period.until)? else { return Ok(None) };
+    Examiner::new(store, id, settings, &period.policy(settings), period)?.examine(newest)
+}
+
+/// The window that ends at `now`, or with the last failure if none is that recent.
+pub fn latest_period(store: &Store, id: RepoId, settings: &Settings, now: Time) -> Result<Period> {
+    let window = Period::window(settings, now);
+    let last = store.failures().last_time(id)?.filter(|last| *last < window.from);
+    Ok(last.map_or(window, |last| Period::window(settings, last)))
+}
+
+/// How a flake's jobs did while it was about, and since it was last seen or since `not_before`.
+pub fn lull(store: &Store, id: RepoId, detail: &FlakeDetail, not_before: Option<Time>, now: Time) -> Result<Lull> {
+    let (flake, mut lull) = (&detail.flake, Lull { failures: detail.flake.failures, runs: 0, passes_since: 0 });
+    let quiet_from = not_before.map_or(detail.last_occurred, |time| time.max(detail.last_occurred)) + Span(1);
+    for job in &detail.jobs {
+        lull.runs += store.jobs().count_runs(id, &job.key, flake.first_seen, flake.last_seen)?;
+        lull.passes_since += store.jobs().count_passes(id, &job.key, quiet_from, now)?;
+    }
+    Ok(lull)
+}
+
+/// The bot's own issues, as they were when it last looked.
+pub fn issues(store: &Store, id: RepoId) -> Result<Vec<FlakeIssue>> {
+    Ok(store.state().get(id, ISSUES)?.unwrap_or_default())
+}
+
+pub fn note_issues(store: &Store, id: RepoId, issues: &[FlakeIssue]) -> Result<()> {
+    store.state().set(id, ISSUES, &issues)
 }

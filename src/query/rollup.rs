@@ -38,7 +38,7 @@ pub fn refresh_if_due(store: &Store, repo: RepoId, settings: &Settings, now: Tim
             && stamp.scanner == scanner_hash(&settings.scanner)
             && stamp.history_from <= history_from
     });
-    if is_fresh { store.failures().index() } else { roll_up(store, repo, settings, now, history_from) }
+    if is_fresh { store.search().index() } else { roll_up(store, repo, settings, now, history_from) }
 }
 
 /// The window never moves back, so importing an old file into a newer database hides nothing.
@@ -48,7 +48,7 @@ pub fn refresh(store: &Store, repo: RepoId, settings: &Settings, now: Time) -> R
 }
 
 fn roll_up(store: &Store, repo: RepoId, settings: &Settings, now: Time, history_from: Time) -> Result<()> {
-    store.failures().index()?;
+    store.search().index()?;
     // Reading takes long, and must not hold up other writers.
     let (flakes, unrecognised, accuracy) = store.read_transaction(|| {
         let examples = store.learning().examples(repo, learn::WINDOW as u32)?;

@@ -116,6 +116,7 @@ struct FlakeJson<'a> {
     last_seen: Time,
     trend: &'a [usize],
     waived_by: Option<u32>,
+    quarantined_since: Option<Time>,
     issue: ReadyIssue,
 }
 
@@ -150,6 +151,7 @@ impl<'a> List<'a> {
             last_seen: flake.last_seen,
             trend: &flake.trend,
             waived_by: flake.waived_by,
+            quarantined_since: flake.quarantined_since,
             issue: self.issue(flake),
         };
         let Ranking { from, until, total, .. } = *self.ranking;

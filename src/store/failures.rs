@@ -1,4 +1,4 @@
-//! Failures by signature: what each one says, where it occurred, and the search over their text.
+//! Failures by signature: what each one says, and where it occurred.
 
 use std::sync::Arc;
 
@@ -8,12 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::columns::{FailedJobId, JobKeyId, Json, RepoId};
 use super::db::{Db, Slice};
-use crate::model::{FollowUp, JobId, JobKey, KnownFailure, Sha, Signature, Time, words};
-
-const MAX_SEARCH_WORDS: usize = 12;
-
-/// A shorter start would match much of the index.
-const MIN_PREFIX_CHARS: usize = 3;
+use crate::model::{Family, FollowUp, JobId, JobKey, KnownFailure, Sha, Signature, Time};
 
 /// One failure in one job.
 #[derive(Clone, Debug)]
@@ -34,21 +29,11 @@ pub struct OccurrenceRow {
     pub has_log: bool,
 }
 
-const FAILURE_COLUMNS: &str = "g.signature, g.recognised, g.rule, g.test, g.text";
+pub(super) const FAILURE_COLUMNS: &str = "g.signature, g.recognised, g.rule, g.test, g.text";
 
-fn read_failure(row: &Row) -> rusqlite::Result<KnownFailure> {
+pub(super) fn read_failure(row: &Row) -> rusqlite::Result<KnownFailure> {
     let (signature, recognised) = (row.get(0)?, row.get(1)?);
     Ok(KnownFailure { signature, recognised, rule: row.get(2)?, test: row.get(3)?, text: row.get(4)? })
-}
-
-/// Every word must occur. Each is quoted, so that nothing in it is read as the index's own syntax.
-fn match_expression(query: &str) -> String {
-    let phrase = |word: &str| {
-        let parts: Vec<&str> = words(word).collect();
-        let open_end = if parts.last()?.chars().count() >= MIN_PREFIX_CHARS { "*" } else { "" };
-        Some(format!("\"{}\"{open_end}", parts.join(" ")))
-    };
-    query.split_whitespace().filter_map(phrase).take(MAX_SEARCH_WORDS).collect::<Vec<_>>().join(" ")
 }
 
 pub struct Failures<'a>(pub(super) &'a Db);
@@ -59,26 +44,20 @@ impl Failures<'_> {
         self.0.one(&sql, params![repo, signature], read_failure)
     }
 
-    /// Adds the failures that are new since the last call to the search index.
-    pub fn index(&self) -> Result<()> {
-        let last: Option<i64> = self.0.value("SELECT rowid FROM signature_words ORDER BY rowid DESC LIMIT 1", [])?;
-        let sql = "INSERT INTO signature_words (rowid, test, text) SELECT id, test, text FROM signatures WHERE id > ?";
-        self.0.run(sql, [last.unwrap_or(0)]).map(drop)
+    /// When a job last ended badly.
+    pub fn last_time(&self, repo: RepoId) -> Result<Option<Time>> {
+        self.0.value("SELECT max(at) FROM failed_jobs WHERE repo = ?", [repo])
     }
 
-    /// The most recently discovered first.
-    pub fn search(&self, repo: RepoId, query: &str, slice: Slice) -> Result<Vec<KnownFailure>> {
-        let expression = match_expression(query);
-        if expression.is_empty() {
-            return Ok(Vec::new());
-        }
-        let sql = format!(
-            "SELECT {FAILURE_COLUMNS} FROM signature_words w CROSS JOIN signatures g ON g.id = w.rowid
-            WHERE signature_words MATCH ? AND g.repo = ?
-                AND EXISTS (SELECT 1 FROM occurrences WHERE repo = g.repo AND signature = g.signature)
-            ORDER BY w.rowid DESC LIMIT ? OFFSET ?"
-        );
-        self.0.all(&sql, params![expression, repo, slice.limit(), slice.offset()], read_failure)
+    pub fn newest_of_family(
+        &self,
+        repo: RepoId,
+        family: Family,
+        until: Time,
+    ) -> Result<Option<(FailedJobId, Signature)>> {
+        let sql = "SELECT failed_job, signature FROM occurrences INDEXED BY occurrences_by_family
+            WHERE repo = ? AND family = ? AND at <= ? ORDER BY at DESC LIMIT 1";
+        self.0.one(sql, params![repo, family, until], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
     /// When a failure first and last occurred.

@@ -213,6 +213,12 @@ impl Jobs<'_> {
         Ok(self.0.value::<u32>(sql, args)?.unwrap_or(0) as usize)
     }
 
+    pub fn count_passes(&self, repo: RepoId, key: &JobKey, from: Time, until: Time) -> Result<usize> {
+        let sql = "SELECT count(*) FROM jobs WHERE job_key = ? AND completed_at BETWEEN ? AND ? AND conclusion = ?";
+        let args = params![self.0.job_key_id(repo, key)?, from, until, Conclusion::Success];
+        Ok(self.0.value::<u32>(sql, args)?.unwrap_or(0) as usize)
+    }
+
     pub fn save_artifact(&self, repo: RepoId, artifact: &Artifact) -> Result<()> {
         let sha = self.0.intern(repo, &artifact.sha)?;
         let row = params![sha, artifact.id, artifact.run, clean_text(&artifact.name), artifact.bytes];

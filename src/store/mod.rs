@@ -25,6 +25,7 @@ mod repos;
 mod responses;
 mod retention;
 mod scans;
+mod search;
 mod state;
 #[cfg(test)]
 pub mod tests;
@@ -44,6 +45,7 @@ pub use jobs::{FailedJobRow, StoredJob};
 pub use logs::PackedLog;
 pub use open::{WriterLock, is_fault};
 pub use scans::{ReadScan, Sources};
+pub use search::Match;
 pub use watches::{Posted, Published, Watch};
 
 pub struct Store {
@@ -77,6 +79,7 @@ handles! {
     responses: Responses,
     retention: Retention,
     scans: Scans,
+    search: Search,
     state: State,
     watches: Watches,
 }

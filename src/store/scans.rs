@@ -8,6 +8,7 @@ use super::columns::{FailedJobId, Hashes, Json, Packed, RepoId, ShaId};
 use super::db::Db;
 use super::jobs::Details;
 use super::logs::{Logs, PackedLog};
+use super::search;
 use crate::model::{Failure, JobKey, LogCoverage, Scan, Signature, Time, outdated};
 
 /// Failures, with the hash of the scanner that read them.
@@ -86,11 +87,19 @@ impl Scans<'_> {
             let family = failure.is_comparable().then(|| family(failure));
             let row = params![repo, failure.signature, at, failed_job, retried, family, is_outdated];
             self.0.run("INSERT OR IGNORE INTO occurrences VALUES (?, ?, ?, ?, ?, ?, ?)", row)?;
-            let row =
-                params![repo, failure.signature, failure.is_recognised(), failure.rule, failure.test, failure.text];
+            let row = params![
+                repo,
+                failure.signature,
+                failure.is_recognised(),
+                failure.rule,
+                failure.test,
+                failure.text,
+                search::details(failure)
+            ];
             self.0.run(
-                "INSERT INTO signatures VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6)
-                ON CONFLICT DO UPDATE SET recognised = ?3, rule = ?4 WHERE rule != ?4",
+                "INSERT INTO signatures VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7)
+                ON CONFLICT DO UPDATE SET recognised = ?3, rule = ?4, details = ?7
+                WHERE rule != ?4 OR length(details) * 2 < length(?7)",
                 row,
             )?;
         }

@@ -1,5 +1,7 @@
 //! Charts as inline SVG. Places are percentages, so a chart fills any width and its text keeps its size.
 
+use std::borrow::Borrow;
+
 use askama::Template;
 
 use super::words;
@@ -9,12 +11,19 @@ use crate::query::accuracy::Score;
 /// One day has too few outcomes for a share to mean much.
 const SMOOTHING: Span = Span::DAY.times(7);
 
-/// Failures a day.
+/// On an axis.
+fn label(day: impl Borrow<Time>) -> String {
+    day.borrow().format("%b %-d, %Y")
+}
+
+/// Failures over time.
 #[derive(Template)]
 #[template(path = "pages/trend.html")]
 pub struct Trend {
     first: Time,
     last: Time,
+    /// What one bar stands for: "a day".
+    each: String,
     peak: usize,
     width: f64,
     bars: Vec<Bar>,
@@ -23,23 +32,29 @@ pub struct Trend {
 struct Bar {
     x: f64,
     height: f64,
-    day: Time,
+    days: String,
     count: usize,
 }
 
 impl Trend {
-    /// The last count is that of the day of `until`.
-    pub fn new(counts: &[usize], until: Time) -> Self {
+    /// Each count is of `days_each` days, and the last of them end with the day of `until`.
+    pub fn new(counts: &[usize], days_each: i64, until: Time) -> Self {
         let (peak, step) = (counts.iter().copied().max().unwrap_or(0), 100.0 / counts.len().max(1) as f64);
-        let first = until - Span::DAY.times(counts.len() as i64 - 1);
-        let bar = |(index, &count): (usize, &usize)| Bar {
-            x: index as f64 * step,
-            height: (100.0 * count as f64 / peak as f64).max(4.0),
-            day: first + Span::DAY.times(index as i64),
-            count,
+        let first = until - Span::DAY.times(counts.len() as i64 * days_each - 1);
+        let bar = |(index, &count): (usize, &usize)| {
+            let from = first + Span::DAY.times(index as i64 * days_each);
+            let mut days = vec![words::day(from), words::day(from + Span::DAY.times(days_each - 1))];
+            days.dedup();
+            let height = (100.0 * count as f64 / peak as f64).max(4.0);
+            Bar { x: index as f64 * step, height, days: days.join(" to "), count }
         };
         let bars = counts.iter().enumerate().filter(|(_, count)| **count > 0).map(bar).collect();
-        Self { first, last: until, peak, width: step * 0.8, bars }
+        let each = match days_each {
+            1 => "a day".to_owned(),
+            7 => "a week".to_owned(),
+            days => format!("in {days} days"),
+        };
+        Self { first, last: until, each, peak, width: step * 0.8, bars }
     }
 }
 

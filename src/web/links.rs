@@ -88,6 +88,10 @@ impl Links {
         format!("{}/breakages/{sha}", self.home())
     }
 
+    pub fn flake(&self, family: impl Display) -> String {
+        format!("{}/flake/{family}", self.home())
+    }
+
     pub fn failure(&self, signature: impl Display) -> String {
         format!("{}/failure/{signature}", self.home())
     }

@@ -8,6 +8,7 @@ mod links;
 mod marks;
 mod pages;
 mod paging;
+mod period;
 mod readers;
 mod response;
 mod service;
@@ -44,6 +45,7 @@ pub fn router(site: Site) -> Router {
     service::routes(&site)
         .layer(middleware::from_fn_with_state(site.clone(), access::hide_private_metrics))
         .merge(pages::routes())
+        .layer(middleware::from_fn(response::drop_trailing_slash))
         .layer(middleware::map_response(response::harden))
         .layer(Extension(readers))
         .with_state(site)

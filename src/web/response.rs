@@ -2,8 +2,10 @@
 
 use askama::Template;
 use axum::Json;
+use axum::extract::Request;
 use axum::http::{HeaderValue, StatusCode, header};
-use axum::response::{Html, IntoResponse, Response};
+use axum::middleware::Next;
+use axum::response::{Html, IntoResponse, Redirect, Response};
 use serde_json::json;
 
 use super::links::{Links, Tab};
@@ -41,6 +43,8 @@ impl Answer {
 pub enum PageError {
     /// With what is missing and what to do about it, in plain text.
     NotFound(String),
+    /// With what the address should look like.
+    BadRequest(String),
     NeedsPassword,
     Busy,
     Fault(anyhow::Error),
@@ -56,6 +60,7 @@ impl PageError {
     fn explain(self) -> (StatusCode, String) {
         match self {
             Self::NotFound(why) => (StatusCode::NOT_FOUND, why),
+            Self::BadRequest(why) => (StatusCode::BAD_REQUEST, why),
             Self::NeedsPassword => {
                 (StatusCode::UNAUTHORIZED, "These pages need a password. Any user name will do.".to_owned())
             }
@@ -108,6 +113,19 @@ pub fn respond(outcome: Outcome, links: &Links, wants_json: bool) -> Response {
             let challenge = [(header::WWW_AUTHENTICATE, "Basic realm=\"triager\", charset=\"UTF-8\"")];
             (status, (status == StatusCode::UNAUTHORIZED).then_some(challenge), body).into_response()
         }
+    }
+}
+
+/// The redirect is relative, like every link, so it holds under a proxy's path and cannot lead to another site.
+pub async fn drop_trailing_slash(request: Request, next: Next) -> Response {
+    let (path, query) = (request.uri().path(), request.uri().query());
+    let bare = path.trim_end_matches('/');
+    match bare.rsplit_once('/').filter(|_| bare != path && request.method().is_safe()) {
+        Some((_, last)) => {
+            let query = query.map(|query| format!("?{query}")).unwrap_or_default();
+            Redirect::permanent(&format!("{}{last}{query}", "../".repeat(path.len() - bare.len()))).into_response()
+        }
+        None => next.run(request).await,
     }
 }
 

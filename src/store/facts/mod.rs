@@ -84,10 +84,6 @@ impl<'a> Reader<'a> {
         &self.directives
     }
 
-    pub fn shared_directives(&self) -> Arc<IssueDirectives> {
-        self.directives.clone()
-    }
-
     /// Forgets what has been read once that is much.
     pub fn trim(&mut self) {
         self.cache.trim();

@@ -49,3 +49,16 @@ ALTER TABLE jobs ADD reported_as TEXT;
 -- What has been read of other CI systems' builds on a commit. `retry_at` is null once there is nothing more to read.
 CREATE TABLE builds (sha INTEGER PRIMARY KEY, retry_at INTEGER, record TEXT NOT NULL);
 CREATE INDEX unread_builds ON builds (retry_at) WHERE retry_at IS NOT NULL;
+
+-- The search covers a failure's message and excerpt too. They are filled in when the logs are scanned again.
+ALTER TABLE signatures ADD details TEXT NOT NULL DEFAULT '';
+DROP TRIGGER forget_signature_words;
+DROP TABLE signature_words;
+CREATE VIRTUAL TABLE signature_words USING fts5(test, text, details);
+INSERT INTO signature_words (rowid, test, text, details) SELECT id, test, text, details FROM signatures;
+CREATE TRIGGER forget_signature_words AFTER DELETE ON signatures BEGIN
+    DELETE FROM signature_words WHERE rowid = old.id;
+END;
+CREATE TRIGGER update_signature_words AFTER UPDATE OF details ON signatures BEGIN
+    UPDATE signature_words SET details = new.details WHERE rowid = new.id;
+END;

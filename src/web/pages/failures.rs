@@ -7,7 +7,8 @@ use super::cards::Excerpt;
 use crate::model::{Failure, KnownFailure, Signature, Time};
 use crate::query::rollup;
 use crate::query::unrecognised::Unrecognised;
-use crate::store::OccurrenceRow;
+use crate::sanitize::clean_text;
+use crate::store::{Match, OccurrenceRow};
 use crate::web::context::RepoContext;
 use crate::web::links::{LogLink, Tab};
 use crate::web::paging::{Pager, Paging};
@@ -15,7 +16,7 @@ use crate::web::response::{Answer, Outcome, PageError};
 use crate::web::words::{self, Badge};
 
 const PER_PAGE: usize = 30;
-const MAX_QUERY_CHARS: usize = 300;
+const MAX_QUERY_CHARS: usize = 4_000;
 /// Counting stops here.
 const MAX_COUNT: u32 = 5_000;
 
@@ -34,6 +35,8 @@ struct Row {
     failure: KnownFailure,
     jobs: String,
     last_seen: Time,
+    /// How many of the query's words it has, and of how many, unless that is all.
+    near: Option<(usize, usize)>,
 }
 
 #[derive(Template)]
@@ -65,18 +68,24 @@ pub fn list(v: &RepoContext) -> Outcome {
     let failures = if query.is_empty() {
         let ranking = rollup::stored_unrecognised(v.store, v.id)?;
         let all = ranking.as_ref().map_or(&[][..], |ranking| &ranking.items);
-        let row =
-            |it: &Unrecognised| Row { failure: it.failure.clone(), jobs: it.jobs.to_string(), last_seen: it.last_seen };
+        let row = |it: &Unrecognised| Row {
+            failure: it.failure.clone(),
+            jobs: it.jobs.to_string(),
+            last_seen: it.last_seen,
+            near: None,
+        };
         let rows = paging.slice().of(all).iter().map(row).collect();
         let window = ranking.as_ref().map(|ranking| (ranking.from, ranking.until));
         Failures { v, query: &query, window, rows, pager: paging.pager(all.len()) }
     } else {
-        let (found, pager) = paging.fetch(|slice| v.store.failures().search(v.id, &query, slice))?;
-        let row = |failure: KnownFailure| {
+        let found = v.store.search().find(v.id, &clean_text(&query))?;
+        let row = |Match { failure, words }: &Match| {
             let (_, last_seen) = v.store.failures().seen_between(v.id, failure.signature)?.unwrap_or_default();
-            Ok(Row { jobs: count_jobs(v, failure.signature)?, last_seen, failure })
+            let near = Some(*words).filter(|(has, of)| has < of);
+            Ok(Row { jobs: count_jobs(v, failure.signature)?, last_seen, near, failure: failure.clone() })
         };
-        Failures { v, query: &query, window: None, rows: found.into_iter().map(row).collect::<Result<_>>()?, pager }
+        let rows = paging.slice().of(&found).iter().map(row).collect::<Result<_>>()?;
+        Failures { v, query: &query, window: None, rows, pager: paging.pager(found.len()) }
     };
     Answer::page("Failures", Tab::Failures, &failures)
 }

@@ -1,39 +1,92 @@
-//! The flakes worth fixing, from the stored roll-up.
+//! The flakes worth fixing, and each one's own page.
 
 use askama::Template;
 
-use crate::health::Flake;
+use super::cards::Excerpt;
+use crate::health::{Flake, FlakeDetail, Variant};
+use crate::model::{Family, FlakeIssue, KnownFailure, Time};
+use crate::query::flakes::{self, Period};
 use crate::query::{Ranking, rollup};
 use crate::report::Markup;
-use crate::report::flakes::List;
+use crate::report::flakes::{List, ReadyIssue};
 use crate::web::chart::Trend;
 use crate::web::context::RepoContext;
 use crate::web::links::Tab;
 use crate::web::paging::{Pager, Paging};
-use crate::web::response::{Answer, Outcome};
-use crate::web::words;
+use crate::web::period::{self, PeriodForm};
+use crate::web::response::{Answer, Outcome, PageError};
+use crate::web::words::{self, Badge};
 
 const PER_PAGE: usize = 25;
 const PER_JSON_PAGE: usize = 100;
+const MAX_VARIANTS: usize = 20;
+const MAX_JOBS: usize = 50;
 
 #[derive(Template)]
 #[template(path = "pages/flakes.html")]
 struct Flakes<'a> {
     v: &'a RepoContext<'a>,
     list: List<'a>,
+    issues: Vec<FlakeIssue>,
+    form: PeriodForm,
+    /// Carries a chosen period on.
+    query: String,
     pager: Pager,
 }
 
-impl Flakes<'_> {
-    fn trend(&self, flake: &Flake) -> Trend {
-        Trend::new(&flake.trend, self.list.ranking.until)
+impl<'a> Flakes<'a> {
+    fn summary(&'a self, flake: &'a Flake) -> FlakeSummary<'a> {
+        FlakeSummary::new(self.v, flake, &self.issues, self.list.ranking.until)
     }
 }
 
-/// Until the first cycle has ended, an empty window.
-fn ranking(v: &RepoContext) -> anyhow::Result<Ranking<Flake>> {
-    let nothing = || Ranking { from: v.now, until: v.now, total: 0, items: Vec::new() };
-    Ok(rollup::stored_flakes(v.store, v.id)?.unwrap_or_else(nothing))
+/// A flake's figures, its trend, and who has it.
+#[derive(Template)]
+#[template(path = "pages/flake_summary.html")]
+struct FlakeSummary<'a> {
+    v: &'a RepoContext<'a>,
+    flake: &'a Flake,
+    issue: Option<&'a FlakeIssue>,
+    trend: Trend,
+}
+
+impl<'a> FlakeSummary<'a> {
+    fn new(v: &'a RepoContext, flake: &'a Flake, issues: &'a [FlakeIssue], until: Time) -> Self {
+        let issue = issues.iter().find(|issue| issue.family == flake.family);
+        Self { v, flake, issue, trend: Trend::new(&flake.history, flake.days_each, until) }
+    }
+}
+
+#[derive(Template)]
+#[template(path = "pages/flake.html")]
+struct OneFlake<'a> {
+    v: &'a RepoContext<'a>,
+    detail: &'a FlakeDetail,
+    summary: FlakeSummary<'a>,
+    period: Period,
+    form: PeriodForm,
+    excerpt: Excerpt,
+    variants: Vec<(KnownFailure, &'a Variant)>,
+    ready: ReadyIssue,
+}
+
+/// The roll-up's period, unless the history ended before that began.
+fn usual_period(v: &RepoContext, stored: Option<&Ranking<Flake>>) -> anyhow::Result<Period> {
+    flakes::latest_period(v.store, v.id, v.settings, stored.map_or_else(|| v.present(), |it| Ok(it.until))?)
+}
+
+/// With the period that the reader chose, if any.
+fn ranking(v: &RepoContext) -> Result<(Ranking<Flake>, Option<Period>), PageError> {
+    let stored = rollup::stored_flakes(v.store, v.id)?;
+    let usual = usual_period(v, stored.as_ref())?;
+    let chosen = period::chosen(v, usual)?;
+    let ranking = match (chosen, stored) {
+        // Until the first cycle has ended, an empty window.
+        (None, None) => Ranking { from: v.now, until: v.now, total: 0, items: Vec::new() },
+        (None, Some(stored)) if stored.until == usual.until => stored,
+        _ => flakes::rank_within(v.store, v.id, v.settings, chosen.unwrap_or(usual))?,
+    };
+    Ok((ranking, chosen))
 }
 
 fn list<'a>(v: &'a RepoContext, ranking: &'a Ranking<Flake>, paging: &Paging) -> List<'a> {
@@ -41,11 +94,49 @@ fn list<'a>(v: &'a RepoContext, ranking: &'a Ranking<Flake>, paging: &Paging) ->
 }
 
 pub fn page(v: &RepoContext) -> Outcome {
-    let (ranking, paging) = (ranking(v)?, Paging::new(v.params, PER_PAGE));
-    let flakes = Flakes { v, list: list(v, &ranking, &paging), pager: paging.pager(ranking.items.len()) };
-    Answer::page("Flakes", Tab::Flakes, &flakes)
+    let ((ranking, chosen), paging) = (ranking(v)?, Paging::new(v.params, PER_PAGE));
+    let page = Flakes {
+        v,
+        list: list(v, &ranking, &paging),
+        issues: flakes::issues(v.store, v.id)?,
+        form: PeriodForm::new(Period { from: ranking.from, until: ranking.until }),
+        query: period::query(chosen),
+        pager: paging.pager(ranking.items.len()),
+    };
+    Answer::page("Flakes", Tab::Flakes, &page)
 }
 
 pub fn json(v: &RepoContext) -> Outcome {
-    Answer::json(&list(v, &ranking(v)?, &Paging::new(v.params, PER_JSON_PAGE)).json())
+    Answer::json(&list(v, &ranking(v)?.0, &Paging::new(v.params, PER_JSON_PAGE)).json())
+}
+
+pub fn one(v: &RepoContext) -> Outcome {
+    let usual = usual_period(v, None)?;
+    let period = period::chosen(v, usual)?.unwrap_or(usual);
+    let family: Option<Family> = v.params.part("family").parse().ok();
+    let detail = family.map(|family| flakes::one(v.store, v.id, v.settings, family, period)).transpose()?.flatten();
+    let Some(detail) = detail else {
+        return Err(PageError::NotFound(format!(
+            "No flake {} occurred from {} to {}. Families change with the rules, so look for it under Flakes.",
+            v.params.quoted("family"),
+            words::day(period.from),
+            words::day(period.until)
+        )));
+    };
+    let mut variants = Vec::new();
+    for variant in detail.variants.iter().take(MAX_VARIANTS) {
+        variants.extend(v.store.failures().get(v.id, variant.signature)?.map(|known| (known, variant)));
+    }
+    let issues = flakes::issues(v.store, v.id)?;
+    let page = OneFlake {
+        v,
+        detail: &detail,
+        summary: FlakeSummary::new(v, &detail.flake, &issues, period.until),
+        period,
+        form: PeriodForm::new(period),
+        excerpt: Excerpt::new(&detail.failure, None),
+        variants,
+        ready: ReadyIssue::new(&detail.flake, &v.settings.config.verdicts.labels),
+    };
+    Answer::page(words::heading(&detail.flake.failure), Tab::Flakes, &page)
 }

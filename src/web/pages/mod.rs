@@ -2,6 +2,7 @@
 //! to a template that escapes it.
 
 mod accuracy;
+mod attention;
 mod branch;
 mod breakages;
 mod cards;
@@ -28,7 +29,6 @@ pub fn routes() -> Router<Arc<Site>> {
         .route("/style.css", asset("text/css; charset=utf-8", include_str!("../../../templates/pages/style.css")))
         .route("/icon.svg", asset("image/svg+xml", include_str!("../../../templates/pages/icon.svg")))
         .route("/{owner}/{repo}", repo_page(overview::repo))
-        .route("/{owner}/{repo}/", repo_page(overview::repo))
         .route("/{owner}/{repo}/pull/{number}", repo_page(report::pull))
         .route("/{owner}/{repo}/pull/{number}/history.jsonl.gz", repo_page(report::history_file))
         .route("/{owner}/{repo}/commit/{sha}", repo_page(report::commit))
@@ -37,6 +37,7 @@ pub fn routes() -> Router<Arc<Site>> {
         .route("/{owner}/{repo}/branch/{*name}", repo_page(branch::page))
         .route("/{owner}/{repo}/breakages/{sha}", repo_page(breakages::page))
         .route("/{owner}/{repo}/flakes", repo_page(flakes::page))
+        .route("/{owner}/{repo}/flake/{family}", repo_page(flakes::one))
         .route("/{owner}/{repo}/failures", repo_page(failures::list))
         .route("/{owner}/{repo}/failure/{signature}", repo_page(failures::one))
         .route("/{owner}/{repo}/accuracy", repo_page(accuracy::page))

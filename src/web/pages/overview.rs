@@ -6,6 +6,7 @@ use anyhow::Result;
 use askama::Template;
 use strum::IntoEnumIterator;
 
+use super::attention::Attention;
 use crate::bot::LastCycle;
 use crate::model::{Pull, Status};
 use crate::report::Markup;
@@ -24,7 +25,7 @@ const PER_PAGE: usize = 50;
 #[derive(Template)]
 #[template(path = "pages/overview.html")]
 struct Overview<'a> {
-    repos: Vec<Summary<'a>>,
+    repos: Vec<(Attention<'a>, Summary<'a>)>,
     hint: Option<&'static str>,
 }
 
@@ -87,7 +88,9 @@ impl<'a> Summary<'a> {
 
 pub fn site(site_cx: &SiteContext) -> Outcome {
     let repo_contexts = site_cx.repo_contexts()?;
-    let repos = repo_contexts.iter().map(|context| Summary::new(context, None, ON_OVERVIEW)).collect::<Result<_>>()?;
+    let parts = |context| Ok((Attention::new(context)?, Summary::new(context, None, ON_OVERVIEW)?));
+    let mut repos = repo_contexts.iter().map(parts).collect::<Result<Vec<_>>>()?;
+    repos.sort_by_key(|(attention, _)| !attention.is_broken());
     let hint = (site_cx.access == Access::PublicOnly && repo_contexts.is_empty()).then_some(PRIVATE_HINT);
     Answer::page("Overview", None, &Overview { repos, hint })
 }

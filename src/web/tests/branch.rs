@@ -32,6 +32,8 @@ async fn it_shows_where_each_breakage_began_and_ended() {
     page.says("fixed ci / test").says("It began with c01. It is gone as of c04, after 3 results.");
     page.says("ci / test?✕✕✕?✓✕✕✕✓").says("? not fetched").says("Newest all-green commit: c04").lacks("did not run");
 
+    site.get("/").await.says("broken main: 1 breakage is open. ✕ still failing ci / test").says("first c05c06");
+
     let json = site.get("/api/v1/acme/shop/branch/main").await.json();
     assert_eq!([&json["breakages"][0]["fixed_by"], &json["breakages"][1]["fixed_by"]], [&json!(null), &json!("c04")]);
     assert_eq!(site.get("/api/v1/acme/shop/branch/other").await.status, 404);

@@ -25,14 +25,26 @@ async fn failures_that_no_rule_knows_are_listed_by_frequency() {
 }
 
 #[tokio::test]
-async fn the_search_wants_every_word_and_takes_any_text() {
+async fn the_search_ranks_near_matches_and_takes_any_text() {
     let site = failures(&[&pytest("test_cart_total"), &pytest("test_refund")]).serve().await;
-    for query in ["cart", "TOTAL+assert", "test_a.py::test_cart_tot", "%22cart%22+*+("] {
+    for query in ["cart", "CART_TOT", "%22cart%22+*+(", "NEAR(cart", "%1b[31mcart"] {
         site.get(&format!("/acme/shop/failures?q={query}")).await.says("test_cart_total").lacks("test_refund");
     }
-    for query in ["cart+refund", "cart+OR+refund", "%22", "%00", "NEAR(", "%25", "%ff", "%E2%92%B6"] {
-        site.get(&format!("/acme/shop/failures?q={query}")).await.says("No failure has all of these words");
+    let page = site.get("/acme/shop/failures?q=assert+refund+nowhere").await;
+    page.says("test_refund - assert 1 == 2 2 of 3 words · 1 job · last 4 days ago FAILED tests/test_a.py::test_cart");
+    for query in ["OR", "%22", "%00", "NEAR(", "%25", "%ff", "%E2%92%B6"] {
+        site.get(&format!("/acme/shop/failures?q={query}")).await.says("No failure has any of these words");
     }
+}
+
+#[tokio::test]
+async fn the_search_finds_a_line_of_the_message_pasted_from_another_run() {
+    let log = "thread 'ledger::posts' panicked at src/ledger.rs:9:5:\nthe vault at 10.0.0.7:8200 refused lease 9f3a77c1\n\
+        test ledger::posts ... FAILED\ntest result: FAILED. 0 passed; 1 failed\n";
+    let site = failures(&[log, &pytest("test_the_lease")]).serve().await;
+    let pasted = "2027-03-01T10:15:02.1234567Z+the+vault+at+10.0.0.9:8201+refused+lease+c0ffee42";
+    let page = site.get(&format!("/acme/shop/failures?q={pasted}")).await;
+    page.says("ledger::posts").lacks(" words ·").lacks("test_the_lease");
 }
 
 #[tokio::test]

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{NOW, Past, pytest};
-use crate::model::{Span, Time};
+use super::{NOW, Past, START, pytest};
+use crate::model::{Family, FlakeIssue, Span, Time};
 use crate::query::rollup;
 use crate::report::{Markup, flakes::List};
 use crate::store::Slice;
@@ -39,7 +39,7 @@ async fn flakes_are_ranked_by_harm_and_real_failures_are_left_out() {
     let first = &list["flakes"][0];
     assert_eq!([&first["first_seen"], &first["last_seen"]], ["2027-01-15T10:50:00Z", "2027-01-15T12:10:00Z"]);
     assert_eq!(first["trend"].as_array().unwrap()[84..], [3, 0, 0, 0, 0, 0]);
-    site.get("/acme/shop/flakes").await.says("17.6% 3 of 17 runs").says("15 min").says("2027-01-15: 3");
+    site.get("/acme/shop/flakes").await.says("17.6% 3 of 17 runs").says("15 min").says("2027-01-14 to 2027-01-20: 3");
     assert_eq!(site.get("/api/v1/acme/shop/flakes?page=2").await.json()["flakes"], json!([]));
 
     let ranking = crate::query::flakes::rank(&site.store, site.repo, &site.settings, NOW).unwrap();
@@ -105,4 +105,83 @@ async fn accuracy_shows_the_replay_its_mistakes_and_the_overrides() {
     page.says("ci / test on #9: excused, then marked real").says("lead marked ci / test as ✕ yours");
     page.says("lead forced the merge past ci / test").lacks("retrier");
     Past::new().serve().await.get("/acme/shop/accuracy").await.says("No failed job has been replayed");
+}
+
+#[tokio::test]
+async fn the_reader_chooses_the_period_and_an_old_history_keeps_its_flakes() {
+    let site = flaky_past().serve().await;
+    let page = site.get("/acme/shop/flakes?days=7&until=2027-01-16").await;
+    page.says("3 failures came and went on unchanged code from 2027-01-09 to 2027-01-16").says("2027-01-15: 3");
+    page.says("Jan 9, 2027up to 3 a dayJan 16, 2027").links_to("flakes?days=7&until=2027-01-16");
+    site.get("/acme/shop/flakes?days=2").await.says("0 failures came and went");
+    assert_eq!(site.get("/api/v1/acme/shop/flakes?until=2027-01-14").await.json()["total"], 0);
+    for query in ["days=0", "days=x", "days=99999", "until=yesterday", "until=2027-02-30"] {
+        assert_eq!(site.get(&format!("/acme/shop/flakes?{query}")).await.says("A period is written").status, 400);
+    }
+    rollup::refresh(&site.store, site.repo, &site.settings, NOW + Span::DAY.times(800)).unwrap();
+    site.get("/acme/shop/flakes").await.says("to 2027-01-15").says("test_often");
+}
+
+#[tokio::test]
+async fn each_flake_has_a_page_and_the_overview_lists_those_without_an_owner() {
+    let mut past = flaky_past();
+    past.flake(9, &pytest("test_often").replace("1 == 2", "1 == 3"));
+    let site = past.serve().await;
+    let list = site.get("/api/v1/acme/shop/flakes").await.json();
+    let families: Vec<Family> =
+        (0..3).map(|at| list["flakes"][at]["family"].as_str().unwrap().parse().unwrap()).collect();
+    let path = format!("/acme/shop/flake/{}", families[0]);
+    let page = site.get(&path).await;
+    page.says("Pull requests hurt4").says("assert 1 == 2 3 times").says("assert 1 == 3 1 time");
+    page.says("ci / test21.1% · 4 of 19 runs").says("#9 head9 ci / test ↻ also passed").says("DISABLED tests/");
+    assert_eq!(site.get("/acme/shop/flake/0000000000000001").await.says("No flake").status, 404);
+    site.get("/").await.says("without an owner tests/test_a.py::test_often 4 pull requests hurt").links_to(&path);
+
+    let issue = |at: usize, is_open, owners: &[&str]| FlakeIssue {
+        number: 70 + at as u32,
+        family: families[at],
+        is_open,
+        owners: owners.iter().map(|it| it.to_string()).collect(),
+    };
+    let issues = [issue(0, true, &["@acme/cart"]), issue(1, true, &[]), issue(2, false, &[])];
+    crate::query::flakes::note_issues(&site.store, site.repo, &issues).unwrap();
+    site.get("/")
+        .await
+        .says("test_rare 2 pull requests hurt · 10 min lost · #71")
+        .lacks("test_often")
+        .lacks("test_once");
+    site.get(&path).await.says("Its issue, #70, is open and belongs to @acme/cart.").says("To quarantine it");
+}
+
+#[tokio::test]
+async fn a_quarantine_covers_one_family_shows_its_age_and_ends_with_its_issue() {
+    let often = pytest("test_often");
+    let family = flaky_past().serve().await.get("/api/v1/acme/shop/flakes").await.json()["flakes"][0]["family"].clone();
+    let version = |labels: &[&str], days: i64, is_closed: bool| {
+        let at = START - Span::DAY.times(days);
+        json!({
+            "type": "issue", "number": 50, "opened_at": START - Span::DAY.times(30), "at": at, "labels": labels,
+            "title": "DISABLED tests/test_a.py::test_often", "flake": family, "closed_at": is_closed.then_some(at),
+        })
+    };
+    let (filed, labelled) = (version(&[], 30, false), version(&["skipped"], 12, false));
+    let (closed, reopened) = (version(&["skipped"], 5, true), version(&["skipped"], 2, false));
+    let versions = [filed, labelled, closed, reopened];
+    let other_error = often.replace("assert 1 == 2", "KeyError: 'price'");
+    for (count, log, class) in [
+        (1, &often, "flaky"),
+        (2, &often, "waived"),
+        (2, &other_error, "real"),
+        (3, &often, "flaky"),
+        (4, &often, "flaky"),
+    ] {
+        let mut past = flaky_past();
+        past.records.extend_from_slice(&versions[..count]);
+        let site = past.pull(20, "Later").push(20, "later").job("later", "test", Some(log)).serve().await;
+        assert_eq!(site.get("/api/v1/acme/shop/pull/20").await.json()["jobs"][0]["class"], class, "{count} versions");
+        if class == "waived" {
+            site.get("/acme/shop/pull/20").await.says("quarantined in #50 since 2027-01-03, for 12 days");
+            site.get("/acme/shop/flakes").await.says("Quarantined 17 days ago in #50");
+        }
+    }
 }

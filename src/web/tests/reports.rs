@@ -160,11 +160,37 @@ async fn strangers_text_stays_text_on_every_page() {
     site.store.watches().save(site.repo, &Watch::new(7, "head7".parse().unwrap())).unwrap();
     let flakes = site.get("/api/v1/acme/shop/flakes").await.json();
     let failure = format!("/failure/{}", flakes["flakes"][0]["signature"].as_str().unwrap());
-    let pages =
-        ["", "/pull/7", "/commit/two", "/commit/head7/log/99", "/branch/main", "/flakes", "/accuracy", &failure];
+    let flake = format!("/flake/{}", flakes["flakes"][0]["family"].as_str().unwrap());
+    site.get("/").await.says("marquee").lacks("<marquee").lacks("\"'>").lacks("\u{202e}");
+    let pages = [
+        "",
+        &flake,
+        "/breakages/two",
+        "/pull/7",
+        "/commit/two",
+        "/commit/head7/log/99",
+        "/branch/main",
+        "/flakes",
+        "/accuracy",
+        &failure,
+    ];
     for path in pages.into_iter().chain(["/failures?q=%22%3E%3Cmarquee%3E", "/pull/%3Cmarquee%3E"]) {
         let page = site.get(&format!("/acme/shop{path}")).await;
         page.says("marquee").lacks("<marquee").lacks("\"'>").lacks("\u{202e}").lacks("javascript:");
         page.lacks("<script").lacks(" style=");
+    }
+}
+
+#[tokio::test]
+async fn a_trailing_slash_leads_to_the_same_page() {
+    let site = failing_pull(&pytest("test_total")).serve().await;
+    for path in ["/acme/shop", "/acme/shop/pull/7", "/acme/shop/branch/main", "/api/v1/acme/shop/pull/7", "/healthz"] {
+        for slashes in ["/", "//"] {
+            let answer = site.request(&format!("{path}{slashes}?page=1")).send().await.unwrap();
+            assert_eq!(
+                (answer.status().as_u16(), answer.url().as_str()),
+                (200, &*format!("{}{path}?page=1", site.url))
+            );
+        }
     }
 }
