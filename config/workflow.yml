@@ -65,8 +65,22 @@ jobs:
           GITHUB_TOKEN: ${{ github.token }}
         run: ~/triager/bin/triager sync --repo "$GITHUB_REPOSITORY" --api-url "$GITHUB_API_URL"
       - name: Save the database, even after a failure
+        id: saved
         if: always() && steps.database.outcome == 'success'
         uses: actions/cache/save@v4
         with:
           path: triager.db*
           key: ${{ steps.database.outputs.cache-primary-key }}
+      # Left there, they would fill the repository's cache and evict its own entries. The one before the newest stays,
+      # in case the newest was not saved whole.
+      - name: Delete older copies from the cache
+        if: always() && steps.saved.outcome == 'success'
+        env:
+          GH_TOKEN: ${{ github.token }}
+          GH_ENTERPRISE_TOKEN: ${{ github.token }}
+        run: |
+          export GH_REPO="${GITHUB_SERVER_URL#https://}/$GITHUB_REPOSITORY"
+          for prefix in triager-db- triager-binary-; do
+            gh cache list --key "$prefix" --ref "$GITHUB_REF" --sort created_at --order desc --limit 100 \
+              --json id --jq '.[2:][].id' | xargs --no-run-if-empty --max-args 1 gh cache delete
+          done

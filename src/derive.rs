@@ -9,10 +9,10 @@ use rayon::prelude::*;
 use crate::learn;
 use crate::model::{Failure, FailureKind, LogCoverage, Scan, Signature};
 use crate::scan::Scanner;
-use crate::store::{ReadScan, Sources, Store};
+use crate::store::{FailedJobId, ReadScan, Sources, Store};
 
 /// Logs are held compressed, so this many fit in memory.
-const BATCH: u32 = 32;
+pub const BATCH: u32 = 32;
 /// The rule for what GitHub says about the machine that ran a job.
 const RUNNER_RULE: &str = "infra.runner-lost";
 
@@ -21,28 +21,51 @@ pub fn scanner_hash(scanner: &Scanner) -> Signature {
 }
 
 pub fn update(store: &Store, scanner: &Scanner) -> Result<()> {
-    let current = scanner_hash(scanner);
-    loop {
-        let failed_jobs = store.scans().unscanned(current, BATCH)?;
-        if failed_jobs.is_empty() {
-            break;
-        }
-        let sources =
-            failed_jobs.iter().map(|failed_job| store.scans().sources(*failed_job)).collect::<Result<Vec<_>>>()?;
-        let scans: Vec<_> = sources.into_par_iter().map(|sources| read(scanner, sources.unwrap_or_default())).collect();
+    while let Some(batch) = Unscanned::load(store, store.scans().unscanned(scanner_hash(scanner), BATCH)?)? {
+        batch.scan(scanner).save(store)?;
+    }
+    update_follow_ups(store)
+}
+
+/// All that needs no scanning.
+pub fn update_follow_ups(store: &Store) -> Result<()> {
+    if store.derived().is_current()? { Ok(()) } else { store.derived().update(&learn::follow_ups) }
+}
+
+/// Jobs whose output has been taken from the store, so that scanning it holds up nobody there.
+pub struct Unscanned(Vec<(FailedJobId, Sources)>);
+
+pub struct Scanned {
+    scanner: Signature,
+    jobs: Vec<(FailedJobId, (ReadScan, bool))>,
+}
+
+impl Unscanned {
+    /// Nothing for no jobs.
+    pub fn load(store: &Store, failed_jobs: Vec<FailedJobId>) -> Result<Option<Self>> {
+        let load = |id| Ok((id, store.scans().sources(id)?.unwrap_or_default()));
+        let jobs: Vec<_> = failed_jobs.into_iter().map(load).collect::<Result<_>>()?;
+        Ok((!jobs.is_empty()).then_some(Self(jobs)))
+    }
+
+    pub fn scan(self, scanner: &Scanner) -> Scanned {
+        let jobs = self.0.into_par_iter().map(|(id, sources)| (id, read(scanner, sources))).collect();
+        Scanned { scanner: scanner_hash(scanner), jobs }
+    }
+}
+
+impl Scanned {
+    pub fn save(self, store: &Store) -> Result<()> {
+        let current = self.scanner;
         store.atomically(|| {
-            for (failed_job, (read, from_log)) in failed_jobs.into_iter().zip(scans) {
-                let coverage = if from_log && read.scanner == current {
-                    coverage(&read.scan)
-                } else {
-                    coverage_without_log(&read.scan)
-                };
+            for (failed_job, (read, from_log)) in self.jobs {
+                let is_whole = from_log && read.scanner == current;
+                let coverage = if is_whole { coverage(&read.scan) } else { coverage_without_log(&read.scan) };
                 store.scans().save(failed_job, &read, from_log, current, coverage)?;
             }
             Ok(())
-        })?;
+        })
     }
-    if store.derived().is_current()? { Ok(()) } else { store.derived().update(&learn::follow_ups) }
 }
 
 /// A job's failures from all its sources, and whether its log was one of them.
@@ -72,7 +95,8 @@ fn read(scanner: &Scanner, sources: Sources) -> (ReadScan, bool) {
             .filter(|it| it.kind == FailureKind::Guess)
             .for_each(|it| it.kind = FailureKind::Generic);
     }
-    if let Some(report) = sources.test_report.filter(|report| report.scanner == current) {
+    // A report names its own failures, so they stand under any rules.
+    if let Some(report) = sources.test_report {
         scan.merge(report.scan);
     }
     (ReadScan { scanner: current, scan }, has_log)

@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -18,8 +19,16 @@ pub struct Triager {
     api_url: String,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pace {
+    /// The limits that GitHub asks for.
+    Default,
+    /// Without them, where waiting would only make the benchmark longer.
+    Unpaced,
+}
+
 pub struct Cost {
-    wall: Duration,
+    pub wall: Duration,
     cpu_seconds: f64,
     peak_megabytes: u64,
 }
@@ -33,6 +42,7 @@ impl std::fmt::Display for Cost {
 pub struct Daemon {
     child: Child,
     pub url: String,
+    pub cycle_ended: mpsc::Receiver<()>,
 }
 
 impl Daemon {
@@ -62,14 +72,21 @@ fn children_cpu_seconds() -> Result<f64> {
 }
 
 impl Triager {
-    pub fn new(api_url: &str) -> Result<Self> {
-        let folder = tempfile::tempdir()?;
-        // The pause between writes is waiting, not work, and would only make the benchmark longer.
-        std::fs::write(
-            folder.path().join("triager.toml"),
-            format!("repos = [\"{REPO}\"]\npost = true\ngithub.write_gap = \"0s\"\n"),
-        )?;
-        Ok(Self { folder, api_url: api_url.to_owned() })
+    pub fn new(api_url: &str, pace: Pace) -> Result<Self> {
+        let triager = Self { folder: tempfile::tempdir()?, api_url: api_url.to_owned() };
+        triager.set_pace(pace).map(|()| triager)
+    }
+
+    pub fn set_pace(&self, pace: Pace) -> Result<()> {
+        let mut config = format!("repos = [\"{REPO}\"]\npost = true\n");
+        if pace == Pace::Unpaced {
+            config += "github.write_gap = \"0s\"\n";
+            // An older binary has no such limit, and would refuse the key.
+            if std::env::var_os("TRIAGER_BIN").is_none() {
+                config += "github.requests_per_minute = 1000000\n";
+            }
+        }
+        Ok(std::fs::write(self.path("triager.toml"), config)?)
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -97,19 +114,24 @@ impl Triager {
                 None => std::thread::sleep(Duration::from_millis(5)),
             }
         };
-        ensure!(status.success(), "triager {arguments:?} ended with {status}");
+        // `classify` tells its verdict by its exit code.
+        let has_worked = status.success() || (arguments[0] == "classify" && status.code() != Some(2));
+        ensure!(has_worked, "triager {arguments:?} ended with {status}");
         Ok(Cost { wall: started.elapsed(), cpu_seconds: children_cpu_seconds()? - cpu_before, peak_megabytes: peak })
     }
 
-    /// Returns once its first cycle has ended.
     pub fn serve(&self) -> Result<Daemon> {
         let mut child = self.command(&["serve", "--listen", "127.0.0.1:0"]).stderr(Stdio::piped()).spawn()?;
         let mut lines = BufReader::new(child.stderr.take().context("no log")?).lines().map_while(Result::ok);
-        let mut daemon = Daemon { child, url: String::new() };
+        let (ended, cycle_ended) = mpsc::channel();
+        let mut daemon = Daemon { child, url: String::new(), cycle_ended };
         let address = |line: String| line.split(' ').find(|word| word.starts_with("http://")).map(str::to_owned);
         daemon.url = lines.find_map(address).context("the daemon did not start")?;
-        lines.find(|line| line.contains("cycle ended")).context("the daemon ended")?;
-        std::thread::spawn(move || lines.for_each(|line| eprintln!("{line}")));
+        let read = move |line: String| match line.contains("cycle ended") {
+            true => ended.send(()).unwrap_or_default(),
+            false => eprintln!("{line}"),
+        };
+        std::thread::spawn(move || lines.for_each(read));
         Ok(daemon)
     }
 

@@ -1,54 +1,249 @@
-//! Runs cycles for ever, and refreshes between them.
+//! Gives each repository a task, and runs its cycles, its webhooks and its commands side by side.
 
-use std::time::Duration;
+use std::collections::HashSet;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
 
-use super::{Bot, Scope};
-use crate::github;
+use super::collect::{Collector, Connection, Repository, is_out_of_quota};
+use super::cycle::maintain;
+use super::metrics::Metrics;
+use super::update::{Depth, Pass, Summary};
+use super::webhooks::{Event, EventQueue, Pending};
+use super::worker::{Preview, Worker};
+use crate::config::Settings;
+use crate::http::Priority;
+use crate::model::Span;
+use crate::{github, store};
 
 /// Deliveries come in bursts. Waiting this long after the first folds a burst into one write.
 const BURST: Duration = Duration::from_millis(1500);
+/// Passes that one queue of events may have under way, so that a slow one holds up no later event.
+const PASSES_AT_ONCE: usize = 6;
+/// Longer than any wait for a rate limit.
+const SHORTEST_STALL: Span = Span::MINUTE.times(3);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scope {
+    /// The whole cycle.
+    Everything,
+    /// Between cycles: pull requests with jobs running, and commands.
+    Running,
+    /// What webhooks have pointed at.
+    Events,
+}
+
+pub struct Bot {
+    tasks: Vec<Arc<Task>>,
+    pub events: Arc<EventQueue>,
+    pub metrics: Arc<Metrics>,
+}
+
+/// One repository's work.
+struct Task {
+    worker: Worker,
+    events: Arc<EventQueue>,
+}
 
 impl Bot {
-    /// Returns only with an error that waiting cannot mend: the database's, or one of set-up in the first cycle.
-    /// `after_cycle` is called after each whole cycle.
-    pub async fn run(&self, after_cycle: impl Fn()) -> Result<std::convert::Infallible> {
-        let (clock, poll) = (&self.connection.clock, &self.connection.settings.config.poll);
-        let (mut next_cycle, mut next_refresh, mut first) = (clock.now(), clock.now(), true);
-        loop {
-            let pause = clock.sleep((next_cycle.min(next_refresh) - clock.now()).duration());
-            tokio::select! {
-                () = pause => {}
-                () = self.events.arrival.notified() => clock.sleep(BURST).await,
-            }
-            let now = clock.now();
-            let scope = if now >= next_cycle {
-                next_cycle = now + poll.interval.0;
-                Scope::Everything
-            } else if now >= next_refresh {
-                Scope::Running
-            } else {
-                Scope::Events
+    /// Serves the repositories that `settings` names, each with a copy of them.
+    pub fn new(connection: &Connection, settings: &Settings, preview: Preview) -> Self {
+        let (events, metrics) = (Arc::<EventQueue>::default(), Arc::new(Metrics::new(connection.clock.now())));
+        let task = |name| {
+            let worker =
+                Worker::new(Repository::new(connection, name, settings.clone()), metrics.clone(), preview.clone());
+            events.subscribe(name, &worker.mailbox);
+            Arc::new(Task { worker, events: events.clone() })
+        };
+        Self { tasks: settings.config.repos.iter().map(task).collect(), events, metrics }
+    }
+
+    /// One pass over every repository. Fails only if the database does: one repository's trouble is in the summary,
+    /// and stops no other.
+    pub async fn cycle(&self, scope: Scope) -> Result<Summary> {
+        let mut passes = JoinSet::new();
+        for (index, task) in self.tasks.iter().cloned().enumerate() {
+            let mailbox = &task.worker.mailbox;
+            let events = match scope {
+                Scope::Events => &mailbox.commands.take() | &mailbox.others.take(),
+                _ => HashSet::new(),
             };
-            let mut summary = self.cycle(scope).await?;
-            let repos = self.connection.settings.config.repos.len();
-            if std::mem::take(&mut first) && summary.faults.len() == repos && summary.faults.iter().all(is_set_up_fault)
-            {
-                return Err(summary.faults.swap_remove(0));
+            if scope != Scope::Events || !events.is_empty() {
+                passes.spawn(async move { (index, task.pass(scope, events).await) });
             }
-            summary.faults.iter().for_each(|fault| tracing::error!("{fault:#}"));
-            if scope != Scope::Events {
-                next_refresh = clock.now() + poll.running_interval.0;
-                self.events.remind();
+        }
+        let (mut ended, mut all) = (passes.join_all().await, Summary::default());
+        ended.sort_by_key(|(index, _)| *index);
+        for (_, summary) in ended {
+            let Summary { served, written, unserved, faults } = summary?;
+            (all.served, all.written, all.unserved) =
+                (all.served + served, all.written + written, all.unserved + unserved);
+            all.faults.extend(faults);
+        }
+        Ok(all)
+    }
+
+    /// Returns only with an error that waiting cannot mend: the database's, or one of set-up in every repository's
+    /// first cycle. `after_cycle` is called after each whole cycle of a repository.
+    pub async fn run(&self, after_cycle: impl Fn()) -> Result<Infallible> {
+        let (cycle_ended, mut ended_cycles) = mpsc::channel(1);
+        let mut running = JoinSet::new();
+        for (index, task) in self.tasks.iter().cloned().enumerate() {
+            let cycle_ended = cycle_ended.clone();
+            running.spawn(async move { task.run(index, cycle_ended).await });
+        }
+        let (mut started, mut set_up_faults) = (HashSet::new(), 0);
+        loop {
+            let (index, mut faults) = tokio::select! {
+                Some(ended) = ended_cycles.recv() => ended,
+                Some(ended) = running.join_next() => return ended.context("a repository's task crashed")?,
+                else => bail!("there is no repository to serve"),
+            };
+            set_up_faults += usize::from(started.insert(index) && faults.first().is_some_and(is_set_up_fault));
+            if set_up_faults == self.tasks.len() {
+                return Err(faults.swap_remove(0));
             }
-            if scope == Scope::Everything {
-                after_cycle();
+            log_faults(&faults);
+            after_cycle();
+        }
+    }
+}
+
+impl Task {
+    /// Sends the faults of each whole cycle, with `index`.
+    async fn run(&self, index: usize, cycle_ended: mpsc::Sender<(usize, Vec<anyhow::Error>)>) -> Result<Infallible> {
+        let (repository, mailbox) = (&self.worker.repository, &self.worker.mailbox);
+        let (clock, poll) = (&repository.connection.clock, &repository.settings.config.poll);
+        let cycles = async {
+            let mut next_cycle = clock.now();
+            loop {
+                let scope = if clock.now() >= next_cycle { Scope::Everything } else { Scope::Running };
+                next_cycle = if scope == Scope::Everything { clock.now() + poll.interval.0 } else { next_cycle };
+                let faults = tokio::select! {
+                    summary = self.pass(scope, HashSet::new()) => summary?.faults,
+                    never = self.poll_commands(poll.running_interval.0) => match never {},
+                };
+                match scope {
+                    Scope::Everything => {
+                        cycle_ended.send((index, faults)).await.ok().context("the daemon has ended")?
+                    }
+                    _ => log_faults(&faults),
+                }
+                clock.sleep((next_cycle - clock.now()).min(poll.running_interval.0).duration()).await;
+            }
+        };
+        tokio::select! {
+            ended = cycles => ended,
+            ended = self.serve_events(&mailbox.commands, Duration::ZERO) => ended,
+            ended = self.serve_events(&mailbox.others, BURST) => ended,
+        }
+    }
+
+    /// Without webhooks, this is how a command is noticed during a long cycle.
+    async fn poll_commands(&self, every: Span) -> Infallible {
+        loop {
+            tokio::time::sleep(every.duration()).await;
+            self.worker.mailbox.commands.push(Event::Comments);
+        }
+    }
+
+    async fn serve_events(&self, pending: &Pending, delay: Duration) -> Result<Infallible> {
+        let mut passes = FuturesUnordered::new();
+        loop {
+            let arrival = async {
+                pending.wait().await;
+                tokio::time::sleep(delay).await;
+            };
+            tokio::select! {
+                () = arrival, if passes.len() < PASSES_AT_ONCE => passes.push(self.pass(Scope::Events, pending.take())),
+                Some(summary) = passes.next() => log_faults(&summary?.faults),
+            }
+        }
+    }
+
+    /// Fails only if the database does.
+    async fn pass(&self, scope: Scope, events: HashSet<Event>) -> Result<Summary> {
+        let (repository, metrics) = (&self.worker.repository, &self.worker.metrics);
+        let (connection, config) = (&repository.connection, &repository.settings.config);
+        let stalls_after = config.github.timeout.0.times(5).max(SHORTEST_STALL);
+        let _working = metrics.begin_work(&repository.activity, connection.clock.now(), stalls_after);
+        let (started, before) = (Instant::now(), connection.client.counters());
+        let mut summary = Summary::default();
+        match Box::pin(self.try_pass(scope, events, &mut summary)).await {
+            Err(error) if store::is_fault(&error) && !store::is_unreadable_record(&error) => {
+                return Err(error.context(format!("cannot use the database {}", config.db.display())));
+            }
+            result => summary.faults.extend(result.with_context(|| repository.name().to_string()).err()),
+        }
+
+        let after = connection.client.counters();
+        metrics.note_pass(after, summary.unserved + summary.faults.len());
+        let (requests, charged) = (after.requests - before.requests, after.charged - before.charged);
+        let (Summary { served, written, unserved, .. }, repo) = (&summary, repository.name());
+        let seconds = (started.elapsed().as_secs_f64() * 100.0).round() / 100.0;
+        if scope != Scope::Everything {
+            tracing::debug!(%repo, served, written, unserved, requests, charged, seconds, ?scope, "refreshed");
+            return Ok(summary);
+        }
+        // A restart would not bring back the quota.
+        let has_worked = summary.faults.is_empty() && (*served > 0 || *unserved == 0);
+        metrics.note_cycle(
+            seconds,
+            (has_worked || summary.faults.iter().any(is_out_of_quota)).then(|| connection.clock.now()),
+        );
+        if requests > 1 || summary.faults.is_empty() {
+            tracing::info!(%repo, served, written, unserved, requests, charged, seconds, "cycle ended");
+        }
+        Ok(summary)
+    }
+
+    async fn try_pass(&self, scope: Scope, events: HashSet<Event>, summary: &mut Summary) -> Result<()> {
+        let priority = match scope {
+            Scope::Everything | Scope::Running => Priority::Background,
+            Scope::Events if events.iter().all(|event| *event == Event::Comments) => Priority::Urgent,
+            Scope::Events => Priority::Normal,
+        };
+        let c = Collector::open(&self.worker.repository, priority).await?;
+        self.events.subscribe(&c.repo.name, &self.worker.mailbox);
+        let pass =
+            Pass::new(&self.worker, c.clone(), if scope == Scope::Everything { Depth::Whole } else { Depth::Quick });
+        let mut result = self.work(&pass, scope, events.clone()).await;
+        if result.as_ref().is_err_and(store::is_unreadable_record) && c.repair().await? > 0 {
+            result = self.work(&pass, scope, events).await;
+        }
+        *summary = pass.summary();
+        if let Some(quota) = c.api.quota() {
+            self.worker.metrics.note_quota(c.repo.name.as_str(), quota.remaining);
+        }
+        result
+    }
+
+    async fn work(&self, pass: &Pass<'_>, scope: Scope, events: HashSet<Event>) -> Result<()> {
+        pass.c.rescan().await?;
+        match scope {
+            Scope::Running => Box::pin(pass.refresh()).await,
+            Scope::Events => Box::pin(pass.handle_events(events)).await,
+            Scope::Everything => {
+                let result = Box::pin(pass.whole_cycle()).await;
+                if !result.as_ref().is_err_and(store::is_fault) {
+                    maintain(&pass.c, pass.summary().unserved).await?;
+                }
+                result
             }
         }
     }
 }
 
+fn log_faults(faults: &[anyhow::Error]) {
+    faults.iter().for_each(|fault| tracing::error!("{fault:#}"));
+}
+
 fn is_set_up_fault(error: &anyhow::Error) -> bool {
-    !matches!(error.downcast_ref(), Some(github::Error::OutOfQuota(_) | github::Error::NoAnswer { .. }))
+    use github::Error::{CutShort, NoAnswer, OutOfQuota, TooSlow};
+    !matches!(error.downcast_ref(), Some(OutOfQuota(_) | NoAnswer { .. } | TooSlow { .. } | CutShort { .. }))
 }

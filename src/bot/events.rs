@@ -1,78 +1,85 @@
-//! The part of a cycle that looks where webhooks have pointed.
+//! Looks where webhooks have pointed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
 
-use super::Scope;
 use super::collect::{Freshness, tolerate};
-use super::cycle::Cycle;
+use super::commands::{self, Comments};
+use super::concurrency::in_parallel;
+use super::update::Pass;
 use super::webhooks::Event;
 use crate::github::Need;
 
-impl Cycle<'_> {
-    /// Lets webhooks in during a long cycle.
-    pub(super) async fn interrupt(&mut self) -> Result<()> {
-        if self.scope != Scope::Everything || !self.bot.events.has(self.c.repo.name.as_str()) {
-            return Ok(());
-        }
-        Box::pin(Cycle::new(self.bot, self.c, Scope::Events, self.summary).handle_events()).await
-    }
+/// Whom an event's news bears on.
+enum Affects {
+    Pulls(Vec<u32>),
+    Anyone,
+}
 
-    pub(super) async fn handle_events(&mut self) -> Result<()> {
-        let c = self.c;
-        let events = self.bot.events.take(c.repo.name.as_str());
-        let (mut pulls, mut news_from_elsewhere) = (BTreeSet::new(), false);
+impl Pass<'_> {
+    pub async fn handle_events(&self, mut events: HashSet<Event>) -> Result<()> {
+        let c = &self.c;
+        commands::record_start_time(c).await?;
+        let comments = if events.remove(&Event::Comments) { Comments::Read } else { Comments::Skip };
         // When the quota is short, commands are all that is worth a request before the next cycle.
-        for event in events.iter().filter(|_| c.api.can_afford(Need::Spare)) {
-            news_from_elsewhere |= tolerate("webhook", self.follow(event, &mut pulls).await)?.unwrap_or(false);
+        events.retain(|_| c.api.can_afford(Need::Spare));
+        // A commit is known as a head or a branch's only once the push has been looked at.
+        let (commits, others): (Vec<_>, Vec<_>) =
+            events.into_iter().partition(|it| matches!(it, Event::Commit(_) | Event::Runs));
+        let (mut pulls, mut affects_anyone) = (BTreeSet::new(), false);
+        let look = async |event| tolerate("webhook", self.look_at(event).await);
+        for events in [others, commits] {
+            let looks: Vec<_> = events.into_iter().map(look).collect();
+            for affects in in_parallel(looks, || c.width()).await?.into_iter().flatten() {
+                match affects {
+                    Affects::Pulls(numbers) => pulls.extend(numbers),
+                    Affects::Anyone => affects_anyone = true,
+                }
+            }
         }
-        let mut due = Vec::new();
-        for watch in pulls.iter().filter_map(|pr| c.store.watches().get(c.id, *pr).transpose()) {
-            let watch = watch?;
-            // The event is gone, and polling may not show its news, so a failure from here on must leave a trace.
-            c.store.watches().mark_due(c.id, watch.pr)?;
-            c.expect_news(&watch.head);
-            due.push(watch.pr);
-        }
-        self.outstanding.extend(&due);
-        self.update_pulls(&due).await?;
-        if news_from_elsewhere {
+        let due: Vec<u32> = pulls.into_iter().collect();
+        // The event is gone, and polling may not show its news, so a failure from here on must leave a trace.
+        c.db_with(&due, |db, due| due.iter().try_for_each(|pr| db.store.watches().mark_due(db.id, *pr))).await?;
+        self.update_due(&due, async { Ok(()) }).await?;
+        if affects_anyone {
             self.rejudge().await?;
         }
-        self.run_commands(events.contains(&Event::Comments)).await
+        self.run_commands(comments).await
     }
 
-    /// Adds the pull requests that an event is about. Returns whether it may bear on others too.
-    async fn follow(&mut self, event: &Event, pulls: &mut BTreeSet<u32>) -> Result<bool> {
-        let c = self.c;
-        match event {
+    async fn look_at(&self, event: Event) -> Result<Affects> {
+        let c = &self.c;
+        Ok(match event {
             Event::Pull(pr) => {
-                c.note_pull(&c.api.pull(*pr).await?)?;
-                self.to_verify.insert(*pr);
-                pulls.insert(*pr);
+                c.current_pull(pr).await?;
+                self.verify_comment(pr);
+                Affects::Pulls(vec![pr])
             }
             Event::Commit(sha) => {
-                c.expect_news(sha);
-                let of = c.store.pulls().with_head(c.id, sha)?;
-                if c.store.commits().get(c.id, sha, None)?.is_some() {
-                    return c.collect_commit(sha, Freshness::Latest).await;
-                } else if of.is_empty() {
-                    // The delivery about the push may be late or lost.
-                    c.poll_pulls().await?;
+                if c.db_with(&sha, |db, sha| db.store.commits().get(db.id, sha, None)).await?.is_some() {
+                    return c.collect_commit(&sha, Freshness::Latest).await.map(|()| Affects::Anyone);
                 }
-                pulls.extend(c.store.pulls().with_head(c.id, sha)?);
+                let pulls = || c.db_with(&sha, |db, sha| db.store.pulls().with_head(db.id, sha));
+                // The delivery about the push may be late or lost.
+                if pulls().await?.is_empty() {
+                    c.poll_pulls_once().await?;
+                }
+                Affects::Pulls(pulls().await?)
             }
-            Event::Branch(branch) if c.store.commits().has_branch(c.id, branch)? => c.list_branch(branch).await?,
+            Event::Branch(branch) => {
+                if c.db_with(&branch, |db, branch| db.store.commits().has_branch(db.id, branch)).await? {
+                    c.list_branch(&branch).await?;
+                }
+                Affects::Pulls(Vec::new())
+            }
             Event::Runs => {
-                c.poll_runs().await?;
-                pulls.extend(
-                    c.store.watches().all(c.id)?.iter().filter(|it| it.due && self.may_be_active(it)).map(|it| it.pr),
-                );
+                c.poll_runs(async { Ok(()) }).await?;
+                let watches = c.db(|db| db.store.watches().all(db.id)).await?;
+                Affects::Pulls(watches.iter().filter(|it| it.due && self.may_be_active(it)).map(|it| it.pr).collect())
             }
-            Event::Issues => return c.poll_issues().await.map(|()| true),
-            Event::Branch(_) | Event::Comments => {}
-        }
-        Ok(false)
+            Event::Issues => c.poll_issues().await.map(|()| Affects::Anyone)?,
+            Event::Comments => Affects::Pulls(Vec::new()),
+        })
     }
 }

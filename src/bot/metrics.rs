@@ -1,29 +1,51 @@
 //! What the daemon tells about itself: Prometheus metrics and its health.
 
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex, Weak};
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use crate::model::{Span, Time};
+use super::concurrency::lock;
+use crate::http::{Activity, Counters};
+use crate::model::{CommitVerdict, Span, Time};
 
 type By<M> = Family<[(&'static str, String); 1], M>;
 
 #[derive(Default)]
 pub struct Metrics {
     registry: Registry,
-    pub(super) cycle_seconds: Gauge<f64, AtomicU64>,
+    cycle_seconds: Gauge<f64, AtomicU64>,
     cycle_age: Gauge,
     /// When a cycle last succeeded; at first, when the daemon started.
     last_success: Gauge,
     quota: By<Gauge>,
-    pub(super) requests: Counter,
-    pub(super) charged: Counter,
-    pub(super) verdicts: By<Counter>,
-    pub(super) comments: Counter,
-    pub(super) errors: Counter,
+    requests: Counter,
+    charged: Counter,
+    verdicts: By<Counter>,
+    comments: Counter,
+    errors: Counter,
+    /// The client's counts when they were last added to the two above.
+    counted: Mutex<Counters>,
+    under_way: Mutex<Vec<Weak<Work>>>,
+}
+
+/// A pass that is under way for as long as this is held.
+pub struct Work {
+    started: Time,
+    activity: Arc<Activity>,
+    stalls_after: Span,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Health {
+    Working,
+    /// A pass is under way, and nothing has arrived or been stored for it in a long time.
+    Stalled,
+    /// No cycle has succeeded for three intervals.
+    Failing,
 }
 
 impl Metrics {
@@ -39,12 +61,42 @@ impl Metrics {
         registry.register("comments_written", "Comments created or edited", it.comments.clone());
         registry.register("errors", "Pull requests and repositories that could not be served", it.errors.clone());
         it.registry = registry;
-        it.succeeded(started);
+        it.last_success.set(started.0);
         it
     }
 
-    pub(super) fn succeeded(&self, at: Time) {
-        self.last_success.set(at.0);
+    pub(super) fn begin_work(&self, activity: &Arc<Activity>, started: Time, stalls_after: Span) -> Arc<Work> {
+        let (work, mut under_way) =
+            (Arc::new(Work { started, activity: activity.clone(), stalls_after }), lock(&self.under_way));
+        under_way.retain(|other| other.strong_count() > 0);
+        under_way.push(Arc::downgrade(&work));
+        work
+    }
+
+    /// `so_far` counts all that the client has ever sent.
+    pub(super) fn note_pass(&self, so_far: Counters, errors: usize) {
+        let mut counted = lock(&self.counted);
+        if so_far.requests > counted.requests {
+            self.requests.inc_by(so_far.requests - counted.requests);
+            self.charged.inc_by(so_far.charged.saturating_sub(counted.charged));
+            *counted = so_far;
+        }
+        self.errors.inc_by(errors as u64);
+    }
+
+    /// One repository's success is enough, since a restart would not mend one among several.
+    pub(super) fn note_cycle(&self, seconds: f64, succeeded_at: Option<Time>) {
+        self.cycle_seconds.set(seconds);
+        if let Some(at) = succeeded_at {
+            self.last_success.set(at.0);
+        }
+    }
+
+    pub(super) fn note_comment(&self, verdict: &CommitVerdict) {
+        self.comments.inc();
+        for class in verdict.jobs.iter().filter_map(|job| job.class) {
+            self.verdicts.get_or_create(&[("class", class.name().to_owned())]).inc();
+        }
     }
 
     /// `web::access` hides a private repository's series by the name of this label.
@@ -53,8 +105,15 @@ impl Metrics {
     }
 
     /// One or two bad cycles are no reason to restart it.
-    pub fn is_healthy(&self, now: Time, interval: Span) -> bool {
-        now - Time(self.last_success.get()) <= interval.times(3)
+    pub fn health(&self, now: Time, interval: Span) -> Health {
+        let has_stalled = |work: Arc<Work>| now - work.started.max(work.activity.last_progress()) > work.stalls_after;
+        if lock(&self.under_way).iter().filter_map(Weak::upgrade).any(has_stalled) {
+            Health::Stalled
+        } else if now - Time(self.last_success.get()) > interval.times(3) {
+            Health::Failing
+        } else {
+            Health::Working
+        }
     }
 
     pub fn text(&self, now: Time) -> String {

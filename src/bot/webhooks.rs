@@ -2,14 +2,16 @@
 //! repeated, late and lost deliveries do no harm.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 use tokio::sync::Notify;
 
-use crate::model::Sha;
+use super::concurrency::lock;
+use crate::model::{RepoName, Sha};
+use crate::report;
 
-/// Beyond this, events are dropped and polling finds their news.
+/// Beyond this many for one repository, events are dropped and polling finds their news.
 const MAX_EVENTS: usize = 10_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -45,50 +47,70 @@ impl Event {
             "issue_comment" if action == "deleted" => {
                 Some(Self::Pull(payload["issue"]["number"].as_u64()?.try_into().ok()?))
             }
-            "issue_comment" if action == "created" => Some(Self::Comments),
+            "issue_comment" if action == "created" => {
+                let may_be_a_command = |body: &str| body.contains(['/', '@']) && !report::is_marked(body);
+                payload["comment"]["body"].as_str().is_none_or(may_be_a_command).then_some(Self::Comments)
+            }
             _ => None,
         }
     }
 }
 
+/// Events that wait for one kind of work.
+#[derive(Default)]
+pub struct Pending {
+    events: Mutex<HashSet<Event>>,
+    arrival: Notify,
+}
+
+impl Pending {
+    pub fn push(&self, event: Event) {
+        let mut events = lock(&self.events);
+        if events.len() < MAX_EVENTS {
+            events.insert(event);
+            self.arrival.notify_one();
+        }
+    }
+
+    /// Returns once there is one.
+    pub async fn wait(&self) {
+        while lock(&self.events).is_empty() {
+            self.arrival.notified().await;
+        }
+    }
+
+    pub fn take(&self) -> HashSet<Event> {
+        std::mem::take(&mut lock(&self.events))
+    }
+}
+
+/// One repository's events. Commands have a queue of their own, since somebody is waiting for the answer.
+#[derive(Default)]
+pub struct Mailbox {
+    pub commands: Pending,
+    pub others: Pending,
+}
+
+/// Hands deliveries to the repositories that are served, and drops the rest.
 #[derive(Default)]
 pub struct EventQueue {
     /// By repository, in lower case.
-    events: Mutex<HashMap<String, HashSet<Event>>>,
-    pub(super) arrival: Notify,
+    mailboxes: Mutex<HashMap<String, Arc<Mailbox>>>,
 }
 
 impl EventQueue {
     /// Takes a delivery whose signature has been checked.
     pub fn deliver(&self, event: &str, payload: &Value) {
-        let Some((repo, event)) = payload["repository"]["full_name"].as_str().zip(Event::read(event, payload)) else {
-            return;
-        };
-        let mut events = self.events.lock().unwrap_or_else(PoisonError::into_inner);
-        if events.values().map(HashSet::len).sum::<usize>() < MAX_EVENTS {
-            events.entry(repo.to_lowercase()).or_default().insert(event);
-            self.arrival.notify_one();
+        let repo = payload["repository"]["full_name"].as_str().map(str::to_lowercase);
+        let mailbox = repo.and_then(|repo| lock(&self.mailboxes).get(&repo).cloned());
+        match mailbox.zip(Event::read(event, payload)) {
+            Some((mailbox, Event::Comments)) => mailbox.commands.push(Event::Comments),
+            Some((mailbox, event)) => mailbox.others.push(event),
+            None => {}
         }
     }
 
-    /// Announces again the events whose arrival fell together with a cycle that did not follow them.
-    pub(super) fn remind(&self) {
-        if !self.events.lock().unwrap_or_else(PoisonError::into_inner).is_empty() {
-            self.arrival.notify_one();
-        }
-    }
-
-    pub(super) fn has(&self, repo: &str) -> bool {
-        self.events.lock().unwrap_or_else(PoisonError::into_inner).contains_key(&repo.to_lowercase())
-    }
-
-    pub(super) fn take(&self, repo: &str) -> HashSet<Event> {
-        self.events.lock().unwrap_or_else(PoisonError::into_inner).remove(&repo.to_lowercase()).unwrap_or_default()
-    }
-
-    /// Drops the events about repositories that are not served.
-    pub(super) fn keep_only(&self, served: &[String]) {
-        let mut events = self.events.lock().unwrap_or_else(PoisonError::into_inner);
-        events.retain(|repo, _| served.iter().any(|name| name.eq_ignore_ascii_case(repo)));
+    pub(super) fn subscribe(&self, repo: &RepoName, mailbox: &Arc<Mailbox>) {
+        lock(&self.mailboxes).insert(repo.as_str().to_lowercase(), mailbox.clone());
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::config::Period;
+use crate::config::{Period, WebUrl};
 use crate::model::RepoName;
 
 /// Tells the author of a pull request which CI failures are theirs.
@@ -153,6 +153,9 @@ pub enum Command {
     /// Write a commented config file for this repository
     #[command(after_help = "Example:\n  triager init --repo OWNER/REPO")]
     Init,
+    /// Register a GitHub App for triager, and save its key and webhook secret
+    #[command(after_help = "Example:\n  triager register-app --org OWNER --public-url https://triager.example.com")]
+    RegisterApp(App),
     /// Check the config, rules, database, token, permissions and quota
     #[command(
         after_help = "Example:\n  triager doctor --repo OWNER/REPO\n\nExit codes: 0 nothing is wrong, 1 something is."
@@ -171,6 +174,22 @@ pub struct Cycle {
     /// The time between cycles, which every comment states [default: 15m]
     #[arg(long, value_name = "TIME")]
     pub interval: Option<Period>,
+}
+
+#[derive(Args)]
+pub struct App {
+    /// The organisation that is to own it [default: your own account]
+    #[arg(long, value_name = "OWNER")]
+    pub org: Option<String>,
+    /// Where GitHub reaches the daemon [default: web.public_url; without one, webhooks stay off]
+    #[arg(long, value_name = "URL")]
+    pub public_url: Option<WebUrl>,
+    /// Where to wait for your browser
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:0")]
+    pub listen: SocketAddr,
+    /// Finish a registration begun elsewhere, with the code from the address that GitHub sent the browser to
+    #[arg(long, value_name = "CODE")]
+    pub code: Option<String>,
 }
 
 #[derive(Subcommand)]

@@ -5,23 +5,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::args::Format;
-use super::live::{self, Target};
+use super::live;
 use super::setup::Setup;
+use super::target::Target;
 use super::{FAILED, files, output};
 use crate::derive::scanner_hash;
-use crate::model::{AsOf, Class, Failure, MAX_OCCURRENCES, Scan, Span, Status, Time};
+use crate::model::{AsOf, Class, Failure, MAX_OCCURRENCES, Scan, Span, Time};
 use crate::query::{self, replay};
 use crate::report::{self, Precedent};
 use crate::store::Reader;
 use crate::{classify, scan};
-
-pub fn exit_code(status: Status) -> u8 {
-    match status {
-        Status::Passed | Status::Unrelated => 0,
-        Status::Real => 1,
-        Status::Undecided | Status::Pending => 3,
-    }
-}
 
 /// A failure of the command outranks a real failure, which outranks an undecided one.
 fn worst(codes: impl IntoIterator<Item = u8>) -> u8 {
@@ -122,5 +115,5 @@ pub fn offline(mut setup: Setup, file: &Path, pr: u32) -> Result<u8> {
     let judgement = query::pull(&mut reader, pr, imported.latest)?;
     let judgement = judgement.with_context(|| format!("{} has no head of pull request {pr}", file.display()))?;
     output::print_judgement(&judgement, &settings.config, setup.format)?;
-    Ok(exit_code(judgement.verdict.status))
+    Ok(output::exit_code(judgement.verdict.status))
 }

@@ -1,18 +1,19 @@
 //! `triager sync`, `serve` and `backfill`.
 
-use std::cell::Cell;
 use std::net::SocketAddr;
-use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::args::{Cycle, Format};
 use super::setup::{Setup, runtime, secret};
 use super::{FAILED, output};
-use crate::bot::collect::{Collector, Connection};
+use crate::bot::collect::{Connection, Reach};
 use crate::bot::{Bot, Preview, Scope};
+use crate::config::Settings;
 use crate::model::{RepoName, Span};
-use crate::query::replay;
+use crate::query::{replay, rollup};
 use crate::report::{self, count};
 use crate::{github, web};
 
@@ -23,7 +24,7 @@ fn apply(setup: &mut Setup, cycle: &Cycle) {
 }
 
 fn preview(format: Format) -> Preview {
-    Box::new(move |repo, judgement, body| {
+    Arc::new(move |repo, judgement, body| {
         let pr = judgement.facts.change.as_ref().map_or(0, |change| change.pull.number);
         let text = match format {
             Format::Json => output::json_line(&report::json::report(judgement)),
@@ -38,13 +39,13 @@ fn preview(format: Format) -> Preview {
 pub fn sync(mut setup: Setup, cycle: &Cycle) -> Result<u8> {
     apply(&mut setup, cycle);
     let (connection, _lock) = setup.connect()?;
-    let (show, shown) = (preview(setup.format), Rc::new(Cell::new(0)));
+    let (show, shown) = (preview(setup.format), Arc::new(AtomicUsize::new(0)));
     let counter = shown.clone();
-    let counted: Preview = Box::new(move |repo, judgement, body| {
-        counter.update(|count| count + 1);
+    let counted: Preview = Arc::new(move |repo, judgement, body| {
+        counter.fetch_add(1, Ordering::Relaxed);
         show(repo, judgement, body);
     });
-    let bot = Bot::new(connection, counted);
+    let bot = Bot::new(&connection, &setup.settings, counted);
     let Some(summary) = runtime()?.block_on(until_stopped(bot.cycle(Scope::Everything)))? else { return Ok(FAILED) };
     summary.faults.iter().for_each(output::complain);
     if summary.unserved > 0 {
@@ -53,7 +54,7 @@ pub fn sync(mut setup: Setup, cycle: &Cycle) -> Result<u8> {
     if !summary.faults.is_empty() || summary.unserved > 0 {
         return Ok(FAILED);
     }
-    output::remark(&match (summary.written, shown.get()) {
+    output::remark(&match (summary.written, shown.load(Ordering::Relaxed)) {
         (0, 0) => "Nothing to write: no active pull request lacks an up-to-date comment.".to_owned(),
         (0, shown) => format!("With --post, this would write {}.", count(shown, "comment")),
         (written, _) => format!("Wrote {}.", count(written, "comment")),
@@ -69,7 +70,7 @@ pub fn serve(mut setup: Setup, cycle: &Cycle, listen: Option<SocketAddr>) -> Res
     runtime()?.block_on(async {
         let listener = bind(setup.settings.config.web.listen).await?;
         tracing::info!(post = setup.settings.config.post, "serving on http://{}", listener.local_addr()?);
-        run(connection, preview(setup.format), listener, || ()).await
+        run(&connection, &setup.settings, preview(setup.format), listener, || ()).await
     })
 }
 
@@ -77,30 +78,30 @@ pub async fn bind(address: SocketAddr) -> Result<tokio::net::TcpListener> {
     tokio::net::TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
 }
 
-/// Runs the bot on this thread and the pages on the runtime's, so that neither holds up the other.
+/// Runs the bot and the pages until a signal comes.
 pub async fn run(
-    connection: Connection,
+    connection: &Connection,
+    settings: &Settings,
     preview: Preview,
     listener: tokio::net::TcpListener,
     after_cycle: impl Fn(),
 ) -> Result<()> {
-    let (settings, clock) = (connection.settings.clone(), connection.clock.clone());
-    let bot = Bot::new(connection, preview);
+    let bot = Bot::new(connection, settings, preview);
     let site = web::Site {
         db: settings.config.db.clone(),
-        settings,
-        clock,
+        settings: settings.clone(),
+        clock: connection.clock.clone(),
         events: bot.events.clone(),
         metrics: bot.metrics.clone(),
         webhook_secret: secret("TRIAGER_WEBHOOK_SECRET").map(Into::into),
         password: secret("TRIAGER_WEB_PASSWORD").map(Into::into),
     };
-    tokio::spawn(axum::serve(listener, web::router(site)).into_future());
+    tokio::spawn(web::serve(listener, web::router(site)));
     until_stopped(bot.run(after_cycle)).await.map(drop)
 }
 
 /// Nothing if a signal came first. The bot can be dropped at any `await`.
-async fn until_stopped<T>(work: impl Future<Output = Result<T>>) -> Result<Option<T>> {
+pub async fn until_stopped<T>(work: impl Future<Output = Result<T>>) -> Result<Option<T>> {
     #[cfg(unix)]
     let mut terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
     #[cfg(not(unix))]
@@ -114,16 +115,16 @@ async fn until_stopped<T>(work: impl Future<Output = Result<T>>) -> Result<Optio
     Ok(None)
 }
 
-pub fn backfill(setup: &Setup, days: u16) -> Result<()> {
+pub fn backfill(mut setup: Setup, days: u16) -> Result<()> {
     let (connection, _lock) = setup.connect()?;
     let span = Span::DAY.times(days.into());
-    if span > connection.settings.config.retention.history.0 {
+    if span > setup.settings.config.retention.history.0 {
         output::remark("That is further back than `retention.history`, so the daemon will forget the oldest part.");
     }
     let fill = async {
-        for name in &connection.settings.config.repos {
+        for name in &setup.settings.config.repos {
             let before = connection.client.counters().charged;
-            backfill_repo(&connection, name, span).await.with_context(|| name.to_string())?;
+            backfill_repo(&setup, &connection, name, span).await.with_context(|| name.to_string())?;
             let cost = count((connection.client.counters().charged - before) as usize, "request");
             output::print(&format!(
                 "{name}: the last {} are stored. That cost {cost}.\n",
@@ -135,7 +136,7 @@ pub fn backfill(setup: &Setup, days: u16) -> Result<()> {
     runtime()?.block_on(until_stopped(fill))?.context("stopped; run it again to go on")
 }
 
-async fn backfill_repo(connection: &Connection, name: &RepoName, span: Span) -> Result<()> {
+async fn backfill_repo(setup: &Setup, connection: &Connection, name: &RepoName, span: Span) -> Result<()> {
     let (clock, bar) = (&connection.clock, output::progress_bar("Fetching"));
     let start = clock.now();
     let progress = |reached| {
@@ -146,14 +147,16 @@ async fn backfill_repo(connection: &Connection, name: &RepoName, span: Span) -> 
     };
     loop {
         let fill = async {
-            let c = Collector::open(connection, name).await?;
-            c.poll_pulls().await?;
-            c.poll_issues().await?;
-            c.list_branch(&c.repo.default_branch).await?;
-            c.fill_history(start - span, &progress).await?;
-            c.derive()?;
-            replay::learn_all(c.store, c.id, c.settings(), c.now())?;
-            crate::query::rollup::refresh(c.store, c.id, c.settings(), c.now())
+            let c = setup.collector(connection, name).await?;
+            tokio::try_join!(c.poll_pulls(), c.poll_issues(), c.list_branch(&c.repo.default_branch))?;
+            let reach = c.fill_history(start - span, &progress).await?;
+            ensure!(reach == Reach::Whole, "the token may not read workflow runs; grant \"Actions: read\"");
+            c.db(|db| {
+                crate::derive::update_follow_ups(db.store)?;
+                replay::learn_all(db.store, db.id, db.settings, db.now)?;
+                rollup::refresh(db.store, db.id, db.settings, db.now)
+            })
+            .await
         };
         let Err(error) = fill.await else { break };
         let Some(github::Error::OutOfQuota(until)) = error.downcast_ref() else { return Err(error) };

@@ -21,7 +21,9 @@ use crate::query;
 use crate::store::{Reader, Store};
 use triager_sandbox::{PERSONAL_TOKEN, Sandbox, USER_LOGIN, demo};
 
-const CONFIG: &str = "post = true\ngithub.write_gap = \"0s\"\npoll.interval = \"10s\"";
+/// The sandbox needs no pacing.
+const CONFIG: &str =
+    "post = true\ngithub.requests_per_minute = 100000\ngithub.write_gap = \"0s\"\npoll.interval = \"10s\"";
 /// The first comments; a command to retry; the re-run's result.
 const CYCLES_TO_TELL_THE_STORY: usize = 3;
 
@@ -34,19 +36,13 @@ pub fn demo(format: Format, once: bool, listen: Option<SocketAddr>) -> Result<()
     config.db = folder.path().join("demo.db");
     config.repos = vec![demo::REPO.parse().map_err(|why: String| anyhow!(why))?];
     config.github.api_url = sandbox.url().parse().map_err(|why: &str| anyhow!(why))?;
-    let connect = |settings: &Settings| {
-        Connection::new(
-            Store::open(&settings.config.db)?,
-            settings.clone(),
-            Credentials::token(PERSONAL_TOKEN)?,
-            clock.clone(),
-        )
-    };
+    let (store, credentials) = (Store::open(&config.db)?, Credentials::token(PERSONAL_TOKEN)?);
+    let connection = Connection::new(store, &config.github, credentials, clock.clone())?;
     let advance = || demo::advance(&mut sandbox.world(), clock.now().0);
 
     runtime()?.block_on(async {
         if once {
-            let (bot, mut shown) = (Bot::new(connect(&settings)?, Box::new(|_, _, _| ())), HashSet::new());
+            let (bot, mut shown) = (Bot::new(&connection, &settings, Arc::new(|_, _, _| ())), HashSet::new());
             for cycle in 1..=CYCLES_TO_TELL_THE_STORY {
                 bot.cycle(Scope::Everything).await?.faults.pop().map_or(Ok(()), Err)?;
                 if cycle == 1 || (cycle == CYCLES_TO_TELL_THE_STORY && format != Format::Json) {
@@ -70,7 +66,7 @@ pub fn demo(format: Format, once: bool, listen: Option<SocketAddr>) -> Result<()
             }
             advance();
         };
-        daemon::run(connect(&settings)?, Box::new(|_, _, _| ()), listener, after_cycle).await
+        daemon::run(&connection, &settings, Arc::new(|_, _, _| ()), listener, after_cycle).await
     })
 }
 

@@ -1,5 +1,8 @@
 //! `triager doctor`: checks everything that the daemon will need, and says how to mend what is wrong.
-//! It writes nothing, here or on GitHub.
+//! It changes nothing, here or on GitHub.
+
+use std::io::Write;
+use std::path::Path;
 
 use anyhow::Result;
 use serde_json::json;
@@ -7,10 +10,10 @@ use serde_json::json;
 use super::args::{Common, Format};
 use super::output;
 use super::setup::{Setup, runtime};
-use crate::bot::collect::{Collector, Connection};
+use crate::bot::collect::Connection;
 use crate::config::{CheckMode, Config};
 use crate::github::Right;
-use crate::model::{RepoName, Span};
+use crate::model::{RepoName, Source, Span};
 use crate::report::{count, printable};
 use crate::store::Store;
 
@@ -19,6 +22,8 @@ const REQUESTS_PER_RUN: i64 = 5;
 const REQUESTS_PER_CYCLE: i64 = 30;
 /// The busiest hour beside the day's average.
 const PEAK: i64 = 3;
+/// The room that the database must have to grow into.
+const ROOM_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Copy, PartialEq, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
@@ -46,12 +51,11 @@ pub fn doctor(common: &Common) -> Result<u8> {
     if let Some(setup) = findings.check("config", Setup::new(common)) {
         findings.add(Grade::Ok, "config");
         check_here(&setup, &mut findings);
-        let connect =
-            || Connection::new(Store::scratch()?, setup.settings.clone(), setup.credentials()?, setup.clock.clone());
+        let connect = || setup.connect_to(Store::scratch()?, setup.credentials()?);
         let (repos, connection) = (findings.check("repository", setup.repos()), findings.check("token", connect()));
         if let Some((repos, connection)) = repos.zip(connection) {
             for name in &repos {
-                let checked = runtime()?.block_on(check_repo(&connection, name, &mut findings));
+                let checked = runtime()?.block_on(check_repo(&setup, &connection, name, &mut findings));
                 findings.check(name.as_str(), checked);
             }
         }
@@ -79,29 +83,72 @@ fn check_here(setup: &Setup, findings: &mut Findings) {
         findings.add(Grade::Note, format!("the waiver for {} has expired; remove it", waiver.job));
     }
     let (db, name) = (setup.db(), setup.db().display());
-    if db.exists() {
-        if findings.check("database", Store::open_read_only(db).and_then(|store| store.check_pages())).is_some() {
-            findings.add(Grade::Ok, format!("database {name}"));
-        }
-    } else if std::path::absolute(db)
-        .is_ok_and(|path| path.parent().is_some_and(|folder| tempfile::tempfile_in(folder).is_ok()))
+    if db.exists()
+        && findings.check("database", Store::open_read_only(db).and_then(|store| store.check_pages())).is_none()
     {
-        findings.add(Grade::Ok, format!("database {name} will be created on first use"));
-    } else {
-        findings.add(Grade::Fail, format!("database {name} cannot be created; make its folder, or pass another --db"));
+        return;
     }
+    match (try_writing_beside(db), db.exists()) {
+        (Ok(()), true) => findings.add(Grade::Ok, format!("database {name}")),
+        (Ok(()), false) => findings.add(Grade::Ok, format!("database {name} will be created on first use")),
+        (Err(error), _) if error.kind() == std::io::ErrorKind::NotFound => {
+            findings
+                .add(Grade::Fail, format!("database {name} cannot be created; make its folder, or pass another --db"));
+        }
+        (Err(error), _) => {
+            let mend = "Free some space on its disk, or pass another --db.";
+            findings.add(
+                Grade::Fail,
+                format!("database {name} has no room to grow by {} MiB: {error}. {mend}", ROOM_BYTES >> 20),
+            );
+        }
+    }
+}
+
+/// Writing is the only test that also meets quotas and read-only disks. The bytes are random, since a disk may compress.
+fn try_writing_beside(db: &Path) -> std::io::Result<()> {
+    let db = db.canonicalize().or_else(|_| std::path::absolute(db))?;
+    let (mut file, mut bytes) = (tempfile::tempfile_in(db.parent().unwrap_or(&db))?, vec![0; ROOM_BYTES]);
+    fastrand::fill(&mut bytes);
+    file.write_all(&bytes).and_then(|()| file.sync_all())
 }
 
 /// Each right that the config calls for: its name on GitHub, what needs it, and how bad it is to lack it.
 fn rights(config: &Config) -> Vec<(Right, &'static str, &'static str, Grade)> {
     let (commands, checks) = (config.commands.enabled, config.check.mode != CheckMode::Off);
+    let uses = |source| config.github.uses(source);
     let all = [
         (true, Right::ReadPulls, "Pull requests: read", "everything", Grade::Fail),
         (true, Right::ReadContents, "Contents: read", "finding the base", Grade::Fail),
         (true, Right::ReadActions, "Actions: read", "jobs and logs", Grade::Fail),
-        (true, Right::ReadChecks, "Checks: read", "time-outs, lost runners and other CI systems", Grade::Note),
-        (true, Right::ReadStatuses, "Commit statuses: read", "other CI systems", Grade::Note),
-        (true, Right::ReadIssues, "Issues: read", "incidents and waivers", Grade::Note),
+        (
+            uses(Source::CheckRuns),
+            Right::ReadChecks,
+            "Checks: read",
+            r#"any `allow`, or list "check_runs" in github.unused_sources"#,
+            Grade::Fail,
+        ),
+        (
+            uses(Source::Statuses),
+            Right::ReadStatuses,
+            "Commit statuses: read",
+            r#"any `allow`, or list "statuses" in github.unused_sources"#,
+            Grade::Fail,
+        ),
+        (
+            uses(Source::BranchRules),
+            Right::ReadRules,
+            "Metadata: read, for branch rules",
+            r#"any `allow`, or list "branch_rules" in github.unused_sources"#,
+            Grade::Fail,
+        ),
+        (
+            uses(Source::Issues),
+            Right::ReadIssues,
+            "Issues: read",
+            r#"any `allow`, or list "issues" in github.unused_sources"#,
+            Grade::Fail,
+        ),
         (
             true,
             Right::WriteComments,
@@ -130,13 +177,13 @@ fn rights(config: &Config) -> Vec<(Right, &'static str, &'static str, Grade)> {
     all.into_iter().filter(|it| it.0).map(|(_, right, name, feature, grade)| (right, name, feature, grade)).collect()
 }
 
-async fn check_repo(connection: &Connection, name: &RepoName, findings: &mut Findings) -> Result<()> {
-    let c = Collector::open(connection, name).await?;
+async fn check_repo(setup: &Setup, connection: &Connection, name: &RepoName, findings: &mut Findings) -> Result<()> {
+    let c = setup.collector(connection, name).await?;
     findings.add(Grade::Ok, format!("{name}: signed in as {}", c.api.login().await?));
     if !name.is(c.repo.name.as_str()) {
         findings.add(Grade::Note, format!("{name} is now called {}; update `repos`", c.repo.name));
     }
-    for (right, permission, feature, grade) in rights(c.config) {
+    for (right, permission, feature, grade) in rights(c.config()) {
         match c.api.has_right(right, &c.repo.default_branch).await? {
             Some(true) => findings.add(Grade::Ok, format!("{name}: {permission}")),
             Some(false) => {
@@ -148,14 +195,22 @@ async fn check_repo(connection: &Connection, name: &RepoName, findings: &mut Fin
             ),
         }
     }
+    match c.api.sample_log().await {
+        Ok(Some(bytes)) => findings.add(Grade::Ok, format!("{name}: downloaded a log of {bytes} bytes")),
+        Ok(None) => findings.add(Grade::Note, format!("{name}: no recent job has a log, so downloading one was not tried")),
+        Err(error) => findings.add(
+            Grade::Fail,
+            format!("{name}: cannot download a log: {error}. Logs come from another host, which a firewall must let through."),
+        ),
+    }
     let runs = c.api.count_runs(c.now() - Span::DAY).await?;
     let needed = runs * REQUESTS_PER_RUN * PEAK / 24
-        + REQUESTS_PER_CYCLE * Span::HOUR.0 / c.config.poll.interval.0.0.max(Span::MINUTE.0);
+        + REQUESTS_PER_CYCLE * Span::HOUR.0 / c.config().poll.interval.0.0.max(Span::MINUTE.0);
     let Some(quota) = c.api.quota() else {
         findings.add(Grade::Ok, format!("{name}: the server sets no quota"));
         return Ok(());
     };
-    let ours = (quota.limit as f64 * (1.0 - c.config.github.quota_reserve.0)) as i64;
+    let ours = (quota.limit as f64 * (1.0 - c.config().github.quota_reserve.0)) as i64;
     let sums = format!(
         "{name}: {runs} runs in the last day need about {needed} requests in a busy hour, and the quota allows {ours}"
     );

@@ -13,9 +13,10 @@ use super::setup::Setup;
 use crate::config::Settings;
 use crate::derive::{self, scanner_hash};
 use crate::history::{self, Export, Imported};
+use crate::model::Span;
 use crate::query::{accuracy, branch, replay};
 use crate::report::{self, count};
-use crate::store::{Reader, Store, WriterLock};
+use crate::store::{Reader, RepoId, Store, WriterLock};
 
 /// A history file in a database of its own. The config that it carries applies, unless `--config` names one.
 pub fn load(setup: &mut Setup, file: &Path) -> Result<(Store, Imported)> {
@@ -41,8 +42,26 @@ pub fn import(setup: &Setup, file: &Path) -> Result<()> {
         replay::learn_all(&store, imported.repo, &setup.settings, imported.latest)?;
     }
     crate::query::rollup::refresh(&store, imported.repo, &setup.settings, imported.latest)?;
+    warn_of_retention(setup, &store, imported.repo)?;
     let name = store.repos().get(imported.repo)?.name;
     output::print(&format!("Imported {} of {name} into {}.\n", count(imported.records, "record"), setup.db().display()))
+}
+
+/// `serve` and `sync` forget what is old, which may be most of what has just been imported.
+fn warn_of_retention(setup: &Setup, store: &Store, repo: RepoId) -> Result<()> {
+    let (now, retention) = (setup.clock.now(), &setup.settings.config.retention);
+    let expired = store.retention().expired(repo, now - retention.logs, now - retention.history.0)?;
+    for (old, thing, key) in [(expired.jobs, "job", "history"), (expired.logs, "log", "logs")] {
+        let Some((number, oldest)) = old else { continue };
+        let days = (now - oldest).0 / Span::DAY.0 + 365;
+        output::remark(&format!(
+            "warning: `serve` and `sync` will delete {} older than retention.{key}, back to {}. To keep them for \
+             another year, first set {key} = \"{days}d\" in the config's [retention] section.",
+            count(number, thing),
+            oldest.format("%Y-%m-%d"),
+        ));
+    }
+    Ok(())
 }
 
 pub fn export(setup: &Setup, file: Option<&Path>, pr: Option<u32>) -> Result<()> {
@@ -73,7 +92,8 @@ pub fn export(setup: &Setup, file: Option<&Path>, pr: Option<u32>) -> Result<()>
 
 pub fn backup(setup: &Setup, file: &Path) -> Result<()> {
     ensure!(!file.exists(), "{} exists already; a backup never overwrites a file", file.display());
-    Store::open_read_only(setup.db())?.back_up(file).with_context(|| format!("cannot write {}", file.display()))?;
+    let cannot = || format!("cannot copy {} to {}", setup.db().display(), file.display());
+    Store::open_read_only(setup.db())?.back_up(file).with_context(cannot)?;
     output::print(&format!("Copied {} to {}.\n", setup.db().display(), file.display()))
 }
 

@@ -1,137 +1,144 @@
 //! `triager classify` for what is on GitHub now. It writes nothing there.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use url::Url;
 
-use super::classify::exit_code;
 use super::setup::{Setup, runtime};
+use super::target::{Place, Target, host_of};
 use super::{checkout, output};
-use crate::bot::collect::{Collector, Connection, Freshness, is_out_of_quota};
+use crate::bot::collect::{Collector, Freshness, Reach, Unexplained, is_out_of_quota, stops_everything, tolerate};
 use crate::derive::scanner_hash;
-use crate::github::{self, Need, PullInfo};
-use crate::model::{Head, JobId, RepoName, Sha, Status};
+use crate::github::{self, PullInfo, RunInfo};
+use crate::model::{Sha, Status};
 use crate::query::{self, Judgement};
-use crate::store::{Store, Subject};
+use crate::store::{Store, Subject, WriterLock};
 
-/// History fetched in the hope of explaining a failure. A daemon's database has far more.
-const HISTORY_REQUESTS: u64 = 250;
-
-#[derive(Debug, PartialEq)]
-pub enum Target {
-    Checkout,
-    Pull(Option<RepoName>, u32),
-    Run(RepoName, i64),
-    Job(RepoName, JobId),
-}
-
-impl Target {
-    /// Nothing for a log. A file of that name wins.
-    pub fn read(input: &Path) -> Option<Self> {
-        let text =
-            input.to_str().filter(|text| text.ends_with(|c: char| c.is_ascii_digit()) || text.contains("://"))?;
-        if input.exists() {
-            return None;
-        }
-        let Some(url) = Url::parse(text).ok().filter(|url| url.has_host()) else {
-            let (repo, number) = text.rsplit_once('#').unwrap_or(("", text));
-            return Some(Self::Pull(
-                if repo.is_empty() { None } else { Some(repo.parse().ok()?) },
-                number.parse().ok()?,
-            ));
-        };
-        let path: Vec<&str> = url.path_segments()?.collect();
-        let repo = path.get(..2)?.join("/").parse().ok()?;
-        match path[2..] {
-            ["pull", number, ..] => Some(Self::Pull(Some(repo), number.parse().ok()?)),
-            ["actions", "runs", _, "job", job, ..] | ["runs", job, ..] => {
-                Some(Self::Job(repo, JobId(job.parse().ok()?)))
-            }
-            ["actions", "runs", run, ..] => Some(Self::Run(repo, run.parse().ok()?)),
-            _ => None,
-        }
-    }
-}
+/// No more of the past is begun after this many requests in all, so that the answer comes within about 40 round
+/// trips. A daemon's database has far more.
+const REQUESTS: u64 = 200;
 
 pub fn classify(setup: &Setup, target: &Target) -> Result<u8> {
-    let repo = match target {
-        Target::Pull(Some(repo), _) | Target::Run(repo, _) | Target::Job(repo, _) => repo.clone(),
+    let (repo, host) = match target {
+        Target::Pull(Some(place), _) | Target::Run(place, _) | Target::Job(place, _) => {
+            let Place { repo, host } = place;
+            (repo.clone(), host.as_deref())
+        }
         _ => match &setup.settings.config.repos[..] {
-            [only] => only.clone(),
-            _ => checkout::repo()
-                .context("this is not a checkout of a GitHub repository; name a log, or OWNER/REPO#N")?,
+            [only] => (only.clone(), None),
+            _ => (
+                checkout::repo()
+                    .context("this is not a checkout of a GitHub repository; name a log, or OWNER/REPO#N")?,
+                None,
+            ),
         },
     };
     let credentials = setup.credentials()?;
-    // A database that is already here knows the history and the corrections that the comment rests on.
-    let mut store =
-        if setup.has_db_flag || setup.db().is_file() { Store::open(setup.db())? } else { Store::scratch()? };
-    // Scanning a daemon's logs again under other rules would pull its facts from under it.
-    if store.scans().any_by_other_scanner(scanner_hash(&setup.settings.scanner))? {
-        store = setup.read_store()?;
-    }
-    let connection = Connection::new(store, setup.settings.clone(), credentials, setup.clock.clone())?;
-    let judgement =
-        runtime()?.block_on(async { judge_target(&Collector::open(&connection, &repo).await?, target).await })?;
+    let (store, _lock) = open_store(setup)?;
+    let connection = setup.connect_to(store, credentials)?;
+    let judgement = runtime()?.block_on(async {
+        let c = setup.collector(&connection, &repo).await?;
+        let site = host_of(&Url::parse(&c.repo.url(format_args!("")))?);
+        ensure!(
+            host.is_none_or(|host| host == site),
+            "that URL is on {}, but the API at {} serves {repo} on {site}; pass the right --api-url",
+            host.unwrap_or_default(),
+            c.config().github.api_url.as_str()
+        );
+        Box::pin(judge_target(&c, target)).await
+    })?;
     output::print_judgement(&judgement, &setup.settings.config, setup.format)?;
-    Ok(exit_code(judgement.verdict.status))
+    Ok(output::exit_code(judgement.verdict.status))
 }
 
+/// A database that is already here knows the history that the comment rests on. It is written to only if `--db` names
+/// it and its lock is free. Otherwise what is fetched goes into a copy, which vanishes.
+fn open_store(setup: &Setup) -> Result<(Store, Option<WriterLock>)> {
+    if setup.has_db_flag
+        && let Some(lock) = WriterLock::try_take(setup.db())?
+    {
+        let store = Store::open(setup.db())?;
+        // Scanning it again under other rules would only have the daemon scan it back.
+        if !store.scans().any_by_other_scanner(scanner_hash(&setup.settings.scanner))? {
+            return Ok((store, Some(lock)));
+        }
+    }
+    let store =
+        if setup.db().is_file() { Store::open_read_only(setup.db())?.scratch_copy()? } else { Store::scratch()? };
+    Ok((store, None))
+}
+
+#[derive(Clone)]
 enum Found {
     Pull(u32),
     Commit(Subject),
 }
 
-async fn judge_target(c: &Collector<'_>, target: &Target) -> Result<Judgement> {
-    let found = match target {
-        Target::Checkout => noted(c, &pull_of_checkout(c).await?).await?,
-        Target::Pull(_, number) => match c.api.pull(*number).await {
-            Err(github::Error::NotFound(_)) => bail!("{} has no pull request {number}", c.repo.name),
-            info => noted(c, &info?).await?,
-        },
-        Target::Run(_, run) => subject_of_run(c, *run).await?,
-        Target::Job(_, job) => subject_of_run(c, c.api.run_of_job(*job).await?).await?,
+async fn judge_target(c: &Collector, target: &Target) -> Result<Judgement> {
+    // What nearly every verdict needs is asked for at once, to save round trips.
+    let commits = async { tolerate("commits", c.list_branch(&c.repo.default_branch).await) };
+    let workflows = async { Ok(c.workflows().await.ok()) };
+    let (found, (), _, _) = tokio::try_join!(collect_target(c, target), c.poll_issues(), commits, workflows)?;
+    let judge = || {
+        c.db_with(&found, |db, found| match found {
+            Found::Pull(pr) => db.judge(*pr)?.context("the pull request has no head"),
+            Found::Commit(subject) => query::commit(&mut db.reader()?, subject, db.now),
+        })
     };
-    c.poll_issues().await?;
-    let judge = || match &found {
-        Found::Pull(pr) => {
-            query::pull(&mut c.reader()?, *pr, c.moment_for(*pr)?)?.context("the pull request has no head")
-        }
-        Found::Commit(subject) => query::commit(&mut c.reader()?, subject, c.now()),
-    };
-    let judgement = judge()?;
-    if !matches!(judgement.verdict.status, Status::Real | Status::Undecided) {
+    let judgement = judge().await?;
+    let unexplained: BTreeSet<_> =
+        [&judgement].into_iter().chain(judgement.queue.as_deref()).flat_map(Unexplained::of).collect();
+    if unexplained.is_empty() {
         return Ok(judgement);
     }
-    let (bar, first) = (output::progress_bar("Reading history"), c.api.counters().requests);
-    let go_on = |_| {
-        let spent = c.api.counters().requests - first;
-        output::advance(&bar, spent as usize, HISTORY_REQUESTS as usize);
-        spent < HISTORY_REQUESTS && c.api.can_afford(Need::Spare)
-    };
-    let filled = c.fill_history(c.now() - c.config.poll.history, &go_on).await;
-    bar.finish_and_clear();
-    match filled {
-        Ok(true) => {}
-        Err(error) if !is_out_of_quota(&error) && crate::bot::collect::stops_everything(&error) => return Err(error),
-        _ => {
-            output::remark("Only recent history was read, so a flake may show as real. With --db, each run reads more.")
+    let bar = output::progress_bar("Reading history");
+    let own = judgement.facts.change.as_ref().map(|change| &change.pull);
+    let show_progress = async {
+        loop {
+            output::advance(&bar, c.requests().min(REQUESTS) as usize, REQUESTS as usize);
+            tokio::time::sleep(Duration::from_millis(100)).await;
         }
+    };
+    let reach = tokio::select! {
+        reach = c.collect_witnesses(unexplained, own, REQUESTS.saturating_sub(c.requests())) => reach,
+        never = show_progress => never,
+    };
+    bar.finish_and_clear();
+    let reach = match reach {
+        Err(error) if stops_everything(&error) && !is_out_of_quota(&error) => return Err(error),
+        reach => reach.unwrap_or(Reach::Partial),
+    };
+    let judgement = judge().await?;
+    if reach == Reach::Partial && matches!(judgement.verdict.status, Status::Real | Status::Undecided) {
+        output::remark("Only recent history was read, so a flake may show as real. With --db, each run reads more.");
     }
-    judge()
+    Ok(judgement)
 }
 
-async fn noted(c: &Collector<'_>, info: &PullInfo) -> Result<Found> {
-    c.note_pull(info)?;
-    if info.pull.closed_at.is_some() {
-        c.collect_past_head(info, &info.head, info.created_at).await?;
+async fn collect_target(c: &Collector, target: &Target) -> Result<Found> {
+    match target {
+        Target::Checkout => collect_pull(c, &pull_of_checkout(c).await?).await,
+        Target::Pull(_, number) => match c.api.pull(*number).await {
+            Err(github::Error::NotFound(_)) => bail!("{} has no pull request {number}", c.repo.name),
+            info => collect_pull(c, &info?).await,
+        },
+        Target::Run(_, run) => collect_subject(c, c.api.run(*run).await?).await,
+        Target::Job(_, job) => collect_subject(c, c.api.run(c.api.run_of_job(*job).await?).await?).await,
+    }
+}
+
+async fn collect_pull(c: &Collector, info: &PullInfo) -> Result<Found> {
+    match info.pull.closed_at {
+        Some(_) => c.note_push(info, &info.head, info.created_at).await?,
+        None => c.note_pull(info).await?,
     }
     c.collect_pull(info.pull.number).await?;
     Ok(Found::Pull(info.pull.number))
 }
 
-async fn pull_of_checkout(c: &Collector<'_>) -> Result<PullInfo> {
+async fn pull_of_checkout(c: &Collector) -> Result<PullInfo> {
     let branch = checkout::branch();
     let mut found = Vec::new();
     if let Some(branch) = &branch {
@@ -151,37 +158,41 @@ async fn pull_of_checkout(c: &Collector<'_>) -> Result<PullInfo> {
     open_first.with_context(|| format!("{} has no pull request for {name}", c.repo.name))
 }
 
-/// The commit that a run tested, which need not be any pull request's newest head.
-async fn subject_of_run(c: &Collector<'_>, run: i64) -> Result<Found> {
-    let info = c.api.run(run).await?;
+/// Collects the commit that a run tested, which need not be any pull request's newest head.
+async fn collect_subject(c: &Collector, info: RunInfo) -> Result<Found> {
     let sha: &Sha = &info.run.sha;
     let (owner, branch) = (info.owner.as_deref().unwrap_or_default(), info.branch.as_deref().unwrap_or_default());
     if let Some((pr, _)) = info.queue_entry() {
-        c.note_run(&info)?;
-        return noted(c, &c.api.pull(pr).await?).await;
+        c.db_with(&info, |db, info| db.note_run(info)).await?;
+        return collect_pull(c, &c.api.pull(pr).await?).await;
     }
-    let pulls = if info.is_for_a_pull() || branch != c.repo.default_branch {
-        c.api.pulls_from(owner, branch).await?
-    } else {
-        Vec::new()
-    };
+    let may_be_a_pull = info.is_for_a_pull() || branch != c.repo.default_branch;
+    let pulls = if may_be_a_pull { c.api.pulls_from(owner, branch).await? } else { Vec::new() };
     if let Some(pull) = pulls.iter().find(|pull| pull.head == *sha) {
-        return noted(c, pull).await;
+        return collect_pull(c, pull).await;
     }
     if let Some(pull) = pulls.iter().find(|pull| pull.created_at <= info.updated_at) {
-        c.note_pull(pull)?;
-        let head: Head = c.collect_past_head(pull, sha, info.run.at).await?;
+        let pr = pull.pull.number;
+        c.note_push(pull, sha, info.run.at).await?;
+        c.collect_commit(sha, Freshness::Stored).await?;
+        let head = c
+            .db_with(sha, move |db, sha| db.store.pulls().head(db.id, pr, sha))
+            .await?
+            .context("the push was not recorded")?;
         collect_base(c, &pull.pull.target, head.base.as_ref()).await?;
         return Ok(Found::Commit(Subject::Head(head)));
     }
     c.list_from(branch, sha).await?;
+    // By itself too, since a branch commit is not fetched with every run that names it.
+    c.collect_run(info.clone()).await?;
     c.collect_commit(sha, Freshness::Latest).await?;
-    collect_base(c, branch, c.store.commits().get(c.id, sha, None)?.and_then(|commit| commit.parent).as_ref()).await?;
+    let commit = c.db_with(sha, |db, sha| db.store.commits().get(db.id, sha, None)).await?;
+    collect_base(c, branch, commit.and_then(|commit| commit.parent).as_ref()).await?;
     Ok(Found::Commit(Subject::Commit { sha: sha.clone(), on_branch: true }))
 }
 
-async fn collect_base(c: &Collector<'_>, branch: &str, base: Option<&Sha>) -> Result<()> {
+async fn collect_base(c: &Collector, branch: &str, base: Option<&Sha>) -> Result<()> {
     let Some(base) = base else { return Ok(()) };
     c.list_from(branch, base).await?;
-    c.collect_commit(base, Freshness::Stored).await.map(drop)
+    c.collect_commit(base, Freshness::Stored).await
 }

@@ -11,8 +11,10 @@ mod files;
 mod flakes;
 mod live;
 mod output;
+mod register;
 mod rules;
 mod setup;
+mod target;
 
 use std::process::ExitCode;
 
@@ -53,12 +55,13 @@ fn run(Cli { command, common }: Cli) -> Result<u8> {
         Command::Rules(Rules::Try { pattern }) => rules::try_pattern(&setup()?, &pattern)?,
         Command::Demo { once, listen } => demo::demo(common.format, once, listen)?,
         Command::Serve { cycle, listen } => daemon::serve(setup()?, &cycle, listen)?,
-        Command::Backfill { days } => daemon::backfill(&setup()?, days)?,
+        Command::Backfill { days } => daemon::backfill(setup()?, days)?,
         Command::Backtest { history, summary } => files::backtest(setup()?, history.as_deref(), summary)?,
         Command::Flakes { limit } => flakes::flakes(&setup()?, limit)?,
         Command::Export { file, pr } => files::export(&setup()?, file.as_deref(), pr)?,
         Command::Import { file, history } => files::import(&setup()?, &file.or(history).unwrap_or_default())?,
         Command::Backup { file } => files::backup(&setup()?, &file)?,
+        Command::RegisterApp(app) => register::register(&setup()?, &app)?,
         Command::Init => setup::init(&common)?,
         Command::Completions { shell } => {
             let mut script = Vec::new();

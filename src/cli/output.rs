@@ -8,6 +8,7 @@ use tracing_subscriber::EnvFilter;
 
 use super::args::Format;
 use crate::config::Config;
+use crate::model::Status;
 use crate::query::Judgement;
 use crate::report::{self, Markup};
 
@@ -88,5 +89,13 @@ pub fn start_logging() {
         logs.json().init();
     } else {
         logs.with_ansi(io::stderr().is_terminal()).init();
+    }
+}
+
+pub fn exit_code(status: Status) -> u8 {
+    match status {
+        Status::Passed | Status::Unrelated => 0,
+        Status::Real => 1,
+        Status::Undecided | Status::Pending => 3,
     }
 }

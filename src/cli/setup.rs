@@ -8,11 +8,12 @@ use anyhow::{Context, Result, anyhow, bail};
 
 use super::args::{Common, Format};
 use super::{checkout, output};
-use crate::bot::collect::Connection;
+use crate::bot::collect::{Collector, Connection, Repository};
 use crate::clock::{Clock, SystemClock};
 use crate::config::{DEFAULTS, Settings};
 use crate::derive;
 use crate::github::Credentials;
+use crate::http::Priority;
 use crate::model::RepoName;
 use crate::store::{RepoId, Store, WriterLock};
 
@@ -74,7 +75,8 @@ impl Setup {
         Ok(named.clone())
     }
 
-    pub fn credentials(&self) -> Result<Credentials> {
+    /// How to reach GitHub, if a secret may be sent there.
+    pub fn github(&self) -> Result<&crate::config::GitHub> {
         let github = &self.settings.config.github;
         if self.has_found_api_url {
             bail!(
@@ -82,6 +84,11 @@ impl Setup {
                 github.api_url.as_str()
             );
         }
+        Ok(github)
+    }
+
+    pub fn credentials(&self) -> Result<Credentials> {
+        let github = self.github()?;
         match (github.app_id, &github.private_key) {
             (Some(id), Some(path)) => {
                 let pem = std::fs::read(path).map_err(anyhow::Error::from);
@@ -100,13 +107,23 @@ impl Setup {
         }
     }
 
-    /// Nothing is created until the credentials are known to exist.
-    pub fn connect(&self) -> Result<(Connection, WriterLock)> {
-        let mut settings = self.settings.clone();
-        settings.config.repos = self.repos()?;
+    /// Fills in the repositories, and opens the database for writing. Nothing is created until the credentials are
+    /// known to exist.
+    pub fn connect(&mut self) -> Result<(Connection, WriterLock)> {
+        self.settings.config.repos = self.repos()?;
         let credentials = self.credentials()?;
         let lock = WriterLock::take(self.db())?;
-        Ok((Connection::new(Store::open(self.db())?, settings, credentials, self.clock.clone())?, lock))
+        Ok((self.connect_to(Store::open(self.db())?, credentials)?, lock))
+    }
+
+    pub fn connect_to(&self, store: Store, credentials: Credentials) -> Result<Connection> {
+        Connection::new(store, &self.settings.config.github, credentials, self.clock.clone())
+    }
+
+    /// For one command's look at a repository, which somebody is waiting for.
+    pub async fn collector(&self, connection: &Connection, name: &RepoName) -> Result<Collector> {
+        let c = Collector::open(&Repository::new(connection, name, self.settings.clone()), Priority::Urgent).await?;
+        c.rescan().await.map(|()| c)
     }
 
     /// The database as these rules read it. The file is never changed: if it was scanned under other rules, a copy

@@ -5,6 +5,7 @@ mod load;
 mod tests;
 
 use std::net::SocketAddr;
+use std::num::{NonZeroU8, NonZeroU32};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -12,7 +13,7 @@ use url::Url;
 
 pub use load::{DEFAULTS, Settings};
 
-use crate::model::{Glob, Policy, RepoName, Share, Span};
+use crate::model::{Glob, Policy, RepoName, Share, Source, Span};
 use crate::scan::RuleConfig;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -43,6 +44,29 @@ pub struct GitHub {
     pub quota_reserve: Share,
     pub write_gap: Span,
     pub timeout: Period,
+    pub parallel_reads: NonZeroU8,
+    pub requests_per_minute: NonZeroU32,
+    pub unused_sources: Vec<OptionalSource>,
+}
+
+impl GitHub {
+    pub fn uses(&self, source: Source) -> bool {
+        self.unused_sources.iter().all(|unused| unused.0 != source)
+    }
+}
+
+/// A source that a repository can do without.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "Source")]
+pub struct OptionalSource(pub Source);
+
+impl TryFrom<Source> for OptionalSource {
+    type Error = &'static str;
+
+    fn try_from(source: Source) -> Result<Self, Self::Error> {
+        let choices = r#"expected "check_runs", "statuses", "branch_rules" or "issues""#;
+        if source.is_optional() { Ok(Self(source)) } else { Err(choices) }
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]

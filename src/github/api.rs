@@ -1,7 +1,5 @@
 //! One repository's API: its addresses, quota and lists. The endpoints are in the sibling modules.
 
-use std::cell::Cell;
-use std::rc::Rc;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use reqwest::Method;
@@ -30,15 +28,17 @@ const WORKFLOW_LOGIN: &str = "github-actions[bot]";
 pub struct Client {
     http: Arc<http::Client>,
     accounts: Accounts,
-    cache: Rc<dyn ResponseCache>,
+    cache: Arc<dyn ResponseCache>,
     quota_reserve: f64,
     login: Mutex<Option<String>>,
+    /// Held while the login is asked for, so that many callers at once ask only once.
+    asking_login: tokio::sync::Mutex<()>,
 }
 
 pub(super) fn http_client(config: &config::GitHub, clock: Arc<dyn Clock>) -> anyhow::Result<http::Client> {
     let limits = Limits {
-        reads_in_flight: 1,
-        requests_per_minute: usize::MAX,
+        reads_in_flight: config.parallel_reads.get().into(),
+        requests_per_minute: config.requests_per_minute.get() as usize,
         writes_per_hour: WRITES_PER_HOUR,
         write_gap: config.write_gap,
         timeout: config.timeout.0.duration(),
@@ -51,32 +51,39 @@ impl Client {
         config: &config::GitHub,
         credentials: Credentials,
         clock: Arc<dyn Clock>,
-        cache: Rc<dyn ResponseCache>,
-    ) -> anyhow::Result<Rc<Self>> {
+        cache: Arc<dyn ResponseCache>,
+    ) -> anyhow::Result<Arc<Self>> {
         let http = Arc::new(http_client(config, clock)?);
         let (accounts, login) = (Accounts::new(credentials, &http), config.login.clone().into());
-        Ok(Rc::new(Self { http, accounts, cache, quota_reserve: config.quota_reserve.0, login }))
+        Ok(Arc::new(Self {
+            http,
+            accounts,
+            cache,
+            quota_reserve: config.quota_reserve.0,
+            login,
+            asking_login: ().into(),
+        }))
     }
 
     pub fn counters(&self) -> Counters {
         self.http.counters()
     }
 
-    pub async fn api(self: &Rc<Self>, repo: &RepoName) -> Result<Api> {
+    /// Its requests are counted in `activity`.
+    pub async fn api(self: &Arc<Self>, repo: &RepoName, priority: Priority, activity: Arc<Activity>) -> Result<Api> {
         let account = self.accounts.for_repo(repo).await?;
-        let activity = Arc::new(Activity::new(self.http.clock.now()));
-        let caller = Arc::new(Caller::new(&self.http.limits, Priority::Normal, activity));
-        Ok(Api { client: self.clone(), account, repo: repo.clone(), need: Cell::new(Need::Now), caller })
+        let caller = Arc::new(Caller::new(&self.http.limits, priority, activity));
+        Ok(Api { client: self.clone(), account, repo: repo.clone(), need: Need::Now, caller })
     }
 }
 
 /// The API of one repository.
 #[derive(Clone)]
 pub struct Api {
-    client: Rc<Client>,
+    client: Arc<Client>,
     pub(super) account: Arc<Account>,
     pub(super) repo: RepoName,
-    need: Cell<Need>,
+    need: Need,
     caller: Arc<Caller>,
 }
 
@@ -85,6 +92,16 @@ pub struct Api {
 pub(super) enum Keep {
     Yes,
     No,
+}
+
+/// A page of a list that comes with its length.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Counted<T> {
+    /// It also makes a saved page change when a later page appears.
+    pub total_count: usize,
+    #[serde(alias = "workflows", alias = "workflow_runs", alias = "jobs", alias = "artifacts")]
+    #[serde(alias = "check_suites", alias = "check_runs")]
+    pub items: Vec<T>,
 }
 
 impl http::Service for Api {
@@ -107,7 +124,7 @@ impl http::Service for Api {
     }
 
     fn not_before(&self, kind: Kind, in_flight: usize) -> Option<Time> {
-        let available = self.available(if kind.is_write() { Need::Now } else { self.need.get() })?;
+        let available = self.available(if kind.is_write() { Need::Now } else { self.need })?;
         self.quota().filter(|_| available <= in_flight as i64).map(|quota| quota.reset + Span(1))
     }
 
@@ -117,13 +134,19 @@ impl http::Service for Api {
 }
 
 impl Api {
-    /// Applies to the reads that follow. Returns the need that it replaces.
-    pub fn set_need(&self, need: Need) -> Need {
-        self.need.replace(need)
+    /// The same API, whose reads have another claim on the quota.
+    pub fn with_need(&self, need: Need) -> Self {
+        Self { need, ..self.clone() }
     }
 
-    pub fn counters(&self) -> Counters {
-        self.client.counters()
+    /// The same API for another piece of work.
+    pub fn with_priority(&self, priority: Priority) -> Self {
+        let caller = Caller::new(&self.client.http.limits, priority, self.caller.activity.clone());
+        Self { caller: Arc::new(caller), ..self.clone() }
+    }
+
+    pub fn priority(&self) -> Priority {
+        self.caller.priority
     }
 
     pub fn quota(&self) -> Option<Quota> {
@@ -145,7 +168,8 @@ impl Api {
         struct App {
             slug: String,
         }
-        if let Some(login) = self.client.login.lock().unwrap_or_else(PoisonError::into_inner).clone() {
+        let _asking = self.client.asking_login.lock().await;
+        if let Some(login) = self.known_login() {
             return Ok(login);
         }
         let login = match self.account.app() {
@@ -159,6 +183,10 @@ impl Api {
         Ok(login)
     }
 
+    pub fn known_login(&self) -> Option<String> {
+        self.client.login.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
     /// A write's answer is the last word on who the bot is.
     pub(super) fn learn_login(&self, login: &str) {
         *self.client.login.lock().unwrap_or_else(PoisonError::into_inner) = Some(login.to_owned());
@@ -170,7 +198,7 @@ impl Api {
     }
 
     pub(super) async fn page<T: Serialize + DeserializeOwned>(&self, url: Url, keep: Keep) -> Result<Page<T>> {
-        self.client.http.page(self, url, (keep == Keep::Yes).then_some(&*self.client.cache)).await
+        Box::pin(self.client.http.page(self, url, (keep == Keep::Yes).then_some(&*self.client.cache))).await
     }
 
     pub(super) async fn get<T: Serialize + DeserializeOwned>(&self, url: Url, keep: Keep) -> Result<T> {
@@ -230,16 +258,35 @@ impl Api {
         if whole.await? { Ok(all) } else { Err(Error::CutShort { path }) }
     }
 
+    /// Every item of a list that comes with its length. Fewer than that are an error.
+    pub(super) async fn counted<T: Serialize + DeserializeOwned>(&self, url: Url, keep: Keep) -> Result<Vec<T>> {
+        let first = self.page(url.clone(), keep).await?;
+        self.rest_of_counted(&url, first, keep).await
+    }
+
+    pub(super) async fn rest_of_counted<T: Serialize + DeserializeOwned>(
+        &self,
+        url: &Url,
+        first: Page<Counted<T>>,
+        keep: Keep,
+    ) -> Result<Vec<T>> {
+        let Counted { total_count, mut items } = first.value;
+        if let Some(next) = first.next {
+            items.extend(self.list(next, keep, |page: Counted<T>| page.items).await?);
+        }
+        if items.len() < total_count { Err(Error::CutShort { path: url.path().to_owned() }) } else { Ok(items) }
+    }
+
     /// For a write that may safely be repeated.
     pub(super) async fn put(&self, method: Method, path: &str, body: Value) -> Result<Answer> {
         let request = Request { body: Some(body), ..Request::new(Kind::Write, method, self.url(path, &[])) };
-        self.client.http.send(self, request).await
+        Box::pin(self.client.http.send(self, request)).await
     }
 
     /// For a write that must not be repeated blindly.
     pub(super) async fn put_once(&self, method: Method, path: &str, body: Value) -> Result<Answer> {
         let request = Request { body: Some(body), ..Request::new(Kind::WriteOnce, method, self.url(path, &[])) };
-        self.client.http.send(self, request).await
+        Box::pin(self.client.http.send(self, request)).await
     }
 
     pub(super) async fn download(&self, path: &str, max_bytes: u64) -> Result<SpooledTempFile> {

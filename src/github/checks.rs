@@ -1,59 +1,82 @@
-//! Check runs and commit statuses: other CI systems' as jobs, and the bot's own.
+//! Check runs and commit statuses: other CI systems' results, as jobs.
 
 use std::collections::HashMap;
 
-use reqwest::Method;
+use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use super::actions::ending;
-use super::api::{Api, Keep};
+use super::api::{Api, Counted, Keep};
+use super::runs::CommitKind;
+use super::wire::{User, ending};
 use crate::http::{Error, Result, optional};
-use crate::model::{CiSystem, Conclusion, Job, JobId, JobKey, Sha, Time};
+use crate::model::{CiSystem, Conclusion, Decision, Job, JobId, JobKey, Sha, Time};
 
 const ACTIONS_APP: &str = "github-actions";
-const STATUS_SOURCE: &str = "status";
+const DELETED_APP: &str = "app";
+pub const STATUS_SOURCE: &str = "status";
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-struct App {
-    slug: String,
+pub(super) struct App {
+    pub slug: String,
     name: String,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Suite {
-    id: i64,
+pub struct Suite {
+    pub id: i64,
     app: Option<App>,
+    conclusion: Option<Conclusion>,
     latest_check_runs_count: usize,
     created_at: Option<Time>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Suites {
-    total_count: usize,
-    check_suites: Vec<Suite>,
+impl Suite {
+    pub fn is_of_actions(&self) -> bool {
+        self.app.as_ref().is_some_and(|app| app.slug == ACTIONS_APP)
+    }
+
+    /// A suite with no check runs may stay queued for ever, and is no job.
+    pub fn has_checks(&self) -> bool {
+        self.latest_check_runs_count > 0
+    }
+
+    pub fn has_passed(&self) -> bool {
+        self.conclusion.is_some_and(|conclusion| !conclusion.is_unsuccessful())
+    }
 }
 
 #[derive(Serialize, Deserialize)]
-struct WireCheck {
-    id: JobId,
+pub(super) struct WireCheck {
+    pub id: JobId,
     name: String,
-    external_id: Option<String>,
-    status: String,
+    pub app: Option<App>,
+    pub external_id: Option<String>,
+    pub status: String,
     conclusion: Option<Conclusion>,
     started_at: Option<Time>,
     completed_at: Option<Time>,
     html_url: Option<String>,
-    output: Output,
+    pub output: Output,
+}
+
+impl WireCheck {
+    /// Told by its digest, since the reader may not be the one who wrote it. An App that copied the form would hide
+    /// only its own result.
+    pub fn is_from_triager(&self) -> bool {
+        let last_part = self.external_id.as_deref().and_then(|digest| digest.rsplit_once('-'));
+        last_part.is_some_and(|(_, last)| {
+            [Decision::Allow, Decision::Wait, Decision::Block].iter().any(|it| it.name() == last)
+        })
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Output {
+pub(super) struct Output {
     title: Option<String>,
     summary: Option<String>,
-    annotations_count: usize,
+    pub annotations_count: usize,
 }
 
 impl Output {
@@ -63,19 +86,23 @@ impl Output {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Checks {
-    total_count: usize,
-    check_runs: Vec<WireCheck>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct WireStatus {
+pub(super) struct WireStatus {
     id: JobId,
-    context: String,
-    state: String,
-    description: Option<String>,
+    pub context: String,
+    pub state: String,
+    pub description: Option<String>,
+    creator: Option<User>,
     target_url: Option<String>,
     created_at: Time,
+}
+
+impl WireStatus {
+    /// Told by its author, or by its link to a pull request, which a CI system's status does not have.
+    fn is_from_triager(&self, login: Option<&str>) -> bool {
+        let link_end = self.target_url.as_deref().and_then(|url| url.rsplit_once("/pull/"));
+        link_end.is_some_and(|(_, number)| number.parse::<u32>().is_ok())
+            || self.creator.as_ref().is_some_and(|creator| Some(creator.login.as_str()) == login)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -100,30 +127,6 @@ pub struct Annotation {
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum CheckState {
-    Running,
-    Success,
-    Neutral,
-    /// It blocks, though nothing is wrong with the change.
-    Waiting,
-    Failure,
-}
-
-/// The bot's own check.
-pub struct CheckRun {
-    pub name: String,
-    pub sha: Sha,
-    /// Equal for checks that say the same.
-    pub digest: String,
-    pub state: CheckState,
-    pub url: String,
-    pub title: String,
-    pub summary: String,
-    pub text: String,
-    pub annotations: Vec<Annotation>,
-}
-
 /// Numbers the executions of each name, which come oldest first.
 fn number_attempts(jobs: &mut [OtherJob]) {
     let mut seen: HashMap<JobKey, u32> = HashMap::new();
@@ -133,64 +136,74 @@ fn number_attempts(jobs: &mut [OtherJob]) {
 }
 
 impl Api {
-    async fn suites(&self, sha: &Sha) -> Result<Vec<Suite>> {
-        let url = self.url(&format!("commits/{sha}/check-suites"), &[("per_page", "100")]);
-        match self.list(url, Keep::Yes, |page: Suites| page.check_suites).await {
+    pub async fn suites(&self, sha: &Sha, kind: CommitKind) -> Result<Vec<Suite>> {
+        let url = |more: &[(&str, &str)]| {
+            self.url(&format!("commits/{sha}/check-suites"), &[&[("per_page", "100")], more].concat())
+        };
+        let first = match self.page::<Counted<Suite>>(url(&[]), Keep::Yes).await {
             // A commit that is gone has no checks.
-            Err(Error::Refused(why)) if why.says("No commit found") => Ok(Vec::new()),
-            listed => Ok(optional(listed)?.unwrap_or_default()),
+            Err(Error::Refused(why)) if why.says("No commit found") => return Ok(Vec::new()),
+            first => first?,
+        };
+        let pages = first.value.total_count.div_ceil(100);
+        if kind == CommitKind::Head || pages <= 2 {
+            return self.rest_of_counted(&url(&[]), first, Keep::Yes).await;
         }
+        // Each run on a tip adds a suite. Other Apps' suites are made at the push, so they are at one end of the list.
+        let mut ends = first.value.items;
+        ends.extend(self.get::<Counted<Suite>>(url(&[("page", &pages.to_string())]), Keep::Yes).await?.items);
+        Ok(ends)
     }
 
     /// When GitHub first saw a commit pushed, by its own clock.
     pub async fn first_suite_at(&self, sha: &Sha) -> Result<Option<Time>> {
-        Ok(self.suites(sha).await?.iter().filter_map(|suite| suite.created_at).min())
+        let suites = optional(self.suites(sha, CommitKind::Head).await)?.unwrap_or_default();
+        Ok(suites.iter().filter_map(|suite| suite.created_at).min())
     }
 
-    /// The check runs of Apps other than Actions. A suite with no runs may stay queued for ever, and is no job.
-    pub async fn other_checks(&self, sha: &Sha) -> Result<Vec<OtherJob>> {
-        let mut jobs = Vec::new();
-        for suite in self.suites(sha).await? {
-            let Some(app) = suite.app.filter(|app| app.slug != ACTIONS_APP && suite.latest_check_runs_count > 0) else {
-                continue;
-            };
-            let url =
-                self.url(&format!("check-suites/{}/check-runs", suite.id), &[("filter", "all"), ("per_page", "100")]);
-            for check in self.list(url, Keep::Yes, |page: Checks| page.check_runs).await? {
-                let conclusion = ending(Some(&check.status), check.conclusion);
-                let job = Job {
-                    conclusion,
-                    started_at: check.started_at,
-                    completed_at: conclusion.and(check.completed_at.or(check.started_at).or(suite.created_at)),
-                    url: check.html_url,
-                    log_is_summary: conclusion.is_some_and(Conclusion::is_unsuccessful),
-                    ..Job::new(
-                        check.id,
-                        sha.clone(),
-                        JobKey { source: CiSystem::named(&app.slug), workflow: app.name.clone(), name: check.name },
-                    )
-                };
-                jobs.push(OtherJob {
-                    job,
-                    summary: check.output.text(),
-                    has_annotations: check.output.annotations_count > 0,
-                });
-            }
-        }
+    /// The check runs of some suites, without triager's own, which is called `own_name`.
+    pub async fn checks(&self, sha: &Sha, suites: Vec<&Suite>, own_name: &str) -> Result<Vec<OtherJob>> {
+        let reads: Vec<_> = suites.into_iter().map(|suite| self.checks_of_suite(sha, suite, own_name)).collect();
+        let mut jobs: Vec<OtherJob> = try_join_all(reads).await?.into_iter().flatten().collect();
         jobs.sort_by_key(|other| other.job.id);
         number_attempts(&mut jobs);
         Ok(jobs)
     }
 
-    /// Newest first.
-    async fn status_history(&self, sha: &Sha) -> Result<Vec<WireStatus>> {
-        let url = self.url(&format!("commits/{sha}/statuses"), &[("per_page", "100")]);
-        Ok(optional(self.list(url, Keep::Yes, |page| page).await)?.unwrap_or_default())
+    async fn checks_of_suite(&self, sha: &Sha, suite: &Suite, own_name: &str) -> Result<Vec<OtherJob>> {
+        let url = self.url(&format!("check-suites/{}/check-runs", suite.id), &[("filter", "all"), ("per_page", "100")]);
+        let mut checks: Vec<WireCheck> = self.counted(url.clone(), Keep::Yes).await?;
+        if checks.len() < suite.latest_check_runs_count {
+            return Err(Error::CutShort { path: url.path().to_owned() });
+        }
+        checks.retain(|check| !(check.name == own_name && check.is_from_triager()));
+        let (slug, workflow) = suite.app.as_ref().map_or((DELETED_APP, DELETED_APP), |app| (&app.slug, &app.name));
+        let as_job = |check: WireCheck| {
+            let conclusion = ending(Some(&check.status), check.conclusion);
+            let key = JobKey { source: CiSystem::named(slug), workflow: workflow.to_owned(), name: check.name };
+            let job = Job {
+                conclusion,
+                started_at: check.started_at,
+                completed_at: conclusion.and(check.completed_at.or(check.started_at).or(suite.created_at)),
+                url: check.html_url,
+                log_is_summary: conclusion.is_some_and(Conclusion::is_unsuccessful),
+                ..Job::new(check.id, sha.clone(), key)
+            };
+            OtherJob { job, summary: check.output.text(), has_annotations: check.output.annotations_count > 0 }
+        };
+        Ok(checks.into_iter().map(as_job).collect())
     }
 
-    /// Each time a context reached an end is one execution.
-    pub async fn statuses(&self, sha: &Sha) -> Result<Vec<OtherJob>> {
+    /// Newest first.
+    pub(super) async fn status_history(&self, sha: &Sha) -> Result<Vec<WireStatus>> {
+        self.list(self.url(&format!("commits/{sha}/statuses"), &[("per_page", "100")]), Keep::Yes, |page| page).await
+    }
+
+    /// Each time a context reached an end is one execution. triager's own, called `own_name`, is left out.
+    pub async fn statuses(&self, sha: &Sha, own_name: &str) -> Result<Vec<OtherJob>> {
         let mut history = self.status_history(sha).await?;
+        let login = self.known_login();
+        history.retain(|status| !(status.context == own_name && status.is_from_triager(login.as_deref())));
         history.reverse();
         history.sort_by(|a, b| a.context.cmp(&b.context));
         let mut jobs = Vec::new();
@@ -251,56 +264,5 @@ impl Api {
     pub async fn check_summary(&self, job: JobId) -> Result<String> {
         let check = optional(self.get(self.url(&format!("check-runs/{job}"), &[]), Keep::No).await)?;
         Ok(check.map(|check: WireCheck| check.output.text()).unwrap_or_default())
-    }
-
-    /// Annotations can only be added and an ended check cannot run again, so such a check is replaced
-    /// by a new one, which hides it.
-    pub async fn publish_check(&self, check: &CheckRun) -> Result<()> {
-        let url = self.url(&format!("commits/{}/check-runs", check.sha), &[("check_name", &check.name)]);
-        let listed: Checks = self.get(url, Keep::No).await?;
-        let newest = listed.check_runs.into_iter().max_by_key(|wire| wire.id);
-        if newest.as_ref().is_some_and(|wire| wire.external_id.as_ref() == Some(&check.digest)) {
-            return Ok(());
-        }
-        let annotation = |it: &Annotation| json!({ "path": it.path, "start_line": it.line, "end_line": it.line, "annotation_level": "failure", "message": it.message });
-        let annotations: Vec<_> = check.annotations.iter().take(50).map(annotation).collect();
-        let mut body = json!({
-            "name": check.name, "external_id": check.digest, "details_url": check.url, "status": "completed",
-            "output": { "title": check.title, "summary": check.summary, "text": check.text, "annotations": annotations },
-        });
-        match check.state {
-            CheckState::Running => body["status"] = "in_progress".into(),
-            CheckState::Success => body["conclusion"] = "success".into(),
-            CheckState::Neutral => body["conclusion"] = "neutral".into(),
-            CheckState::Waiting => body["conclusion"] = "action_required".into(),
-            CheckState::Failure => body["conclusion"] = "failure".into(),
-        }
-        let can_be_edited = |wire: &WireCheck| {
-            wire.output.annotations_count == 0 && (wire.status != "completed" || check.state != CheckState::Running)
-        };
-        if let Some(wire) = newest.filter(can_be_edited) {
-            self.put_once(Method::PATCH, &format!("check-runs/{}", wire.id), body).await?;
-        } else {
-            body["head_sha"] = check.sha.as_str().into();
-            self.put_once(Method::POST, "check-runs", body).await?;
-        }
-        Ok(())
-    }
-
-    /// The same as a commit status, for tokens that cannot write checks.
-    pub async fn publish_status(&self, check: &CheckRun) -> Result<()> {
-        let state = match check.state {
-            CheckState::Running | CheckState::Waiting => "pending",
-            CheckState::Success | CheckState::Neutral => "success",
-            CheckState::Failure => "failure",
-        };
-        let description: String = check.title.chars().take(140).collect();
-        let newest = self.status_history(&check.sha).await?.into_iter().find(|status| status.context == check.name);
-        if newest.is_some_and(|status| status.state == state && status.description.as_ref() == Some(&description)) {
-            return Ok(());
-        }
-        let body =
-            json!({ "state": state, "context": check.name, "description": description, "target_url": check.url });
-        self.put_once(Method::POST, &format!("statuses/{}", check.sha), body).await.map(drop)
     }
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+use url::Url;
 
 use super::api::{Api, Keep};
 use super::wire::{User, refusal};
@@ -19,6 +20,14 @@ struct WireRepo {
     default_branch: String,
     private: bool,
     html_url: String,
+    has_issues: Option<bool>,
+}
+
+pub struct RepoInfo {
+    pub repo: Repo,
+    /// GitHub's id, which outlasts a rename.
+    pub id: i64,
+    pub has_issues: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -87,15 +96,24 @@ impl Diff {
     }
 }
 
+/// A diff that takes too long is refused on every try, and is then simply not known.
+pub(super) fn diff_if_any<T>(answer: Result<T>) -> Result<Option<T>> {
+    match answer {
+        Err(Error::Refused(_)) => Ok(None),
+        answer => optional(answer),
+    }
+}
+
 pub struct Comparison {
     pub merge_base: Sha,
-    /// Absent when GitHub cut the list of files.
+    /// Absent when GitHub cut the list of files, or gave none.
     pub diff: Option<Diff>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Protection {
     pub protected: bool,
+    pub has_merge_queue: bool,
     pub required_checks: Vec<String>,
 }
 
@@ -106,80 +124,95 @@ struct WireBranch {
     protection: Value,
 }
 
+pub struct CommitWalk<'a> {
+    api: &'a Api,
+    branch: &'a str,
+    keep: Keep,
+    next: Option<Url>,
+    /// Those that have been listed and have not turned up on the line.
+    listed: Vec<WireCommit>,
+    /// The parent of the last commit given.
+    wanted: Option<Sha>,
+}
+
+impl CommitWalk<'_> {
+    /// The part of the line that one more request shows, newest first. Nothing after its end.
+    pub async fn next_page(&mut self) -> Result<Option<Vec<Commit>>> {
+        let Some(url) = self.next.take() else { return Ok(None) };
+        let page = match self.api.page::<Vec<WireCommit>>(url, self.keep).await {
+            // An empty repository is a conflict, and a deleted branch is not found.
+            Err(Error::NotFound(_)) => return Ok(None),
+            Err(Error::Refused(why)) if why.says("is empty") => return Ok(None),
+            page => page?,
+        };
+        self.listed.extend(page.value);
+        let mut line = Vec::new();
+        // The list also holds the commits of merged branches, which never were this branch's tip.
+        while let Some(index) = self.listed.iter().position(|it| self.wanted.as_ref().is_none_or(|sha| *sha == it.sha))
+        {
+            let wire = self.listed.remove(index);
+            self.wanted = wire.parents.into_iter().next().map(|parent| parent.sha);
+            line.push(Commit {
+                sha: wire.sha,
+                branch: self.branch.to_owned(),
+                at: wire.commit.committer.map(|committer| committer.date).unwrap_or_default(),
+                parent: self.wanted.clone(),
+                author: wire.author.map(|user| user.login).filter(|login| !login.is_empty()),
+                message: wire.commit.message,
+            });
+            if self.wanted.is_none() {
+                return Ok(Some(line));
+            }
+        }
+        self.next = page.next;
+        Ok(Some(line))
+    }
+}
+
 impl Api {
-    /// The repository under its present name, which later requests then use, and GitHub's id for it.
-    pub async fn repository(&mut self) -> Result<(Repo, i64)> {
+    /// The repository under its present name, which later requests then use.
+    pub async fn repository(&mut self) -> Result<RepoInfo> {
         let found: Option<WireRepo> = optional(self.get(self.url("", &[]), Keep::Yes).await)?;
         let repo = found
             .ok_or_else(|| Error::NotFound(refusal(format!("repository {}, or the token cannot see it", self.repo))))?;
         self.repo = repo.full_name.clone();
         let site = repo.html_url.strip_suffix(&format!("/{}", repo.full_name)).map(str::to_owned);
-        Ok((
-            Repo { name: repo.full_name, default_branch: repo.default_branch, private: Some(repo.private), site },
-            repo.id,
-        ))
+        Ok(RepoInfo {
+            repo: Repo { name: repo.full_name, default_branch: repo.default_branch, private: Some(repo.private), site },
+            id: repo.id,
+            has_issues: repo.has_issues != Some(false),
+        })
     }
 
-    /// The first-parent line of `branch` from `tip` backwards, newest first, up to and with the commit that is `enough`.
-    pub async fn commits(
-        &self,
-        branch: &str,
-        tip: &str,
-        pages: usize,
-        mut enough: impl FnMut(&Commit) -> bool,
-    ) -> Result<Vec<Commit>> {
-        let (mut listed, mut line, mut wanted) = (Vec::<WireCommit>::new(), Vec::<Commit>::new(), None::<Sha>);
+    /// The first-parent line of `branch` from `tip` backwards.
+    pub fn walk_commits<'a>(&'a self, branch: &'a str, tip: &str) -> CommitWalk<'a> {
+        let next = Some(self.url("commits", &[("sha", tip), ("per_page", "100")]));
         let keep = if tip == branch { Keep::Yes } else { Keep::No };
-        let url = self.url("commits", &[("sha", tip), ("per_page", "100")]);
-        let read = self.pages(url, keep, pages, |page: Vec<WireCommit>| {
-            listed.extend(page);
-            // The list also holds the commits of merged branches, which never were this branch's tip.
-            while let Some(index) = listed.iter().position(|it| wanted.as_ref().is_none_or(|sha| *sha == it.sha)) {
-                let wire = listed.remove(index);
-                let commit = Commit {
-                    sha: wire.sha,
-                    branch: branch.to_owned(),
-                    at: wire.commit.committer.map(|committer| committer.date).unwrap_or_default(),
-                    parent: wire.parents.into_iter().next().map(|parent| parent.sha),
-                    author: wire.author.map(|user| user.login).filter(|login| !login.is_empty()),
-                    message: wire.commit.message,
-                };
-                wanted.clone_from(&commit.parent);
-                let is_last = enough(&commit) || wanted.is_none();
-                line.push(commit);
-                if is_last {
-                    return false;
-                }
-            }
-            true
-        });
-        match read.await {
-            // An empty repository is a conflict, and a deleted branch is not found.
-            Err(Error::NotFound(_)) => Ok(line),
-            Err(Error::Refused(why)) if why.says("is empty") => Ok(line),
-            result => result.map(|_| line),
-        }
+        CommitWalk { api: self, branch, keep, next, listed: Vec::new(), wanted: None }
     }
 
-    /// Nothing if the two have no commit in common, or one is gone.
+    /// Nothing if the two have no commit in common, one is gone, or the diff takes GitHub too long.
     pub async fn compare(&self, base: &str, head: &str) -> Result<Option<Comparison>> {
         let url = self.url(&format!("compare/{base}...{head}"), &[("per_page", "1")]);
-        Ok(optional(self.get(url, Keep::No).await)?.map(|wire: WireComparison| Comparison {
+        Ok(diff_if_any(self.get(url, Keep::No).await)?.map(|wire: WireComparison| Comparison {
             merge_base: wire.merge_base_commit.sha,
-            diff: (wire.files.len() < COMPARED_FILES).then(|| Diff::of(wire.files)),
+            diff: (1..COMPARED_FILES).contains(&wire.files.len()).then(|| Diff::of(wire.files)),
         }))
     }
 
     /// From both the classic protection and the rulesets.
     pub async fn protection(&self, branch: &str) -> Result<Protection> {
-        let classic = optional(self.get(self.url(&format!("branches/{branch}"), &[]), Keep::Yes).await)?;
-        let classic: WireBranch = classic.unwrap_or_default();
-        let url = self.url(&format!("rules/branches/{branch}"), &[("per_page", "100")]);
-        let rules: Vec<Value> = match self.list(url, Keep::Yes, |page| page).await {
-            // Plans and servers without rulesets refuse the question.
-            Err(error) if error.is_denied() => Vec::new(),
-            rules => rules?,
+        let rules = async {
+            let url = self.url(&format!("rules/branches/{branch}"), &[("per_page", "100")]);
+            match self.list(url, Keep::Yes, |page: Vec<Value>| page).await {
+                // A server without rulesets, and a plan without them, which says so.
+                Err(Error::NotFound(_)) => Ok(Vec::new()),
+                Err(Error::Forbidden(why)) if why.says("Upgrade to GitHub") => Ok(Vec::new()),
+                rules => rules,
+            }
         };
+        let classic = self.get::<WireBranch>(self.url(&format!("branches/{branch}"), &[]), Keep::Yes);
+        let (classic, rules) = tokio::try_join!(classic, rules)?;
         let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
         let demanded = &classic.protection["required_status_checks"];
         let enforced = if demanded["enforcement_level"] == "off" { Vec::new() } else { items(&demanded["contexts"]) };
@@ -188,7 +221,8 @@ impl Api {
         let mut required_checks: Vec<String> = names.filter_map(|name| Some(name.as_str()?.to_owned())).collect();
         required_checks.sort();
         required_checks.dedup();
-        Ok(Protection { protected: classic.protected, required_checks })
+        let has_merge_queue = rules.iter().any(|rule| rule["type"] == "merge_queue");
+        Ok(Protection { protected: classic.protected, has_merge_queue, required_checks })
     }
 
     pub async fn can_write(&self, login: &str) -> Result<bool> {

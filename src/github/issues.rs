@@ -77,6 +77,18 @@ pub struct Comment {
     pub updated_at: Time,
 }
 
+impl Comment {
+    /// Anyone can copy a marker, so a comment is the bot's only by its author.
+    pub fn is_by(&self, login: &str) -> bool {
+        self.author.eq_ignore_ascii_case(login)
+    }
+
+    /// Anyone with write access can edit another's comment, and a bot can be made to repeat a stranger's text.
+    pub fn may_hold_commands(&self) -> bool {
+        self.created_at == self.updated_at && !self.by_bot && self.body.contains(['/', '@'])
+    }
+}
+
 impl From<WireComment> for Comment {
     fn from(wire: WireComment) -> Self {
         let user = wire.user.unwrap_or_default();
@@ -107,9 +119,22 @@ impl Api {
         let since = since.to_string();
         let closed =
             self.url("issues", &[("labels", label), ("state", "closed"), ("since", &since), ("per_page", "100")]);
-        let mut found = self.open_issues(label).await?;
-        found.extend(self.list(closed, Keep::No, issues).await?);
-        Ok(found)
+        let (open, closed) = tokio::try_join!(self.open_issues(label), self.list(closed, Keep::No, issues))?;
+        Ok(open.into_iter().chain(closed).collect())
+    }
+
+    /// Nothing if it was deleted, or moved to another repository.
+    pub async fn issue(&self, number: u32) -> Result<Option<IssueInfo>> {
+        #[derive(Serialize, Deserialize)]
+        struct Placed {
+            repository_url: Option<String>,
+            #[serde(flatten)]
+            issue: WireIssue,
+        }
+        let found: Option<Placed> = optional(self.get(self.url(&format!("issues/{number}"), &[]), Keep::Yes).await)?;
+        let is_here =
+            |it: &Placed| it.repository_url.as_ref().is_none_or(|url| url.ends_with(&format!("/{}", self.repo)));
+        Ok(found.filter(is_here).and_then(|it| issues(vec![it.issue]).pop()))
     }
 
     /// With any labels or none, so that a label's removal is seen.
@@ -132,13 +157,9 @@ impl Api {
         self.list_while(url, 100, comments, |last| last.updated_at >= since).await
     }
 
-    /// Anyone can copy a marker, so a comment is the bot's only by its author. Oldest first.
-    pub async fn own_comments(&self, number: u32) -> Result<Vec<Comment>> {
-        let login = self.login().await?;
-        let url = self.url(&format!("issues/{number}/comments"), &[("per_page", "100")]);
-        let mut all = self.list(url, Keep::No, comments).await?;
-        all.retain(|comment| comment.author.eq_ignore_ascii_case(&login));
-        Ok(all)
+    /// Oldest first.
+    pub async fn comments_on(&self, number: u32) -> Result<Vec<Comment>> {
+        self.list(self.url(&format!("issues/{number}/comments"), &[("per_page", "100")]), Keep::No, comments).await
     }
 
     /// A comment's text, unless it was deleted.

@@ -1,6 +1,6 @@
 //! GitHub's REST API. Wire types stay inside; callers get the model's records or the plain types named here.
 //!
-//! Requests are serial, as GitHub advises. The token goes to the API's own origin and nowhere else.
+//! The token goes to the API's own origin and nowhere else.
 
 mod actions;
 mod api;
@@ -8,18 +8,25 @@ mod auth;
 mod checks;
 mod git;
 mod issues;
+mod manifest;
+mod own_check;
 mod probe;
 mod pulls;
 mod quota;
+mod runs;
 mod wire;
 
-pub use actions::{ArtifactInfo, JobInfo, RunFilter, RunInfo};
+pub use actions::{ArtifactInfo, JobInfo};
 pub use api::{Api, Client};
 pub use auth::Credentials;
-pub use checks::{Annotation, CheckRun, CheckState, OtherJob};
+pub use checks::{Annotation, OtherJob, STATUS_SOURCE, Suite};
+pub use git::Protection;
 pub use issues::{Comment, IssueInfo};
+pub use manifest::register_app;
+pub use own_check::{CheckRun, CheckState};
 pub use probe::Right;
 pub use pulls::PullInfo;
 pub use quota::{Need, Quota};
+pub use runs::{CommitKind, RunFilter, RunInfo, RunWindow, Workflow};
 
 pub use crate::http::Error;

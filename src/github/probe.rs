@@ -1,11 +1,17 @@
 //! Asks whether the token may do something, without doing it.
 
+use std::io::{Seek, SeekFrom};
+
+use anyhow::Context;
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::api::{Api, Keep};
+use super::runs::RunFilter;
 use crate::http::{Error, Result};
-use crate::model::Time;
+use crate::model::{Conclusion, Time};
+
+const SAMPLED_RUNS: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Right {
@@ -14,6 +20,7 @@ pub enum Right {
     ReadActions,
     ReadChecks,
     ReadStatuses,
+    ReadRules,
     ReadIssues,
     AskRights,
     WriteComments,
@@ -33,6 +40,13 @@ impl Api {
             Right::ReadActions => "actions/runs".to_owned(),
             Right::ReadChecks => format!("commits/{branch}/check-suites"),
             Right::ReadStatuses => format!("commits/{branch}/statuses"),
+            Right::ReadRules => {
+                return match self.protection(branch).await {
+                    Err(Error::Forbidden(_)) => Ok(Some(false)),
+                    Ok(_) | Err(Error::NotFound(_)) => Ok(Some(true)),
+                    Err(error) => Err(error),
+                };
+            }
             Right::ReadIssues => "issues".to_owned(),
             Right::AskRights => format!("collaborators/{owner}/permission"),
             Right::WriteComments => return self.may_write("pull_requests").await,
@@ -43,6 +57,7 @@ impl Api {
         };
         match self.get::<Value>(self.url(&path, &[("per_page", "1")]), Keep::No).await {
             Err(Error::Forbidden(_)) => Ok(Some(false)),
+            Err(Error::NotFound(_)) if matches!(right, Right::ReadChecks | Right::ReadStatuses) => Ok(Some(false)),
             Ok(_) | Err(Error::NotFound(_) | Error::Refused(_)) => Ok(Some(true)),
             Err(error) => Err(error),
         }
@@ -60,6 +75,22 @@ impl Api {
         let repo: Value = self.get(self.url("", &[]), Keep::No).await?;
         let owner_may = repo["permissions"]["push"] != json!(false) || permission == "pull_requests";
         Ok((permission == "checks" || !owner_may).then_some(false))
+    }
+
+    /// Downloads the log of one recent job, and gives its length. Nothing if no job has one.
+    pub async fn sample_log(&self) -> Result<Option<u64>> {
+        let runs = self.recent_runs(RunFilter::Status("completed")).await?;
+        for run in runs.iter().filter(|it| it.run.conclusion != Some(Conclusion::Skipped)).take(SAMPLED_RUNS) {
+            let mut jobs = self.jobs(run).await?;
+            jobs.retain(|it| it.has_steps);
+            // A failed job's log is the kind that will be needed.
+            jobs.sort_by_key(|it| it.job.conclusion != Some(Conclusion::Failure));
+            let Some(first) = jobs.first() else { continue };
+            if let Some(mut log) = self.log(first.job.id).await? {
+                return Ok(Some(log.seek(SeekFrom::End(0)).context("cannot read a temporary file")?));
+            }
+        }
+        Ok(None)
     }
 
     /// How many workflow runs were created since `since`.

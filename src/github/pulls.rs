@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::api::{Api, Keep};
-use super::git::{Diff, WireFile};
+use super::git::{Diff, WireFile, diff_if_any};
 use super::wire::{Label, User, label_names};
 use crate::config::MergeMethod;
 use crate::http::Result;
@@ -98,6 +98,13 @@ impl Api {
         self.list_while(url, 200, infos, |last| last.updated_at >= since).await
     }
 
+    /// Open or closed: the hundred that changed last.
+    pub async fn recent_pulls(&self) -> Result<Vec<PullInfo>> {
+        let url =
+            self.url("pulls", &[("state", "all"), ("sort", "updated"), ("direction", "desc"), ("per_page", "100")]);
+        self.get(url, Keep::No).await.map(infos)
+    }
+
     /// Open or closed, newest first.
     pub async fn pulls_from(&self, owner: &str, branch: &str) -> Result<Vec<PullInfo>> {
         let url = self.url("pulls", &[("state", "all"), ("head", &format!("{owner}:{branch}")), ("per_page", "30")]);
@@ -109,11 +116,11 @@ impl Api {
         self.get(self.url(&format!("commits/{sha}/pulls"), &[]), Keep::No).await.map(infos)
     }
 
-    /// Of its present head. Nothing when GitHub cut the list.
+    /// Of its present head. Nothing when GitHub cut the list, or gave none.
     pub async fn pull_diff(&self, number: u32) -> Result<Option<Diff>> {
         let url = self.url(&format!("pulls/{number}/files"), &[("per_page", "100")]);
-        let files: Vec<WireFile> = self.list(url, Keep::No, |page| page).await?;
-        Ok((files.len() < LISTED_FILES).then(|| Diff::of(files)))
+        let files: Vec<WireFile> = diff_if_any(self.list(url, Keep::No, |page| page).await)?.unwrap_or_default();
+        Ok((1..LISTED_FILES).contains(&files.len()).then(|| Diff::of(files)))
     }
 
     /// GitHub refuses if the head is no longer `sha`.

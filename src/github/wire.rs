@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::quota::Quota;
 use crate::http::{Answer, Explanation, RateLimit, Refusal, Result};
+use crate::model::Conclusion;
 
 pub const NAME: &str = "GitHub";
 
@@ -41,6 +42,11 @@ pub fn explain(answer: Answer) -> Explanation {
 
 pub fn refusal(message: impl Into<String>) -> Refusal {
     Refusal { service: NAME, message: message.into() }
+}
+
+/// While it runs again, a run or job may still show its last conclusion.
+pub fn ending(status: Option<&str>, conclusion: Option<Conclusion>) -> Option<Conclusion> {
+    (status == Some("completed")).then(|| conclusion.unwrap_or(Conclusion::Other))
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -127,8 +127,9 @@ impl Client {
         let (mut waits, mut renewed) = (0, false);
         loop {
             let slot = service.caller().slot().await;
-            let headers = service.headers().await?;
-            let fault = match self.follow(service, &request, &headers).await {
+            // Boxed, since callers nest and join this future many times over.
+            let headers = Box::pin(service.headers()).await?;
+            let fault = match Box::pin(self.follow(service, &request, &headers)).await {
                 Ok(answer) if answer.status.is_success() || answer.status == StatusCode::NOT_MODIFIED => {
                     return Ok(answer);
                 }

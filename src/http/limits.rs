@@ -30,7 +30,7 @@ pub struct Limits {
     pub timeout: Duration,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Priority {
     /// Polling and history.
     Background = 0,

@@ -1,6 +1,7 @@
 //! Reads JSON a page at a time, asking "has it changed?" where an earlier answer was saved.
 
 use anyhow::Context;
+use futures_util::future::BoxFuture;
 use reqwest::{StatusCode, header};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -13,9 +14,9 @@ use super::request::Request;
 use crate::model::{SavedResponse, Time};
 use crate::sanitize::clean_text;
 
-pub trait ResponseCache {
-    fn response(&self, url: &str, now: Time) -> anyhow::Result<Option<SavedResponse>>;
-    fn save_response(&self, url: &str, now: Time, saved: &SavedResponse) -> anyhow::Result<()>;
+pub trait ResponseCache: Send + Sync {
+    fn response(&self, url: String, now: Time) -> BoxFuture<'_, anyhow::Result<Option<SavedResponse>>>;
+    fn save_response(&self, url: String, now: Time, saved: SavedResponse) -> BoxFuture<'_, anyhow::Result<()>>;
 }
 
 pub struct Page<T> {
@@ -33,7 +34,7 @@ impl Client {
         cache: Option<&dyn ResponseCache>,
     ) -> Result<Page<T>> {
         let saved = match cache {
-            Some(cache) => cache.response(url.as_str(), self.clock.now())?,
+            Some(cache) => cache.response(url.to_string(), self.clock.now()).await?,
             None => None,
         };
         // An answer that another version saved may no longer fit.
@@ -53,7 +54,7 @@ impl Client {
         // A full last page can gain a successor without changing, so it is never taken on trust.
         if next.is_some() || !is_full(&body, &url) {
             let saved = SavedResponse { etag, next: next.as_ref().map(Url::to_string), body };
-            cache.save_response(url.as_str(), self.clock.now(), &saved)?;
+            cache.save_response(url.to_string(), self.clock.now(), saved).await?;
         }
         Ok(Page { value, next })
     }

@@ -33,6 +33,11 @@ impl Repo {
         format!("{}/{}/{path}", self.site.as_deref().unwrap_or("https://github.com"), self.name)
     }
 
+    /// The branch that a pull request's head is compared with.
+    pub fn merge_target<'a>(&'a self, pull: &'a Pull) -> &'a str {
+        if pull.is_ghstack() { &self.default_branch } else { &pull.target }
+    }
+
     /// The page of a GitHub Actions job.
     pub fn job_url(&self, run: i64, job: JobId) -> String {
         self.url(format_args!("actions/runs/{run}/job/{job}"))

@@ -25,6 +25,7 @@ pub enum Reply {
     AmbiguousJob(String),
     MergingIsOff,
     Stacked,
+    MergeQueue,
     HeadUnsure,
     HeadMoved,
     RealFailures(Vec<String>),

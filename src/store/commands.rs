@@ -42,6 +42,7 @@ impl Commands<'_> {
 
     /// In the order in which they were given.
     pub fn open<T: DeserializeOwned>(&self, repo: RepoId) -> Result<Vec<T>> {
-        self.0.records("SELECT record FROM commands WHERE repo = ? AND NOT done ORDER BY comment, line", [repo])
+        self.0
+            .readable_records("SELECT record FROM commands WHERE repo = ? AND NOT done ORDER BY comment, line", [repo])
     }
 }

@@ -87,6 +87,13 @@ impl Db {
         self.all(sql, params, |row| row.get(0))
     }
 
+    /// A column of JSON records that can be done without. One that does not parse is passed over, with a warning.
+    pub(super) fn readable_records<T: DeserializeOwned>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {
+        let warn = |error: &rusqlite::Error| tracing::warn!("a stored record is ignored: {error}");
+        let read = self.all(sql, params, |row| Ok(row.get(0).inspect_err(warn).ok()))?;
+        Ok(read.into_iter().flatten().map(|Json(record)| record).collect())
+    }
+
     /// A column of JSON records.
     pub(super) fn records<T: DeserializeOwned>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {
         self.all(sql, params, |row| row.get(0).map(|Json(record)| record))

@@ -10,7 +10,8 @@ use crate::model::{Sha, Time};
 /// When a commit's jobs were last fetched, and how that went.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Fetch {
-    pub at: Time,
+    /// Nothing if it is known only to be behind.
+    pub at: Option<Time>,
     pub complete: bool,
     /// GitHub has something newer.
     pub stale: bool,
@@ -22,7 +23,7 @@ pub struct Fetches<'a>(pub(super) &'a Db);
 
 impl Fetches<'_> {
     pub fn get(&self, repo: RepoId, sha: &Sha) -> Result<Option<Fetch>> {
-        let sql = "SELECT at, complete, stale, revision FROM fetches WHERE sha = ?";
+        let sql = "SELECT nullif(at, 0), complete, stale, revision FROM fetches WHERE sha = ?";
         self.0.one(sql, [self.0.sha_id(repo, sha)?], |row| {
             Ok(Fetch { at: row.get(0)?, complete: row.get(1)?, stale: row.get(2)?, revision: row.get(3)? })
         })

@@ -21,6 +21,7 @@ mod learning;
 mod logs;
 mod open;
 mod pulls;
+mod repair;
 mod repos;
 mod responses;
 mod retention;
@@ -29,7 +30,9 @@ mod search;
 mod state;
 #[cfg(test)]
 pub mod tests;
+mod thread;
 mod watches;
+mod workflows;
 
 use anyhow::Result;
 use rusqlite::InterruptHandle;
@@ -40,12 +43,15 @@ pub use db::Slice;
 pub use export::Selection;
 pub use facts::{BRANCH_REACH, Reader, Subject};
 pub use failures::OccurrenceRow;
+pub use fetches::Fetch;
 pub use gaps::GapScope;
 pub use jobs::{FailedJobRow, StoredJob};
-pub use logs::PackedLog;
+pub use logs::{AwaitedLog, PackedLog};
 pub use open::{WriterLock, is_fault};
+pub use repair::is_unreadable_record;
 pub use scans::{ReadScan, Sources};
 pub use search::Match;
+pub use thread::StoreThread;
 pub use watches::{Posted, Published, Watch};
 
 pub struct Store {
@@ -75,6 +81,7 @@ handles! {
     learning: Learning,
     logs: Logs,
     pulls: Pulls,
+    repair: Repair,
     repos: Repos,
     responses: Responses,
     retention: Retention,
@@ -82,6 +89,7 @@ handles! {
     search: Search,
     state: State,
     watches: Watches,
+    workflows: Workflows,
 }
 
 impl Store {

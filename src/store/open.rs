@@ -47,6 +47,12 @@ pub fn is_fault(error: &anyhow::Error) -> bool {
     error.chain().any(|cause| cause.is::<rusqlite::Error>())
 }
 
+fn check(db: &Connection, pragma: &str) -> Result<()> {
+    let finding: String = db.query_row(&format!("PRAGMA {pragma}(1)"), [], |row| row.get(0))?;
+    ensure!(finding == "ok", "it is damaged ({}); restore a backup or move it away", finding.replace('\n', " "));
+    Ok(())
+}
+
 impl Store {
     /// Creates the file if need be.
     pub fn open(path: &Path) -> Result<Self> {
@@ -85,21 +91,21 @@ impl Store {
         copy.migrated()
     }
 
-    /// Writes a consistent copy, even while another process writes. The copy appears whole or not at all.
+    /// Writes a consistent, verified copy, even while another process writes. The copy appears whole or not at all.
     pub fn back_up(&self, path: &Path) -> Result<()> {
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let partial = tempfile::NamedTempFile::new_in(folder)?;
         let mut copy = Connection::open(partial.path())?;
         self.copy_into(&mut copy)?;
+        // Pages are copied as they are, damaged or not.
+        check(&copy, "integrity_check").context("the copy does not pass its check, so none is kept")?;
         copy.close().map_err(|(_, error)| error)?;
         partial.persist_noclobber(path).map_err(|refused| refused.error)?;
         Ok(())
     }
 
     pub fn check_pages(&self) -> Result<()> {
-        let finding: String = self.db.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
-        ensure!(finding == "ok", "it is damaged ({}); restore a backup or move it away", finding.replace('\n', " "));
-        Ok(())
+        check(&self.db.connection, "quick_check")
     }
 
     /// Makes the database behave as on a disk with no room left.

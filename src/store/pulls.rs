@@ -66,6 +66,21 @@ impl Pulls<'_> {
         self.0.one(&sql, params![repo, pr, queued, at], read_head)
     }
 
+    /// Records the base and the diff of every push of `head.sha` to its pull request, whatever their dates.
+    pub fn describe_head(&self, repo: RepoId, head: &Head) -> Result<()> {
+        let (sha, base) = (self.0.intern(repo, &head.sha)?, self.0.intern_known(repo, head.base.as_ref())?);
+        let sql = "UPDATE heads SET base = ?, patch = ?, files = ? WHERE sha = ? AND pr = ? AND NOT queued";
+        self.0.run(sql, params![base, head.patch, head.files.as_ref().map(Json), sha, head.pr])?;
+        self.0.unsettle(sha)
+    }
+
+    /// The newest push of one commit to one pull request.
+    pub fn head(&self, repo: RepoId, pr: u32, sha: &Sha) -> Result<Option<Head>> {
+        let sql =
+            format!("SELECT {HEAD_COLUMNS} FROM heads h WHERE sha = ? AND pr = ? AND NOT queued ORDER BY at DESC");
+        self.0.one(&sql, params![self.0.sha_id(repo, sha)?, pr], read_head)
+    }
+
     /// Moves a head's date back to `to`, but not past the push before it.
     pub fn backdate_head(&self, repo: RepoId, head: &Head, to: Time) -> Result<()> {
         let sql = "UPDATE OR IGNORE heads SET at = min(at, max(?4, coalesce(

@@ -12,13 +12,15 @@ pub struct Responses<'a>(pub(super) &'a Db);
 impl Responses<'_> {
     pub fn get(&self, url: &str, now: Time) -> Result<Option<SavedResponse>> {
         let found = self.0.one("SELECT etag, next, body, used_at FROM responses WHERE url = ?", [url], |row| {
-            let saved = SavedResponse { etag: row.get(0)?, next: row.get(1)?, body: row.get::<_, Packed<_>>(2)?.0 };
+            let (etag, next) = (row.get(0)?, row.get(1)?);
+            // One that does not parse is simply asked for again.
+            let saved = row.get(2).ok().map(|Packed(body)| SavedResponse { etag, next, body });
             Ok((saved, row.get::<_, Time>(3)?))
         })?;
         if found.as_ref().is_some_and(|(_, used_at)| now - *used_at > Span::HOUR.times(6)) {
             self.0.run("UPDATE responses SET used_at = ? WHERE url = ?", params![now, url])?;
         }
-        Ok(found.map(|(saved, _)| saved))
+        Ok(found.and_then(|(saved, _)| saved))
     }
 
     pub fn save(&self, url: &str, now: Time, saved: &SavedResponse) -> Result<()> {

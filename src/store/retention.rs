@@ -11,7 +11,27 @@ const RESPONSES_KEPT: Span = Span::DAY.times(2);
 
 pub struct Retention<'a>(pub(super) &'a Db);
 
+/// What is past keeping: of each kind how many, and the date of the oldest.
+pub struct Expired {
+    pub jobs: Option<(usize, Time)>,
+    pub logs: Option<(usize, Time)>,
+}
+
 impl Retention<'_> {
+    pub fn expired(&self, repo: RepoId, logs: Time, history: Time) -> Result<Expired> {
+        let count = |sql, before| {
+            let found = self
+                .0
+                .one(sql, params![repo, before], |row| Ok((row.get::<_, u32>(0)?, row.get::<_, Option<Time>>(1)?)))?;
+            anyhow::Ok(found.and_then(|(count, oldest)| Some((count as usize, oldest?))))
+        };
+        let old_jobs = "SELECT count(*), min(completed_at) FROM job_keys k CROSS JOIN jobs j ON j.job_key = k.id
+            WHERE k.repo = ? AND completed_at < ?";
+        let old_logs = "SELECT count(*), min(at) FROM failed_jobs t
+            WHERE repo = ? AND at < ? AND EXISTS (SELECT 1 FROM logs WHERE failed_job = t.id)";
+        Ok(Expired { jobs: count(old_jobs, history)?, logs: count(old_logs, logs)? })
+    }
+
     /// The head of an open pull request stays, however old it is.
     pub fn forget_before(&self, repo: RepoId, logs: Time, history: Time, now: Time) -> Result<()> {
         self.0.atomically(|| {

@@ -9,7 +9,7 @@ use super::db::Db;
 use super::jobs::Details;
 use super::logs::{Logs, PackedLog};
 use super::search;
-use crate::model::{Failure, JobKey, LogCoverage, Scan, Signature, Time, outdated};
+use crate::model::{Failure, JobKey, LogCoverage, Scan, Sha, Signature, Time, outdated};
 
 /// Failures, with the hash of the scanner that read them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,7 +67,8 @@ impl Scans<'_> {
         coverage: LogCoverage,
     ) -> Result<()> {
         self.0.run(
-            "REPLACE INTO scans VALUES (?, ?, ?, ?)",
+            // The job may have been forgotten while its log was being scanned.
+            "REPLACE INTO scans SELECT id, ?2, ?3, ?4 FROM failed_jobs WHERE id = ?1",
             params![failed_job, read.scanner, from_log, Packed(&read.scan)],
         )?;
         self.0.run("DELETE FROM occurrences WHERE failed_job = ?", [failed_job])?;
@@ -137,6 +138,19 @@ impl Scans<'_> {
             UNION ALL SELECT id FROM failed_jobs WHERE scanner < ?1 UNION ALL SELECT id FROM failed_jobs WHERE scanner > ?1
             LIMIT ?2";
         self.0.column(sql, params![scanner, most])
+    }
+
+    /// The same, of one repository.
+    pub fn unscanned_in(&self, repo: RepoId, scanner: Signature, most: u32) -> Result<Vec<FailedJobId>> {
+        let select = "SELECT id FROM failed_jobs WHERE +repo = ?1 AND scanner";
+        let sql = format!("{select} IS NULL UNION ALL {select} < ?2 UNION ALL {select} > ?2 LIMIT ?3");
+        self.0.column(&sql, params![repo, scanner, most])
+    }
+
+    /// The same, of one commit.
+    pub fn unscanned_on(&self, repo: RepoId, sha: &Sha, scanner: Signature, most: u32) -> Result<Vec<FailedJobId>> {
+        let sql = "SELECT id FROM failed_jobs WHERE sha = ? AND scanner IS NOT ? LIMIT ?";
+        self.0.column(sql, params![self.0.sha_id(repo, sha)?, scanner, most])
     }
 
     /// Whether any failures were derived under other rules than `scanner`'s.

@@ -11,9 +11,13 @@ use super::db::Db;
 pub struct State<'a>(pub(super) &'a Db);
 
 impl State<'_> {
+    /// A value that does not parse counts as absent, so it is made again.
     pub fn get<T: DeserializeOwned>(&self, repo: RepoId, key: &str) -> Result<Option<T>> {
-        let found = self.0.value("SELECT value FROM state WHERE repo = ? AND key = ?", params![repo, key])?;
-        Ok(found.map(|Json(value)| value))
+        Ok(self.0.readable_records("SELECT value FROM state WHERE repo = ? AND key = ?", params![repo, key])?.pop())
+    }
+
+    pub fn remove(&self, repo: RepoId, key: &str) -> Result<()> {
+        self.0.run("DELETE FROM state WHERE repo = ? AND key = ?", params![repo, key]).map(drop)
     }
 
     pub fn set<T: Serialize>(&self, repo: RepoId, key: &str, value: &T) -> Result<()> {

@@ -98,5 +98,5 @@ fn the_database_of_the_first_release_opens() {
     let repo = store.repos().all().unwrap()[0].0;
     let watch = store.watches().get(repo, 7).unwrap().unwrap();
     assert!(watch.comment.is_some() && store.watches().published(repo, 7).unwrap().len() == 1);
-    assert_holds_the_first_release(&store, repo, watch.checked_at);
+    assert_holds_the_first_release(&store, repo, watch.checked_at.unwrap());
 }

@@ -9,45 +9,59 @@ use super::db::Db;
 use super::pulls::{HEAD_COLUMNS, read_head};
 use crate::model::{Head, Sha, Status, Time};
 
-/// An open pull request, and what was last published about it.
+/// An open pull request, and what was last published about it. Every field but the first two needs a default, so that
+/// records of earlier versions still parse.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Watch {
     pub pr: u32,
     pub head: Sha,
     /// When GitHub last showed any sign of life on it.
-    pub seen_at: Time,
+    pub seen_at: Option<Time>,
+    /// GitHub's time of change of the newest version that was recorded.
+    pub updated_at: Option<Time>,
     /// Its last CI activity, once its head has been collected.
     pub active_at: Option<Time>,
-    /// It changed, and has not been served since.
+    /// It changed, and has not been brought up to date since.
+    #[serde(default)]
     pub due: bool,
+    /// Counts the times that it fell due, so that news during an update is not lost.
+    #[serde(default)]
+    pub changes: u64,
     /// Its head's base and files have been asked for.
+    #[serde(default)]
     pub detailed: bool,
-    pub checked_at: Time,
+    pub checked_at: Option<Time>,
     /// When somebody last asked for a refresh.
     pub refreshed_at: Option<Time>,
     pub status: Option<Status>,
+    #[serde(default)]
     pub running: bool,
     /// The revision of its head, and the state of the repository, on which it was last published.
     pub judged: Option<(i64, String)>,
     pub comment: Option<Posted>,
-    /// A request to create the comment got no answer and was repeated, so the first may yet have been carried out.
-    #[serde(rename = "may_have_twin")]
+    /// The bot may have a report there that is not on record: a request to create one got no answer, say.
+    #[serde(default, rename = "may_have_twin")]
     pub may_have_duplicate: bool,
-    /// The digests of the checks on its head and on its commit in the merge queue.
-    pub checks: [String; 2],
+    /// The digests of the checks on its head and on its commit in the merge queue, where they are known.
+    #[serde(default)]
+    pub checks: [Option<String>; 2],
+    /// A check run was written for this head, so a commit status cannot stand in for it.
+    #[serde(default)]
+    pub has_check_run: bool,
 }
 
 impl Watch {
     pub fn new(pr: u32, head: Sha) -> Self {
-        let never = Time::default();
         Self {
             pr,
             head,
-            seen_at: never,
+            seen_at: None,
+            updated_at: None,
             active_at: None,
             due: true,
+            changes: 0,
             detailed: false,
-            checked_at: never,
+            checked_at: None,
             refreshed_at: None,
             status: None,
             running: false,
@@ -55,14 +69,20 @@ impl Watch {
             comment: None,
             may_have_duplicate: false,
             checks: Default::default(),
+            has_check_run: false,
         }
+    }
+
+    pub fn mark_due(&mut self) {
+        (self.due, self.changes) = (true, self.changes + 1);
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Posted {
     pub id: i64,
-    pub digest: String,
+    /// Unknown while a write may or may not have been carried out.
+    pub digest: Option<String>,
 }
 
 /// A report's JSON as it was when it went to GitHub.
@@ -89,9 +109,16 @@ impl Watches<'_> {
         self.0.run("REPLACE INTO watches VALUES (?, ?, ?)", params![repo, watch.pr, Json(watch)]).map(drop)
     }
 
+    /// Does nothing if the pull request is not open.
+    pub fn update(&self, repo: RepoId, pr: u32, change: impl FnOnce(&mut Watch)) -> Result<()> {
+        let Some(before) = self.get(repo, pr)? else { return Ok(()) };
+        let mut watch = before.clone();
+        change(&mut watch);
+        if watch == before { Ok(()) } else { self.save(repo, &watch) }
+    }
+
     pub fn mark_due(&self, repo: RepoId, pr: u32) -> Result<()> {
-        let watch = self.get(repo, pr)?.filter(|watch| !watch.due);
-        watch.map_or(Ok(()), |watch| self.save(repo, &Watch { due: true, ..watch }))
+        self.update(repo, pr, Watch::mark_due)
     }
 
     pub fn remove(&self, repo: RepoId, pr: u32) -> Result<()> {

@@ -11,6 +11,7 @@ mod paging;
 mod period;
 mod readers;
 mod response;
+mod server;
 mod service;
 #[cfg(test)]
 mod tests;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 use axum::{Extension, Router, middleware};
 use secrecy::SecretString;
 
+pub use self::server::serve;
 use crate::bot::{EventQueue, Metrics};
 use crate::clock::Clock;
 use crate::config::Settings;

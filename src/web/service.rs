@@ -1,7 +1,6 @@
 //! The routes that machines call: `/healthz`, `/metrics` and `/webhook`.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
@@ -14,10 +13,11 @@ use secrecy::ExposeSecret;
 use sha2::Sha256;
 
 use super::Site;
+use super::server::READ_TIMEOUT;
+use crate::bot::Health;
 
 /// GitHub sends nothing larger, and gives up on an answer sooner.
 const MAX_PAYLOAD_BYTES: usize = 25 << 20;
-const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub fn routes(site: &Site) -> Router<Arc<Site>> {
     let routes = Router::new().route("/healthz", get(health)).route("/metrics", get(metrics));
@@ -25,10 +25,10 @@ pub fn routes(site: &Site) -> Router<Arc<Site>> {
 }
 
 async fn health(State(site): State<Arc<Site>>) -> (StatusCode, &'static str) {
-    if site.metrics.is_healthy(site.clock.now(), site.settings.config.poll.interval.0) {
-        (StatusCode::OK, "ok\n")
-    } else {
-        (StatusCode::SERVICE_UNAVAILABLE, "no cycle has succeeded for three intervals\n")
+    match site.metrics.health(site.clock.now(), site.settings.config.poll.interval.0) {
+        Health::Working => (StatusCode::OK, "ok\n"),
+        Health::Stalled => (StatusCode::SERVICE_UNAVAILABLE, "work has stalled\n"),
+        Health::Failing => (StatusCode::SERVICE_UNAVAILABLE, "no cycle has succeeded for three intervals\n"),
     }
 }
 

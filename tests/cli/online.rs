@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use crate::{NOWHERE, Shell};
-use triager_sandbox::{Job, PERSONAL_TOKEN, Pr, Sandbox, USER_LOGIN};
+use triager_sandbox::{Damage, Job, PERSONAL_TOKEN, Pr, Sandbox, USER_LOGIN, WEBHOOK_SECRET};
 
 const OUTPUT: &str = "FAILED tests/test_cart.py::test_total - assert 3 == 4";
 
@@ -93,4 +93,109 @@ fn a_daemon_refuses_a_second_lets_others_read_and_ends_cleanly() {
     Command::new("sh").args(["-c", &format!("kill -TERM {}", daemon.id())]).status().unwrap();
     assert_eq!((daemon.wait().unwrap().code(), codes), (Some(0), [0, 0, 1]));
     second.assert_says("another triager is already writing");
+}
+
+#[test]
+fn a_url_on_another_host_is_refused() {
+    let (shell, sandbox, _) = project();
+    shell.run("classify https://git.example.com/acme/shop/pull/1").assert_says("serves acme/shop on github.example");
+    assert_eq!(sandbox.world().counters.requests, 1);
+}
+
+#[test]
+fn classify_writes_to_a_database_only_under_its_lock() {
+    let (shell, sandbox, _) = project();
+    assert_eq!(shell.run("sync --repo acme/shop").code, 0);
+    let pr = sandbox.repo("acme/shop").open("Another");
+    sandbox.repo("acme/shop").ci(pr, [Job::failed("test", OUTPUT)]);
+    let is_stored = || shell.run("export --pr 2").code == 0;
+    let lock = std::fs::File::open(shell.folder.path().join("triager.db.lock")).unwrap();
+    assert_eq!((shell.run("classify acme/shop#2").code, is_stored()), (1, false));
+    lock.lock().unwrap();
+    assert_eq!((shell.run("classify acme/shop#2 --db triager.db").code, is_stored()), (1, false));
+    lock.unlock().unwrap();
+    assert_eq!((shell.run("classify acme/shop#2 --db triager.db").code, is_stored()), (1, true));
+}
+
+#[test]
+fn doctor_fails_on_a_blocked_log_host_a_refused_source_and_a_disk_without_room() {
+    let (shell, sandbox, _) = project();
+    assert!(shell.run("doctor --repo acme/shop").out.contains("downloaded a log"));
+    for (path, words) in [("/logs/", "a firewall must let through"), ("statuses", "github.unused_sources")] {
+        sandbox.world().faults.damaged = vec![(path.to_owned(), Damage::Refused)];
+        let doctor = shell.run("doctor --repo acme/shop");
+        assert!(doctor.code == 1 && doctor.out.contains(words), "{}", doctor.out);
+    }
+    sandbox.world().faults.damaged.clear();
+    // A limit on the size of files makes writes fail as they do on a full disk.
+    let script = format!("trap '' XFSZ; ulimit -f 8; exec \"$0\" doctor --repo acme/shop --api-url {}", shell.api_url);
+    let mut limited = Command::new("sh");
+    limited.args(["-c", &script, env!("CARGO_BIN_EXE_triager")]).env("GITHUB_TOKEN", PERSONAL_TOKEN);
+    let output = limited.current_dir(&shell.folder).output().unwrap();
+    assert!(
+        output.status.code() == Some(1) && String::from_utf8_lossy(&output.stdout).contains("no room"),
+        "{output:?}"
+    );
+}
+
+#[test]
+fn a_damaged_database_gives_no_backup() {
+    let (shell, _sandbox, _) = project();
+    assert_eq!(shell.run("sync --repo acme/shop").code, 0);
+    let path = shell.folder.path().join("triager.db");
+    let sql = "SELECT (rootpage - 1) * (SELECT page_size FROM pragma_page_size) FROM sqlite_schema WHERE name = 'jobs'";
+    let start: u32 = rusqlite::Connection::open(&path).unwrap().query_row(sql, [], |row| row.get(0)).unwrap();
+    let mut bytes = std::fs::read(&path).unwrap();
+    bytes[start as usize..][..512].fill(0xff);
+    std::fs::write(&path, bytes).unwrap();
+    shell.run("backup copy.db").assert_says("does not pass its check");
+    assert!(shell.files().iter().all(|name| name.starts_with("triager.db")), "{:?}", shell.files());
+}
+
+#[test]
+fn an_import_says_what_retention_will_delete_and_its_advice_keeps_it() {
+    let (shell, _sandbox, _) = project();
+    let job = r#"{"type": "job", "id": 1, "sha": "old", "name": "test", "conclusion": "failure", "completed_at": "2020-01-01T00:00:00Z", "log_text": "boom"}"#;
+    shell.write(
+        "old.jsonl",
+        &format!("{{\"type\": \"repo\", \"name\": \"acme/shop\", \"default_branch\": \"main\"}}\n{job}\n"),
+    );
+    let warnings = shell.run("import old.jsonl").err;
+    assert!(warnings.contains("will delete 1 job") && warnings.contains("will delete 1 log"), "{warnings}");
+    let advice = warnings.lines().filter_map(|line| Some(line.split_once("first set ")?.1.split_once(" in the")?.0));
+    shell.write("triager.toml", &format!("[retention]\n{}\n", advice.collect::<Vec<_>>().join("\n")));
+    assert_eq!((shell.run("import old.jsonl").err.as_str(), shell.run("sync --repo acme/shop").code), ("", 0));
+    assert!(shell.run("export").out.contains("boom"));
+}
+
+#[tokio::test]
+async fn an_app_is_registered_through_the_browser() {
+    let (shell, sandbox, _) = project();
+    sandbox.world().access.manifest_codes.insert("c0de".into(), "the key".into());
+    let mut command =
+        shell.command("register-app --org acme --public-url https://triager.example.com").spawn().unwrap();
+    let line = BufReader::new(command.stderr.take().unwrap()).lines().next().unwrap().unwrap();
+    let address = line.split(' ').find(|word| word.starts_with("http://127.0.0.1")).unwrap();
+    let (here, state) = address.rsplit_once('/').unwrap();
+    let browser = reqwest::Client::builder().no_proxy().build().unwrap();
+    let page = browser.get(address).send().await.unwrap().text().await.unwrap();
+    let expected = [
+        format!("{}/organizations/acme/settings/apps/new?state={state}", sandbox.url()),
+        format!("{here}/registered"),
+        "https://triager.example.com/webhook".to_owned(),
+    ];
+    assert!(expected.iter().all(|text| page.contains(text)), "{page}");
+    for (state, status) in [("forged", 400), (state, 200)] {
+        let answer = browser.get(format!("{here}/registered?code=c0de&state={state}")).send().await.unwrap();
+        assert_eq!(answer.status(), status);
+    }
+    let said = String::from_utf8(command.wait_with_output().unwrap().stdout).unwrap();
+    assert!(said.contains("app_id = 4242") && !said.contains(WEBHOOK_SECRET) && !said.contains("the key"), "{said}");
+    for (name, text) in [("triager-app.pem", "the key"), ("triager-app.env", WEBHOOK_SECRET)] {
+        let path = shell.folder.path().join(name);
+        assert!(std::fs::read_to_string(&path).unwrap().contains(text));
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0);
+    }
+    shell.run("register-app --code c0de").assert_says("exists already");
+    Shell { api_url: sandbox.url(), ..Shell::new() }.run("register-app --code c0de").assert_says("works once");
 }

@@ -1,19 +1,17 @@
-//! Fetches every run, job and attempt on one commit.
-
-use std::collections::HashSet;
-use std::rc::Rc;
+//! Fetches all that is on one commit, and records which sources could not be read in full.
 
 use anyhow::Result;
+use futures_util::future::BoxFuture;
 
-use super::Collector;
-use crate::github::{Annotation, JobInfo, OtherJob, RunInfo};
-use crate::model::{AsOf, CiSystem, Conclusion, Job, JobId, Sha, Span, State, cancelled_by_fail_fast};
-use crate::store::PackedLog;
+use super::collector::{Collector, reading};
+use super::records::Records;
+use super::runs::{Artifacts, Refetch};
+use crate::bot::concurrency::lock;
+use crate::github::{CommitKind, RunInfo, Suite};
+use crate::model::{Gap, GapCause, Sha, Source};
+use crate::store::{self, Fetch, GapScope};
 
-pub const ACTIONS: &str = "reading workflow runs";
-const CHECKS: &str = "reading checks and annotations";
-/// Jobs cancelled within this long of each other were cancelled for one reason.
-const ONE_CANCELLATION: Span = Span::MINUTE.times(2);
+const SOURCES: [Source; 4] = [Source::Runs, Source::Logs, Source::CheckRuns, Source::Statuses];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Freshness {
@@ -23,180 +21,140 @@ pub enum Freshness {
     Stored,
 }
 
-impl Collector<'_> {
-    /// Returns whether it asked GitHub. After an error the commit counts as behind.
-    pub async fn collect_commit(&self, sha: &Sha, freshness: Freshness) -> Result<bool> {
-        let last = self.store.fetches().get(self.id, sha)?.unwrap_or_default();
-        let is_whole = last.complete && !last.stale;
-        let will_do =
-            freshness == Freshness::Stored && is_whole && !self.store.fetches().is_unfinished(self.id, sha)?;
-        if will_do || !last.stale && self.fetched.borrow().contains(sha) {
-            return Ok(false);
-        }
-        match self.fetch_commit(sha).await {
-            Ok(complete) => self.store.fetches().note_fetched(self.id, sha, self.now(), complete)?,
-            Err(error) => {
-                // Merely failing to look again at a finished commit leaves nothing behind.
-                if !crate::store::is_fault(&error) && (!is_whole || self.store.fetches().is_unfinished(self.id, sha)?) {
-                    self.store.fetches().note_stale(self.id, sha)?;
-                }
-                return Err(error);
-            }
-        }
-        self.fetched.borrow_mut().insert(sha.clone());
-        Ok(true)
+/// What the store has of a commit.
+pub(super) struct Stored {
+    pub fetch: Fetch,
+    pub gaps: Vec<Gap>,
+    is_unfinished: bool,
+    kind: CommitKind,
+}
+
+impl Stored {
+    pub fn is_final(&self) -> bool {
+        self.fetch.complete && !self.fetch.stale && !self.is_unfinished && self.gaps.is_empty()
+    }
+}
+
+impl Records<'_> {
+    pub(super) fn stored(&self, sha: &Sha) -> Result<Stored> {
+        let mut gaps = self.store.gaps().get(self.id, GapScope::Commit(sha))?;
+        gaps.retain(|gap| SOURCES.contains(&gap.source));
+        Ok(Stored {
+            fetch: self.store.fetches().get(self.id, sha)?.unwrap_or_default(),
+            gaps,
+            is_unfinished: self.store.fetches().is_unfinished(self.id, sha)?,
+            kind: if self.is_on_a_branch(sha)? { CommitKind::OnBranch } else { CommitKind::Head },
+        })
     }
 
-    async fn fetch_commit(&self, sha: &Sha) -> Result<bool> {
-        let runs = self.if_allowed(ACTIONS, self.api.runs_on(sha)).await?;
-        let known: HashSet<(CiSystem, JobId)> = (self.store.jobs().on(self.id, sha)?.into_iter())
-            .filter_map(|stored| stored.job.conclusion.map(|_| (stored.job.source, stored.job.id)))
-            .collect();
-        let mut complete = runs.is_some();
-        for mut info in runs.unwrap_or_default() {
-            // A fork's own pushes are not this repository's history, whatever its branch is called.
-            let is_ours = !info.fork || info.is_for_a_pull();
-            let unchanged =
-                self.store.jobs().run_version(self.id, sha, info.run.id)? == Some((info.attempt, info.updated_at));
-            if is_ours && !(unchanged && info.run.conclusion.is_some()) {
-                self.store.fetches().note_stale(self.id, sha)?;
-                if let Some(name) = self.workflow_names().await?.get(&info.workflow_id) {
-                    info.run.workflow.clone_from(name);
-                }
-                complete &= self.fetch_run(&info, &known).await?;
-            }
-        }
-        self.fetch_other_jobs(sha, &known).await?;
-        complete &= self.fetch_logs(sha).await?;
-        // Only while it still counts as behind, so that this too is done again after an error or a crash.
-        if self.store.fetches().get(self.id, sha)?.is_some_and(|fetch| fetch.stale) {
-            for pr in self.store.pulls().with_head(self.id, sha)? {
-                if let Some(pull) = self.store.pulls().get(self.id, pr, AsOf::Latest)? {
-                    self.note_tested_bases(&pull, sha).await?;
-                }
-            }
-        }
-        Ok(complete)
-    }
-
-    /// A run's own name can be anything that its workflow computes.
-    async fn workflow_names(&self) -> Result<Rc<std::collections::HashMap<i64, String>>> {
-        if let Some(names) = self.workflow_names.borrow().clone() {
-            return Ok(names);
-        }
-        let names = Rc::new(self.api.workflow_names().await?);
-        self.workflow_names.replace(Some(names.clone()));
-        Ok(names)
-    }
-
-    async fn fetch_run(&self, info: &RunInfo, known: &HashSet<(CiSystem, JobId)>) -> Result<bool> {
-        let (run, store) = (&info.run, self.store);
-        let mut listed = self.api.jobs(run).await?;
-        // Under a workflow's token, the bot's own check is listed as a job.
-        listed.retain(|it| it.has_steps || it.job.name != self.config.check.name);
-        let has_jobs = !listed.is_empty() || info.attempt > 1 && run.conclusion.is_none();
-        let still_running = listed.iter().any(|it| it.job.conclusion.is_none());
-        let new = listed.into_iter().filter(|it| !known.contains(&(CiSystem::Actions, it.job.id)));
-        let (unsuccessful, plain): (Vec<_>, Vec<_>) =
-            new.partition(|it| it.job.conclusion.is_some_and(Conclusion::is_unsuccessful));
-
-        store.atomically(|| {
-            // Until the run's own record is saved below, it counts as unfinished.
-            store.jobs().save_run(self.id, &crate::model::Run { conclusion: None, ..run.clone() }, has_jobs, None)?;
-            store.jobs().forget_running(self.id, &run.sha, Some(run.id))?;
-            plain.iter().try_for_each(|it| store.jobs().save(self.id, &self.repo, &it.job).map(drop))
-        })?;
-        let mut last_cancelled: Option<Job> = None;
-        for info in unsuccessful {
-            let job = self.fetch_unsuccessful_job(info, last_cancelled.as_ref()).await?;
-            last_cancelled = Some(job).filter(|job| job.conclusion == Some(Conclusion::Cancelled)).or(last_cancelled);
-        }
-        let complete = self.fetch_artifacts(run).await?;
-        let run = crate::model::Run { conclusion: run.conclusion.filter(|_| !still_running), ..run.clone() };
-        store.jobs().save_run(self.id, &run, has_jobs, complete.then_some((info.attempt, info.updated_at)))?;
-        Ok(complete)
-    }
-
-    async fn fetch_unsuccessful_job(&self, info: JobInfo, last_cancelled: Option<&Job>) -> Result<Job> {
-        let JobInfo { mut job, has_steps } = info;
-        // A superseded run cancels all its jobs with one message, which is not worth a request each.
-        let same_cause = last_cancelled.filter(|other| {
-            let wholesale = cancelled_by_fail_fast(&other.annotations)
-                || other.annotations.iter().any(|it| it.contains("higher priority"));
-            let gap = job.completed_at.zip(other.completed_at).map(|(own, other)| (own - other).0.abs());
-            wholesale
-                && job.conclusion == Some(Conclusion::Cancelled)
-                && gap.is_some_and(|gap| gap <= ONE_CANCELLATION.0)
-        });
-        job.annotations = match same_cause {
-            Some(other) => other.annotations.clone(),
-            None => self.annotations(job.id).await?,
-        };
-        // A check that a workflow created for its test results has no steps and no log, only a summary.
-        let is_only_a_check = !has_steps && job.conclusion == Some(Conclusion::Failure);
-        let summary =
-            if is_only_a_check { self.if_allowed(CHECKS, self.api.check_summary(job.id)).await? } else { None };
-        let summary = summary.filter(|summary| !summary.trim().is_empty());
-        job.log_is_summary = summary.is_some();
-        let log_wanted = has_steps && State::of(job.conclusion, &job.annotations) == State::Failed;
-        self.store.atomically(|| match (self.store.jobs().save(self.id, &self.repo, &job)?, &summary) {
-            (Some(failed_job), Some(summary)) => self.store.logs().save(failed_job, &summary_log(summary, &job)?),
-            (Some(failed_job), None) => self.store.logs().set_awaited(failed_job, log_wanted),
-            (None, _) => Ok(()),
-        })?;
-        Ok(job)
-    }
-
-    async fn annotations(&self, job: JobId) -> Result<Vec<String>> {
-        let text = |it: Annotation| match it.path.as_str() {
-            "" | ".github" => it.message,
-            path => format!("{path}:{}: error: {}", it.line, it.message),
-        };
-        Ok(self.if_allowed(CHECKS, self.api.annotations(job)).await?.into_iter().flatten().map(text).collect())
-    }
-
-    /// Other CI systems' check runs and commit statuses.
-    async fn fetch_other_jobs(&self, sha: &Sha, known: &HashSet<(CiSystem, JobId)>) -> Result<()> {
-        let mut jobs = self.if_allowed(CHECKS, self.api.other_checks(sha)).await?.unwrap_or_default();
-        jobs.extend(self.if_allowed("reading commit statuses", self.api.statuses(sha)).await?.unwrap_or_default());
-        jobs.retain(|other| other.job.name != self.config.check.name);
-        // A check run can be changed after it has ended, so the stored ones are compared too.
-        let stored: Vec<Job> = self
-            .store
-            .jobs()
-            .on(self.id, sha)?
-            .into_iter()
-            .map(|it| it.job)
-            .filter(|job| !job.source.is_actions())
-            .collect();
-        let is_stored = |job: &Job| {
-            stored.iter().any(|it| (&it.source, it.id, it.conclusion) == (&job.source, job.id, job.conclusion))
-        };
-        let is_listed = |job: &Job| jobs.iter().any(|it| (&it.job.source, it.job.id) == (&job.source, job.id));
-        let vanished = stored.iter().any(|job| job.conclusion.is_none() && !is_listed(job));
-        if !vanished && jobs.iter().all(|other| is_stored(&other.job)) {
-            return Ok(());
-        }
-        self.store.fetches().note_stale(self.id, sha)?;
-        jobs.retain(|it| it.job.conclusion.is_none() || !is_stored(&it.job));
-        for other in jobs.iter_mut().filter(|other| other.job.log_is_summary && other.has_annotations) {
-            other.job.annotations = self.annotations(other.job.id).await?;
-        }
+    /// What the token may not read is not asked for again in filling in the history, so it leaves a commit complete.
+    fn note_fetched(&self, sha: &Sha, gaps: &[Gap]) -> Result<()> {
         self.store.atomically(|| {
-            self.store.jobs().forget_running(self.id, sha, None)?;
-            for OtherJob { job, summary, .. } in &jobs {
-                if job.conclusion.is_none() && known.contains(&(job.source.clone(), job.id)) {
-                    self.store.jobs().forget(self.id, job)?;
-                }
-                if let Some(failed_job) = self.store.jobs().save(self.id, &self.repo, job)? {
-                    self.store.logs().save(failed_job, &summary_log(summary, job)?)?;
-                }
-            }
-            Ok(())
+            self.store.fetches().note_fetched(self.id, sha, self.now, !gaps.iter().any(Gap::is_temporary))?;
+            self.store.gaps().replace(self.id, GapScope::Commit(sha), &SOURCES, gaps)
         })
     }
 }
 
-fn summary_log(summary: &str, job: &Job) -> std::io::Result<PackedLog> {
-    PackedLog::pack(format!("{}\n{}", summary.trim_end(), job.annotations.join("\n")).as_bytes())
+impl Collector {
+    /// After an error the commit counts as behind.
+    pub fn collect_commit<'a>(&'a self, sha: &'a Sha, freshness: Freshness) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let _only_one = self.repository.commit_locks.lock(sha).await;
+            let stored = self.db_with(sha, |db, sha| db.stored(sha)).await?;
+            let is_fresh = !stored.fetch.stale && lock(&self.fetched.commits).contains(sha);
+            if is_fresh || (freshness == Freshness::Stored && stored.is_final()) {
+                return Ok(());
+            }
+            match Box::pin(self.fetch_commit(sha, &stored)).await {
+                Ok(gaps) => self.db_with(sha, move |db, sha| db.note_fetched(sha, &gaps)).await?,
+                Err(error) => {
+                    // Merely failing to look again at a finished commit leaves nothing behind.
+                    if !store::is_fault(&error) && !stored.is_final() {
+                        self.db_with(sha, |db, sha| db.store.fetches().note_stale(db.id, sha)).await?;
+                    }
+                    return Err(error);
+                }
+            }
+            lock(&self.fetched.commits).insert(sha.clone());
+            Ok(())
+        })
+    }
+
+    /// Fetches one run that a list has shown, and nothing else on its commit, which therefore stays behind.
+    pub fn collect_run(&self, info: RunInfo) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            let sha = info.run.sha.clone();
+            let _only_one = self.repository.commit_locks.lock(&sha).await;
+            let fetched = self.fetch_runs(&sha, vec![info], Refetch::Changed).await?;
+            let mut gaps = self.fetch_output(&sha, fetched, Artifacts::OnlyForReports).await?;
+            gaps.retain(|gap| gap.source == Source::CheckRuns);
+            self.db_with(&sha, move |db, sha| {
+                gaps.into_iter().try_for_each(|gap| db.store.gaps().add(db.id, GapScope::Commit(sha), gap))
+            })
+            .await
+        })
+    }
+
+    /// Fetches which Actions jobs a head has and how they ended, and waits for no download.
+    pub async fn collect_jobs(&self, sha: &Sha) -> Result<()> {
+        let runs = self.api.runs_on(sha, CommitKind::Head).await?;
+        self.fetch_runs(sha, runs, Refetch::Changed).await.map(drop)
+    }
+
+    async fn fetch_commit(&self, sha: &Sha, stored: &Stored) -> Result<Vec<Gap>> {
+        let lacks_annotations = stored.gaps.iter().any(|gap| gap.source == Source::CheckRuns);
+        let refetch = match lacks_annotations && !self.is_switched_off(reading(Source::CheckRuns)) {
+            true => Refetch::Annotations,
+            false => Refetch::Changed,
+        };
+        let (actions, others) =
+            tokio::join!(self.fetch_actions(sha, stored.kind, refetch), self.fetch_other_ci(sha, stored.kind));
+        let ((mut runs, mut gaps), others) = (actions?, others?);
+        if let Some((listed, suites)) = runs.as_ref().zip(others.suites.as_ref()) {
+            // Every run has a check suite, so each list shows what the other has left out.
+            if suites.is_empty() && listed.iter().any(|info| info.run.conclusion.is_some()) {
+                gaps.push(Gap { source: Source::CheckRuns, cause: GapCause::CutShort });
+            }
+            if stored.kind == CommitKind::Head && self.lacks_a_run(sha, listed, suites).await? {
+                // The run may only have been created between the two answers.
+                (runs, gaps) = self.fetch_actions(sha, stored.kind, Refetch::Changed).await?;
+                if self.lacks_a_run(sha, &runs.unwrap_or_default(), suites).await? {
+                    gaps.push(Gap { source: Source::Runs, cause: GapCause::CutShort });
+                }
+            }
+        }
+        self.scan(Some(sha)).await?;
+        gaps.extend(others.gaps);
+        gaps.sort();
+        gaps.dedup();
+        Ok(gaps)
+    }
+
+    /// Gives the runs, unless they could not be listed, and the gaps.
+    async fn fetch_actions(
+        &self,
+        sha: &Sha,
+        kind: CommitKind,
+        refetch: Refetch,
+    ) -> Result<(Option<Vec<RunInfo>>, Vec<Gap>)> {
+        let runs = match self.read(Source::Runs, self.api.runs_on(sha, kind)).await? {
+            Ok(runs) => runs,
+            Err(gap) => return Ok((None, vec![gap])),
+        };
+        let fetched = self.fetch_runs(sha, runs.clone(), refetch).await?;
+        Ok((Some(runs), Box::pin(self.fetch_output(sha, fetched, Artifacts::All)).await?))
+    }
+
+    /// Whether a suite of Actions that has not passed belongs to none of the runs.
+    async fn lacks_a_run(&self, sha: &Sha, runs: &[RunInfo], suites: &[Suite]) -> Result<bool> {
+        let is_listed = |suite: &Suite| runs.iter().any(|info| info.suite.is_none_or(|id| id == suite.id));
+        let unlisted: Vec<&Suite> = suites
+            .iter()
+            .filter(|it| it.is_of_actions() && it.has_checks() && !it.has_passed() && !is_listed(it))
+            .collect();
+        // Under a workflow's token, the bot's own check makes such a suite where there is no run.
+        let checks = self.read(Source::CheckRuns, self.api.checks(sha, unlisted, &self.config().check.name)).await?;
+        Ok(!checks.is_ok_and(|checks| checks.is_empty()))
+    }
 }

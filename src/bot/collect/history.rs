@@ -5,17 +5,25 @@ use std::collections::HashMap;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Collector, Freshness, tolerate};
-use crate::github::{PullInfo, RunInfo};
-use crate::model::{AsOf, Head, Sha, Span, Time};
+use super::changes::OVERLAP;
+use super::collector::{Collector, tolerate};
+use super::commit::Freshness;
+use super::records::Records;
+use super::witnesses::Reach;
+use crate::bot::concurrency::{in_parallel, lock};
+use crate::github::{RunInfo, RunWindow};
+use crate::model::{Sha, Source, Span, Time};
 
 const KEY: &str = "coverage";
 /// The runs that an error kept out of a window: when each was created, and how many tries it has left.
-const GAPS_KEY: &str = "coverage_gaps";
-const MAX_GAPS: usize = 100;
-const GAP_TRIES: u8 = 10;
+const RETRIES_KEY: &str = "coverage_gaps";
+const MAX_RETRIES: usize = 100;
+const TRIES: u8 = 10;
 /// Pushes that came and went between cycles are looked for in steps of at least this.
 const CATCH_UP_AFTER: Span = Span::HOUR;
+/// A window is sized to hold about this many runs.
+const WINDOW_RUNS: usize = 400;
+const COMMIT_PAGES: usize = 500;
 
 /// How much of the past has been fetched.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,169 +35,160 @@ pub struct Coverage {
     until: Time,
 }
 
-/// The pull requests of each branch, by its owner and name.
-type PullsByBranch = HashMap<(String, String), Vec<PullInfo>>;
+/// Says whether to go on, given how far back the history has come.
+type MayGoOn<'a> = &'a (dyn Fn(Time) -> bool + Sync);
 
-impl Collector<'_> {
+impl Records<'_> {
     pub fn coverage(&self) -> Result<Coverage> {
-        let now = self.now();
-        Ok(self.store.state().get(self.id, KEY)?.unwrap_or(Coverage {
-            listed_from: now,
-            from: now + Span(1),
-            until: now,
-        }))
+        let none = Coverage { listed_from: self.now, from: self.now + Span(1), until: self.now };
+        Ok(self.store.state().get(self.id, KEY)?.unwrap_or(none))
     }
 
-    /// Fetches history back to `since` for as long as `go_on` allows, which is told how far back it has come.
-    /// Returns whether it is all there.
-    pub async fn fill_history(&self, since: Time, go_on: &dyn Fn(Time) -> bool) -> Result<bool> {
-        let (branch, now) = (&self.repo.default_branch, self.now());
-        let mut coverage = self.coverage()?;
-        if since < coverage.listed_from {
-            self.list_branch_back(branch, since).await?;
-            coverage.listed_from = since;
-            self.store.state().set(self.id, KEY, &coverage)?;
-        }
-        if !self.fill_branch(branch, since, go_on).await? {
-            return Ok(false);
-        }
+    fn retries(&self) -> Result<Vec<(Time, u8)>> {
+        Ok(self.store.state().get(self.id, RETRIES_KEY)?.unwrap_or_default())
+    }
 
-        let (mut pulls, mut step) = (PullsByBranch::new(), Span::DAY);
-        self.fill_gaps(&mut pulls, &|| go_on(now)).await?;
+    fn set_tries(&self, at: Time, tries: u8) -> Result<()> {
+        let mut retries = self.retries()?;
+        retries.retain(|retry| retry.0 != at);
+        retries.extend((tries > 0 && retries.len() < MAX_RETRIES).then_some((at, tries)));
+        self.store.state().set(self.id, RETRIES_KEY, &retries)
+    }
+}
+
+fn all_of(reached: &[Reach]) -> Reach {
+    if reached.contains(&Reach::Partial) { Reach::Partial } else { Reach::Whole }
+}
+
+impl Collector {
+    /// Fetches history back to `since` for as long as `may_go_on` allows.
+    pub async fn fill_history(&self, since: Time, may_go_on: MayGoOn<'_>) -> Result<Reach> {
+        let branch = &self.repo.default_branch;
+        let mut coverage = self.db(|db| db.coverage()).await?;
+        if since < coverage.listed_from {
+            self.list_branch_back(branch, since, COMMIT_PAGES).await?;
+            coverage.listed_from = since;
+            self.db(move |db| db.store.state().set(db.id, KEY, &coverage)).await?;
+        }
+        let commits =
+            self.db_with(branch, move |db, branch| db.store.fetches().unfinished_commits(db.id, branch, since));
+        if self.fill_commits(commits.await?, may_go_on).await? == Reach::Partial
+            || self.fill_windows(coverage, since, may_go_on).await? == Reach::Partial
+        {
+            return Ok(Reach::Partial);
+        }
+        let rest = self.db(move |db| {
+            let (fetches, mut commits) = (db.store.fetches(), Vec::new());
+            for branch in db.store.commits().branches(db.id)?.iter().filter(|it| **it != db.repo.default_branch) {
+                commits.extend(fetches.unfinished_commits(db.id, branch, since)?);
+            }
+            // Heads that were pushed over, or whose pull requests closed, while their jobs were still running.
+            commits.extend(fetches.unfinished_heads(db.id, since)?.into_iter().map(|sha| (sha, since)));
+            Ok(commits)
+        });
+        self.fill_commits(rest.await?, may_go_on).await
+    }
+
+    async fn fill_commits(&self, commits: Vec<(Sha, Time)>, may_go_on: MayGoOn<'_>) -> Result<Reach> {
+        let fill = async |sha: Sha, at| match may_go_on(at) {
+            true => tolerate(&sha, self.collect_commit(&sha, Freshness::Stored).await).map(|_| Reach::Whole),
+            false => Ok(Reach::Partial),
+        };
+        let fills: Vec<_> = commits.into_iter().map(|(sha, at)| fill(sha, at)).collect();
+        Ok(all_of(&in_parallel(fills, || self.width()).await?))
+    }
+
+    /// Goes through the runs by time of creation: first those since the last time, then older ones.
+    async fn fill_windows(&self, mut coverage: Coverage, since: Time, may_go_on: MayGoOn<'_>) -> Result<Reach> {
+        let now = self.now();
+        for (at, tries) in self.db(|db| db.retries()).await? {
+            if may_go_on(now) {
+                self.db(move |db| db.set_tries(at, tries - 1)).await?;
+                if let Some(RunWindow::Runs(runs)) = tolerate("history", self.runs_between(at, at).await)?.flatten() {
+                    self.db(move |db| db.set_tries(at, 0)).await?;
+                    self.fill_runs(runs, tries - 1, &|_| true).await?;
+                }
+            }
+        }
         coverage.until = coverage.until.max(since);
+        let mut step = now - since;
         loop {
             let (first, last) = if now - coverage.until >= CATCH_UP_AFTER {
-                (coverage.until + Span(1), (coverage.until + step).min(now - super::changes::OVERLAP))
+                (coverage.until + Span(1), (coverage.until + step).min(now - OVERLAP))
             } else if since < coverage.from {
-                (since.max(coverage.from - step), coverage.from - Span(1))
+                (since.max(coverage.from - Span(1) - step), coverage.from - Span(1))
             } else {
-                break;
+                return Ok(Reach::Whole);
             };
-            if !go_on(last) {
-                return Ok(false);
+            if !may_go_on(last) {
+                return Ok(Reach::Partial);
             }
-            let Some(runs) = self.if_allowed(super::commit::ACTIONS, self.api.runs_between(first, last)).await? else {
-                break;
-            };
-            let Some(runs) = runs else {
-                step = Span(((last - first).0 / 2).max(1));
-                continue;
-            };
-            step = if runs.len() < 300 { step.times(2).min(Span::DAY.times(30)) } else { step };
-            for run in &runs {
-                if !go_on(run.run.at) {
-                    return Ok(false);
+            match self.runs_between(first, last).await? {
+                None => return Ok(Reach::Partial),
+                Some(RunWindow::TooMany(count)) => {
+                    step = Span(((last - first).0 * WINDOW_RUNS as i64 / count as i64).max(1))
                 }
-                if tolerate(format_args!("run {}", run.run.id), self.fill_run(run, &runs, &mut pulls).await)?.is_none()
-                {
-                    self.set_gap(run.run.at, GAP_TRIES)?;
+                Some(RunWindow::Runs(runs)) => {
+                    step = if runs.len() < WINDOW_RUNS / 2 { step.times(2).min(now - since) } else { step };
+                    if self.fill_runs(runs, TRIES, may_go_on).await? == Reach::Partial {
+                        return Ok(Reach::Partial);
+                    }
+                    (coverage.from, coverage.until) = (coverage.from.min(first), coverage.until.max(last));
+                    self.db(move |db| db.store.state().set(db.id, KEY, &coverage)).await?;
                 }
             }
-            (coverage.from, coverage.until) = (coverage.from.min(first), coverage.until.max(last));
-            self.store.state().set(self.id, KEY, &coverage)?;
         }
-
-        for branch in self.store.commits().branches(self.id)?.iter().filter(|other| *other != branch) {
-            if !self.fill_branch(branch, since, go_on).await? {
-                return Ok(false);
-            }
-        }
-        // Heads that were pushed over, or whose pull requests closed, while their jobs were still running.
-        for sha in self.store.fetches().unfinished_heads(self.id, since)? {
-            if !go_on(since) {
-                return Ok(false);
-            }
-            tolerate(&sha, self.collect_commit(&sha, Freshness::Stored).await)?;
-        }
-        Ok(true)
     }
 
-    fn gaps(&self) -> Result<Vec<(Time, u8)>> {
-        Ok(self.store.state().get(self.id, GAPS_KEY)?.unwrap_or_default())
+    async fn runs_between(&self, first: Time, last: Time) -> Result<Option<RunWindow>> {
+        Ok(self.read(Source::Runs, self.api.runs_between(first, last)).await?.ok())
     }
 
-    fn set_gap(&self, at: Time, tries: u8) -> Result<()> {
-        let mut gaps = self.gaps()?;
-        gaps.retain(|gap| gap.0 != at);
-        gaps.extend((tries > 0 && gaps.len() < MAX_GAPS).then_some((at, tries)));
-        self.store.state().set(self.id, GAPS_KEY, &gaps)
-    }
-
-    async fn fill_gaps(&self, pulls: &mut PullsByBranch, go_on: &dyn Fn() -> bool) -> Result<()> {
-        for (at, tries) in self.gaps()?.into_iter().take_while(|_| go_on()) {
-            let fill = async {
-                let runs = self.api.runs_between(at, at).await?.unwrap_or_default();
-                for run in &runs {
-                    self.fill_run(run, &runs, pulls).await?;
-                }
-                Ok(())
-            };
-            let filled = tolerate(format_args!("the runs of {at}"), fill.await)?;
-            self.set_gap(at, filled.map_or(tries.saturating_sub(1), |()| 0))?;
-        }
-        Ok(())
-    }
-
-    async fn fill_branch(&self, branch: &str, since: Time, go_on: &dyn Fn(Time) -> bool) -> Result<bool> {
-        for (sha, at) in self.store.fetches().unfinished_commits(self.id, branch, since)? {
-            if !go_on(at) {
-                return Ok(false);
+    /// Fetches the commits of `runs`, which are newest first. One that meets an error gets `tries` more, later.
+    async fn fill_runs(&self, runs: Vec<RunInfo>, tries: u8, may_go_on: MayGoOn<'_>) -> Result<Reach> {
+        let mut by_commit: HashMap<Sha, Vec<RunInfo>> = HashMap::new();
+        runs.into_iter().for_each(|info| by_commit.entry(info.run.sha.clone()).or_default().push(info));
+        let mut groups: Vec<Vec<RunInfo>> = by_commit.into_values().collect();
+        groups.sort_by_key(|runs| std::cmp::Reverse((runs[0].run.at, runs[0].run.id)));
+        let red_pulls = std::sync::Mutex::new(Vec::new());
+        let fill = async |runs: Vec<RunInfo>| {
+            let at = runs.iter().find(|it| it.is_for_a_pull()).unwrap_or(&runs[0]).run.at;
+            if !may_go_on(at) {
+                return Ok(Reach::Partial);
             }
-            tolerate(&sha, self.collect_commit(&sha, Freshness::Stored).await)?;
-        }
-        Ok(true)
-    }
-
-    /// Records the push that a run was for, and fetches its commit. `window` holds the runs around it.
-    async fn fill_run(&self, info: &RunInfo, window: &[RunInfo], pulls: &mut PullsByBranch) -> Result<()> {
-        let (store, id, sha) = (self.store, self.id, &info.run.sha);
-        let known = store.pulls().head_with_sha(id, sha)?;
-        if !info.is_for_a_pull() || known.as_ref().is_some_and(|head| head.files.is_some()) {
-            // A run that is still going would mark a commit as behind that has only just been fetched.
-            if !self.fetched.borrow().contains(sha) {
-                self.note_run(info)?;
+            match tolerate(format!("run {}", runs[0].run.id), self.fill_commit_of(runs).await)? {
+                Some(red_pull) => lock(&red_pulls).extend(red_pull),
+                None => self.db(move |db| db.set_tries(at, tries)).await?,
             }
-            if store.fetches().get(id, sha)?.is_some_and(|fetch| fetch.stale) {
-                self.collect_commit(sha, Freshness::Stored).await?;
-            }
-            return Ok(());
-        }
-        // A fork's runs name no pull request, so it is found by its branch.
-        let Some(source) = info.owner.clone().zip(info.branch.clone()) else { return Ok(()) };
-        if !pulls.contains_key(&source) {
-            pulls.insert(source.clone(), self.api.pulls_from(&source.0, &source.1).await?);
-        }
-        let was_open = |it: &&PullInfo| {
-            it.created_at - Span::MINUTE <= info.run.at && it.pull.closed_at.is_none_or(|end| info.run.at <= end)
+            Ok(Reach::Whole)
         };
-        let candidates = || pulls[&source].iter();
-        let Some(found) = candidates().find(|it| it.head == *sha).or_else(|| candidates().find(was_open)) else {
-            return Ok(());
-        };
-        self.note_pull(found)?;
-        let first_run = window.iter().filter(|it| it.run.sha == *sha).map(|it| it.run.at).min().unwrap_or(info.run.at);
-        self.collect_past_head(found, sha, first_run).await.map(drop)
+        let fills: Vec<_> = groups.into_iter().map(fill).collect();
+        let reached = in_parallel(fills, || self.width()).await?;
+        // Only now, since a correction is about whichever head was the newest when it was written.
+        let restore = async |pr: u32| tolerate(format!("the comments on #{pr}"), self.restore_corrections(pr).await);
+        let restores: Vec<_> = std::mem::take(&mut *lock(&red_pulls)).into_iter().map(restore).collect();
+        in_parallel(restores, || self.width()).await?;
+        Ok(all_of(&reached))
     }
 
-    /// Records and fetches a push that was not seen as it happened.
-    pub async fn collect_past_head(&self, info: &PullInfo, sha: &Sha, pushed_at: Time) -> Result<Head> {
-        let (store, id, pr) = (self.store, self.id, info.pull.number);
-        // An older push never becomes the newest.
-        let newest = store.pulls().newest_head(id, pr, false, AsOf::Latest)?;
-        let at = match newest.filter(|newest| newest.sha != *sha) {
-            Some(newest) if newest.sha == info.head => pushed_at.min(newest.at - Span(1)),
-            Some(newest) if *sha == info.head => pushed_at.max(newest.at + Span(1)),
-            _ => pushed_at,
+    /// Records the push that one commit's runs were for, and fetches the commit. Returns its pull request, if this
+    /// was the first that was seen of a failure there.
+    async fn fill_commit_of(&self, runs: Vec<RunInfo>) -> Result<Option<u32>> {
+        let sha = runs[0].run.sha.clone();
+        let pushed_at = runs.iter().map(|it| it.run.at).min().unwrap_or(runs[0].run.at);
+        let pr = match runs.iter().find(|it| it.is_for_a_pull()) {
+            Some(info) => self.note_push_of(info, pushed_at).await?,
+            None => None,
         };
-        let recorded = store.pulls().head_with_sha(id, sha)?.filter(|head| head.pr == pr);
-        let mut head = recorded.unwrap_or(Head { pr, sha: sha.clone(), at, base: None, files: None, patch: None });
-        self.describe_head(&info.pull, &mut head, Some(&info.base_hint), info.head == *sha).await?;
-        self.collect_commit(sha, Freshness::Stored).await?;
-        self.note_tested_bases(&info.pull, sha).await?;
-        store.atomically(|| {
-            store.pulls().save_head(id, &head, false)?;
-            store.pulls().backdate_head(id, &head, pushed_at)
-        })?;
-        Ok(head)
+        // A run that is still going would mark a commit as behind that has only just been fetched.
+        let runs = if lock(&self.fetched.commits).contains(&sha) { Vec::new() } else { runs };
+        let fetch = self.db_with(&sha, move |db, sha| {
+            db.store.atomically(|| runs.iter().try_for_each(|info| db.note_run(info)))?;
+            db.store.fetches().get(db.id, sha)
+        });
+        let Some(fetch) = fetch.await?.filter(|fetch| fetch.stale) else { return Ok(None) };
+        self.collect_commit(&sha, Freshness::Stored).await?;
+        let unsuccessful = self.db_with(&sha, |db, sha| db.store.jobs().unsuccessful_on(db.id, sha)).await?;
+        Ok(pr.filter(|_| fetch.at.is_none() && !unsuccessful.is_empty()))
     }
 }

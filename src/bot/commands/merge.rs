@@ -1,36 +1,30 @@
 //! Merges on command. What is merged is always the head that the maintainer saw, or nothing.
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 
-use super::parse::Merge;
-use super::{Collector, Invocation, Stage, current_pull, judge_afresh, judge_stored};
-use crate::bot::collect::stops_everything;
+use super::invocation::{Invocation, MergePlan, Stage};
+use crate::bot::collect::{Collector, Records, stops_everything};
+use crate::bot::parse::Merge;
 use crate::classify;
 use crate::config::CheckMode;
 use crate::github::{self, PullInfo, RunFilter};
-use crate::model::{ActionKind, Class, Decision, Hold, Sha, State};
+use crate::model::{ActionKind, Class, Decision, Gap, Hold, State};
 use crate::query::Judgement;
 use crate::report::Reply;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Plan {
-    sha: Sha,
-    target: String,
-    how: Merge,
-    /// Once a request may have reached GitHub: the jobs that were not green then.
-    sent_over: Option<Vec<String>>,
-}
-
-pub async fn begin(c: &Collector<'_>, invocation: &Invocation, info: &PullInfo, how: &Merge) -> Result<Stage> {
+pub async fn begin(c: &Collector, invocation: &Invocation, info: &PullInfo, how: &Merge) -> Result<Stage> {
+    let (pr, at) = (invocation.pr, invocation.at);
     let retargeted =
-        c.store.pulls().get(c.id, invocation.pr, invocation.at)?.is_some_and(|then| then.target != info.pull.target);
+        c.db(move |db| db.store.pulls().get(db.id, pr, at)).await?.is_some_and(|then| then.target != info.pull.target);
     Ok(if info.pull.is_ghstack() || c.pull_below(&info.pull).await?.is_some() {
         Stage::Replying(Reply::Stacked)
+    } else if c.read_rules(&info.pull.target).await?.is_some_and(|rules| rules.has_merge_queue) {
+        // REST cannot enqueue, and a token that may bypass the queue would do so without a word.
+        Stage::Replying(Reply::MergeQueue)
     } else if retargeted || !head_came_first(c, invocation, info).await? {
         Stage::Replying(Reply::HeadUnsure)
     } else {
-        Stage::Merging(Plan {
+        Stage::Merging(MergePlan {
             sha: info.head.clone(),
             target: info.pull.target.clone(),
             how: how.clone(),
@@ -41,7 +35,7 @@ pub async fn begin(c: &Collector<'_>, invocation: &Invocation, info: &PullInfo, 
 
 /// A commit's own date is whatever its author says, so only times that GitHub stamped count. Every push starts a
 /// run, even one back to an older commit: the branch's newest run must be for this head, and older than the comment.
-async fn head_came_first(c: &Collector<'_>, invocation: &Invocation, info: &PullInfo) -> Result<bool> {
+async fn head_came_first(c: &Collector, invocation: &Invocation, info: &PullInfo) -> Result<bool> {
     let branch = info.pull.branch.as_deref().unwrap_or_default();
     let mut runs = c.api.recent_runs(RunFilter::Branch(branch)).await?;
     runs.retain(|run| {
@@ -57,11 +51,11 @@ async fn head_came_first(c: &Collector<'_>, invocation: &Invocation, info: &Pull
         && c.api.first_suite_at(&info.head).await?.is_some_and(|pushed| pushed < invocation.at))
 }
 
-pub async fn resume(c: &Collector<'_>, invocation: &mut Invocation, mut plan: Plan) -> Result<Stage> {
-    let info = current_pull(c, invocation.pr).await?;
+pub async fn resume(c: &Collector, invocation: &mut Invocation, mut plan: MergePlan) -> Result<Stage> {
+    let (pr, info) = (invocation.pr, c.current_pull(invocation.pr).await?);
     if info.pull.closed_at.is_some() {
         return if info.merged && plan.sent_over.is_some() {
-            merged(c, invocation, plan)
+            merged(c, invocation, plan).await
         } else {
             Ok(Stage::Replying(Reply::Closed))
         };
@@ -69,17 +63,17 @@ pub async fn resume(c: &Collector<'_>, invocation: &mut Invocation, mut plan: Pl
     if info.head != plan.sha || info.pull.target != plan.target {
         return Ok(Stage::Replying(Reply::HeadMoved));
     }
-    if !c.config.commands.merge {
+    if !c.config().commands.merge {
         return Ok(Stage::Replying(Reply::MergingIsOff));
     }
     let afresh = async {
         c.poll_issues().await?;
-        judge_afresh(c, invocation.pr).await
+        invocation.judge_afresh(c).await
     };
     let judgement = match afresh.await {
         // Force is for when things are broken, and needs the verdict only for the record.
         Err(error) if matches!(plan.how, Merge::Forced(_)) && !stops_everything(&error) => {
-            judge_stored(c, invocation.pr)?
+            invocation.judge_stored(c).await?
         }
         judgement => judgement?,
     };
@@ -88,8 +82,9 @@ pub async fn resume(c: &Collector<'_>, invocation: &mut Invocation, mut plan: Pl
     }
 
     // GitHub may require the bot's own check, which must first catch up with this verdict.
-    if c.config.check.mode == CheckMode::Gating && plan.how == Merge::WhenSafe && !is_published(c, invocation.pr)? {
-        return c.store.watches().mark_due(c.id, invocation.pr).map(|()| invocation.stage.clone());
+    let is_gated = c.config().check.mode == CheckMode::Gating && plan.how == Merge::WhenSafe;
+    if is_gated && !c.db(move |db| is_published(db, pr)).await? {
+        return c.db(move |db| db.store.watches().mark_due(db.id, pr)).await.map(|()| invocation.stage.clone());
     }
 
     let not_green = judgement
@@ -98,9 +93,9 @@ pub async fn resume(c: &Collector<'_>, invocation: &mut Invocation, mut plan: Pl
         .iter()
         .map(|it| format!("{} ({})", it.job.key, it.class.map_or(it.job.state.name(), Class::name)));
     plan.sent_over = Some(not_green.collect());
-    invocation.advance(c, Stage::Merging(plan.clone()))?;
-    match c.api.merge(invocation.pr, &plan.sha, c.config.commands.merge_method).await {
-        Ok(()) => merged(c, invocation, plan),
+    invocation.advance(c, Stage::Merging(plan.clone())).await?;
+    match c.api.merge(invocation.pr, &plan.sha, c.config().commands.merge_method).await {
+        Ok(()) => merged(c, invocation, plan).await,
         Err(github::Error::Refused(why) | github::Error::Forbidden(why)) => {
             Ok(Stage::Replying(Reply::GitHubRefused(why.message)))
         }
@@ -111,25 +106,26 @@ pub async fn resume(c: &Collector<'_>, invocation: &mut Invocation, mut plan: Pl
     }
 }
 
-fn is_published(c: &Collector, pr: u32) -> Result<bool> {
-    let Some(watch) = c.store.watches().get(c.id, pr)? else { return Ok(true) };
-    let revision = c.store.fetches().get(c.id, &watch.head)?.map(|fetch| fetch.revision);
+fn is_published(db: &Records, pr: u32) -> Result<bool> {
+    let Some(watch) = db.watch(pr)? else { return Ok(true) };
+    let revision = db.store.fetches().get(db.id, &watch.head)?.map(|fetch| fetch.revision);
     Ok(watch.judged.map(|(judged, _)| judged) == revision)
 }
 
 /// What happens instead of merging: a reply, or the same stage again to wait.
-fn obstacle(c: &Collector, invocation: &Invocation, plan: &Plan, judgement: &Judgement) -> Option<Stage> {
+fn obstacle(c: &Collector, invocation: &Invocation, plan: &MergePlan, judgement: &Judgement) -> Option<Stage> {
     let verdict = match plan.how {
         Merge::Forced(_) => return None,
         Merge::WhenSafe => judgement.verdict.clone(),
         Merge::IgnoringPresentFailures => {
-            classify::setting_aside(&judgement.facts, &c.config.verdicts, &judgement.verdict, invocation.at)
+            classify::setting_aside(&judgement.facts, &c.config().verdicts, &judgement.verdict, invocation.at)
         }
     };
     // Only a forced merge goes ahead on a commit of which something could not be fetched.
+    let gaps = judgement.facts.completeness.gaps();
     let may_yet_change = verdict.count(State::Pending) > 0
         || verdict.holds.contains(&Hold::Running)
-        || judgement.facts.completeness.is_partial();
+        || gaps.iter().any(Gap::is_temporary);
     let reply = match (verdict.decision, verdict.merge_blocking_incident()) {
         (Decision::Block, _) => {
             let real = verdict.failed().filter(|it| it.class == Some(Class::Real));
@@ -138,20 +134,23 @@ fn obstacle(c: &Collector, invocation: &Invocation, plan: &Plan, judgement: &Jud
         _ if may_yet_change => return Some(invocation.stage.clone()),
         (_, Some(issue)) => Reply::Incident(issue),
         (Decision::Wait, None) => Reply::Held(verdict.holds),
+        (Decision::Allow, None) if !gaps.is_empty() => Reply::Held(vec![Hold::IncompleteData]),
         (Decision::Allow, None) => return None,
     };
     Some(Stage::Replying(reply))
 }
 
-fn merged(c: &Collector, invocation: &Invocation, plan: Plan) -> Result<Stage> {
+async fn merged(c: &Collector, invocation: &Invocation, plan: MergePlan) -> Result<Stage> {
     tracing::info!(repo = %c.repo.name, pr = invocation.pr, sha = %plan.sha, "merged");
-    if let Merge::Forced(reason) = plan.how {
-        invocation.record(
-            c,
-            &plan.sha,
-            ActionKind::ForcedMerge { reason, overrode: plan.sent_over.unwrap_or_default() },
-        )?;
-    }
-    c.store.watches().remove(c.id, invocation.pr)?;
-    Ok(Stage::Done)
+    c.db_with(invocation, |db, invocation| {
+        if let Merge::Forced(reason) = plan.how {
+            invocation.record(
+                db,
+                plan.sha,
+                ActionKind::ForcedMerge { reason, overrode: plan.sent_over.unwrap_or_default() },
+            )?;
+        }
+        db.store.watches().remove(db.id, invocation.pr).map(|()| Stage::Done)
+    })
+    .await
 }

@@ -4,32 +4,15 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 
-use super::{Collector, Command, Invocation, Stage, current_pull, judge_afresh};
+use super::invocation::{Invocation, Rerun, RetryPlan, Stage};
+use crate::bot::collect::{Collector, Records};
+use crate::bot::parse::Command;
 use crate::github::{self, PullInfo};
-use crate::model::{ActionKind, Class, JobVerdict, Notice, Reason, Sha, Span, State, Status};
+use crate::http::optional;
+use crate::model::{ActionKind, Class, Gap, JobVerdict, Notice, Reason, Span, State, Status};
 use crate::query::Judgement;
 use crate::report::Reply;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Plan {
-    sha: Sha,
-    reruns: Vec<Rerun>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Rerun {
-    run: i64,
-    /// The attempt that failed. Once the run is past it, it has been re-run.
-    attempt: u32,
-    /// As `workflow / name`.
-    jobs: Vec<String>,
-    /// The name of the one job to re-run, where others that failed must not be.
-    only: Option<String>,
-    /// A request may have reached GitHub.
-    sent: bool,
-}
 
 /// The failed and cancelled GitHub Actions jobs of each run. A run without jobs cannot be re-run.
 fn unsuccessful_runs(judgement: &Judgement) -> BTreeMap<i64, Vec<&JobVerdict>> {
@@ -56,28 +39,33 @@ fn rerun(judgement: &Judgement, run: i64, jobs: &[&JobVerdict], only: Option<Str
     }
 }
 
-pub async fn begin(c: &Collector<'_>, info: &PullInfo) -> Result<Stage> {
-    let judgement = judge_afresh(c, info.pull.number).await?;
+/// It needs no logs, and so waits for no download.
+pub async fn begin(c: &Collector, invocation: &Invocation, info: &PullInfo) -> Result<Stage> {
+    c.collect_jobs(&info.head).await?;
+    c.db_with(invocation, |db, invocation| db.store.watches().mark_due(db.id, invocation.pr)).await?;
+    let judgement = invocation.judge_stored(c).await?;
     let reruns: Vec<Rerun> =
         unsuccessful_runs(&judgement).iter().map(|(run, jobs)| rerun(&judgement, *run, jobs, None)).collect();
     Ok(if reruns.is_empty() {
         Stage::Replying(Reply::NothingToRetry)
     } else {
-        Stage::Retrying(Plan { sha: judgement.facts.sha, reruns })
+        Stage::Retrying(RetryPlan { sha: judgement.facts.sha, reruns, refusal: None })
     })
 }
 
-pub async fn resume(c: &Collector<'_>, invocation: &mut Invocation, mut plan: Plan) -> Result<Stage> {
+/// A run that GitHub refuses is dropped from the plan, and the others go ahead.
+pub async fn resume(c: &Collector, invocation: &mut Invocation, mut plan: RetryPlan) -> Result<Stage> {
     // Re-running an old head can cancel the new head's run.
-    let info = current_pull(c, invocation.pr).await?;
+    let info = c.current_pull(invocation.pr).await?;
     let obstacle = match info.pull.closed_at {
         Some(_) => Some(Reply::Closed),
         None => (info.head != plan.sha).then_some(Reply::HeadMoved),
     };
     let mut index = 0;
     while let Some(rerun) = plan.reruns.get(index).cloned() {
-        let run = c.api.run(rerun.run).await?;
-        let (ended, moved_on) = (run.run.conclusion.is_some(), run.attempt > rerun.attempt);
+        let run = optional(c.api.run(rerun.run).await)?;
+        let (ended, moved_on) =
+            run.map_or((true, false), |it| (it.run.conclusion.is_some(), it.attempt > rerun.attempt));
         let must_wait = if ended { obstacle.is_some() } else { !rerun.sent };
         if must_wait && !moved_on {
             index += 1;
@@ -85,42 +73,55 @@ pub async fn resume(c: &Collector<'_>, invocation: &mut Invocation, mut plan: Pl
         }
         if ended && !moved_on {
             plan.reruns[index].sent = true;
-            invocation.advance(c, Stage::Retrying(plan.clone()))?;
-            let asked = match &rerun.only {
-                Some(name) => c.api.rerun_job(rerun.run, name).await,
-                None => c.api.rerun_failed_jobs(rerun.run).await,
-            };
-            match asked {
-                Err(github::Error::Forbidden(why)) if why.says("already running") => {}
-                Err(github::Error::Forbidden(why) | github::Error::Refused(why)) => {
-                    tracing::warn!(repo = %c.repo.name, pr = invocation.pr, "GitHub refused a re-run: {}", why.message);
-                    return Ok(invocation.refusal(Reply::GitHubRefused(why.message)));
-                }
-                other => other?,
+            invocation.advance(c, Stage::Retrying(plan.clone())).await?;
+            if let Some(why) = ask_for(c, &rerun).await? {
+                tracing::warn!(repo = %c.repo.name, pr = invocation.pr, run = rerun.run, "GitHub refused a re-run: {why}");
+                plan.reruns[index].sent = false;
+                plan.refusal.get_or_insert(why);
             }
         }
-        let Rerun { run, attempt, jobs, sent, .. } = plan.reruns.remove(index);
-        c.store.atomically(|| {
-            if sent {
-                invocation.record(c, &plan.sha, ActionKind::Retry { run, attempt, jobs })?;
-            }
-            c.store.watches().mark_due(c.id, invocation.pr)?;
-            invocation.advance(c, Stage::Retrying(plan.clone()))
-        })?;
+        let (Rerun { run, attempt, jobs, sent, .. }, sha) = (plan.reruns.remove(index), plan.sha.clone());
+        invocation.stage = Stage::Retrying(plan.clone());
+        c.db_with(invocation, move |db, invocation| {
+            db.store.atomically(|| {
+                if sent {
+                    invocation.record(db, sha, ActionKind::Retry { run, attempt, jobs })?;
+                }
+                db.store.watches().mark_due(db.id, invocation.pr)?;
+                invocation.save(db)
+            })
+        })
+        .await?;
         c.expect_news(&plan.sha);
     }
     Ok(match obstacle {
-        _ if plan.reruns.is_empty() => Stage::Done,
+        _ if plan.reruns.is_empty() => {
+            plan.refusal.map_or(Stage::Done, |why| invocation.refusal(Reply::GitHubRefused(why)))
+        }
         Some(reply) => invocation.refusal(reply),
         None => Stage::Retrying(plan),
     })
 }
 
-/// Orders the automatic retries that a verdict calls for.
-pub fn plan_retries(c: &Collector, judgement: &Judgement) -> Result<()> {
+/// Returns GitHub's reason, if it refuses.
+async fn ask_for(c: &Collector, rerun: &Rerun) -> Result<Option<String>> {
+    let asked = match &rerun.only {
+        Some(name) => c.api.rerun_job(rerun.run, name).await,
+        None => c.api.rerun_failed_jobs(rerun.run).await,
+    };
+    match asked {
+        Err(github::Error::Forbidden(why)) if why.says("already running") => Ok(None),
+        Err(github::Error::Forbidden(why) | github::Error::Refused(why)) => Ok(Some(why.message)),
+        Err(github::Error::NotFound(_)) => Ok(Some("the run no longer exists".to_owned())),
+        other => Ok(other.map(|()| None)?),
+    }
+}
+
+/// Stores the automatic retries that a verdict calls for.
+pub fn plan_retries(db: &Records, judgement: &Judgement) -> Result<()> {
     let (facts, verdict) = (&judgement.facts, &judgement.verdict);
     let Some(pr) =
-        facts.change.as_ref().map(|change| change.pull.number).filter(|_| c.config.retry.auto && c.config.post)
+        facts.change.as_ref().map(|change| change.pull.number).filter(|_| db.config().retry.auto && db.config().post)
     else {
         return Ok(());
     };
@@ -130,15 +131,19 @@ pub fn plan_retries(c: &Collector, judgement: &Judgement) -> Result<()> {
             .iter()
             .flat_map(|job| &job.failures)
             .any(|(_, reason)| matches!(reason, Reason::Outage | Reason::Incident));
-    if verdict.status == Status::Real || in_an_outage || facts.completeness.is_partial() {
+    if verdict.status == Status::Real || in_an_outage || facts.completeness.gaps().iter().any(Gap::is_temporary) {
         return Ok(());
     }
     for (run, jobs) in unsuccessful_runs(judgement) {
         let is_running = facts.runs.iter().any(|it| it.id == run)
             || verdict.jobs.iter().any(|it| it.job.run == Some(run) && it.job.state == State::Pending);
+        // A dispatched run may deploy with its inputs, and GitHub's own dynamic ones refuse to run again.
+        if jobs.iter().any(|it| matches!(it.job.event.as_deref(), Some("workflow_dispatch" | "dynamic"))) {
+            continue;
+        }
         // Whoever re-ran it before, and whether or not the database remembers, a job gets one second chance.
         let deserves = |it: &JobVerdict| {
-            matches!(it.class, Some(Class::Infra | Class::Flaky))
+            (matches!(it.class, Some(Class::Infra | Class::Flaky)) || it.reason == Some(Reason::UnsteadyJob))
                 && !facts
                     .jobs
                     .iter()
@@ -151,12 +156,11 @@ pub fn plan_retries(c: &Collector, judgement: &Judgement) -> Result<()> {
             false => rerun(judgement, run, &[first], Some(first.job.key.name.clone())),
         };
         let key = (-run, planned.attempt);
-        if !c.store.commands().contains(c.id, key)?
-            && c.store.commands().count_automatic_since(c.id, c.now() - Span::HOUR)? < c.config.retry.per_hour
+        if !db.store.commands().contains(db.id, key)?
+            && db.store.commands().count_automatic_since(db.id, db.now - Span::HOUR)? < db.config().retry.per_hour
         {
-            let stage = Stage::Retrying(Plan { sha: facts.sha.clone(), reruns: vec![planned] });
-            Invocation { key, pr, by: None, at: c.now(), command: Command::Retry, stage: Stage::New }
-                .advance(c, stage)?;
+            let stage = Stage::Retrying(RetryPlan { sha: facts.sha.clone(), reruns: vec![planned], refusal: None });
+            Invocation { key, pr, by: None, at: db.now, command: Command::Retry, stage }.save(db)?;
         }
     }
     Ok(())

@@ -44,7 +44,8 @@ async fn a_status_stands_in_where_the_token_cannot_write_checks() {
         scene.sync().await;
         let states = |sha| scene.shop().commits[&sha].statuses.iter().map(|it| it.state.clone()).collect::<String>();
         assert_eq!(heads.map(states), expected);
-        assert_eq!(scene.traffic().count("POST /repos/acme/shop/check-runs"), 1);
+        // Only those that were under way at the first refusal have tried.
+        assert!((1..=4).contains(&scene.traffic().count("POST /repos/acme/shop/check-runs")));
     }
 }
 

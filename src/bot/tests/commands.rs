@@ -1,7 +1,8 @@
 //! Which comments are commands, and the commands that neither re-run nor merge.
 
 use super::{AUTHOR, MAINTAINER, Scene, failing};
-use crate::bot::{Command, Scope, commands};
+use crate::bot::Scope;
+use crate::bot::parse::{Command, commands};
 use crate::model::{ActionKind, Class};
 use triager_sandbox::{Job, PERSONAL_TOKEN, READ_ONLY_TOKEN, USER_LOGIN};
 
@@ -238,7 +239,7 @@ async fn nothing_is_written_without_post() {
     scene.command(pr, MAINTAINER, "/triager help\n/triager retry\n/triager merge -f Now").await;
     scene.sync().await;
     assert_eq!(scene.traffic().writes, []);
-    assert!(scene.previews.borrow()[&pr].contains("not yours"));
+    assert!(scene.previews.lock().unwrap()[&pr].contains("not yours"));
 }
 
 #[tokio::test]

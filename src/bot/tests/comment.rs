@@ -122,7 +122,7 @@ async fn what_a_dry_run_showed_is_written_once_posting_is_on() {
     let mut scene = Scene::with(PERSONAL_TOKEN, |config| config.post = false);
     let (pr, _) = scene.open([Job::passed("test")]);
     scene.sync().await;
-    let shown = scene.previews.borrow()[&pr].clone();
+    let shown = scene.previews.lock().unwrap()[&pr].clone();
     scene.settings.config.post = true;
     scene.restart();
     scene.sync().await;

@@ -4,21 +4,25 @@ mod checks;
 mod collecting;
 mod commands;
 mod comment;
+mod damaged_reads;
 mod merging;
+mod parallel;
 mod quota;
+mod recovery;
 mod retries;
 mod service;
 mod sign_in;
 mod simulation;
+mod sources;
+mod traps;
 mod upkeep;
+mod witnesses;
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ops::DerefMut;
 use std::pin::Pin;
-use std::rc::Rc;
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use aws_lc_rs::encoding::AsDer;
@@ -29,13 +33,16 @@ use base64::prelude::BASE64_STANDARD;
 use tempfile::TempDir;
 
 use crate::bot::collect::Connection;
-use crate::bot::{Bot, Scope, Summary};
+use crate::bot::update::Summary;
+use crate::bot::{Bot, Scope};
 use crate::clock::Clock;
 use crate::config::{Config, Settings};
+use crate::derive::scanner_hash;
 use crate::github::Credentials;
 use crate::model::{Action, Time};
-use crate::report::Digest;
-use crate::store::{RepoId, Store};
+use crate::query;
+use crate::report::{self, Digest};
+use crate::store::{Reader, RepoId, Store};
 use triager_sandbox::{APP_ID, Comment, Counters, Effect, Job, PERSONAL_TOKEN, Pr, Repo, Sandbox};
 
 /// 2027-01-15T08:00:00Z.
@@ -78,27 +85,30 @@ struct Scene {
     token: &'static str,
     folder: TempDir,
     bot: Bot,
-    store: Rc<Store>,
+    connection: Connection,
+    /// A second connection to the bot's database.
+    store: Store,
     /// What a dry run last showed for each pull request.
     previews: Previews,
 }
 
-type Previews = Rc<RefCell<BTreeMap<u64, String>>>;
+type Previews = Arc<Mutex<BTreeMap<u64, String>>>;
 
-fn boot(settings: &Settings, token: &str, clock: &Arc<ManualClock>) -> (Bot, Rc<Store>, Previews) {
+fn boot(settings: &Settings, token: &str, clock: &Arc<ManualClock>) -> (Bot, Connection, Store, Previews) {
     let credentials =
         if token == APP { Credentials::app(APP_ID, APP_KEYS.0.as_bytes()) } else { Credentials::token(token) };
     let store = Store::open(&settings.config.db).unwrap();
-    let connection = Connection::new(store, settings.clone(), credentials.unwrap(), clock.clone()).unwrap();
-    let (store, previews) = (connection.store.clone(), Previews::default());
+    let connection = Connection::new(store, &settings.config.github, credentials.unwrap(), clock.clone()).unwrap();
+    let (store, previews) = (Store::open(&settings.config.db).unwrap(), Previews::default());
     let shown = previews.clone();
     let bot = Bot::new(
-        connection,
-        Box::new(move |_, judgement, body| {
-            shown.borrow_mut().insert(judgement.facts.change.as_ref().unwrap().pull.number.into(), body.to_owned());
+        &connection,
+        settings,
+        Arc::new(move |_, judgement, body| {
+            shown.lock().unwrap().insert(judgement.facts.change.as_ref().unwrap().pull.number.into(), body.to_owned());
         }),
     );
-    (bot, store, previews)
+    (bot, connection, store, previews)
 }
 
 impl Scene {
@@ -116,15 +126,15 @@ impl Scene {
         settings.config.db = folder.path().join("triager.db");
         settings.config.github.api_url.0 = github.url().parse().unwrap();
         configure(&mut settings.config);
-        let (bot, store, previews) = boot(&settings, token, &clock);
-        let scene = Self { github, clock, settings, token, folder, bot, store, previews };
+        let (bot, connection, store, previews) = boot(&settings, token, &clock);
+        let scene = Self { github, clock, settings, token, folder, bot, connection, store, previews };
         scene.shop().grant(MAINTAINER, "write");
         scene.land([Job::passed("test"), Job::passed("lint")]);
         scene
     }
 
     fn restart(&mut self) {
-        (self.bot, self.store, self.previews) = boot(&self.settings, self.token, &self.clock);
+        (self.bot, self.connection, self.store, self.previews) = boot(&self.settings, self.token, &self.clock);
     }
 
     fn lose_database(&mut self) {
@@ -199,6 +209,21 @@ impl Scene {
     fn does_not_say(&self, pr: u64, text: &str) {
         let body = self.report(pr).body;
         assert!(!body.contains(text), "{text:?} in:\n{body}");
+    }
+
+    /// The report's JSON, from the database as it stands.
+    fn verdict(&self, pr: u64) -> serde_json::Value {
+        let (policy, scanner) = (&self.settings.config.verdicts, scanner_hash(&self.settings.scanner));
+        let mut reader = Reader::new(&self.store, self.id(), policy, scanner).unwrap();
+        let judgement = query::pull(&mut reader, pr as u32, self.clock.now()).unwrap().unwrap();
+        serde_json::to_value(report::json::report(&judgement)).unwrap()
+    }
+
+    /// The conclusion, or else the status, of the bot's newest check run on a pull request's head.
+    fn check(&self, pr: u64) -> Option<String> {
+        let shop = self.shop();
+        let own = shop.checks_on(&shop.head(pr)).into_iter().rfind(|check| check.app == "triager")?;
+        Some(own.conclusion.unwrap_or(own.status))
     }
 
     fn replies(&self, command: u64) -> Vec<String> {

@@ -152,3 +152,18 @@ async fn automatic_retries_keep_to_an_hourly_budget() {
     scene.sync().await;
     assert_eq!(reruns(&scene).len(), 3);
 }
+
+#[tokio::test]
+async fn a_new_failure_in_an_unsteady_job_gets_one_re_run_which_decides_it() {
+    let scene = Scene::with(PERSONAL_TOKEN, |config| config.retry.auto = true);
+    for test in ["test_a", "test_b", "test_c", "test_d"] {
+        scene.land([failing(test)]);
+        scene.land([Job::passed("test")]);
+    }
+    let (pr, run) = scene.open([failing("test_total")]);
+    scene.sync().await;
+    assert_eq!(scene.effects().len(), 1);
+    scene.shop().rerun(run, [failing("test_total")]);
+    scene.sync().await;
+    assert_eq!((scene.verdict(pr)["status"].as_str(), scene.effects().len()), (Some("real"), 1));
+}

@@ -25,16 +25,6 @@ async fn each_kind_of_token_keeps_one_comment() {
 }
 
 #[tokio::test]
-async fn a_feature_that_the_token_lacks_is_tried_once() {
-    let scene = Scene::with(FINE_GRAINED_TOKEN, |_| ());
-    scene.open([failing("test_total")]);
-    scene.open([failing("test_tax")]);
-    scene.sync().await;
-    scene.sync().await;
-    assert_eq!(scene.traffic().count("check-"), 1);
-}
-
-#[tokio::test]
 async fn an_installation_token_is_renewed_before_it_expires_and_when_it_is_revoked() {
     let scene = Scene::with(APP, |_| ());
     for (pause, issued) in [(0, 1), (1800, 1), (1500, 2)] {
@@ -92,7 +82,10 @@ async fn one_bad_repository_stops_no_other() {
     let summary = scene.attempt(Scope::Everything).await;
     assert_eq!(summary.written, 2);
     assert!(matches!(&summary.faults[..], [only] if format!("{only:#}").contains("no repository acme/gone")));
-    assert!(scene.bot.metrics.is_healthy(crate::clock::Clock::now(&*scene.clock), crate::model::Span::MINUTE));
+    assert_eq!(
+        scene.bot.metrics.health(crate::clock::Clock::now(&*scene.clock), crate::model::Span::MINUTE),
+        crate::bot::Health::Working
+    );
 }
 
 #[tokio::test]

@@ -236,14 +236,14 @@ fn check_commands(scene: &Scene, given: &[Given]) {
 async fn check_comments(scene: &Scene) {
     let mut settings = scene.settings.clone();
     (settings.config.post, settings.config.db) = (false, scene.folder.path().join("fault-free.db"));
-    let (bot, store, previews) = boot(&settings, scene.token, &scene.clock);
+    let (bot, _, store, previews) = boot(&settings, scene.token, &scene.clock);
     // GitHub has no record of who asked for what.
     let id = store.repos().save(&scene.store.repos().get(scene.id()).unwrap(), None).unwrap();
     scene.actions().iter().for_each(|action| store.pulls().save_action(id, action).unwrap());
     bot.cycle(Scope::Everything).await.unwrap();
     let pulls = open_pulls(&scene.shop());
     for pr in pulls {
-        let (said, expected) = (scene.report(pr).body, previews.borrow()[&pr].clone());
+        let (said, expected) = (scene.report(pr).body, previews.lock().unwrap()[&pr].clone());
         assert!(
             Digest::of_comment(&said) == Digest::of_comment(&expected),
             "#{pr} says:\n{said}\nand not:\n{expected}"
@@ -251,8 +251,8 @@ async fn check_comments(scene: &Scene) {
     }
 }
 
-#[test]
-fn faults_leave_no_trace() {
+/// Runs `simulate` on this many seeds, unless the environment says otherwise.
+pub fn for_each_seed(seeds: u64, simulate: impl AsyncFn(u64)) {
     let number = |name, usual: u64| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
     let first = number("TRIAGER_FIRST_SEED", 0);
     let fails = |seed: &u64| {
@@ -260,6 +260,11 @@ fn faults_leave_no_trace() {
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| runtime.block_on(simulate(*seed))));
         outcome.inspect_err(|_| eprintln!("That was seed {seed}.")).is_err()
     };
-    let failed: Vec<u64> = (first..first + number("TRIAGER_SEEDS", 4)).filter(fails).collect();
+    let failed: Vec<u64> = (first..first + number("TRIAGER_SEEDS", seeds)).filter(fails).collect();
     assert!(failed.is_empty(), "these seeds fail: {failed:?}");
+}
+
+#[test]
+fn faults_leave_no_trace() {
+    for_each_seed(4, simulate);
 }

@@ -45,12 +45,16 @@ async fn history_is_read_in_windows_under_the_cap_and_resumes_after_a_restart() 
 async fn a_run_that_an_error_kept_out_of_the_history_is_fetched_later() {
     let scene = Scene::new();
     let [bad, good] = [3_600, 7_200].map(|age| past_flake(&scene, age));
+    let has_base = |sha: &String| {
+        let head = scene.store.pulls().head_with_sha(scene.id(), &sha.parse().unwrap()).unwrap();
+        head.is_some_and(|head| head.base.is_some())
+    };
     scene.github.world().faults.fail(&format!("...{bad}"));
     scene.sync().await;
-    assert_eq!([&bad, &good].map(|sha| jobs_on(&scene, sha)), [0, 2]);
+    assert_eq!([&bad, &good].map(has_base), [false, true]);
     scene.github.world().faults.failing.clear();
     scene.sync().await;
-    assert_eq!(jobs_on(&scene, &bad), 2);
+    assert_eq!((has_base(&bad), jobs_on(&scene, &bad)), (true, 2));
 }
 
 #[tokio::test]
@@ -70,7 +74,11 @@ async fn a_full_disk_is_a_clear_error_and_loses_nothing() {
     let mut scene = Scene::new();
     scene.sync().await;
     let pulls: Vec<u64> = (0..20).map(|_| scene.open([failing("test_total")]).0).collect();
-    scene.store.forbid_growth();
+    let forbid_growth = |store: &crate::store::Store| {
+        store.forbid_growth();
+        Ok(())
+    };
+    scene.connection.store.run(forbid_growth).await.unwrap();
     let error = format!("{:#}", scene.bot.cycle(Scope::Everything).await.unwrap_err());
     assert!(error.contains("cannot use the database") && error.contains("disk is full"), "{error}");
     scene.restart();

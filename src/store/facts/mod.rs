@@ -39,7 +39,7 @@ pub enum Subject {
     },
 }
 
-/// Reads one repository. It remembers what it has read, so call [`Reader::forget`] after writing.
+/// Reads one repository. It remembers what it has read, so make a new one after writing.
 pub struct Reader<'a> {
     store: &'a Store,
     id: RepoId,
@@ -87,10 +87,6 @@ impl<'a> Reader<'a> {
     /// Forgets what has been read once that is much.
     pub fn trim(&mut self) {
         self.cache.trim();
-    }
-
-    pub fn forget(&mut self) {
-        self.cache = Cache::default();
     }
 
     /// Replaces the newest stored snapshot, for a replay of the past.

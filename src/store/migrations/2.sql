@@ -62,3 +62,6 @@ END;
 CREATE TRIGGER update_signature_words AFTER UPDATE OF details ON signatures BEGIN
     UPDATE signature_words SET details = new.details WHERE rowid = new.id;
 END;
+
+-- Stored JSON that did not parse, kept in case somebody wants to mend it.
+CREATE TABLE unreadable (repo INTEGER NOT NULL, place TEXT NOT NULL, value);

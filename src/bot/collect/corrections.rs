@@ -1,0 +1,101 @@
+//! Reads maintainers' corrections back from a pull request's comments, so that they outlive the database.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::collector::Collector;
+use super::records::Records;
+use crate::bot::parse::{Command, commands};
+use crate::github::Comment;
+use crate::model::{Action, ActionKind, Time};
+use crate::query::{self, Judgement};
+use crate::report;
+
+/// What a job's name in a comment stands for.
+pub enum Named {
+    /// As `workflow / name`.
+    One(String),
+    Several,
+    None,
+}
+
+/// A failure that came after the comment cannot be the one that it meant.
+pub fn failed_job_called(judgement: &Judgement, name: &str, written_at: Time) -> Named {
+    let named =
+        judgement.verdict.failed().filter(|it| it.job.key.is_called(name) && it.job.completed_at <= Some(written_at));
+    let mut names: Vec<String> = named.map(|it| it.job.key.to_string()).collect();
+    names.sort();
+    names.dedup();
+    match names.pop() {
+        Some(name) if names.is_empty() => Named::One(name),
+        Some(_) => Named::Several,
+        None => Named::None,
+    }
+}
+
+impl Collector {
+    /// The comments as this pass read them earlier, if it did. They are given only once.
+    pub fn take_comments(&self, pr: u32) -> Option<Arc<[Comment]>> {
+        self.fetched.comments.take(&pr)
+    }
+
+    /// For a pull request that has never been published from this database.
+    pub(super) async fn restore_corrections_if_new(&self, pr: u32) -> Result<()> {
+        let watch = self.db(move |db| db.watch(pr)).await?;
+        let is_new = watch.is_none_or(|watch| watch.comment.is_none() && watch.judged.is_none());
+        if is_new { self.restore_corrections(pr).await } else { Ok(()) }
+    }
+
+    /// A correction that is on record already comes out the same, and is not saved twice.
+    pub async fn restore_corrections(&self, pr: u32) -> Result<()> {
+        if !self.config().commands.enabled {
+            return Ok(());
+        }
+        let comments = self.fetched.comments.get(pr, async { Ok(self.api.comments_on(pr).await?.into()) }).await?;
+        for comment in comments.iter() {
+            if !comment.may_hold_commands()
+                || report::is_marked(&comment.body)
+                || !comment.body.to_lowercase().contains("mark")
+            {
+                continue;
+            }
+            let login = self.api.login().await?;
+            // A correction gets a reply only when it is refused.
+            let was_refused = |line: u32| {
+                let marker = report::reply_marker(comment.id, line);
+                comments.iter().any(|it| (it.by_bot || it.is_by(&login)) && it.body.trim_end().ends_with(&marker))
+            };
+            let numbered = commands(&comment.body, &login).into_iter().zip(0..);
+            let marks: Vec<Command> = numbered
+                .filter(|(it, line)| matches!(it, Command::Mark { .. }) && !was_refused(*line))
+                .map(|it| it.0)
+                .collect();
+            if !marks.is_empty() && self.can_write(&comment.author).await? == Some(true) {
+                self.db_with(comment, move |db, comment| db.restore_corrections(pr, comment, marks)).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Records<'_> {
+    fn restore_corrections(&self, pr: u32, comment: &Comment, marks: Vec<Command>) -> Result<()> {
+        let at = comment.created_at;
+        let Some(judgement) = query::pull(&mut self.reader()?, pr, at)? else { return Ok(()) };
+        for mark in marks {
+            if let Command::Mark { job, class, reason } = mark
+                && let Named::One(job) = failed_job_called(&judgement, &job, at)
+            {
+                let (sha, by) = (judgement.facts.sha.clone(), Some(comment.author.clone()));
+                self.save_action(&Action { pr, sha, at, by, kind: ActionKind::Correction { job, class, reason } })?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn save_action(&self, action: &Action) -> Result<()> {
+        self.store.pulls().save_action(self.id, action)?;
+        self.store.fetches().note_changed(self.id, &action.sha)
+    }
+}

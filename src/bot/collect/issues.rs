@@ -1,0 +1,125 @@
+//! Follows the labelled issues: incidents, waivers and known failures.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use futures_util::future::try_join_all;
+
+use super::changes::OVERLAP;
+use super::collector::{Collector, ISSUES_CURSOR, tolerate};
+use super::records::Records;
+use crate::github::IssueInfo;
+use crate::model::{Gap, GapCause, Issue, Source, Span, Time};
+use crate::sanitize::clean_text;
+use crate::store::GapScope;
+
+/// Where the list has been read to, and for which labels.
+type Cursor = (Time, [String; 4]);
+
+impl Collector {
+    /// An issue that is not seen may be an incident that blocks merges, so an error leaves a gap.
+    pub async fn poll_issues(&self) -> Result<()> {
+        let _only_one = self.repository.issue_lock.lock().await;
+        let gap = match self.has_issues && self.config().github.uses(Source::Issues) {
+            true => tolerate("issues", self.read_issues().await)?
+                .unwrap_or(Some(Gap { source: Source::Issues, cause: GapCause::Unavailable })),
+            false => None,
+        };
+        self.db(move |db| db.store.gaps().replace(db.id, GapScope::Repo, &[Source::Issues], gap.as_slice())).await
+    }
+
+    async fn read_issues(&self) -> Result<Option<Gap>> {
+        let (now, labels) = (self.now(), self.config().verdicts.labels.watched().map(str::to_owned));
+        let cursor = self.db(|db| db.store.state().get::<Cursor>(db.id, ISSUES_CURSOR)).await?;
+        let cursor = cursor.filter(|(_, read)| *read == labels).map(|(at, _)| at);
+        let lists = async {
+            let since = now - self.config().verdicts.window;
+            let unread = if cursor.is_none() { &labels[..] } else { &[] };
+            let by_label: Vec<_> = unread.iter().map(|label| self.api.labelled_issues(label, since)).collect();
+            let changed = self.api.issues_changed_since(cursor.map_or(now, |read| read - OVERLAP));
+            let (mut lists, changed) = tokio::try_join!(try_join_all(by_label), changed)?;
+            lists.push(changed);
+            Ok(lists)
+        };
+        let mut changed: Vec<IssueInfo> = match self.read(Source::Issues, lists).await? {
+            Ok(lists) => lists.into_iter().flatten().collect(),
+            Err(gap) => return Ok(Some(gap)),
+        };
+        changed.sort_by_key(|info| info.updated_at);
+        let edited = self.db(|db| db.store.atomically(|| db.note_issues(changed))).await?;
+        self.note_edited_issues(edited).await?;
+        self.end_vanished_incidents().await?;
+        self.db(move |db| db.store.state().set(db.id, ISSUES_CURSOR, &(now, labels))).await.map(|()| None)
+    }
+
+    /// An edit after labelling counts only if the author has write access.
+    async fn note_edited_issues(&self, edited: Vec<(Issue, String)>) -> Result<()> {
+        let mut rights = HashMap::new();
+        for (mut issue, author) in edited {
+            issue.author_can_write = match rights.get(&author) {
+                Some(known) => *known,
+                None => self.can_write(&author).await?.unwrap_or(false),
+            };
+            rights.insert(author, issue.author_can_write);
+            self.db(|db| db.save_version(issue)).await?;
+        }
+        Ok(())
+    }
+
+    /// Nothing if the token may not ask.
+    pub async fn can_write(&self, login: &str) -> Result<Option<bool>> {
+        self.if_allowed("asking who has write access", self.api.can_write(login)).await
+    }
+
+    /// An issue that was deleted or transferred is in no list of changes, and would block merges for ever.
+    async fn end_vanished_incidents(&self) -> Result<()> {
+        let label = &self.config().verdicts.labels.incident;
+        let mut incidents = self.db(|db| db.store.issues().open(db.id)).await?;
+        incidents.retain(|issue| issue.labels.iter().any(|it| it.eq_ignore_ascii_case(label)));
+        if incidents.is_empty() {
+            return Ok(());
+        }
+        let open = self.api.open_issues(label).await?;
+        incidents.retain(|issue| open.iter().all(|it| it.issue.number != issue.number));
+        for issue in incidents {
+            // A list can leave out what is still there.
+            if self.api.issue(issue.number).await?.is_none() {
+                self.db(move |db| db.save_version(Issue { closed_at: Some(db.now), ..issue })).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Records<'_> {
+    /// Saves what is new, except the issues whose text was edited: those it returns, each with its author.
+    fn note_issues(&self, changed: Vec<IssueInfo>) -> Result<Vec<(Issue, String)>> {
+        let (watched, mut edited) = (self.config().verdicts.labels.watched(), HashMap::new());
+        for info in changed {
+            let mut issue =
+                Issue { title: clean_text(&info.issue.title), body: clean_text(&info.issue.body), ..info.issue };
+            let Some(known) = self.store.issues().get(self.id, issue.number)? else {
+                // When it was labelled is not known, so a replay gives it no credit for the time before its last change.
+                issue.at =
+                    Some(if issue.closed_at.is_some() { issue.opened_at } else { info.updated_at.min(self.now) });
+                if issue.labels.iter().any(|label| watched.iter().any(|it| it.eq_ignore_ascii_case(label))) {
+                    self.store.issues().save(self.id, &issue)?;
+                }
+                continue;
+            };
+            (issue.at, issue.author_can_write) = (known.at, known.author_can_write);
+            match info.author.filter(|_| (&issue.title, &issue.body) != (&known.title, &known.body)) {
+                Some(author) => drop(edited.insert(issue.number, (issue, author))),
+                None if issue != known => self.save_version(issue)?,
+                None => {}
+            }
+        }
+        Ok(edited.into_values().collect())
+    }
+
+    /// Saves an issue as the version after the one that it is dated as.
+    fn save_version(&self, issue: Issue) -> Result<()> {
+        let at = issue.at.map(|previous| previous + Span(1)).max(Some(self.now));
+        self.store.issues().save(self.id, &Issue { at, ..issue })
+    }
+}

@@ -1,0 +1,86 @@
+//! What outlasts one pass: the connection that all repositories share, and each one's settings and locks.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+use futures_util::future::BoxFuture;
+use tokio::sync::OnceCell;
+
+use crate::bot::concurrency::{Locks, lock};
+use crate::clock::Clock;
+use crate::config::{self, Settings};
+use crate::github::{Client, Credentials};
+use crate::http::{Activity, ResponseCache};
+use crate::model::{RepoName, SavedResponse, Sha, Time};
+use crate::store::{Store, StoreThread};
+
+#[derive(Clone)]
+pub struct Connection {
+    pub store: Arc<StoreThread>,
+    pub clock: Arc<dyn Clock>,
+    pub client: Arc<Client>,
+}
+
+impl Connection {
+    pub fn new(store: Store, github: &config::GitHub, credentials: Credentials, clock: Arc<dyn Clock>) -> Result<Self> {
+        let store = Arc::new(StoreThread::start(store)?);
+        let client = Client::new(github, credentials, clock.clone(), store.clone())?;
+        Ok(Self { store, clock, client })
+    }
+}
+
+impl ResponseCache for StoreThread {
+    fn response(&self, url: String, now: Time) -> BoxFuture<'_, Result<Option<SavedResponse>>> {
+        Box::pin(self.run(move |store| store.responses().get(&url, now)))
+    }
+
+    fn save_response(&self, url: String, now: Time, saved: SavedResponse) -> BoxFuture<'_, Result<()>> {
+        Box::pin(self.run(move |store| store.responses().save(&url, now, &saved)))
+    }
+}
+
+pub struct Repository {
+    pub connection: Connection,
+    pub settings: Arc<Settings>,
+    pub activity: Arc<Activity>,
+    name: Mutex<RepoName>,
+    /// When the token was last refused each feature that it cannot use.
+    pub(super) refused: Mutex<HashMap<&'static str, Time>>,
+    /// Set once all that other rules had scanned has been scanned again.
+    pub(super) rescanned: OnceCell<()>,
+    /// Held while a commit is fetched, downloads and all.
+    pub commit_locks: Locks<Sha>,
+    /// Held while a commit's jobs are listed and saved. It is taken after the commit's lock, or alone.
+    pub(super) job_locks: Locks<Sha>,
+    /// Held while a head's base and files are asked for.
+    pub(super) diff_locks: Locks<Sha>,
+    /// Held while the list of issues is read and saved.
+    pub(super) issue_lock: tokio::sync::Mutex<()>,
+}
+
+impl Repository {
+    pub fn new(connection: &Connection, name: &RepoName, settings: Settings) -> Arc<Self> {
+        Arc::new(Self {
+            connection: connection.clone(),
+            settings: Arc::new(settings),
+            activity: Arc::new(Activity::new(connection.clock.now())),
+            name: Mutex::new(name.clone()),
+            refused: Mutex::default(),
+            rescanned: OnceCell::new(),
+            commit_locks: Locks::default(),
+            job_locks: Locks::default(),
+            diff_locks: Locks::default(),
+            issue_lock: ().into(),
+        })
+    }
+
+    /// Its name when it was last opened.
+    pub fn name(&self) -> RepoName {
+        lock(&self.name).clone()
+    }
+
+    pub(super) fn set_name(&self, name: &RepoName) {
+        lock(&self.name).clone_from(name);
+    }
+}

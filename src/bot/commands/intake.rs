@@ -1,0 +1,124 @@
+//! Reads the repository's new comments, and stores the commands among them.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::invocation::{Invocation, Stage};
+use crate::bot::collect::{Collector, OVERLAP, Records, tolerate};
+use crate::bot::parse::{Command, commands};
+use crate::github::{self, Comment};
+use crate::model::Time;
+use crate::report::{self, Digest};
+
+const CURSOR: &str = "comments_read";
+
+/// Where the list of comments has been read to, and from where on commands count.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Cursor {
+    read: Time,
+    first_start: Time,
+    /// The newest comment at the first start. Timestamps are too coarse to tell for that very second.
+    last_before_start: i64,
+}
+
+async fn recent_comments(c: &Collector, since: Time) -> Result<Option<Vec<Comment>>> {
+    let mut comments = c.if_allowed("reading commands", c.api.comments_since(since)).await?;
+    comments.iter_mut().for_each(|comments| comments.sort_by_key(|comment| comment.id));
+    Ok(comments)
+}
+
+/// Marks the first start with this database. Only later commands count.
+pub async fn record_start_time(c: &Collector) -> Result<()> {
+    let now = c.now();
+    if !c.config().commands.enabled || c.db(|db| db.cursor()).await?.is_some() {
+        return Ok(());
+    }
+    let Some(comments) = tolerate("commands", recent_comments(c, now).await)?.flatten() else { return Ok(()) };
+    let cursor = Cursor { read: now, first_start: now, last_before_start: comments.last().map_or(0, |it| it.id) };
+    c.db(move |db| db.store.state().set(db.id, CURSOR, &db.cursor()?.unwrap_or(cursor))).await
+}
+
+/// Returns the pull requests on which the bot seems to have a second report.
+pub async fn read_comments(c: &Collector) -> Result<Vec<u32>> {
+    let (now, config) = (c.now(), c.config());
+    if !config.commands.enabled && !config.post {
+        return Ok(Vec::new());
+    }
+    record_start_time(c).await?;
+    let cursor = c.db(|db| db.cursor()).await?.filter(|_| config.commands.enabled);
+    let since = cursor.map_or(now - config.poll.interval.0, |cursor| cursor.read) - OVERLAP;
+    let Some(comments) = recent_comments(c, since).await? else { return Ok(Vec::new()) };
+    if let Some(cursor) = cursor {
+        let earliest = (now - config.retention.history.0).max(cursor.first_start - OVERLAP);
+        let mut read = now;
+        for comment in &comments {
+            let is_new = comment.id > cursor.last_before_start && comment.created_at >= earliest;
+            // One that cannot be stored holds up no other, and is met again until it has expired.
+            if is_new && tolerate(format!("comment {}", comment.id), store_commands(c, comment).await)?.is_none() {
+                read = read.min(comment.created_at.max(now - config.commands.expire_after));
+            }
+        }
+        c.db(move |db| db.store.state().set(db.id, CURSOR, &Cursor { read, ..cursor })).await?;
+    }
+    note_duplicates(c, comments).await
+}
+
+async fn note_duplicates(c: &Collector, mut comments: Vec<Comment>) -> Result<Vec<u32>> {
+    comments.retain(|comment| c.config().post && Digest::of_comment(&comment.body).is_some());
+    if comments.is_empty() {
+        return Ok(Vec::new());
+    }
+    let login = c.api.login().await?;
+    c.db(move |db| {
+        let mut doubled = Vec::new();
+        for comment in comments.iter().filter(|comment| comment.is_by(&login)) {
+            db.store.watches().update(db.id, comment.number, |watch| {
+                if watch.comment.as_ref().is_some_and(|posted| posted.id != comment.id) {
+                    watch.may_have_duplicate = true;
+                    doubled.push(watch.pr);
+                }
+            })?;
+        }
+        Ok(doubled)
+    })
+    .await
+}
+
+async fn store_commands(c: &Collector, comment: &Comment) -> Result<()> {
+    if !comment.may_hold_commands() {
+        return Ok(());
+    }
+    let (id, pr, login) = (comment.id, comment.number, c.api.login().await?);
+    // With a personal token the bot shares its login with a person, whose commands count. Its own text does not.
+    let is_own = comment.is_by(&login) && report::is_marked(&comment.body);
+    let commands = if is_own { Vec::new() } else { commands(&comment.body, &login) };
+    if commands.is_empty() || c.db(move |db| db.store.commands().contains(db.id, (id, 0))).await? {
+        return Ok(());
+    }
+    if c.db(move |db| db.pull(pr)).await?.is_none() {
+        match c.api.pull(pr).await {
+            // It is an issue.
+            Err(github::Error::NotFound(_)) => return Ok(()),
+            info => c.note_pull(&info?).await?,
+        }
+    }
+    // A database restored from a backup has forgotten what it did since; the reaction has not.
+    let stage = if c.api.has_acknowledged(id).await? { Stage::Done } else { Stage::New };
+    if stage == Stage::Done && commands.iter().any(|command| matches!(command, Command::Mark { .. })) {
+        c.collect_pull(pr).await?;
+        c.restore_corrections(pr).await?;
+    }
+    let (by, at) = (Some(comment.author.clone()), comment.created_at);
+    c.db(move |db| {
+        let invocation =
+            |(command, line)| Invocation { key: (id, line), pr, by: by.clone(), at, command, stage: stage.clone() };
+        db.store.atomically(|| commands.into_iter().zip(0..).map(invocation).try_for_each(|it| it.save(db)))
+    })
+    .await
+}
+
+impl Records<'_> {
+    fn cursor(&self) -> Result<Option<Cursor>> {
+        self.store.state().get(self.id, CURSOR)
+    }
+}

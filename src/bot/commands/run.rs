@@ -1,0 +1,184 @@
+//! Takes stored commands as far as they go. Those of one pull request go in order, and wait for no other's.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::invocation::{Invocation, Stage};
+use super::{intake, merge, retry};
+use crate::bot::collect::{Collector, Named, failed_job_called, tolerate};
+use crate::bot::concurrency::in_parallel;
+use crate::bot::parse::Command;
+use crate::bot::worker::Worker;
+use crate::model::{ActionKind, Class, Span};
+use crate::report::{self, Reply};
+
+const REFRESH_GAP: Span = Span::MINUTE.times(2);
+
+/// Whether to look for new commands first.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Comments {
+    Read,
+    Skip,
+}
+
+/// Returns the pull requests whose comments must be brought up to date.
+pub async fn run(worker: &Worker, c: &Collector, comments: Comments) -> Result<Vec<u32>> {
+    let (mut touched, mut acknowledged) = (BTreeSet::new(), BTreeSet::new());
+    if comments == Comments::Read {
+        let _only_one = worker.intake_lock.lock().await;
+        touched.extend(tolerate("commands", intake::read_comments(c).await)?.unwrap_or_default());
+        for mut invocation in open(c).await? {
+            if c.config().post && invocation.is_immediate() {
+                acknowledged.insert(invocation.pr);
+                carry_out(c, &mut invocation, Invocation::is_immediate).await?;
+            }
+        }
+    }
+    let waiting = open(c).await?;
+    if !c.config().post {
+        return hold(c, waiting).await.map(|()| Vec::new());
+    }
+    let pulls: BTreeSet<u32> = waiting.iter().map(|it| it.pr).collect();
+    let runs: Vec<_> = pulls.into_iter().map(|pr| run_on_pull(worker, c, pr, acknowledged.contains(&pr))).collect();
+    touched.extend(in_parallel(runs, || c.width()).await?.into_iter().flatten());
+    Ok(touched.into_iter().collect())
+}
+
+async fn open(c: &Collector) -> Result<Vec<Invocation>> {
+    c.db(|db| db.store.commands().open(db.id)).await
+}
+
+async fn hold(c: &Collector, waiting: Vec<Invocation>) -> Result<()> {
+    for mut invocation in waiting {
+        tracing::info!(repo = %c.repo.name, pr = invocation.pr, "a command is waiting for --post");
+        if is_expired(c, &invocation) {
+            invocation.advance(c, Stage::Done).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Returns the pull request if a command made it due. Without a new command, it is left to a pass that is at it already.
+async fn run_on_pull(worker: &Worker, c: &Collector, pr: u32, has_new: bool) -> Result<Option<u32>> {
+    let guard = if has_new { Some(worker.command_locks.lock(&pr).await) } else { worker.command_locks.try_lock(&pr) };
+    let Some(_only_one) = guard else { return Ok(None) };
+    let mut has_moved = false;
+    for mut invocation in open(c).await? {
+        if invocation.pr == pr && !invocation.is_immediate() {
+            let before = invocation.stage.clone();
+            carry_out(c, &mut invocation, |_| true).await?;
+            has_moved |= invocation.stage != before;
+        }
+    }
+    let is_due = c.db(move |db| db.watch(pr)).await?.is_some_and(|watch| watch.due);
+    Ok((has_moved && is_due).then_some(pr))
+}
+
+fn is_expired(c: &Collector, invocation: &Invocation) -> bool {
+    c.now() - invocation.at > c.config().commands.expire_after
+}
+
+/// Stops when the command is done, must wait, meets an error of its own, or no longer `may_go_on`.
+async fn carry_out(c: &Collector, invocation: &mut Invocation, may_go_on: fn(&Invocation) -> bool) -> Result<()> {
+    while may_go_on(invocation) {
+        let what = format!("a command on {}#{}", c.repo.name, invocation.pr);
+        match tolerate(what, Box::pin(next_stage(c, invocation)).await)? {
+            Some(next) if next != invocation.stage => invocation.advance(c, next).await?,
+            _ => break,
+        }
+    }
+    Ok(())
+}
+
+async fn next_stage(c: &Collector, invocation: &mut Invocation) -> Result<Stage> {
+    Ok(match invocation.stage.clone() {
+        Stage::Done => Stage::Done,
+        // A command whose comment has been deleted is withdrawn.
+        Stage::New => match c.if_allowed("reacting to commands", c.api.acknowledge(invocation.key.0)).await? {
+            Some(false) => Stage::Done,
+            _ => Stage::Acknowledged,
+        },
+        Stage::Replying(reply) => answer(c, invocation, &reply).await.map(|()| Stage::Done)?,
+        _ if is_expired(c, invocation) => invocation.refusal(Reply::Expired),
+        Stage::Acknowledged => begin(c, invocation).await?,
+        Stage::Retrying(plan) => retry::resume(c, invocation, plan).await?,
+        Stage::Merging(plan) => merge::resume(c, invocation, plan).await?,
+    })
+}
+
+/// An earlier try may have posted it and lost the answer, so it is looked for first.
+async fn answer(c: &Collector, invocation: &Invocation, reply: &Reply) -> Result<()> {
+    let (marker, login) = (report::reply_marker(invocation.key.0, invocation.key.1), c.api.login().await?);
+    let comments = c.api.comments_on(invocation.pr).await?;
+    if comments.iter().any(|comment| comment.is_by(&login) && comment.body.trim_end().ends_with(&marker)) {
+        return Ok(());
+    }
+    match c.api.create_comment(invocation.pr, &report::reply(reply, &c.repo, c.config(), &marker)).await {
+        // The conversation is locked, so there is nobody to tell.
+        Err(error) if error.is_denied() => Ok(()),
+        created => Ok(created.map(drop)?),
+    }
+}
+
+/// Checks who gave a command, and does what needs no waiting.
+async fn begin(c: &Collector, invocation: &Invocation) -> Result<Stage> {
+    let command = &invocation.command;
+    match command {
+        Command::Help => return Ok(Stage::Replying(Reply::Help)),
+        Command::Invalid(reply) => return Ok(Stage::Replying(reply.clone())),
+        Command::Merge(_) if !c.config().commands.merge => return Ok(Stage::Replying(Reply::MergingIsOff)),
+        _ => {}
+    }
+    let info = c.current_pull(invocation.pr).await?;
+    if info.pull.closed_at.is_some() {
+        return Ok(Stage::Replying(Reply::Closed));
+    }
+    let by = invocation.by.as_deref().unwrap_or_default();
+    let is_author = info.pull.author.as_deref().is_some_and(|author| author.eq_ignore_ascii_case(by));
+    if !(*command == Command::Refresh || *command == Command::Retry && is_author) {
+        match c.can_write(by).await? {
+            Some(true) => {}
+            Some(false) if *command == Command::Retry => return Ok(Stage::Replying(Reply::NeedsAuthorOrWriteAccess)),
+            Some(false) => return Ok(Stage::Replying(Reply::NeedsWriteAccess)),
+            None => return Ok(Stage::Replying(Reply::RightsUnknown)),
+        }
+    }
+    match command {
+        Command::Retry => retry::begin(c, invocation, &info).await,
+        Command::Merge(how) => merge::begin(c, invocation, &info, how).await,
+        Command::Mark { job, class, reason } => mark(c, invocation, job, *class, reason).await,
+        _ => refresh(c, invocation).await,
+    }
+}
+
+async fn refresh(c: &Collector, invocation: &Invocation) -> Result<Stage> {
+    let (pr, at) = (invocation.pr, invocation.at);
+    let Some(watch) = c.db(move |db| db.watch(pr)).await? else { return Ok(Stage::Done) };
+    if watch.refreshed_at.is_some_and(|last| last != at && at - last < REFRESH_GAP) {
+        return Ok(Stage::Replying(Reply::RefreshedJustNow));
+    }
+    c.poll_issues().await?;
+    c.expect_news(&watch.head);
+    c.db(move |db| {
+        db.store.watches().update(db.id, pr, |watch| {
+            watch.refreshed_at = Some(at);
+            watch.mark_due();
+        })
+    })
+    .await?;
+    Ok(Stage::Done)
+}
+
+async fn mark(c: &Collector, invocation: &Invocation, name: &str, class: Class, reason: &str) -> Result<Stage> {
+    let judgement = invocation.judge_afresh(c).await?;
+    Ok(match failed_job_called(&judgement, name, invocation.at) {
+        Named::None => Stage::Replying(Reply::NoSuchFailedJob(name.to_owned())),
+        Named::Several => Stage::Replying(Reply::AmbiguousJob(name.to_owned())),
+        Named::One(job) => {
+            let (sha, kind) = (judgement.facts.sha, ActionKind::Correction { job, class, reason: reason.to_owned() });
+            c.db_with(invocation, |db, invocation| invocation.record(db, sha, kind)).await?;
+            Stage::Done
+        }
+    })
+}
