@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use crate::learn;
 use crate::model::{Failure, FailureKind, LogCoverage, Scan, Signature};
-use crate::scan::Scanner;
+use crate::scan::{LogContext, Scanner};
 use crate::store::{FailedJobId, ReadScan, Sources, Store};
 
 /// Logs are held compressed, so this many fit in memory.
@@ -71,16 +71,18 @@ impl Scanned {
 /// A job's failures from all its sources, and whether its log was one of them.
 fn read(scanner: &Scanner, sources: Sources) -> (ReadScan, bool) {
     let (current, name) = (scanner_hash(scanner), sources.key.to_string());
+    let context = LogContext { job: Some(&name), ..LogContext::default() };
+    let log_context = LogContext { failed_step: sources.failed_step.as_deref(), ..context };
     // A stored log that no longer unpacks counts as missing.
     let from_log = match sources.from_lost_log {
         Some(old) if old.scanner != current => return (old, true),
         Some(kept) => Some(kept.scan),
-        None => sources.log.and_then(|log| scanner.scan_log(log.unpack(), Some(&name)).ok()),
+        None => sources.log.and_then(|log| scanner.scan_log(log.unpack(), log_context).ok()),
     };
     let has_log = from_log.is_some();
     let mut scan = from_log.unwrap_or_default();
     if !sources.annotations.is_empty() {
-        let mut noted = scanner.scan_log(sources.annotations.join("\n").as_bytes(), Some(&name)).unwrap_or_default();
+        let mut noted = scanner.scan_log(sources.annotations.join("\n").as_bytes(), context).unwrap_or_default();
         if has_log {
             // Annotations repeat the log's error lines, those of steps that were allowed to fail too. Only what
             // GitHub says about the runner is news.

@@ -70,6 +70,9 @@ pub enum Command {
         /// OWNER/REPO#N, or the URL of one, of a run or of a job)
         #[arg(value_name = "INPUT", conflicts_with = "history")]
         inputs: Vec<PathBuf>,
+        /// A passing log of the same job. Lines that it has too are not the cause
+        #[arg(long, value_name = "FILE", requires = "inputs", conflicts_with_all = ["history", "pr"])]
+        baseline: Option<PathBuf>,
         /// Judge offline, from a history file
         #[arg(long, value_name = "FILE", requires = "subject")]
         history: Option<PathBuf>,

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::args::Format;
 use super::live;
@@ -22,16 +22,20 @@ fn worst(codes: impl IntoIterator<Item = u8>) -> u8 {
     codes.into_iter().max_by_key(rank).unwrap_or(0)
 }
 
-pub fn inputs(setup: &Setup, inputs: &[PathBuf]) -> Result<u8> {
+pub fn inputs(setup: &Setup, inputs: &[PathBuf], baseline: Option<&Path>) -> Result<u8> {
     if inputs.is_empty() {
         return live::classify(setup, &Target::Checkout);
     }
     let mut codes = Vec::new();
     let is_log = |input: &PathBuf| Target::read(input).is_none();
+    ensure!(baseline.is_none() || inputs.iter().all(is_log), "--baseline goes with logs, not with pull requests");
+    let read =
+        |path: &Path| scan::read_baseline(&setup.settings.scanner, path).with_context(|| path.display().to_string());
+    let baseline = baseline.map(read).transpose()?;
     for group in inputs.chunk_by(|a, b| is_log(a) && is_log(b)) {
         let result = match Target::read(&group[0]) {
             Some(target) => live::classify(setup, &target),
-            None => logs(setup, group),
+            None => logs(setup, group, baseline.as_ref()),
         };
         codes.push(result.unwrap_or_else(|error| {
             output::complain(&error);
@@ -41,7 +45,7 @@ pub fn inputs(setup: &Setup, inputs: &[PathBuf]) -> Result<u8> {
     Ok(worst(codes))
 }
 
-fn logs(setup: &Setup, paths: &[PathBuf]) -> Result<u8> {
+fn logs(setup: &Setup, paths: &[PathBuf], baseline: Option<&scan::Baseline>) -> Result<u8> {
     // A database that does not exist yet has no history to compare with.
     let store = (setup.has_db_flag && setup.db().exists()).then(|| setup.read_store()).transpose()?;
     let (policy, scanner) = (&setup.settings.config.verdicts, &setup.settings.scanner);
@@ -52,7 +56,7 @@ fn logs(setup: &Setup, paths: &[PathBuf]) -> Result<u8> {
         _ => None,
     };
     let bar = output::progress_bar("Reading");
-    let scans = scan::scan_inputs(scanner, paths, &|done, total| {
+    let scans = scan::scan_inputs(scanner, paths, baseline, &|done, total| {
         if total > 1 {
             output::advance(&bar, done, total);
         }

@@ -47,8 +47,8 @@ fn run(Cli { command, common }: Cli) -> Result<u8> {
         }
         Command::Classify { branch: Some(_), .. } => anyhow::bail!("--branch needs --history"),
         Command::Classify { history: Some(file), pr: Some(pr), .. } => return classify::offline(setup()?, &file, pr),
-        Command::Classify { pr: Some(pr), .. } => return classify::inputs(&setup()?, &[format!("#{pr}").into()]),
-        Command::Classify { inputs, .. } => return classify::inputs(&setup()?, &inputs),
+        Command::Classify { pr: Some(pr), .. } => return classify::inputs(&setup()?, &[format!("#{pr}").into()], None),
+        Command::Classify { inputs, baseline, .. } => return classify::inputs(&setup()?, &inputs, baseline.as_deref()),
         Command::Sync(cycle) => return daemon::sync(setup()?, &cycle),
         Command::Doctor => return doctor::doctor(&common),
         Command::Rules(Rules::Check) => return rules::check(&setup()?),

@@ -160,7 +160,7 @@ impl ErrorPattern {
     pub fn matches(&self, key: &JobKey, failure: &Failure) -> bool {
         !failure.is_generic()
             && self.job.as_ref().is_none_or(|job| job.matches_job(key))
-            && self.error.is_match(&failure.text)
+            && [&failure.text].into_iter().chain(&failure.message).any(|text| self.error.is_match(text))
     }
 }
 

@@ -95,6 +95,9 @@ pub struct Failure {
     /// The text of the excerpt's lines; empty for failures far down the list.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub context: Vec<String>,
+    /// The lines that state the error, where the runner prints them far from the excerpt.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub report: Vec<String>,
     /// The test runner's own id of the test.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub test: Option<String>,
@@ -155,6 +158,12 @@ impl Failure {
     /// does a line that was chosen only for its position.
     pub fn is_comparable(&self) -> bool {
         !self.is_generic() && !self.tentative
+    }
+
+    /// The lines worth reading, as one text.
+    pub fn excerpt_text(&self) -> Option<String> {
+        let parts = [&self.report, &self.context].into_iter().filter(|lines| !lines.is_empty());
+        Some(parts.map(|lines| lines.join("\n")).collect::<Vec<_>>().join("\n…\n")).filter(|text| !text.is_empty())
     }
 
     /// The one of `changed` in which the tool located the failure. Either path may be the longer: tools print

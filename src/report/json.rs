@@ -26,6 +26,19 @@ pub struct FailureJson<'a> {
     file_line: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     file_column: Option<u32>,
+    family: crate::model::Family,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error_type: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    step: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    command: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reproduce: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    excerpt_text: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<Reason>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -46,6 +59,13 @@ impl<'a> From<&'a Failure> for FailureJson<'a> {
             file: failure.file.as_deref(),
             file_line: failure.file_line,
             file_column: failure.file_column,
+            family: failure.family,
+            message: failure.message.as_deref(),
+            error_type: failure.error_type.as_deref(),
+            step: failure.step.as_deref(),
+            command: failure.command.as_deref(),
+            reproduce: failure.reproduce.as_deref(),
+            excerpt_text: failure.excerpt_text(),
             reason: None,
             history: None,
         }
@@ -60,6 +80,7 @@ pub struct LogJson<'a> {
     failures: Vec<FailureJson<'a>>,
     flakes: Vec<FailureJson<'a>>,
     incomplete: bool,
+    stopped_early: bool,
 }
 
 pub fn log<'a>(source: &'a str, class: Class, scan: &'a Scan, precedents: &'a [Precedent]) -> LogJson<'a> {
@@ -69,7 +90,15 @@ pub fn log<'a>(source: &'a str, class: Class, scan: &'a Scan, precedents: &'a [P
     };
     let (failures, flakes) =
         (scan.failures.iter().map(with_history).collect(), scan.flakes.iter().map(Into::into).collect());
-    LogJson { schema: SCHEMA, source, class, failures, flakes, incomplete: scan.incomplete }
+    LogJson {
+        schema: SCHEMA,
+        source,
+        class,
+        failures,
+        flakes,
+        incomplete: scan.incomplete,
+        stopped_early: scan.stopped_early,
+    }
 }
 
 #[derive(Serialize)]

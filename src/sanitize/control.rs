@@ -91,6 +91,10 @@ fn drop_control_codes(mut raw: &[u8], kept: &mut Vec<u8>) -> bool {
 #[inline]
 pub fn after_escape(bytes: &[u8]) -> &[u8] {
     match bytes {
+        // Jenkins conceals notes to itself, in Base64.
+        [b'[', b'8', b'm', b'h', b'a', b':', rest @ ..] => {
+            &rest[rest.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(byte)).count()..]
+        }
         // By far the commonest: a colour, and its reset.
         [b'[', b'0'..=b'9', b'm', rest @ ..] | [b'[', b'0'..=b'9', b'0'..=b'9', b'm', rest @ ..] => rest,
         [b'[', rest @ ..] => after_sequence(rest, 0x3f),

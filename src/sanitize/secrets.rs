@@ -10,36 +10,92 @@ use super::pattern::{Candidates, Pattern, Prefilter};
 const MASK: &str = "***";
 /// Rows of a PEM key are 64 characters long, but for the last.
 const SHORTEST_KEY_ROW: usize = 4;
+const USUAL_KEY_ROW: usize = 32;
+
+/// Names that are given secrets, in any case and with any prefix.
+macro_rules! password {
+    () => {
+        r"(?:password|passwd|passphrase|secret|(?:api|access|secret|private|account|signing|encryption|master|license)[_-]?key(?:_base)?)"
+    };
+}
+/// Programs also speak of tokens that are no secrets, so a value needs more to pass for one.
+macro_rules! secret_name {
+    () => {
+        concat!("(?:", password!(), "|token|_auth|credentials)")
+    };
+}
 
 /// In each, the group that matched is the secret, and is at least as long as the mask.
-const SOURCES: [&str; 11] = [
-    r"PRIVATE KEY(?: BLOCK)?-----((?:\\[rn]|[ A-Za-z0-9+/=]){16,})?",
+const SOURCES: [&str; 17] = [
+    r"PRIVATE KEY(?: BLOCK)?-----([\\ A-Za-z0-9+/=]{16,})?",
+    // A URL's password may hold anything, but a number before a slash is usually a port.
+    concat!(
+        r#"://(?:([^\s/@:"'\[]*:\d*[^\d\s/"',]\S+|[^\s/@:"']+:[^\s/"']\d*)|([\w-]{16,}))@"#,
+        r#"|://([\w-]+:\d*/[^\s@]*[^\s/@])@[a-z][\w-]*[.:/]"#,
+    ),
+    concat!(r"(?i)", secret_name!(), r#"["']?(?:: [|>][-+]?|>)$"#),
     r"(gh[pousr]_[A-Za-z0-9_.-]{20,}|github_pat_\w{20,}|gl(?:pat|cbt|ptt|dt|rt)-[\w.-]{16,})",
     r"\b((?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{30,}|ya29\.[\w.-]{20,}|dckr_pat_[\w-]{16,}|pypi-Ag[\w-]{30,})",
     r"\b(xox[abeprs]-[\w-]{10,}|[sr]k_(?:live|test)_\w{16,}|npm_[A-Za-z0-9]{36}|hf_[A-Za-z0-9]{30,})",
     r"\b(sk-(?:ant-|proj-)[\w-]{20,}|sk-\w{20}T3BlbkFJ\w{20})|hooks\.slack\.com/services/([\w/]{16,})",
     r"\b(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*)",
-    r#"://(?:([^\s/@:"']*:[^\s/"']{2,}|[^\s/@:"']+:[^\s/"'])|([\w-]{16,}))@"#,
-    r#"(?i)authorization["']?[:=] ?["']?(?:basic|bearer|token) ([\w.+/=~-]{6,})|\bbearer ([\w.+/=~-]{20,})"#,
-    r"(?i)[?&](?:sig|signature|x-amz-signature|x-amz-credential|x-goog-signature|key)=([\w.%+/=~-]{12,})",
+    // Headers, as they are sent and as programs print them.
     concat!(
-        r"(?i)(?:password|passwd|passphrase|secret|token|api[_-]?key|(?:access|secret|private|account)[_-]?key)",
-        r#"(?:=["']?([^\s"'&;,()<>\[\]{}$=][^\s"'&;,()<>]{5,})|["']?(?:: ?| = )["']([^\s"']{8,})["']"#,
-        r#"|: ([\w.+/=~-]{16,}|[^\s"']*[a-z][^\s"']*\d[^\s"']{2,})$)"#,
+        r#"(?i)authorization\\*["']?(?: ?[:=]>?|,) ?\[?b?\\*["']?(?:(?:basic|bearer|token|negotiate|ntlm|bot|apikey) ([\w.+/=~:-]{6,})"#,
+        r#"|(?:digest|oauth|aws4-[\w-]+) (\w+=.{3,})|([\w.+/=~-]{20,}))|\bbearer ([\w.+/=~-]{20,})"#,
     ),
-    r#"--(?:password|token|api-key) ([^\s"'$<-][^\s"']{5,})"#,
+    r#"(?i)cookie(?:: ([\w.-]+=.{2,})|\\*["'](?: ?[:=]>?|,) ?\[?b?\\*["']([\w.-]+=[^"'\\]{2,}))"#,
+    r"(?i)[?&](?:sig|signature|x-amz-signature|x-amz-credential|x-goog-signature|key)=([\w.%+/=~-]{12,})",
+    // A quoted value, as in JSON, escaped JSON, TOML and most languages.
+    concat!(
+        r"(?i)",
+        secret_name!(),
+        r#"(?:\\*["']|&quot;)? *(?::=?|=>?) *b?(?:"((?:[^"\\]|\\.){3,})"|'([^']{3,})'|\\+"([^"]{2,}?[^"\\])\\+"|&quot;([^&]{3,})&quot;)"#,
+    ),
+    // A bare value, as in INI, YAML, a header or a variable.
+    concat!(
+        r"(?i)",
+        secret_name!(),
+        r#"(?:=["']?([^\s"'&;,()<>\[\]{}$=\\][^\s"'&;,()<>\\]{5,})"#,
+        r#"|(?: +=|["']?:) +([\w.+/=~-]{16,}|[^\s"'()\[\]{}]*[a-z][^\s"'()\[\]{}]*\d[^\s"'()\[\]{}]{2,})(?:$|[,;}]|\\[rn]| +#))"#,
+    ),
+    concat!(
+        r#"(?i)(?:^|\dZ? |\] |  |[-<>] )[\w.-]*"#,
+        password!(),
+        r#"(?:: +| += *|=)([^\s"'$({\[<|>=*][^"'()]{2,})$"#,
+    ),
+    // XML, as an element or as a setting's attribute.
+    concat!(
+        r"(?i)",
+        secret_name!(),
+        r#"(?:(?: [^<>]*)?>(?:<!\[CDATA\[(.{3,}?)\]\]>|([^<$][^<]{2,}))</|["'] +value=["']([^"']{3,}))"#,
+    ),
+    r#"--(?:password|token|api-key) ([^\s"'$<-][^\s"']{5,})|\blogin \S+ password (\S{3,})"#,
+    r#"\bcurl .*?(?: -u|--user)[ =]["']?[^\s:]+:([^\s"'$][^\s"']{2,})"#,
 ];
 const KEY_HEADER: usize = 0;
 /// Logs are full of URLs, and a quick look for `@` spares most of them the pattern.
-const URL_CREDENTIALS: usize = 6;
+const URL_CREDENTIALS: usize = 1;
+const VALUE_BELOW: usize = 2;
 
 pub static PATTERNS: LazyLock<[Pattern; SOURCES.len()]> = LazyLock::new(|| SOURCES.map(Pattern::built_in));
 static PREFILTER: LazyLock<Prefilter> = LazyLock::new(|| Prefilter::new(PATTERNS.iter().map(Pattern::keywords)));
 
-/// Masks the rows of one text, in order: a private key spans several.
+/// What the rows so far say about the next.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Expecting {
+    #[default]
+    Nothing,
+    /// More of a private key.
+    Key,
+    /// The value of the name that ended the last row, as in YAML's `password: |`.
+    Value,
+}
+
+/// Masks the rows of one text, in order: a secret may span several.
 #[derive(Default)]
 pub struct Masker {
-    in_key: bool,
+    expecting: Expecting,
     candidates: Candidates,
 }
 
@@ -49,41 +105,74 @@ impl Masker {
         self.mask_with(row, &candidates)
     }
 
-    /// Whether the next row may be part of a private key, and so a secret whatever it holds.
-    pub fn is_in_key(&self) -> bool {
-        self.in_key
+    /// Whether the next row may be a secret whatever it holds.
+    pub fn expects_secret(&self) -> bool {
+        self.expecting != Expecting::Nothing
     }
 
     /// For a caller whose own prefilter has found which of [`PATTERNS`] could match.
     #[inline]
     pub fn mask_with<'a>(&mut self, row: &'a str, candidates: &[u32]) -> Cow<'a, str> {
-        if candidates.is_empty() && !self.in_key { Cow::Borrowed(row) } else { self.mask_closely(row, candidates) }
+        if candidates.is_empty() && !self.expects_secret() {
+            Cow::Borrowed(row)
+        } else {
+            self.mask_closely(row, candidates)
+        }
     }
 
     fn mask_closely<'a>(&mut self, row: &'a str, candidates: &[u32]) -> Cow<'a, str> {
-        let mut row = Cow::Borrowed(row);
-        if self.in_key {
-            let (before, last_word) = row.split_at(row.rfind([' ', '\t']).map_or(0, |at| at + 1));
-            let is_base64 = last_word.bytes().all(|b| b.is_ascii_alphanumeric() || b"+/=".contains(&b));
-            if is_base64 && last_word.len() >= SHORTEST_KEY_ROW {
-                row = Cow::Owned(format!("{before}{MASK}"));
-            } else {
-                // An encrypted key has headers and an empty row before its body.
-                self.in_key = row.contains("Proc-Type:") || row.contains("DEK-Info:") || before.is_empty();
-                self.in_key &= !row.contains("-----END") && last_word != MASK;
+        let mut row = self.mask_expected(row).map_or(Cow::Borrowed(row), Cow::Owned);
+        for index in candidates.iter().map(|&index| index as usize) {
+            match index {
+                URL_CREDENTIALS if memchr::memchr(b'@', row.as_bytes()).is_none() => continue,
+                VALUE_BELOW => {
+                    if !row.contains("</") && PATTERNS[index].is_match(&row) {
+                        self.expecting = Expecting::Value;
+                    }
+                    continue;
+                }
+                KEY_HEADER if row.contains("-----BEGIN") && PATTERNS[index].is_match(&row) => {
+                    self.expecting = if row.contains("-----END") { Expecting::Nothing } else { Expecting::Key };
+                }
+                _ => {}
             }
-        }
-        for &index in candidates {
-            if index as usize == URL_CREDENTIALS && memchr::memchr(b'@', row.as_bytes()).is_none() {
-                continue;
-            }
-            if index as usize == KEY_HEADER && row.contains("-----BEGIN") && PATTERNS[KEY_HEADER].is_match(&row) {
-                self.in_key = !row.contains("-----END");
-            }
-            if let Some(masked) = PATTERNS[index as usize].replace(&row, MASK) {
+            if let Some(masked) = PATTERNS[index].replace(&row, MASK) {
                 row = Cow::Owned(masked);
             }
         }
         row
     }
+
+    fn mask_expected(&mut self, row: &str) -> Option<String> {
+        let secret = match std::mem::take(&mut self.expecting) {
+            Expecting::Nothing => return None,
+            Expecting::Value => {
+                row.rsplit_once("  ").map(|(_, value)| value).filter(|value| !value.contains("-----BEGIN"))
+            }
+            Expecting::Key => {
+                let secret = key_material(row);
+                // An encrypted key has headers and an empty row before its body.
+                let is_header = row.contains("Proc-Type:")
+                    || row.contains("DEK-Info:")
+                    || row.ends_with('Z')
+                    || !row.contains([' ', '*']);
+                if !row.contains("-----END") && (secret.is_some() || is_header) {
+                    self.expecting = Expecting::Key;
+                }
+                secret
+            }
+        };
+        let secret = secret.filter(|secret| secret.len() >= MASK.len())?;
+        row.rsplit_once(secret).map(|(before, after)| format!("{before}{MASK}{after}"))
+    }
+}
+
+/// The Base64 of a row of a key, which a program's source or a message may have quoted.
+fn key_material(row: &str) -> Option<&str> {
+    let runs = |text| str::split(text, |c: char| !c.is_ascii_alphanumeric() && !matches!(c, '+' | '/' | '='));
+    let unquoted = row.trim_end_matches([' ', '+', ',', ';', ')', '\\']).trim_end_matches(['"', '\'']);
+    let unquoted = unquoted.trim_end_matches("\\n").trim_end_matches("\\r");
+    let last =
+        runs(unquoted).next_back().filter(|run| run.len() >= SHORTEST_KEY_ROW && !unquoted.contains("DEK-Info:"));
+    runs(row).find(|run| run.len() >= USUAL_KEY_ROW).or(last)
 }

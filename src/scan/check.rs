@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use super::finding;
+use super::matching;
 use super::rule::RuleError;
 use super::ruleset::RuleSet;
 use super::window::Window;
@@ -45,12 +45,14 @@ fn winners(set: &RuleSet, index: usize, example: &str) -> Vec<usize> {
     // A user may mean to take rows from a built-in rule, so only rules of one origin compete.
     let is_rival = |other: usize| {
         let (rule, other) = (&set.rules[index], &set.rules[other]);
-        rule.add_index.is_some() == other.add_index.is_some() && rule.spec.jobs == other.spec.jobs
+        rule.add_index.is_some() == other.add_index.is_some()
+            && rule.spec.jobs == other.spec.jobs
+            && (other.spec.command.is_none() || rule.spec.command.is_some())
     };
     // Reading from memory cannot fail.
     let _ = Window::slide(&mut example.as_bytes(), set.prefilter(), |window, at| {
         let mut holding: Vec<_> = window.candidates(at).chain(set.ignores.iter().copied()).collect();
-        holding.retain(|&rule| finding::holds(&set.rules[rule], window, at));
+        holding.retain(|&rule| matching::holds(&set.rules[rule], window, at));
         holding.sort_unstable();
         if holding.contains(&index) {
             winners.extend(holding.into_iter().find(|&other| is_rival(other)));

@@ -6,12 +6,11 @@ use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
 use std::hash::BuildHasher;
 
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::finding::Finding;
 use super::merge::{MOST_FAILURES, WITH_CONTEXT};
-use super::network;
-use super::rule::{RuleKind, RuleSpec, Strength};
+use super::rule::{RuleKind, RuleSpec, RunEvent, Strength};
 
 /// A test is often mentioned three times.
 const MOST_CAUSES: usize = 3 * MOST_FAILURES;
@@ -38,8 +37,8 @@ impl Latest {
     /// A repeat moves the first mention along: what counts is how close to the end it was last said.
     /// It replaces a mention from before the row `attempt`, where the step began to try again.
     fn push_distinct(&mut self, finding: Finding, attempt: usize) {
-        let known =
-            self.findings.iter().position(|known| known.text == finding.text && known.message == finding.message);
+        let is_same = |known: &Finding| known.shown.text == finding.shown.text && known.words().eq(finding.words());
+        let known = self.findings.iter().position(is_same);
         match known.and_then(|at| self.findings.remove(at)).filter(|first| first.row >= attempt) {
             Some(first) => self.findings.push_back(Finding { row: finding.row, progress: finding.progress, ..first }),
             None => self.push(finding, MOST_OF_A_WEAK_KIND),
@@ -59,10 +58,20 @@ pub struct Findings {
     /// The highest counts that the tools gave themselves.
     pub counted_tests: usize,
     pub counted_errors: usize,
+    /// The counts of failed tests of all runs together.
+    pub summed_tests: usize,
     /// A tool, or this collection, stopped before the last failure.
     pub cut_short: bool,
-    /// The step's script makes a request to this machine.
-    pub calls_local_host: bool,
+    /// A tool says that it left checks out after a failure.
+    pub stopped_early: bool,
+    /// A runner has started and not printed its totals, or the process was killed.
+    pub is_unfinished: bool,
+    /// The row of the latest totals.
+    pub totals_row: Option<usize>,
+    /// How often the runner says that it ran the failed tests.
+    pub runs: usize,
+    /// For each rule, the packages, targets or files in which it says that something failed.
+    pub failed_parts: FxHashMap<usize, FxHashSet<String>>,
     /// How many ordinary rows the step has printed.
     pub progress: usize,
     /// The step's last words, for when it states no error.
@@ -76,6 +85,8 @@ pub struct Findings {
     scoped: usize,
     /// The last row of the latest cause's block: lesser findings up to there are part of that cause.
     covered_to: Option<usize>,
+    /// The last row of the latest block that quotes a failure.
+    enclosed_to: Option<usize>,
 }
 
 fn is_cause(spec: &RuleSpec) -> bool {
@@ -86,9 +97,19 @@ fn is_cause(spec: &RuleSpec) -> bool {
 impl Findings {
     /// Notes that a rule matched at a row, and says whether the match is worth reading.
     pub fn admit(&mut self, rule: usize, spec: &RuleSpec, row: usize) -> bool {
-        self.cut_short |= spec.incomplete;
+        // Before anything has failed, a list that breaks off is no list of failures.
+        let has_failure =
+            !self.causes.is_empty() || !self.hints.findings.is_empty() || !self.guesses.findings.is_empty();
+        self.cut_short |= spec.incomplete && (has_failure || spec.strength != Strength::Hint);
+        self.stopped_early |= spec.stops_early;
+        match spec.run {
+            Some(RunEvent::Start | RunEvent::Killed) => self.is_unfinished = true,
+            Some(RunEvent::End) => (self.is_unfinished, self.totals_row) = (false, Some(row)),
+            None => {}
+        }
         match spec.kind {
-            RuleKind::Ignore => false,
+            _ if spec.run == Some(RunEvent::Start) => false,
+            RuleKind::Attempt | RuleKind::Ignore => false,
             RuleKind::Retry => {
                 self.attempt = row;
                 self.infra.findings.retain(|error| error.progress + RETRY_REACH < self.progress);
@@ -100,30 +121,52 @@ impl Findings {
                 self.cut_short |= is_full;
                 !is_full
             }
-            RuleKind::Guess | RuleKind::Warning => !self.has_sure_cause(),
-            _ => self.covered_to.is_none_or(|last| row > last),
+            _ if spec.kind == RuleKind::Warning || spec.is_vague() => self.covered_to.is_none(),
+            _ => !self.is_covered(row),
         }
     }
 
-    /// Whether a cause has been found that nothing can explain away, so that guesses are of no use.
-    pub fn has_sure_cause(&self) -> bool {
-        self.covered_to.is_some()
+    fn is_covered(&self, row: usize) -> bool {
+        self.covered_to.is_some_and(|last| row <= last)
+    }
+
+    /// Whether a row is in a block that quotes a failure, where only a test's output is sought.
+    pub fn is_enclosed(&self, row: usize) -> bool {
+        self.enclosed_to.is_some_and(|last| row <= last)
     }
 
     pub fn wants_context(&self, rule: usize) -> bool {
         self.per_rule.get(&rule).is_none_or(|&count| count < WITH_CONTEXT)
     }
 
-    pub fn add(&mut self, spec: &RuleSpec, finding: Finding) {
+    pub fn add(&mut self, spec: &RuleSpec, mut finding: Finding) {
         self.counted_tests = self.counted_tests.max(finding.tests);
         self.counted_errors = self.counted_errors.max(finding.count);
+        self.summed_tests = self.summed_tests.saturating_add(finding.tests);
+        self.runs = self.runs.max(finding.runs);
+        if finding.tests + finding.count > 0 {
+            self.totals_row = Some(finding.row);
+        }
+        if let Some(part) = finding.part.take() {
+            let parts = self.failed_parts.entry(finding.rule).or_default();
+            parts.extend((parts.len() <= MOST_FAILURES).then_some(part));
+        }
+        if spec.encloses {
+            self.enclosed_to = self.enclosed_to.max(Some(finding.last_row));
+        }
         if finding.scope.is_some() {
-            self.causes[self.scoped..].iter_mut().for_each(|cause| cause.scope.clone_from(&finding.scope));
+            let unscoped = self.causes[self.scoped..].iter_mut().filter(|cause| cause.package.is_none());
+            unscoped.for_each(|cause| cause.package.clone_from(&finding.scope));
             self.scoped = self.causes.len();
             self.seen.clear();
         }
         match spec.kind {
-            RuleKind::TestOutput => self.test_output.push(finding, MOST_TEST_OUTPUTS),
+            RuleKind::TestOutput if finding.test.is_some() => self.test_output.push(finding, MOST_TEST_OUTPUTS),
+            // An assertion that fails outside any test, as in a suite's teardown, is a failure of its own.
+            RuleKind::TestOutput if spec.strength == Strength::Cause && self.causes.len() < MOST_CAUSES => {
+                self.add_cause(spec, finding);
+            }
+            RuleKind::TestOutput => {}
             RuleKind::Infra => self.infra.push_distinct(finding, self.attempt),
             RuleKind::Guess => self.guesses.push_distinct(finding, self.attempt),
             RuleKind::Warning => self.warnings.push_distinct(finding, self.attempt),
@@ -137,19 +180,11 @@ impl Findings {
         if spec.strength == Strength::Cause {
             self.covered_to = self.covered_to.max(Some(finding.last_row));
         }
-        let Finding { rule, test, file, file_line, file_column, message, flaky, retried, .. } = &finding;
-        let text = (test.is_none() && message.is_empty()).then_some(&finding.text);
-        match self.seen.entry(FxBuildHasher.hash_one((
-            rule,
-            test,
-            file,
-            file_line,
-            file_column,
-            message,
-            flaky,
-            retried,
-            text,
-        ))) {
+        let Finding { rule, test, package, file, file_line, file_column, message, .. } = &finding;
+        let text = (test.is_none() && message.is_empty()).then_some(&finding.shown.text);
+        let (place, outcome) =
+            ((package, file, file_line, file_column), (finding.flaky, finding.retried, finding.attempt));
+        match self.seen.entry(FxBuildHasher.hash_one((rule, test, place, message, text, outcome))) {
             // Of several attempts to set something up, the last is the one that counted.
             Entry::Occupied(known) if spec.kind == RuleKind::Setup => self.causes[*known.get()] = finding,
             Entry::Occupied(_) => {}
@@ -159,11 +194,6 @@ impl Findings {
                 self.causes.push(finding);
             }
         }
-    }
-
-    pub fn note_command(&mut self, command: &str) {
-        self.calls_local_host |=
-            (command.contains("curl ") || command.contains("wget ")) && network::names_local_host(command);
     }
 
     /// Another command has begun, so the last one passed unless the script ignores failures. Causes stay in case.

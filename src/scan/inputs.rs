@@ -12,10 +12,11 @@ use flate2::read::MultiGzDecoder;
 use rayon::prelude::*;
 use zip::ZipArchive;
 
+use super::baseline::Baseline;
 use super::junit;
-use super::scanner::Scanner;
+use super::scanner::{LogContext, Scanner};
 use crate::model::Scan;
-use crate::sanitize::clean_text;
+use crate::sanitize::{clean_text, decoded};
 
 const UNPACKED_LIMIT: u64 = 4 << 30;
 const MOST_ENTRIES: usize = 50_000;
@@ -26,11 +27,22 @@ const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 const ZIP_MAGICS: [&[u8]; 2] = [b"PK\x03\x04", b"PK\x05\x06"];
 
 type Named = (String, Result<Scan>);
+/// Reads a text, given a copy of its first bytes.
+type ReadText<'a, T> = &'a (dyn Fn(&[u8], &mut dyn Read) -> Result<T> + Sync);
 /// A file's name and index in an archive.
 type Entry = (String, usize);
 
 /// Scans every log that `paths` hold, on all cores. Results are in the order given, each with a name to print.
-pub fn scan_inputs(scanner: &Scanner, paths: &[PathBuf], progress: &(dyn Fn(usize, usize) + Sync)) -> Vec<Named> {
+pub fn scan_inputs(
+    scanner: &Scanner,
+    paths: &[PathBuf],
+    baseline: Option<&Baseline>,
+    progress: &(dyn Fn(usize, usize) + Sync),
+) -> Vec<Named> {
+    let read = |start: &[u8], text: &mut dyn Read| match junit::is_report(start) {
+        true => scanner.scan_junit(text),
+        false => scanner.scan_log(text, LogContext { baseline, ..LogContext::default() }).context("cannot read it"),
+    };
     let mut files = Vec::new();
     for path in paths {
         let before = files.len();
@@ -42,7 +54,7 @@ pub fn scan_inputs(scanner: &Scanner, paths: &[PathBuf], progress: &(dyn Fn(usiz
     let (done, total) = (AtomicUsize::new(0), files.len());
     let scan = |(path, listed): (PathBuf, Result<()>)| {
         let name = clean_text(&path.to_string_lossy());
-        let scans = listed.and_then(|()| scan_path(scanner, &path, &name));
+        let scans = listed.and_then(|()| scan_path(&read, &path, &name));
         progress(done.fetch_add(1, Ordering::Relaxed) + 1, total);
         scans.unwrap_or_else(|error| vec![(name, Err(error))])
     };
@@ -67,22 +79,22 @@ fn list(path: &Path, files: &mut Vec<(PathBuf, Result<()>)>) {
     }
 }
 
-fn scan_path(scanner: &Scanner, path: &Path, name: &str) -> Result<Vec<Named>> {
+fn scan_path(read: ReadText<Scan>, path: &Path, name: &str) -> Result<Vec<Named>> {
     let is_stdin = path == Path::new("-");
     let mut input: Box<dyn Read> =
         if is_stdin { Box::new(io::stdin().lock()) } else { Box::new(File::open(path).context("cannot open it")?) };
     let start = sniff(&mut input)?;
     let mut input = start.as_slice().chain(input);
     if !ZIP_MAGICS.iter().any(|magic| start.starts_with(magic)) {
-        return Ok(vec![(name.to_owned(), scan_stream(scanner, &mut input, &mut { UNPACKED_LIMIT }))]);
+        return Ok(vec![(name.to_owned(), read_stream(read, &mut input, &mut { UNPACKED_LIMIT }))]);
     }
     if !is_stdin && path.is_file() {
-        return scan_run(scanner, io::BufReader::new(File::open(path)?), name);
+        return scan_run(read, io::BufReader::new(File::open(path)?), name);
     }
     let mut bytes = Vec::new();
     input.take(PIPED_ZIP_LIMIT + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= PIPED_ZIP_LIMIT, "a zip archive from a pipe may be 256 MiB at most; name the file");
-    scan_run(scanner, Cursor::new(bytes), name)
+    scan_run(read, Cursor::new(bytes), name)
 }
 
 fn sniff(input: &mut dyn Read) -> Result<Vec<u8>> {
@@ -91,24 +103,34 @@ fn sniff(input: &mut dyn Read) -> Result<Vec<u8>> {
     Ok(start)
 }
 
-/// Scans a log or a report, gzipped or not.
-fn scan_stream(scanner: &Scanner, input: &mut dyn Read, allowance: &mut u64) -> Result<Scan> {
+/// Reads the log of a passing run, gzipped or not.
+pub fn read_baseline(scanner: &Scanner, path: &Path) -> Result<Baseline> {
+    let read = |_: &[u8], text: &mut dyn Read| scanner.baseline(text).context("cannot read it");
+    read_stream(&read, &mut File::open(path).context("cannot open it")?, &mut { UNPACKED_LIMIT })
+}
+
+/// Reads a text, gzipped or not.
+fn read_stream<T>(read: ReadText<T>, input: &mut dyn Read, allowance: &mut u64) -> Result<T> {
     let start = sniff(input)?;
     let mut input = start.as_slice().chain(input);
     if !start.starts_with(GZIP_MAGIC) {
-        return scan_text(scanner, &start, &mut input);
+        return ensure_text(&start).and_then(|()| read(&start, &mut input));
     }
     let mut unpacked = Limited { input: MultiGzDecoder::new(input), allowance };
     let start = sniff(&mut unpacked)?;
-    scan_text(scanner, &start, &mut start.as_slice().chain(unpacked))
+    ensure_text(&start).and_then(|()| read(&start, &mut start.as_slice().chain(unpacked)))
 }
 
-fn scan_text(scanner: &Scanner, start: &[u8], text: &mut dyn Read) -> Result<Scan> {
-    if junit::is_report(start) {
-        scanner.scan_junit(text)
-    } else {
-        scanner.scan_log(text, None).context("cannot read it")
-    }
+/// A tenth of the bytes of compressed data are control codes that no terminal uses, and more of a program's.
+fn ensure_text(mut start: &[u8]) -> Result<()> {
+    let mut text = Vec::new();
+    decoded(&mut start).read_to_end(&mut text)?;
+    let odd = text.iter().filter(|byte| matches!(byte, 0..=6 | 0x0e..=0x1a | 0x1c..=0x1f)).count();
+    ensure!(
+        odd < 4 || odd * 25 < text.len(),
+        "it is not text; if it is a log packed with anything but gzip or zip, unpack it first"
+    );
+    Ok(())
 }
 
 /// Opens an archive, and lists its files by name.
@@ -129,7 +151,7 @@ fn open_zip<R: Read + Seek>(input: R) -> Result<(ZipArchive<R>, Vec<Entry>)> {
     Ok((archive, files))
 }
 
-fn scan_run(scanner: &Scanner, input: impl Read + Seek, source: &str) -> Result<Vec<Named>> {
+fn scan_run(read: ReadText<Scan>, input: impl Read + Seek, source: &str) -> Result<Vec<Named>> {
     let (mut archive, mut files) = open_zip(input)?;
     ensure!(!files.is_empty(), "the archive holds no files");
     // A run's archive has each job as `3_job.txt`, and again step by step in a folder `job`.
@@ -139,7 +161,7 @@ fn scan_run(scanner: &Scanner, input: impl Read + Seek, source: &str) -> Result<
     let (mut allowance, mut nested_allowance) = (UNPACKED_LIMIT, UNPACKED_LIMIT);
     let scan = |(name, index)| {
         let scan = archive.by_index(index).context("cannot unpack it").and_then(|input| {
-            scan_stream(scanner, &mut Limited { input, allowance: &mut allowance }, &mut nested_allowance)
+            read_stream(read, &mut Limited { input, allowance: &mut allowance }, &mut nested_allowance)
         });
         (format!("{source}/{name}"), scan)
     };

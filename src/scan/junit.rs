@@ -9,10 +9,13 @@ use anyhow::{Result, anyhow, bail};
 use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 
-use super::finding::{LONGEST_TEXT, is_trace};
+use super::describe;
+use super::excerpt::{Excerpt, LONGEST_TEXT};
+use super::finding::Finding;
 use super::merge::MOST_FAILURES;
+use super::network;
 use super::ruleset::RuleSet;
-use super::{network, signature};
+use super::stack::{self, Frame};
 use crate::model::{Failure, FailureKind, Scan};
 use crate::sanitize;
 use crate::sanitize::pattern::Pattern;
@@ -22,7 +25,7 @@ use crate::sanitize::{clean_text, head};
 const LARGEST_NODE: usize = 32 << 20;
 const DEEPEST_NESTING: usize = 100;
 const KEPT_OF_A_TEXT: usize = 16 * 1024;
-const MESSAGE_ROWS: usize = 4;
+const MOST_MESSAGES: usize = 20;
 const CONTEXT_ROWS: usize = 12;
 
 static OPENING: LazyLock<Pattern> = LazyLock::new(|| {
@@ -46,7 +49,9 @@ struct Case {
     line: u64,
     failed: bool,
     flaky: bool,
+    skipped: bool,
     messages: Vec<String>,
+    error_type: Option<String>,
     text: String,
     /// The depth of the element whose text is the error's.
     reading: Option<usize>,
@@ -142,6 +147,7 @@ impl Report {
             ("testcase", _) => {
                 let name = attribute(element, "name").unwrap_or_default();
                 let test = match attribute(element, "classname") {
+                    Some(class) if name.is_empty() => class,
                     Some(class) if !name.starts_with(&class) => format!("{class}.{name}"),
                     _ => name,
                 };
@@ -162,10 +168,12 @@ impl Report {
                 case.failed |= !is_flaky;
                 case.flaky |= is_flaky;
                 case.reading = Some(self.depth);
-                if case.messages.len() < MESSAGE_ROWS {
+                case.error_type = case.error_type.take().or_else(|| attribute(element, "type"));
+                if case.messages.len() < MOST_MESSAGES {
                     case.messages.extend(attribute(element, "message"));
                 }
             }
+            ("skipped", Some(case)) => case.skipped = true,
             ("system-out" | "system-err", Some(case)) => case.reading = None,
             _ => {}
         }
@@ -180,48 +188,59 @@ impl Report {
     fn close(&mut self, name: &str, rules: &RuleSet) {
         if let Some(case) = self.case.as_mut().filter(|case| case.reading == Some(self.depth)) {
             case.reading = None;
+            case.text.push_str(head("\n", KEPT_OF_A_TEXT.saturating_sub(case.text.len())));
         }
         self.depth = self.depth.saturating_sub(1);
-        if let Some(case) = self.case.take_if(|_| name == "testcase").filter(|case| case.failed || case.flaky) {
-            let list = if case.failed { &mut self.scan.failures } else { &mut self.scan.flakes };
-            if list.len() < MOST_FAILURES {
-                list.push(case.into_failure(rules));
-            } else {
-                self.scan.incomplete |= case.failed;
+        let Some(case) = self.case.take_if(|_| name == "testcase") else { return };
+        if !case.failed && !case.flaky {
+            // Namesakes are common, so only the same file and line show that this is another attempt.
+            let is_same = |it: &mut Failure| {
+                it.test.as_ref() == Some(&case.test) && it.file == case.file && it.file_line == case.file_line
+            };
+            while let Some(attempt) =
+                self.scan.failures.pop_if(|it| case.file_line.is_some() && !case.skipped && is_same(it))
+            {
+                self.scan.flakes.extend((self.scan.flakes.len() < MOST_FAILURES).then_some(attempt));
             }
+            return;
+        }
+        let list = if case.failed { &mut self.scan.failures } else { &mut self.scan.flakes };
+        if list.len() < MOST_FAILURES {
+            list.push(case.into_failure(rules));
+        } else {
+            self.scan.incomplete |= case.failed;
         }
     }
 }
 
 impl Case {
     fn into_failure(self, rules: &RuleSet) -> Failure {
-        let text = cleaned(&self.text);
-        let rows = |text: &str| -> Vec<String> {
-            let stated = text.lines().map(str::trim).filter(|row| !is_trace(row));
-            stated.take(MESSAGE_ROWS).map(|row| head(row, LONGEST_TEXT).to_owned()).collect()
-        };
-        let mut message = rows(&self.messages.join("\n"));
-        // Some runners put only "Failed" or the place of a panic in the attribute.
-        if message.iter().all(|row| row.split(' ').count() < 3 || row.contains("panicked at")) {
-            message.extend(rows(&text));
-        }
+        let (text, stated) = (cleaned(&self.text), self.messages.join("\n"));
+        let mut finding = Finding { file: self.file, file_line: self.file_line, ..Finding::default() };
+        let rows = |text| str::lines(text).map(str::trim);
+        rows(&stated).filter(|row| !stack::is_trace(row)).for_each(|row| finding.message.push(row));
+        // Some runners put only "Failed" or the place of a panic in the attribute, and some only the first row of a diff.
+        let is_terse = rows(&stated).all(|row| row.split(' ').count() < 3 || row.contains("panicked at"));
+        let report = rows(&text).take_while(|row| !stack::is_trailing_frame(row) && !stack::starts_thread_dump(row));
+        let is_message = |row: &&str| !stack::is_trace(row) && (is_terse || row.starts_with(['+', '-']));
+        report.filter(is_message).for_each(|row| finding.message.push(row));
+        finding.own_frame = rows(&text).filter(|row| stack::is_trace(row)).find_map(Frame::own);
+
+        let message: Vec<_> = finding.message.rows().collect();
         let summary = message.first().map_or_else(|| self.test.clone(), |first| format!("{}: {first}", self.test));
         let excuse = network::excuse_for(rules, &summary, &message, None);
         let context: Vec<_> = text.lines().take(CONTEXT_ROWS).map(|row| head(row, 300).to_owned()).collect();
-        let family = signature::family(Some(&self.test), message.iter());
+        let lines = [self.line, self.line + context.len().saturating_sub(1) as u64];
+        finding.shown =
+            Excerpt { line: self.line, text: head(&summary, LONGEST_TEXT).to_owned(), lines, context: String::new() };
+        finding.test = Some(self.test);
+        let failure = describe::alone(&finding);
         Failure {
             kind: excuse.map_or(FailureKind::Test, |rule| rule.spec.kind.failure_kind()),
-            line: self.line,
-            excerpt: [self.line, self.line + context.len().saturating_sub(1) as u64],
-            text: head(&summary, LONGEST_TEXT).to_owned(),
-            context,
-            signature: signature::of_test(&self.test, self.file.as_deref(), message.iter()),
-            test: Some(self.test),
-            file: self.file,
-            file_line: self.file_line,
-            family,
             rule: excuse.map_or("junit", |rule| &rule.spec.id).to_owned(),
-            ..Failure::default()
+            error_type: self.error_type.map(|name| head(&name, LONGEST_TEXT).to_owned()).or(failure.error_type),
+            context,
+            ..failure
         }
     }
 }

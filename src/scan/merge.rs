@@ -7,7 +7,7 @@ use crate::model::{Failure, Scan};
 
 /// The most failures, and the most flakes, that a scan holds.
 pub const MOST_FAILURES: usize = 1000;
-/// Failures further down the list keep no context.
+/// Failures further down the list keep no context and no commands.
 pub const WITH_CONTEXT: usize = 20;
 
 impl Scan {
@@ -30,7 +30,9 @@ impl Scan {
         for list in [&mut self.failures, &mut self.flakes] {
             let mut seen = FxHashSet::default();
             list.retain(|failure| seen.insert(failure.signature));
-            list.iter_mut().skip(WITH_CONTEXT).for_each(|failure| failure.context = Vec::new());
+            list.iter_mut().skip(WITH_CONTEXT).for_each(|failure| {
+                (failure.context, failure.report, failure.command, failure.reproduce) = Default::default();
+            });
         }
         self.incomplete |= self.failures.len() > MOST_FAILURES;
         self.failures.truncate(MOST_FAILURES);

@@ -36,10 +36,47 @@ static GIVING_UP: LazyLock<Pattern> = LazyLock::new(|| {
     ))
 });
 
+static SERVICE_FAULT: LazyLock<Pattern> = LazyLock::new(|| {
+    Pattern::built_in(concat!(
+        r"(?i)\b(?:50[0-4]|52\d|429|499)\b|timed? ?out|\breset\b|unavailable|unreachable|\bE(?:OF|CONN\w+|PIPE|AI_AGAIN)\b|",
+        r"hang up|try again|temporar|throttl|rate.?limit|quota|server error|gateway|connection|network|\btls\b|stalled",
+    ))
+});
+static WRONG_REQUEST: LazyLock<Pattern> = LazyLock::new(|| {
+    Pattern::built_in(concat!(
+        r"(?i)\b4(?:0[0-9]|1\d|22)\b|not (?:be )?found|no such|does(?: not|n't) exist|(?:unable to|not|n't) (?:locate|find)|",
+        r"unknown|invalid|not valid|unsupported|not supported|required|denied|unauthori[sz]ed|forbidden|no files|conflict",
+    ))
+});
+
+/// What an error of a step that only calls on a service says about whose fault it is.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fault {
+    Unclear,
+    /// The service did not answer, or answered that it has trouble.
+    Service,
+    /// The service answered, and the request was wrong.
+    Request,
+}
+
+pub fn fault_in(text: &str) -> Fault {
+    if WRONG_REQUEST.is_match(text) || names_local_host(text) {
+        Fault::Request
+    } else if SERVICE_FAULT.is_match(text) {
+        Fault::Service
+    } else {
+        Fault::Unclear
+    }
+}
+
 /// Whether `text` names this machine or a host that exists only in tests.
 pub fn names_local_host(text: &str) -> bool {
     // The resolver is usually on loopback, whatever it was asked.
     LOCAL.is_match(text) && !RESOLVER.is_match(text)
+}
+
+pub fn is_assertion(text: &str) -> bool {
+    ASSERTION.is_match(text)
 }
 
 pub fn names_outside_host(text: &str) -> bool {
@@ -47,7 +84,7 @@ pub fn names_outside_host(text: &str) -> bool {
 }
 
 /// The rule that takes the blame off a failed test: a user's own, or one that says an outside host was unreachable.
-pub fn excuse_for<'a>(rules: &'a RuleSet, text: &str, message: &[String], job: Option<&str>) -> Option<&'a Rule> {
+pub fn excuse_for<'a>(rules: &'a RuleSet, text: &str, message: &[&str], job: Option<&str>) -> Option<&'a Rule> {
     let any = |test: &dyn Fn(&str) -> bool| message.iter().any(|row| test(row));
     let is_outside = any(&names_outside_host) && !any(&|row| ASSERTION.is_match(row) || names_local_host(row));
     rules.rules.iter().filter(|rule| rule.applies_to(job)).find(|rule| match rule.spec.remote {
@@ -64,4 +101,9 @@ pub fn is_about_fetching(text: &str) -> bool {
 /// Whether an error that no rule knows well reads like something that an infrastructure error brings about.
 pub fn may_be_consequence(text: &str) -> bool {
     (FETCHING.is_match(text) || GIVING_UP.is_match(text)) && !ASSERTION.is_match(text)
+}
+
+/// Whether an error is about a file that could not be written, which a full disk explains however early it came.
+pub fn is_about_writing(text: &str) -> bool {
+    text.contains("error while writing") || text.contains("error writing")
 }

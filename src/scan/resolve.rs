@@ -1,14 +1,16 @@
-//! Turns one step's findings into its failures: one for each test, causes before symptoms, consequences left out.
+//! Turns one step's findings into its failures: causes before symptoms, consequences and repeats left out.
 //!
-//! A finding of strength `cause` is never dropped.
+//! Every error that no listed failure accounts for is listed itself, or makes the reading incomplete.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::finding::Finding;
 use super::findings::Findings;
+use super::network::{self, Fault};
 use super::rule::{RuleKind, RuleSpec, Strength};
 use super::ruleset::RuleSet;
-use super::{network, signature, test_identity};
+use super::script::Script;
+use super::{describe, failed_tests, signature, summary};
 use crate::model::{Failure, FailureKind, Scan, Signature};
 
 /// A step that prints more ordinary rows than this after an error went on working.
@@ -17,15 +19,15 @@ const NEAR: usize = 30;
 const LAST: usize = 5;
 /// How long a step may struggle on after a failure of its machine.
 const FAR: usize = 200;
+/// Not rules of a file: these are for the step's last words, and for a service's fault in words that no rule knows.
+pub const TAIL_RULE: &str = "tail";
+const SERVICE_RULE: &str = "infra.service-step";
 
-pub fn resolve(step: &Findings, rules: &RuleSet, job: Option<&str>) -> Scan {
-    Resolver { step, rules, job }.resolve()
-}
-
-struct Resolver<'a> {
-    step: &'a Findings,
-    rules: &'a RuleSet,
-    job: Option<&'a str>,
+pub struct Resolver<'a> {
+    pub step: &'a Findings,
+    pub script: &'a Script,
+    pub rules: &'a RuleSet,
+    pub job: Option<&'a str>,
 }
 
 impl<'a> Resolver<'a> {
@@ -42,35 +44,42 @@ impl<'a> Resolver<'a> {
         self.distance(finding) <= NEAR
     }
 
-    fn resolve(&self) -> Scan {
+    pub fn resolve(&self) -> Scan {
         let step = self.step;
-        let mut scan = Scan::default();
-        let (tests, errors): (Vec<_>, Vec<_>) = step.causes.iter().partition(|finding| finding.test.is_some());
-        let (mut causes, failed_tests) = self.tests(&tests, &mut scan.flakes);
+        let tests = failed_tests::collect(step, self.rules, self.job);
+        let mut scan = Scan { failures: tests.failures, flakes: tests.flakes, ..Scan::default() };
         let (errors, mut symptoms): (Vec<_>, Vec<_>) =
-            errors.into_iter().partition(|finding| self.spec(finding).strength == Strength::Cause);
-        causes.extend(self.errors(&errors));
-        causes.sort_by_key(|failure| (failure.kind == FailureKind::Infra, failure.line));
-        scan.failures = causes;
+            self.errors(&scan.failures).into_iter().partition(|finding| self.spec(finding).strength == Strength::Cause);
+        scan.failures.extend(self.failures(&errors));
+        scan.failures.sort_by_key(|failure| failure.kind == FailureKind::Infra);
 
         let infra = self.decisive_infra();
-        let found = scan.failures.len() + symptoms.len() + infra.len() + step.hints.findings.len();
-        scan.incomplete = step.counted_tests > failed_tests || step.counted_errors > found;
+        let others = symptoms.len() + infra.len() + step.hints.findings.len();
+        let found = errors.len() + tests.count + others;
+        let failed_parts = step.failed_parts.values().map(|parts| parts.len()).max().unwrap_or(0);
+        scan.incomplete = step.counted_tests > tests.count || step.counted_errors > found;
         symptoms.retain(|symptom| !infra.iter().any(|error| self.explains(error, symptom)));
         symptoms.sort_by_key(|symptom| (!self.is_near_end(symptom), symptom.row));
+
         let has_cause = !scan.failures.is_empty() || symptoms.iter().any(|symptom| self.is_near_end(symptom));
-        let weak = self.weak(has_cause, &infra);
-        if !has_cause && infra.is_empty() {
+        let mut weak = if has_cause { self.unaccounted(&scan.failures) } else { self.guesses() };
+        if has_cause {
+            scan.incomplete |= weak.iter().any(|finding| !self.is_near_end(finding));
+            scan.incomplete |= infra.is_empty() && failed_parts > found + scan.flakes.len() + weak.len();
+            weak.retain(|finding| self.is_near_end(finding));
+        } else if infra.is_empty() {
             // What the step said long before its end may have nothing to do with why it failed.
             let is_fresh =
                 |finding: &&Finding| self.distance(finding) <= if self.spec(finding).is_vague() { LAST } else { FAR };
             let is_stale = !weak.iter().chain(&symptoms).any(is_fresh);
             scan.incomplete |= is_stale || step.hints.overflowed || step.guesses.overflowed;
         }
-        for findings in [symptoms, infra, weak] {
-            scan.failures.extend(self.errors(&findings));
-        }
-        scan.incomplete |= step.cut_short && scan.failures.iter().any(|failure| failure.kind != FailureKind::Infra);
+        self.drop_consequences(&mut weak, &infra);
+        self.sort_by_likelihood(&mut weak);
+        scan.failures.extend(self.failures(&symptoms).into_iter().chain(self.failures(&infra)));
+        let guesses = self.weak_failures(&weak, scan.failures.is_empty());
+        scan.failures.extend(guesses);
+        self.note_early_end(&mut scan);
         if scan.failures.is_empty() {
             scan.failures = self.last_resort();
             scan.incomplete = step.counted_tests + step.counted_errors > 0 && scan.flakes.is_empty();
@@ -79,74 +88,51 @@ impl<'a> Resolver<'a> {
         scan
     }
 
-    fn explains(&self, error: &Finding, symptom: &Finding) -> bool {
-        if self.spec(error).strength != Strength::Hint {
-            return symptom.progress + NEAR >= error.progress;
-        }
-        error.progress.abs_diff(symptom.progress) <= NEAR
-            && symptom.message.iter().chain([&symptom.text]).any(|row| network::is_about_fetching(row))
+    /// The causes that are no tests, less those that repeat another failure.
+    fn errors(&self, tests: &[Failure]) -> Vec<&'a Finding> {
+        let mut errors: Vec<_> = self.step.causes.iter().filter(|finding| finding.test.is_none()).collect();
+        let in_full = errors.iter().map(|it| self.spec(it)).filter(|spec| !spec.restates);
+        let reported: std::collections::BTreeSet<_> = in_full.map(|spec| (spec.kind, spec.stops_early)).collect();
+        errors.retain(|error| {
+            let spec = self.spec(error);
+            let is_repeat = spec.restates && reported.contains(&(spec.kind, spec.stops_early));
+            !is_repeat && !error.words().all(|row| summary::restates_test(row, tests))
+        });
+        errors
     }
 
-    /// Each failed test, and how many the runner would count.
-    fn tests(&self, mentions: &[&'a Finding], flakes: &mut Vec<Failure>) -> (Vec<Failure>, usize) {
-        let (mut failures, mut count) = (Vec::new(), 0);
-        let parents: FxHashSet<_> =
-            mentions.iter().filter_map(|finding| Some(finding.test.as_deref()?.rsplit_once('/')?.0)).collect();
-        for group in test_identity::group(mentions, self.step.test_output.findings.iter()) {
-            let verdicts = || group.iter().filter(|member| self.spec(member).kind != RuleKind::TestOutput);
-            let Some(shown) = verdicts().min_by_key(|member| (member.flaky || member.retried, member.rule)) else {
-                continue;
-            };
-            let test = group[0].test.as_deref().unwrap_or_default();
-            let located = group.iter().filter(|member| member.file.is_some());
-            let file = located.clone().min_by_key(|member| member.rule).and_then(|member| member.file.clone());
-            let position = located.filter(|member| member.file == file).find(|member| member.file_line.is_some());
-            let messages: Vec<_> = group.iter().flat_map(|member| &member.message).cloned().collect();
-            // A runner's summary names the test best, but its report just above says what went wrong.
-            let joined = verdicts().find_map(|report| shown.joined_to(report));
-            let shown = joined.as_ref().unwrap_or(shown);
-            let mut failure = Failure {
-                test: Some(test.to_owned()),
-                family: signature::family(
-                    Some(test),
-                    group.iter().map(|member| &member.message).find(|rows| !rows.is_empty()).into_iter().flatten(),
-                ),
-                message: Some(messages.join("\n")).filter(|message| !message.is_empty()),
-                file_line: position.and_then(|member| member.file_line),
-                file_column: position.and_then(|member| member.file_column),
-                ..self.failure(shown, signature::of_test(test, file.as_deref(), messages.iter().chain(&group[0].scope)))
-            };
-            failure.file = file;
-            if verdicts().any(|member| member.flaky) || verdicts().all(|member| member.retried) {
-                flakes.push(failure);
-                continue;
-            }
-            count += verdicts().filter(|member| member.rule == shown.rule).count();
-            if messages.is_empty() && parents.contains(test) {
-                continue;
-            }
-            if let Some(excuse) = network::excuse_for(self.rules, &failure.text, &messages, self.job) {
-                (failure.kind, failure.rule) = (excuse.spec.kind.failure_kind(), excuse.spec.id.clone());
-            }
-            failures.push((shown.row, failure));
+    fn note_early_end(&self, scan: &mut Scan) {
+        let has = |wanted: &dyn Fn(FailureKind) -> bool| scan.failures.iter().any(|failure| wanted(failure.kind));
+        let judges_code = has(&|kind| kind != FailureKind::Infra);
+        // A crash that was listed says why the totals never came.
+        let died_unheard = self.step.is_unfinished && !has(&|kind| kind == FailureKind::Error);
+        let was_never_built = has(&|kind| matches!(kind, FailureKind::Build | FailureKind::Setup));
+        scan.incomplete |= judges_code && (self.step.cut_short || died_unheard);
+        scan.stopped_early = judges_code && (self.step.stopped_early || self.step.is_unfinished || was_never_built);
+    }
+
+    fn explains(&self, error: &Finding, symptom: &Finding) -> bool {
+        if self.spec(error).strength != Strength::Hint {
+            return symptom.progress + NEAR >= error.progress || symptom.words().any(network::is_about_writing);
         }
-        failures.sort_by_key(|(row, _)| *row);
-        (failures.into_iter().map(|(_, failure)| failure).collect(), count)
+        error.progress.abs_diff(symptom.progress) <= NEAR
+            && symptom.message.rows().chain([symptom.shown.text.as_str()]).any(network::is_about_fetching)
     }
 
     /// One failure for each finding. The same diagnostic at a further position gets a signature of its own.
-    fn errors(&self, findings: &[&Finding]) -> Vec<Failure> {
+    fn failures(&self, findings: &[&Finding]) -> Vec<Failure> {
         let mut positions: FxHashMap<Signature, Vec<_>> = FxHashMap::default();
         let failure = |finding: &&Finding| {
-            let message = if finding.message.is_empty() { finding.text.clone() } else { finding.message.join("\n") };
-            let first = signature::of_error(finding.file.as_deref(), &message);
-            let (known, position) =
-                (positions.entry(first).or_default(), (finding.file.clone(), finding.file_line, finding.file_column));
+            let (spec, failure) = (self.spec(finding), describe::alone(finding));
+            let known = positions.entry(failure.signature).or_default();
+            let position = (finding.file.clone(), finding.file_line, finding.file_column);
             let ordinal = known.iter().position(|other| *other == position).unwrap_or_else(|| {
                 known.push(position);
                 known.len() - 1
             });
-            self.failure(finding, if ordinal == 0 { first } else { signature::repeated(first, ordinal) })
+            let signature =
+                if ordinal == 0 { failure.signature } else { signature::repeated(failure.signature, ordinal) };
+            Failure { kind: spec.kind.failure_kind(), rule: spec.id.clone(), signature, ..failure }
         };
         findings.iter().map(failure).collect()
     }
@@ -160,36 +146,72 @@ impl<'a> Resolver<'a> {
         };
         // An error that names no host, in a script that calls this machine, may well be about this machine.
         let may_be_local = |error: &&Finding| {
-            self.step.calls_local_host && self.spec(error).remote && !network::names_outside_host(&error.text)
+            self.script.calls_local_host && self.spec(error).remote && !network::names_outside_host(&error.shown.text)
         };
         self.step.infra.findings.iter().filter(is_decisive).filter(|error| !may_be_local(error)).collect()
     }
 
-    /// The hints and guesses that nothing better accounts for, likeliest first.
-    fn weak(&self, has_cause: bool, infra: &[&Finding]) -> Vec<&'a Finding> {
+    /// The errors beside the causes that are another command's. Passing tests log errors too, so in a run of tests
+    /// only what follows the runner's last word counts.
+    fn unaccounted(&self, failures: &[Failure]) -> Vec<&'a Finding> {
         let step = self.step;
-        let mut weak: Vec<_> = step.hints.findings.iter().collect();
-        if has_cause {
-            // An exception after the last word on the causes is another command's.
-            let summaries = step.generic.findings.iter().filter(|summary| summary.tests + summary.count > 0);
-            let last = step.causes.iter().chain(summaries).map(|finding| finding.last_row).max();
-            weak.retain(|hint| {
-                self.spec(hint).kind == RuleKind::Error && Some(hint.row) > last && self.is_near_end(hint)
-            });
-        } else if step.generic.findings.iter().any(|end| self.spec(end).strength == Strength::Cause) {
-            // The step was stopped from outside, or only reports on other jobs.
-            weak.clear();
-        } else {
-            weak.extend(&step.guesses.findings);
-        }
-        if let Some(last) = infra.last() {
-            let stops_everything = infra.iter().any(|error| self.spec(error).strength != Strength::Hint);
-            weak.retain(|finding| {
-                let is_guess = self.spec(finding).kind == RuleKind::Guess;
-                let is_apart = !(stops_everything || is_guess && finding.row < last.row);
-                is_apart && self.is_near_end(finding) && !network::may_be_consequence(&finding.text)
-            });
-        }
+        let last_word = step.causes.iter().map(|finding| finding.last_row).max().max(step.totals_row);
+        let is_check = |failure: &Failure| matches!(failure.kind, FailureKind::Lint | FailureKind::Build);
+        let ran_only_checks = !failures.is_empty() && failures.iter().all(is_check);
+        let is_apart = |finding: &&Finding| match Some(finding.row) > last_word {
+            true => self.distance(finding) <= FAR,
+            false => ran_only_checks && self.is_near_end(finding),
+        };
+        let says_more = |finding: &&Finding| {
+            let text = &finding.shown.text;
+            !summary::is_summary(text) && !summary::reports_exit(text) && !summary::restates_test(text, failures)
+        };
+        let is_repeat = |finding: &&Finding| {
+            let text = finding.words().next().unwrap_or_default();
+            step.causes
+                .iter()
+                .flat_map(|cause| cause.message.rows())
+                .any(|row| row.contains(text) || (row.len() > 20 && text.contains(row)))
+        };
+        let guesses = step.guesses.findings.iter().filter(|guess| !failures.is_empty() && !self.spec(guess).is_vague());
+        step.hints
+            .findings
+            .iter()
+            .chain(guesses)
+            .filter(is_apart)
+            .filter(says_more)
+            .filter(|it| !is_repeat(it))
+            .collect()
+    }
+
+    /// All that may be the cause, where no rule found one.
+    fn guesses(&self) -> Vec<&'a Finding> {
+        let step = self.step;
+        // Such a step was stopped from outside, or only reports on other jobs.
+        let has_no_cause = step.generic.findings.iter().any(|end| self.spec(end).strength == Strength::Cause);
+        step.hints.findings.iter().chain(&step.guesses.findings).filter(|_| !has_no_cause).collect()
+    }
+
+    fn drop_consequences(&self, weak: &mut Vec<&Finding>, infra: &[&Finding]) {
+        let Some(last) = infra.last() else { return };
+        let strongest = infra.iter().map(|error| self.spec(error).strength).min();
+        let is_service_step = self.script.only_calls_services();
+        weak.retain(|finding| {
+            let is_guess = self.spec(finding).kind == RuleKind::Guess;
+            let is_apart = match strongest {
+                Some(Strength::Hint) => !(is_guess && (finding.row < last.row || is_service_step)),
+                // The code went on after the machine's trouble, and then broke in a way of its own.
+                Some(Strength::Symptom) => {
+                    !is_guess && finding.row > last.row && network::is_assertion(&finding.shown.text)
+                }
+                _ => false,
+            };
+            let text = &finding.shown.text;
+            is_apart && self.is_near_end(finding) && !network::may_be_consequence(text)
+        });
+    }
+
+    fn sort_by_likelihood(&self, weak: &mut [&Finding]) {
         weak.sort_by_key(|finding| {
             let spec = self.spec(finding);
             let (doubt, reach) = match spec.kind {
@@ -199,7 +221,31 @@ impl<'a> Resolver<'a> {
             };
             (self.distance(finding).saturating_sub(reach), doubt, finding.row)
         });
-        weak
+    }
+
+    fn weak_failures(&self, weak: &[&Finding], are_alone: bool) -> Vec<Failure> {
+        let mut failures = self.failures(weak);
+        // Beside a stated error, vague lines only add to what must match. Alone they prove nothing.
+        let is_stated =
+            |it: &&Finding| (!self.spec(it).is_vague() || it.file.is_some()) && !summary::is_summary(&it.shown.text);
+        if are_alone && !weak.iter().any(is_stated) {
+            failures.iter_mut().for_each(|failure| failure.tentative = true);
+        }
+        let are_guesses = are_alone && failures.iter().all(|failure| !failure.is_recognised());
+        if are_guesses && self.script.only_calls_services() {
+            match weak.iter().map(|finding| network::fault_in(&finding.shown.text)).max() {
+                Some(Fault::Service) => {
+                    failures.retain(|failure| network::fault_in(&failure.text) == Fault::Service);
+                    for failure in &mut failures {
+                        (failure.kind, failure.tentative, failure.rule) =
+                            (FailureKind::Infra, false, SERVICE_RULE.to_owned());
+                    }
+                }
+                Some(Fault::Unclear) => failures.iter_mut().for_each(|failure| failure.kind = FailureKind::Generic),
+                Some(Fault::Request) | None => {}
+            }
+        }
+        failures
     }
 
     /// What to show of a step that states no error.
@@ -208,34 +254,9 @@ impl<'a> Resolver<'a> {
         let warning = step.warnings.findings.iter().find(|warning| self.is_near_end(warning));
         let (ends, summaries): (Vec<_>, Vec<_>) =
             step.generic.findings.iter().partition(|finding| self.spec(finding).strength == Strength::Cause);
-        let mut failures = self.errors(&ends.into_iter().chain(warning).collect::<Vec<_>>());
-        failures.extend(step.tail.iter().map(|tail| Failure {
-            rule: "tail".to_owned(),
-            ..plain_failure(tail, signature::of_error(None, &tail.text))
-        }));
-        failures.extend(self.errors(&summaries[summaries.len().saturating_sub(3)..]));
+        let mut failures = self.failures(&ends.into_iter().chain(warning).collect::<Vec<_>>());
+        failures.extend(step.tail.iter().map(|tail| Failure { rule: TAIL_RULE.to_owned(), ..describe::alone(tail) }));
+        failures.extend(self.failures(&summaries[summaries.len().saturating_sub(3)..]));
         failures
-    }
-
-    fn failure(&self, finding: &Finding, signature: Signature) -> Failure {
-        let spec = self.spec(finding);
-        Failure { kind: spec.kind.failure_kind(), rule: spec.id.clone(), ..plain_failure(finding, signature) }
-    }
-}
-
-fn plain_failure(finding: &Finding, signature: Signature) -> Failure {
-    Failure {
-        kind: FailureKind::Generic,
-        line: finding.line,
-        excerpt: finding.excerpt,
-        text: finding.text.clone(),
-        context: finding.context.split_terminator('\n').map(str::to_owned).collect(),
-        test: finding.test.clone(),
-        file: finding.file.clone(),
-        file_line: finding.file_line,
-        file_column: finding.file_column,
-        signature,
-        family: signature::family(finding.file.as_deref(), [&finding.text].into_iter()),
-        ..Failure::default()
     }
 }

@@ -37,6 +37,8 @@ pub struct RuleError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RuleKind {
+    /// The step runs its whole command again, so what it printed before did not fail the job.
+    Attempt,
     /// The row is harmless, whatever other rules would say.
     Ignore,
     Test,
@@ -67,7 +69,7 @@ impl RuleKind {
             Self::Setup => FailureKind::Setup,
             Self::Error => FailureKind::Error,
             Self::Guess => FailureKind::Guess,
-            Self::Ignore | Self::Retry | Self::Generic | Self::Warning => FailureKind::Generic,
+            Self::Attempt | Self::Ignore | Self::Retry | Self::Generic | Self::Warning => FailureKind::Generic,
         }
     }
 }
@@ -85,6 +87,18 @@ pub enum Strength {
     Hint,
 }
 
+/// What a row says about a run of a test runner.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunEvent {
+    /// The runner has started, and will print its totals unless it dies.
+    Start,
+    /// These are its totals.
+    End,
+    /// The process was killed.
+    Killed,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RuleSpec {
@@ -99,6 +113,8 @@ pub struct RuleSpec {
     pub next: Option<String>,
     /// The row before must match this.
     pub previous: Option<String>,
+    /// The step's script, or a command that it echoed, must match this.
+    pub command: Option<String>,
     /// The nearest earlier row that matches this lends its groups.
     pub heading: Option<String>,
     /// The test's name runs on to the row that matches this.
@@ -106,6 +122,12 @@ pub struct RuleSpec {
     /// How many rows after the match may belong to it.
     #[serde(default)]
     pub block: usize,
+    /// The block is the rows that are indented more than the match. There `until` starts a part to pass over.
+    #[serde(default)]
+    pub indented: bool,
+    /// The block quotes the failure, so no other failure is sought in it.
+    #[serde(default)]
+    pub encloses: bool,
     /// The block ends before a row that matches this.
     pub until: Option<String>,
     /// Every row of the block that matches this lends its groups.
@@ -121,6 +143,13 @@ pub struct RuleSpec {
     /// The row says that the tool stopped reporting.
     #[serde(default)]
     pub incomplete: bool,
+    /// The row says that the remaining checks were not run.
+    #[serde(default)]
+    pub stops_early: bool,
+    /// The row repeats a failure that is usually reported in full elsewhere, and counts only if it is not.
+    #[serde(default)]
+    pub restates: bool,
+    pub run: Option<RunEvent>,
     #[serde(default)]
     pub jobs: Vec<String>,
     #[serde(default)]

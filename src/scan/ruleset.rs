@@ -12,14 +12,14 @@ use crate::sanitize::pattern::{Pattern, Prefilter};
 use crate::sanitize::secrets;
 
 /// Raise this whenever a change of code can change a signature, so that stored logs are scanned again.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 macro_rules! rule_files {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../config/rules/", $name, ".toml")))),*] };
 }
 
 /// Within a kind, earlier files win, so the rules for no tool in particular come last.
-const FILES: [(&str, &str); 12] = rule_files!(
+const FILES: [(&str, &str); 15] = rule_files!(
     "ci",
     "infra",
     "python",
@@ -29,12 +29,33 @@ const FILES: [(&str, &str); 12] = rule_files!(
     "jvm",
     "dotnet",
     "native",
+    "ruby",
+    "php",
     "scripting",
+    "audit",
     "tools",
     "fallback"
 );
-const GROUP_NAMES: [&str; 11] =
-    ["test", "suite", "scope", "file", "line", "column", "message", "tests", "count", "flaky", "retried"];
+const GROUP_NAMES: [&str; 18] = [
+    "not_failed",
+    "test",
+    "suite",
+    "scope",
+    "package",
+    "file",
+    "line",
+    "column",
+    "message",
+    "cause",
+    "source",
+    "tests",
+    "count",
+    "part",
+    "flaky",
+    "retried",
+    "attempt",
+    "runs",
+];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -59,6 +80,7 @@ pub struct Rule {
     pub unless: Option<Pattern>,
     pub next: Option<Pattern>,
     pub previous: Option<Pattern>,
+    pub command: Option<Pattern>,
     pub heading: Option<Pattern>,
     pub name_until: Option<Pattern>,
     pub until: Option<Pattern>,
@@ -82,6 +104,7 @@ impl Rule {
             unless: spec.unless.as_ref().map(pattern),
             next: spec.next.as_ref().map(pattern),
             previous: spec.previous.as_ref().map(pattern),
+            command: spec.command.as_ref().map(pattern),
             heading: spec.heading.as_ref().map(pattern),
             name_until: spec.name_until.as_ref().map(pattern),
             until: spec.until.as_ref().map(pattern),
@@ -125,6 +148,7 @@ impl Rule {
             ("unless", self.unless.as_ref()),
             ("next", self.next.as_ref()),
             ("previous", self.previous.as_ref()),
+            ("command", self.command.as_ref()),
             ("heading", self.heading.as_ref()),
             ("name_until", self.name_until.as_ref()),
             ("until", self.until.as_ref()),

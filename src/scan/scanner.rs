@@ -2,11 +2,24 @@
 
 use std::io::{self, Read};
 
+use super::baseline::Baseline;
 use super::check::{self, RuleCheck};
+use super::job::Job;
+use super::junit;
 use super::rule::{RuleConfig, RuleError};
 use super::ruleset::RuleSet;
-use super::{junit, steps};
+use super::step::Criteria;
 use crate::model::Scan;
+
+/// What is known of a log besides its text.
+#[derive(Clone, Copy, Default)]
+pub struct LogContext<'a> {
+    /// "workflow / name". It selects the rules that are for some jobs only.
+    pub job: Option<&'a str>,
+    /// The first step that failed the job. Steps that failed before it were allowed to.
+    pub failed_step: Option<&'a str>,
+    pub baseline: Option<&'a Baseline>,
+}
 
 /// The built-in rules and a user's, ready to read logs on any number of threads.
 pub struct Scanner {
@@ -24,9 +37,18 @@ impl Scanner {
         self.rules.hash
     }
 
-    /// Reads one job's log. `job` is "workflow / name", and selects the rules that are for some jobs only.
-    pub fn scan_log(&self, mut log: impl Read, job: Option<&str>) -> io::Result<Scan> {
-        steps::scan(&self.rules, self.rules.prefilter(), &mut log, job)
+    /// Reads one job's log.
+    pub fn scan_log(&self, mut log: impl Read, context: LogContext) -> io::Result<Scan> {
+        self.job(context).scan(&mut log, self.rules.prefilter())
+    }
+
+    fn job<'a>(&'a self, context: LogContext<'a>) -> Job<'a> {
+        Job::new(Criteria { rules: &self.rules, job: context.job, baseline: context.baseline }, context.failed_step)
+    }
+
+    /// Reads the log of a run that passed.
+    pub fn baseline(&self, mut log: impl Read) -> io::Result<Baseline> {
+        Baseline::read(&mut log, self.rules.prefilter())
     }
 
     /// Reads one JUnit XML report.
@@ -48,6 +70,6 @@ impl Scanner {
     #[cfg(test)]
     pub fn scan_log_plainly(&self, mut log: impl Read) -> io::Result<Scan> {
         let everything = crate::sanitize::pattern::Prefilter::new(self.rules.patterns().map(|_| None));
-        steps::scan(&self.rules, &everything, &mut log, None)
+        self.job(LogContext::default()).scan(&mut log, &everything)
     }
 }

@@ -20,9 +20,15 @@ pub fn agree(first: &[&str], second: &[&str]) -> bool {
     first.iter().rev().zip(second.iter().rev()).all(|(a, b)| a == b)
 }
 
+/// Tools print one path in full here and in brief there.
+fn is_same_path(first: &str, second: &str) -> bool {
+    let parts = |path| str::rsplit(path, '/').filter(|part| *part != ".");
+    parts(first).zip(parts(second)).all(|(a, b)| a == b)
+}
+
 fn files_agree(first: &Finding, second: &Finding) -> bool {
     match (&first.file, &second.file) {
-        (Some(a), Some(b)) => a.ends_with(b.trim_start_matches("./")) || b.ends_with(a.trim_start_matches("./")),
+        (Some(a), Some(b)) => is_same_path(a, b),
         _ => true,
     }
 }
@@ -45,9 +51,9 @@ pub fn group<'a>(findings: &[&'a Finding], output: impl Iterator<Item = &'a Find
         let fits = namesakes.iter().copied().filter(|&group| {
             let (full, members) = &groups[group];
             let is_same_rule = members[0].rule == finding.rule;
-            let scopes = members[0].scope.as_ref().zip(finding.scope.as_ref());
+            let scopes = members[0].package.as_ref().zip(finding.package.as_ref());
             agree(full, &words)
-                && scopes.is_none_or(|(a, b)| a == b)
+                && scopes.is_none_or(|(a, b)| is_same_path(a, b))
                 && (!is_same_rule || (members[0].test == finding.test && files_agree(members[0], finding)))
         });
         let best = fits.min_by_key(|&group| {

@@ -7,24 +7,27 @@ use std::borrow::Cow;
 use std::io::{self, Read};
 use std::ops::Range;
 
-use super::frame::{Columns, Frame, Marker};
+use super::dialect::{self, Dialect, LOOKAHEAD, Line, Marker};
+use super::labels::{LOOKBACK, Label, Labels, Standing};
+use super::layout::{self, Layout, Layouts};
 use crate::sanitize::pattern::{Candidates, Prefilter};
 use crate::sanitize::secrets::{self, Masker};
 use crate::sanitize::{head, printable_rows};
 
 /// How many rows a rule can see before and after its match.
 pub const REACH: usize = 300;
+/// A dialect looks on from the last row in reach.
+const MARGIN: usize = REACH + LOOKAHEAD;
 const BATCH: usize = 1500;
-const SIFTED_AT_ONCE: usize = 60;
+const MATCHED_AT_ONCE: usize = 60;
 /// A log that reaches this many rows gets room for a whole window at once.
 const SMALL_LOG: usize = 64;
 const TYPICAL_ROW: usize = 128;
-const COLUMNS_SHOW_BY: u64 = 30;
 const LONGEST_CONTEXT_LINE: usize = 300;
 
 struct Row {
     text: Range<usize>,
-    frame: Frame,
+    layout: Layout,
     line: u64,
     rules: Range<usize>,
 }
@@ -39,10 +42,12 @@ pub struct Window {
     dropped_rows: usize,
     dropped_text: usize,
     dropped_rules: usize,
+    /// The log's dialect, and the row from which it is known.
+    dialect: Option<(&'static Dialect, usize)>,
 }
 
 /// Masks rows and finds their rules, many at a time.
-struct Sifter<'a> {
+struct Matcher<'a> {
     prefilter: &'a Prefilter,
     masker: Masker,
     candidates: Candidates,
@@ -51,19 +56,21 @@ struct Sifter<'a> {
     next_row: usize,
 }
 
-impl Sifter<'_> {
+impl Matcher<'_> {
     #[inline(never)]
-    fn sift(&mut self, window: &mut Window) {
-        let Window { text, rules, rows, dropped_text, dropped_rules, dropped_rows } = window;
-        let rows = &mut rows[self.next_row - *dropped_rows..];
+    fn advance(&mut self, window: &mut Window, end: usize) {
+        let Window { text, rules, rows, dropped_text, dropped_rules, dropped_rows, .. } = window;
+        let rows = &mut rows[self.next_row - *dropped_rows..end - *dropped_rows];
         self.next_row += rows.len();
-        let Some(start) = rows.first().map(|row| row.text.start) else { return };
-        let bodies = rows.iter().map(|row| row.text.start + usize::from(row.frame.body) - start);
-        let mut hits = self.prefilter.search(&text[start - *dropped_text..], bodies, &mut self.candidates);
+        let (Some(first), Some(last)) = (rows.first(), rows.last()) else { return };
+        let start = first.text.start;
+        let stretch = &text[start - *dropped_text..=last.text.end - *dropped_text];
+        let bodies = rows.iter().map(|row| row.text.start + usize::from(row.layout.body) - start);
+        let mut hits = self.prefilter.search(stretch, bodies, &mut self.candidates);
         let (found, secret_count) = (&mut self.found, secrets::PATTERNS.len() as u32);
         for row in rows {
             let count = hits.iter().take_while(|hit| start + hit.at <= row.text.end).count();
-            if count == 0 && !self.masker.is_in_key() {
+            if count == 0 && !self.masker.expects_secret() {
                 row.rules = *dropped_rules + rules.len()..*dropped_rules + rules.len();
                 continue;
             }
@@ -77,13 +84,13 @@ impl Sifter<'_> {
             if let Cow::Owned(masked) = self.masker.mask_with(&text[place..place + row.text.len()], secrets) {
                 // Masking never lengthens a row, so the rows after it can stay where they are.
                 let masked = head(&masked, row.text.len());
+                row.layout = row.layout.after_masking(&text[place..place + row.text.len()], masked);
                 text.replace_range(
                     place..place + row.text.len(),
                     &(masked.to_owned() + &" ".repeat(row.text.len() - masked.len())),
                 );
                 row.text.end = row.text.start + masked.len();
-                row.frame = row.frame.after_masking(masked);
-                *found = self.prefilter.search_row(masked, row.frame.body.into(), &mut Candidates::default());
+                *found = self.prefilter.search_row(masked, row.layout.body.into(), &mut Candidates::default());
             }
             let first = *dropped_rules + rules.len();
             rules.extend(found.iter().filter_map(|index| index.checked_sub(secret_count)));
@@ -97,46 +104,67 @@ impl Window {
     pub fn slide(log: &mut dyn Read, prefilter: &Prefilter, mut visit: impl FnMut(&Self, usize)) -> io::Result<Self> {
         let mut window = Self::default();
         let (masker, candidates) = Default::default();
-        let mut sifter = Sifter { prefilter, masker, candidates, found: Vec::new(), next_row: 0 };
-        let (mut visited, mut columns) = (0, Columns::Unknown);
+        let mut matcher = Matcher { prefilter, masker, candidates, found: Vec::new(), next_row: 0 };
+        let (mut visited, mut layouts, mut labels) = (0, Layouts::default(), Labels::default());
         printable_rows(log, |row, line| {
-            let (row, frame) = Frame::of(row, columns);
-            if columns == Columns::Unknown && (frame.columns || line > COLUMNS_SHOW_BY) {
-                columns = if frame.columns { Columns::Present } else { Columns::Absent };
+            let (row, layout) = layouts.next(row, line);
+            window.push(row, layout, line);
+            if let Some(label) = Label::of(&row[layout.body.into()..]) {
+                window.remove_label(label.key, labels.note(label, window.end()));
             }
-            window.push(row, frame, line);
-            if window.end() == sifter.next_row + SIFTED_AT_ONCE {
-                sifter.sift(&mut window);
-                visited = window.move_on(visited, &mut visit);
+            // The last rows wait, since they may yet turn out to have a label.
+            if window.end() == matcher.next_row + MATCHED_AT_ONCE + LOOKBACK {
+                let end = window.end() - LOOKBACK;
+                matcher.advance(&mut window, end);
+                visited = window.move_on(visited..end.saturating_sub(MARGIN), &mut visit);
             }
             Ok(())
         })?;
-        sifter.sift(&mut window);
-        (visited..window.end()).for_each(|at| visit(&window, at));
+        let end = window.end();
+        matcher.advance(&mut window, end);
+        (visited..end).for_each(|at| visit(&window, at));
         Ok(window)
     }
 
-    /// Visits the rows from `first` on that have enough after them, and returns the first that has not.
+    /// Visits the rows that have enough after them, and returns the first that has not.
     #[inline(never)]
-    fn move_on(&mut self, first: usize, visit: &mut impl FnMut(&Self, usize)) -> usize {
-        let ready = self.end().saturating_sub(REACH);
-        (first..ready).for_each(|at| visit(self, at));
-        if self.rows.len() >= BATCH + 2 * REACH {
+    fn move_on(&mut self, ready: Range<usize>, visit: &mut impl FnMut(&Self, usize)) -> usize {
+        ready.clone().for_each(|at| visit(self, at));
+        if ready.end >= self.dropped_rows + BATCH + MARGIN {
             self.drop_first(BATCH);
         }
-        ready
+        ready.end
     }
 
     #[inline]
-    fn push(&mut self, row: &str, frame: Frame, line: u64) {
+    fn push(&mut self, row: &str, layout: Layout, line: u64) {
         let start = self.dropped_text + self.text.len();
         if self.rows.len() == SMALL_LOG {
-            self.rows.reserve(BATCH + 2 * REACH);
-            self.text.reserve((BATCH + 2 * REACH) * TYPICAL_ROW);
+            self.rows.reserve(BATCH + 3 * MARGIN);
+            self.text.reserve((BATCH + 3 * MARGIN) * TYPICAL_ROW);
+        }
+        if self.dialect.is_none() {
+            self.dialect = dialect::shown_by(&row[layout.start.into()..]).map(|dialect| (dialect, self.end()));
         }
         self.text.push_str(row);
         self.text.push('\n');
-        self.rows.push(Row { text: start..start + row.len(), frame, line, rules: 0..0 });
+        self.rows.push(Row { text: start..start + row.len(), layout, line, rules: 0..0 });
+    }
+
+    /// Takes the label with this key off the last row, and off those before it if it is new.
+    fn remove_label(&mut self, key: u64, standing: Standing) {
+        let count = match standing {
+            Standing::Unproven => return,
+            Standing::JustProven => LOOKBACK,
+            Standing::Proven => 1,
+        };
+        for row in self.rows.iter_mut().rev().take(count).filter(|row| row.layout.task.is_none()) {
+            let text = &self.text[row.text.start - self.dropped_text..row.text.end - self.dropped_text];
+            if let Some(label) = Label::of(&text[row.layout.body.into()..]).filter(|label| label.key == key) {
+                row.layout.set_output(text, label.output);
+                row.layout.task = Some(key.to_be_bytes()[0]);
+            }
+        }
     }
 
     fn drop_first(&mut self, count: usize) {
@@ -169,7 +197,7 @@ impl Window {
     }
 
     #[inline]
-    pub fn whole(&self, at: usize) -> &str {
+    fn whole(&self, at: usize) -> &str {
         let text = &self.row(at).text;
         &self.text[text.start - self.dropped_text..text.end - self.dropped_text]
     }
@@ -177,18 +205,44 @@ impl Window {
     /// The row as a rule sees it.
     #[inline]
     pub fn body(&self, at: usize) -> &str {
-        let Row { text, frame, .. } = self.row(at);
-        &self.text[text.start + usize::from(frame.body) - self.dropped_text..text.end - self.dropped_text]
+        let Row { text, layout, .. } = self.row(at);
+        &self.text[text.start + usize::from(layout.body) - self.dropped_text..text.end - self.dropped_text]
+    }
+
+    /// The row as the tool printed it, with its indentation.
+    #[inline]
+    pub fn output(&self, at: usize) -> &str {
+        &self.whole(at)[self.row(at).layout.output.into()..]
+    }
+
+    pub fn indentation(&self, at: usize) -> u16 {
+        self.layout(at).body - self.layout(at).output
     }
 
     #[inline]
-    pub fn frame(&self, at: usize) -> Frame {
-        self.row(at).frame
+    pub fn layout(&self, at: usize) -> Layout {
+        self.row(at).layout
     }
 
+    /// The step that `gh run view --log` names beside the row.
+    pub fn step_column(&self, at: usize) -> Option<&str> {
+        layout::step_column(&self.whole(at)[..self.layout(at).start.into()])
+    }
+
+    pub fn dialect(&self) -> Option<&'static Dialect> {
+        self.dialect.map(|(dialect, _)| dialect)
+    }
+
+    /// A row with a label came from a task, never from the CI system.
     #[inline]
     pub fn marker(&self, at: usize) -> Option<Marker<'_>> {
-        Marker::of(self.body(at), self.row(at).frame.flagged)
+        let layout = self.layout(at);
+        let (dialect, _) = self.dialect.filter(|(_, first)| at >= *first && layout.task.is_none())?;
+        let nearby = |distance| {
+            let row = at.checked_add_signed(distance).filter(|row| (self.dropped_rows..self.end()).contains(row));
+            row.map_or("", |row| self.body(row))
+        };
+        (dialect.marker)(&Line { text: self.output(at), flagged: layout.flagged, nearby: &nearby })
     }
 
     pub fn line(&self, at: usize) -> u64 {
@@ -216,7 +270,7 @@ impl Window {
             rows.clone().filter(|&at| if self.line(at) == self.line(main) { at == main } else { is_last_of_line(at) });
         let mut context = String::with_capacity(rows.len() * TYPICAL_ROW);
         for at in shown {
-            context.push_str(head(&self.whole(at)[self.frame(at).output.into()..], LONGEST_CONTEXT_LINE));
+            context.push_str(head(self.output(at), LONGEST_CONTEXT_LINE));
             context.push('\n');
         }
         context

@@ -58,55 +58,11 @@ fn invalid_and_empty_input_is_no_error() {
 #[test]
 fn a_huge_line_keeps_both_ends_and_the_numbering() {
     let log = || b"Error: ".chain(io::repeat(b'x').take(5 << 20)).chain(&b" was killed\nfatal: again\n"[..]);
-    let found = SCANNER.scan_log(log(), None).unwrap();
+    let found = SCANNER.scan_log(log(), Default::default()).unwrap();
     assert_eq!(found.failures.iter().map(|failure| failure.line).collect::<Vec<_>>(), [1, 2]);
     let mut stored = Vec::new();
     clean_log(log(), &mut stored).unwrap();
     assert!(stored.len() < 4200 && stored.starts_with(b"Error: x") && stored.ends_with(b"was killed\nfatal: again\n"));
-}
-
-#[test]
-fn secrets_are_masked_wherever_text_goes() {
-    let filler = "Zq7".repeat(12);
-    let secrets = [
-        format!("ghp_{filler}"),
-        format!("github_pat_{filler}"),
-        format!("glpat-{filler}"),
-        format!("npm_{filler}"),
-        format!("xoxb-{filler}"),
-        format!("AKIA{}", "ZQ7Z".repeat(4)),
-        format!("eyJ{filler}.eyJ{filler}.{filler}"),
-        "https://ci:Zq7@git.example.com/a".to_owned(),
-        "postgres://ci:p@Zq7@db.example.com/a".to_owned(),
-        format!("https://{filler}@git.example.com/a"),
-        format!("https://blob.example.com/a?se=1&sig={filler}"),
-        format!("Authorization: Bearer {filler}"),
-        "DB_PASSWORD=Zq7Zq7".to_owned(),
-        format!("{{\"api_key\": \"{filler}\"}}"),
-        format!("--token {filler}"),
-        format!("gh\x1b[0mp_{filler}"),
-        format!("-----BEGIN RSA PRIVATE KEY-----\n{filler}\nZq7Z==\n-----END RSA PRIVATE KEY-----"),
-        format!("-----BEGIN PRIVATE KEY-----\\n{filler}\\n-----END PRIVATE KEY-----"),
-    ];
-    for secret in secrets {
-        let log = step("ship", &[&format!("Error: refused {secret}"), EXIT]);
-        let outputs = [serde_json::to_string(&scan(&log)).unwrap(), cleaned(log.as_bytes()), clean_text(&log)];
-        for output in outputs {
-            assert!(output.contains("***") && !output.to_lowercase().contains("zq7"), "{output}");
-        }
-    }
-}
-
-#[test]
-fn ordinary_text_is_not_taken_for_a_secret() {
-    for text in [
-        "SyntaxError: Unexpected token 'export'",
-        "test_token[password] FAILED",
-        "https://example.com:8080/@scope/a",
-        "token: expected",
-    ] {
-        assert_eq!(clean_text(text), text);
-    }
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! What is the infrastructure's fault, and what only looks like it.
 
 use super::{EXIT, NO_DNS, TEST_FAILED, is_infra, kinds, scan, step};
-use crate::model::FailureKind::{Generic, Infra, Test};
+use crate::model::FailureKind::{Generic, Guess, Infra, Test};
 
 #[test]
 fn an_infrastructure_error_takes_its_consequences_with_it() {
@@ -104,4 +104,15 @@ fn annotations_tell_a_lost_runner_from_a_cancellation() {
         let found = scan(annotation);
         assert_eq!((kinds(&found), found.incomplete), (vec![kind], false), "{annotation}");
     }
+}
+
+#[test]
+fn a_step_that_only_calls_on_a_service_is_blamed_only_for_a_wrong_request() {
+    let action =
+        |name: &str, error: &str| kinds(&scan(format!("##[group]Run {name}\nwith:\n##[endgroup]\n##[error]{error}")));
+    assert_eq!(action("acme/setup-kettle@v1", "The stream stalled"), [Infra]);
+    assert_eq!(action("acme/setup-kettle@v1", "The archive is odd"), [Generic]);
+    assert_eq!(action("acme/setup-kettle@v1", "Version 99 was not found"), [Guess]);
+    assert_eq!(action("acme/check-kettle@v1", "The stream stalled"), [Guess]);
+    assert_eq!(kinds(&scan(step("brew install kettle && make", &["Error: the stream stalled", EXIT]))), [Guess]);
 }

@@ -34,7 +34,7 @@ fn every_sort_of_input_is_read_in_the_order_given() {
 
     let progress = Mutex::new(Vec::new());
     let paths = ["run", "missing", "logs", "empty"].map(|name| root.path().join(name));
-    let results = scan_inputs(&SCANNER, &paths, &|done, total| progress.lock().unwrap().push((done, total)));
+    let results = scan_inputs(&SCANNER, &paths, None, &|done, total| progress.lock().unwrap().push((done, total)));
     let prefix = root.path().as_os_str().len() + 1;
     let found: Vec<_> = results
         .iter()
@@ -79,4 +79,14 @@ fn an_archive_that_unpacks_past_the_limit_is_refused_unread() {
     }
     let error = SCANNER.scan_junit_archive(Cursor::new(archive)).unwrap_err();
     assert_eq!(error.to_string(), "the archive unpacks to more than 4 GiB");
+}
+
+#[test]
+fn input_that_is_not_text_is_refused() {
+    let root = tempfile::tempdir().unwrap();
+    let path = root.path().join("build.log.xz");
+    let mut random = fastrand::Rng::with_seed(1);
+    fs::write(&path, b"\xfd7zXZ\0".iter().copied().chain((0..900).map(|_| random.u8(..))).collect::<Vec<_>>()).unwrap();
+    let (_, result) = scan_inputs(&SCANNER, &[path], None, &|_, _| ()).remove(0);
+    assert!(result.unwrap_err().to_string().starts_with("it is not text"));
 }

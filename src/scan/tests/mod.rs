@@ -1,11 +1,19 @@
 //! The scanner, through its own interface.
 
+mod attempts;
+mod baseline;
 mod bytes;
+mod dialects;
 mod infra;
 mod inputs;
 mod junit;
+mod likeness;
+mod prefixes;
 mod properties;
+mod recorded;
+mod reproduce;
 mod rules;
+mod secrets;
 mod sets;
 mod structure;
 mod tools;
@@ -22,7 +30,7 @@ const NO_DNS: &str = "curl: (6) Could not resolve host: files.example.com";
 const EXIT: &str = "##[error]Process completed with exit code 1.";
 
 fn scan(log: impl AsRef<[u8]>) -> Scan {
-    SCANNER.scan_log(log.as_ref(), None).unwrap()
+    SCANNER.scan_log(log.as_ref(), Default::default()).unwrap()
 }
 
 /// A script step of GitHub Actions.

@@ -78,7 +78,7 @@ proptest! {
 
     #[test]
     fn the_fast_matcher_agrees_with_the_plain_one_at_any_chunk_size(log in logs(), size in prop_oneof![1..9_usize, 9..9000_usize]) {
-        prop_assert_eq!(SCANNER.scan_log(Chunked(&log, size), None).unwrap(), SCANNER.scan_log_plainly(&log[..]).unwrap());
+        prop_assert_eq!(SCANNER.scan_log(Chunked(&log, size), Default::default()).unwrap(), SCANNER.scan_log_plainly(&log[..]).unwrap());
     }
 
     #[test]

@@ -2,14 +2,14 @@
 
 use super::{NO_DNS, SCANNER, TEST_FAILED, kinds};
 use crate::model::FailureKind::{self, Flaky, Generic, Guess, Infra, Lint, Test};
-use crate::scan::{Probe, RuleConfig, Scanner};
+use crate::scan::{LogContext, Probe, RuleConfig, Scanner};
 
 fn scanner(config: &str) -> Scanner {
     Scanner::new(&toml::from_str(config).unwrap()).unwrap()
 }
 
 fn found(scanner: &Scanner, log: &str, job: Option<&str>) -> Vec<FailureKind> {
-    kinds(&scanner.scan_log(log.as_bytes(), job).unwrap())
+    kinds(&scanner.scan_log(log.as_bytes(), LogContext { job, ..Default::default() }).unwrap())
 }
 
 #[test]
@@ -40,7 +40,7 @@ fn a_user_s_rule_comes_first_and_may_be_for_some_jobs() {
 fn a_user_s_excuse_applies_to_the_test_whose_error_it_matches() {
     let scanner = scanner("[[add]]\nid = 'gpu'\nkind = 'flaky'\npattern = 'GPU fell off'");
     let log = format!("FAILED t.py::test_gpu - OSError: GPU fell off\n{TEST_FAILED}\n== 2 failed in 1s ==");
-    let scan = scanner.scan_log(log.as_bytes(), None).unwrap();
+    let scan = scanner.scan_log(log.as_bytes(), Default::default()).unwrap();
     assert_eq!((kinds(&scan), scan.incomplete), (vec![Test, Flaky], false));
     assert_eq!(scan.failures[1].test.as_deref(), Some("t.py::test_gpu"));
 }

@@ -39,7 +39,12 @@ fn a_namesake_in_another_package_changes_the_set() {
 fn a_count_or_a_cap_marks_the_set_incomplete() {
     assert!(!scan(format!("{TEST_FAILED}\n== 1 failed in 1.0s ==")).incomplete);
     assert!(scan(format!("{TEST_FAILED}\n== 2 failed in 1.0s ==")).incomplete);
-    assert!(scan(format!("{TEST_FAILED}\n!!! stopping after 1 failures !!!")).incomplete);
+    assert!(scan(format!("{TEST_FAILED}\n... and 12 more")).incomplete);
+    assert!(scan(format!("== test session starts ==\n{TEST_FAILED}")).incomplete);
+    assert!(scan(step("test", &[TEST_FAILED, "##[error]Process completed with exit code 137."])).incomplete);
+    assert!(
+        scan("a.c:1:1: error: no tax\nmake: *** [a.o] Error 1\n./prices.sh\nmake: *** [prices] Error 3").incomplete
+    );
     assert!(scan(step("test", &[TEST_FAILED, "##[error]The action 'test' has timed out after 5 minutes."])).incomplete);
 
     let many = |count| scan((0..count).map(|n| format!("FAILED t.py::test_{n}\n")).collect::<String>());
@@ -117,4 +122,38 @@ fn merging_keeps_one_entry_for_a_test_and_drops_generic_lines() {
     merged.merge(super::SCANNER.scan_junit(report.as_bytes()).unwrap());
     assert_eq!(tests(&merged), ["tests/test_menu.py::test_price", "tests.test_tax.test_price"]);
     assert_eq!((kinds(&merged), merged.incomplete), (vec![Test, Test], true));
+}
+
+#[test]
+fn a_runner_that_gave_up_is_read_in_full_but_stopped_early() {
+    let ending = |log: &str| (scan(log).incomplete, scan(log).stopped_early);
+    assert_eq!(ending(&format!("{TEST_FAILED}\n!!! stopping after 1 failures !!!")), (false, true));
+    assert_eq!(ending("a.c:1:1: error: no tax"), (false, true));
+    assert_eq!(ending(TEST_FAILED), (false, false));
+    let cargo = ["test price ... FAILED", "error: test failed, to rerun pass `--lib`", EXIT];
+    assert_eq!(ending(&step("cargo test", &cargo)), (false, true));
+    assert_eq!(ending(&step("cargo test --no-fail-fast", &cargo)), (false, false));
+}
+
+#[test]
+fn an_error_after_the_totals_is_listed_unless_it_restates_them() {
+    let after = |row| kinds(&scan(step("check", &["Error: logged", TEST_FAILED, "== 1 failed in 1.0s ==", row, EXIT])));
+    assert_eq!(after("Error: schema.sql is out of date"), [Test, Guess]);
+    for row in [
+        "Error: there were test failures, see above",
+        "Error: ./ci.sh exited with code 1",
+        "ERROR: tests/test_menu.py::test_price failed",
+    ] {
+        assert_eq!(after(row), [Test], "{row}");
+    }
+}
+
+#[test]
+fn a_summary_or_a_vague_line_is_not_comparable() {
+    let is_comparable = |row| scan(step("ship", &[row, EXIT])).failures.iter().all(|failure| failure.is_comparable());
+    assert!(is_comparable("Error: no seat") && is_comparable("docs/menu.md:4: heading is too long"));
+    assert!(
+        !is_comparable("Error: some problems were found, see above")
+            && !is_comparable("The menu could not be published")
+    );
 }

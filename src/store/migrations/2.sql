@@ -65,3 +65,10 @@ END;
 
 -- Stored JSON that did not parse, kept in case somebody wants to mend it.
 CREATE TABLE unreadable (repo INTEGER NOT NULL, place TEXT NOT NULL, value);
+
+-- Signatures that a change of rules replaced, which links may still name.
+CREATE TABLE former_signatures (
+    repo INTEGER NOT NULL, signature INTEGER NOT NULL, successor INTEGER NOT NULL,
+    PRIMARY KEY (repo, signature)
+) WITHOUT ROWID;
+CREATE INDEX former_signatures_by_successor ON former_signatures (repo, successor);

@@ -1,0 +1,72 @@
+//! Makes one failure of the findings that speak of it: its message, its place, its signature and its family.
+
+use super::excerpt::Excerpt;
+use super::finding::Finding;
+use super::signature::{self, Part};
+use super::{message, volatile};
+use crate::model::Failure;
+
+/// What the findings about one failure say of it.
+pub struct Description<'a> {
+    pub test: Option<&'a str>,
+    pub package: Option<&'a str>,
+    /// The finding whose file and line stand.
+    pub located: &'a Finding,
+    /// Those whose messages and stack traces count.
+    pub reports: &'a [&'a Finding],
+    pub shown: &'a Excerpt,
+}
+
+impl Description<'_> {
+    /// The failure, as yet of no kind and no rule.
+    pub fn failure(&self) -> Failure {
+        let rows = || self.reports.iter().flat_map(|report| report.message.rows());
+        let is_wordless = self.test.is_none() && rows().next().is_none();
+        let error_type = message::error_type(rows().chain(is_wordless.then_some(self.shown.text.as_str())));
+        // Where the code stood when time ran out is chance.
+        let is_timeout =
+            error_type.as_deref().is_some_and(|name| name.to_ascii_lowercase().replace('d', "").contains("timeout"));
+        let own_frames = || self.reports.iter().filter(|_| !is_timeout).filter_map(|report| report.own_frame.as_ref());
+
+        let longest_number =
+            if self.test.is_some() { volatile::LONGEST_TEST_NUMBER } else { volatile::LONGEST_TOOL_NUMBER };
+        let names = [
+            self.test.map(|test| Part::of_name("test", &volatile::mask_name(test))),
+            self.package.map(|package| Part::of_name("package", package)),
+            self.located.file.as_deref().map(|file| Part::of_name("file", &volatile::stable_path(file))),
+            is_wordless.then(|| Part::of_row(&self.shown.text, longest_number)),
+        ];
+        let in_words = |role, text: &str| Part::of_name(role, &volatile::words(text).collect::<Vec<_>>().join(" "));
+        let frames = own_frames().map(|frame| in_words("frame", &format!("{} {}", frame.file_name(), frame.function)));
+        let sources = self.reports.iter().filter(|_| !is_timeout).filter_map(|report| report.source.as_deref());
+        let messages = self.reports.iter().flat_map(|report| report.message.parts(longest_number));
+        let parts = names.into_iter().flatten().chain(frames).chain(sources.map(|code| in_words("source", code)));
+        let (signature, family) = signature::identity(parts.chain(messages));
+
+        let Finding { file, file_line, file_column, .. } = self.located;
+        let mut frames = self.reports.iter().filter_map(|report| report.test_frame.as_ref()).chain(own_frames());
+        let frame =
+            frames.find(|it| file_line.is_none() && file.as_ref().is_none_or(|file| file.ends_with(it.file_name())));
+        Failure {
+            line: self.shown.line,
+            excerpt: self.shown.lines,
+            text: self.shown.text.clone(),
+            context: self.shown.context_lines(),
+            test: self.test.map(str::to_owned),
+            file: file.clone().or_else(|| frame.map(|frame| frame.file.clone())),
+            file_line: file_line.or(frame.and_then(|frame| frame.line)),
+            file_column: *file_column,
+            message: message::shown(self.reports.iter().map(|report| &report.message), longest_number),
+            error_type,
+            signature,
+            family,
+            ..Failure::default()
+        }
+    }
+}
+
+/// The failure that one finding makes alone.
+pub fn alone(finding: &Finding) -> Failure {
+    let test = finding.test.as_deref();
+    Description { test, package: None, located: finding, reports: &[finding], shown: &finding.shown }.failure()
+}

@@ -1,0 +1,251 @@
+//! Follows a job through its steps, and keeps the failures of those that failed it.
+//!
+//! Echoed scripts, steps that passed or were allowed to fail, and clean-up yield nothing. A log with no markers is
+//! one step. A marker that a test may have printed never drops a cause.
+
+use std::io::{self, Read};
+
+use super::dialect::Marker;
+use super::failed_steps::FailedSteps;
+use super::merge::MOST_FAILURES;
+use super::resolve::TAIL_RULE;
+use super::script::Script;
+use super::step::{Criteria, Step};
+use super::window::{REACH, Window};
+use crate::model::{Checkout, Failure, FailureKind, Scan};
+use crate::sanitize::pattern::Prefilter;
+
+const MOST_NEW_ERRORS: usize = 3;
+
+pub struct Job<'a> {
+    by: Criteria<'a>,
+    /// The first step that failed the job, as the CI system names it.
+    failed_step: Option<&'a str>,
+    step: Step<'a>,
+    /// The current step has that name, and has not yet ended.
+    is_in_failed_step: bool,
+    failed: FailedSteps,
+    /// The steps that failed before the one with that name, once it has been met.
+    tolerated: Option<FailedSteps>,
+    /// For a log that was cut off, or that never says which step failed.
+    unmarked: FailedSteps,
+    /// From steps that did not fail the job.
+    flakes: Vec<Failure>,
+    /// What those steps stated that the baseline lacks, latest last.
+    new_errors: Vec<Failure>,
+    skip_to: usize,
+    echoing: bool,
+    cleaning_up: bool,
+    /// Set by the first checkout, even if that was not of a merge.
+    checkout: Option<Option<Checkout>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Ending {
+    Failed,
+    /// Passed, as far as the log tells.
+    Unmarked,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(by: Criteria<'a>, failed_step: Option<&'a str>) -> Self {
+        Self {
+            by,
+            failed_step,
+            step: Step::new(by, 0),
+            is_in_failed_step: false,
+            failed: FailedSteps::default(),
+            tolerated: None,
+            unmarked: FailedSteps::default(),
+            flakes: Vec::new(),
+            new_errors: Vec::new(),
+            skip_to: 0,
+            echoing: false,
+            cleaning_up: false,
+            checkout: None,
+        }
+    }
+
+    pub fn scan(mut self, log: &mut dyn Read, prefilter: &Prefilter) -> io::Result<Scan> {
+        let window = Window::slide(log, prefilter, |window, at| self.visit(window, at))?;
+        Ok(self.finish(&window))
+    }
+
+    #[inline]
+    fn visit(&mut self, window: &Window, at: usize) {
+        let body = window.body(at);
+        if body.is_empty() || at < self.skip_to {
+            return;
+        }
+        match window.marker(at) {
+            marker if self.echoing => self.read_echo(marker, window, at),
+            Some(marker) => self.follow(marker, window, at),
+            None if self.cleaning_up => {}
+            None => {
+                if self.checkout.is_none() && body.starts_with("HEAD is now at ") {
+                    self.checkout = self.checkout_at(window, at);
+                }
+                self.step.take(window, at);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn read_echo(&mut self, marker: Option<Marker>, window: &Window, at: usize) {
+        self.step.first_row = at + 1;
+        match marker {
+            None => self.step.script.read_echo(window.output(at)),
+            Some(Marker::Hidden) => {}
+            Some(marker) => {
+                self.echoing = false;
+                self.follow(marker, window, at);
+            }
+        }
+    }
+
+    /// `None` in a script, which can print anything.
+    fn checkout_at(&self, window: &Window, at: usize) -> Option<Option<Checkout>> {
+        let is_sha = |text: &str| matches!(text.len(), 40 | 64) && text.bytes().all(|b| b.is_ascii_hexdigit());
+        // A runner that is used again first resets the last job's checkout, which says nothing of this one.
+        let is_reset = window.before(at, 1).any(|row| window.body(row).ends_with("reset --hard HEAD"));
+        match window.body(at).split(' ').skip(5).collect::<Vec<_>>()[..] {
+            _ if self.step.script.is_shell || is_reset => None,
+            ["Merge", head, "into", base] if is_sha(head) && is_sha(base) => {
+                Some(Some(Checkout { head: head.to_owned(), base: base.to_owned() }))
+            }
+            _ => Some(None),
+        }
+    }
+
+    #[inline(never)]
+    fn follow(&mut self, marker: Marker, window: &Window, at: usize) {
+        match marker {
+            Marker::Step { name, work } => {
+                self.begin(window, at, name);
+                self.step.script.work = work;
+            }
+            Marker::EchoedStep { name, action } => {
+                self.begin(window, at, window.step_column(at).unwrap_or(name));
+                action.into_iter().for_each(|action| self.step.script.add_line(action));
+                self.echoing = true;
+            }
+            Marker::Echo => (self.echoing, self.step.script.is_shell) = (true, true),
+            Marker::CommandStep { command, more_rows } => {
+                self.begin(window, at + more_rows, command);
+                self.step.script = Script::of_command(command);
+            }
+            Marker::NextCommand(name) | Marker::NextStage(name) if !self.cleaning_up => {
+                self.step.move_on();
+                self.step.set_name(name);
+                self.step.script =
+                    if marker == Marker::NextCommand(name) { Script::of_command(name) } else { Script::default() };
+            }
+            Marker::Command(command) if self.step.script.text().is_none() => self.step.script.add_line(command),
+            Marker::Command(command) => self.step.script.note_command(command),
+            Marker::Passed { more_rows } => self.end_step(window, at + more_rows, Ending::Unmarked),
+            Marker::Failed { more_rows } => {
+                if more_rows == 0 {
+                    self.step.read(window, at);
+                }
+                if !fails_further_on(window, at + more_rows) || !self.step.script.is_shell {
+                    self.end_step(window, at + more_rows, Ending::Failed);
+                }
+            }
+            Marker::PostJob
+                if self.step.script.is_shell && (self.is_in_failed_step || fails_further_on(window, at)) => {}
+            Marker::PostJob => {
+                self.end_step(window, at, Ending::Unmarked);
+                self.cleaning_up = !self.failed.scan.failures.is_empty();
+            }
+            Marker::CleanUp | Marker::JobEnded => {
+                self.step.keep_tail(window, at);
+                self.cleaning_up = marker == Marker::CleanUp;
+                if marker == Marker::JobEnded && !window.body(at).starts_with('[') {
+                    self.step.read(window, at);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Begins a step after the row `at`, unless the last cannot have ended.
+    fn begin(&mut self, window: &Window, at: usize, name: &str) {
+        let is_running = self.is_in_failed_step || (self.step.findings.is_unfinished && self.step.has_causes());
+        if is_running && self.step.script.is_shell {
+            self.step.move_on();
+            (self.step.findings.is_unfinished, self.step.script) = (false, Script::default());
+        } else {
+            self.end_step(window, at, Ending::Unmarked);
+        }
+        self.step.set_name(name);
+        self.cleaning_up = false;
+        if self.tolerated.is_none() && self.failed_step.is_some_and(|failed| failed.trim() == name.trim()) {
+            self.is_in_failed_step = true;
+            let mut tolerated = std::mem::take(&mut self.failed);
+            self.flakes.append(&mut tolerated.scan.flakes);
+            (self.tolerated, self.unmarked) = (Some(tolerated), FailedSteps::default());
+        }
+    }
+
+    /// Ends the current step with the row `at`.
+    fn end_step(&mut self, window: &Window, at: usize, ending: Ending) {
+        let mut step = std::mem::replace(&mut self.step, Step::new(self.by, at + 1));
+        (self.skip_to, self.is_in_failed_step) = (at + 1, false);
+        let has_failed = ending == Ending::Failed || (step.flagged && !step.script.is_shell);
+        if has_failed && self.failed.is_full() {
+            self.failed.scan.incomplete = true;
+        } else if has_failed {
+            self.failed.add(step.finish(window, at), &step.script);
+            self.failed.has_lost_runner |= step.has_lost_runner();
+        } else if self.failed.is_empty() {
+            self.new_errors.extend(step.new_error());
+            self.new_errors.drain(..self.new_errors.len().saturating_sub(MOST_NEW_ERRORS));
+            if step.has_causes() && !self.unmarked.is_full() {
+                let mut scan = step.finish(window, at);
+                scan.failures.retain(|failure| failure.is_recognised() && failure.kind != FailureKind::Infra);
+                self.flakes.append(&mut scan.flakes);
+                self.flakes.truncate(MOST_FAILURES);
+                self.unmarked.add(scan, &Script::default());
+            }
+        }
+    }
+
+    fn finish(mut self, window: &Window) -> Scan {
+        let has_failed_step = !self.failed.scan.failures.is_empty();
+        let last = self.step.finish(window, window.end());
+        let is_last_failed = self.step.flagged || window.dialect().is_some_and(|dialect| dialect.last_step_failed);
+        let mut scan = if has_failed_step {
+            // Only a flagged row, or a runner's end, counts after the last step that failed.
+            if self.step.flagged || self.step.has_lost_runner() {
+                self.failed.add(last, &self.step.script);
+            }
+            // A step that only exits does so for the steps that were allowed to fail.
+            if let Some(tolerated) = self.tolerated.filter(|it| !it.is_empty() && !self.failed.has_check) {
+                self.failed.add(tolerated.scan, &Script::default());
+            }
+            self.failed.scan
+        } else if is_last_failed || last.failures.iter().any(Failure::is_recognised) {
+            last
+        } else {
+            // No step is known to have failed, so these may be errors that the job survived.
+            self.unmarked.scan.incomplete |= !self.unmarked.scan.failures.is_empty();
+            self.unmarked.scan.merge(last);
+            self.unmarked.scan
+        };
+        // With nothing new in the failed step, an earlier one may have spoilt what it needed.
+        if scan.failures.iter().all(|failure| failure.is_generic() && failure.rule != TAIL_RULE) {
+            scan.failures.extend(self.new_errors.into_iter().rev());
+        }
+        scan.flakes.append(&mut self.flakes);
+        scan.failures.sort_by_key(|failure| failure.kind != FailureKind::Test);
+        scan.tidy();
+        Scan { checkout: self.checkout.flatten(), ..scan }
+    }
+}
+
+/// Whether the notice of a failed step follows with no step begun in between, so that the row at `at` was printed.
+fn fails_further_on(window: &Window, at: usize) -> bool {
+    let is_boundary = |marker: &Marker| marker.ends_output() && *marker != Marker::PostJob;
+    let next = window.after(at, REACH).filter_map(|row| Some((row, window.marker(row).filter(is_boundary)?))).next();
+    next.is_some_and(|(row, marker)| marker == Marker::FAILED && window.body(row).contains("exit code"))
+}

@@ -1,0 +1,134 @@
+//! Reads stack traces in the common languages: which rows are frames or quoted source, and which frames are the
+//! project's own.
+
+use std::sync::LazyLock;
+
+use crate::sanitize::pattern::Pattern;
+
+static FRAME: LazyLock<Pattern> = LazyLock::new(|| {
+    Pattern::built_in(concat!(
+        // The JVM, .NET, Python, JavaScript and Rust, Ruby, Go.
+        r"^at (?:\S*/)?(?P<function>[\w$.<>-]+)\((?P<file>[\w$-]+\.\w+):(?P<line>\d+)\)",
+        r"|^at (?P<function2>[^(]+)\(.*\) in (?P<file2>.+):line (?P<line2>\d+)$",
+        r#"|^File "(?P<file3>[^"]+)", line (?P<line3>\d+),? in (?P<function3>\S+)"#,
+        r"|^(?:at|❯) (?:async )?(?:(?P<function4>\S+) (?:\[as \w+\] )?)?\(?(?:file://|webpack:/+)?(?P<file4>[^\s()]+?):(?P<line4>\d+):\d+\)?",
+        r"|^(?:# |from )?(?P<file5>\S+\.rb):(?P<line5>\d+):in ",
+        r"|^(?P<file6>\S+\.go):(?P<line6>\d+) \+0x",
+    ))
+});
+const LIBRARY_FOLDERS: [&str; 13] = [
+    "node_modules/",
+    "node:",
+    "site-packages/",
+    "dist-packages/",
+    "/lib/python",
+    "hostedtoolcache/",
+    "/usr/lib/",
+    "/usr/share/",
+    "/usr/local/go/",
+    "/pkg/mod/",
+    "/rustc/",
+    "/.cargo/",
+    "/gems/",
+];
+const LIBRARY_PACKAGES: [&str; 16] = [
+    "java.",
+    "javax.",
+    "jdk.",
+    "sun.",
+    "com.sun.",
+    "kotlin.",
+    "scala.",
+    "junit.",
+    "org.junit.",
+    "org.opentest4j.",
+    "org.testng.",
+    "org.assertj.",
+    "org.hamcrest.",
+    "org.mockito.",
+    "org.springframework.",
+    "com.google.common.",
+];
+
+/// A frame in the project's own code.
+#[derive(Clone)]
+pub struct Frame {
+    pub file: String,
+    pub line: Option<u32>,
+    pub function: String,
+}
+
+impl Frame {
+    /// `None` for another sort of row, and for a frame of the language or a library.
+    pub fn own(body: &str) -> Option<Self> {
+        let is_in_package = |name: &str| LIBRARY_PACKAGES.iter().any(|package| name.starts_with(package));
+        if body.strip_prefix("at ").is_some_and(is_in_package) || LIBRARY_FOLDERS.iter().any(|it| body.contains(it)) {
+            return None;
+        }
+        let groups = FRAME.groups(body)?;
+        let group = |wanted| groups.iter().find(|(name, _)| *name == wanted).map(|(_, value)| *value);
+        let (file, function) = (group("file")?.replace('\\', "/"), group("function").unwrap_or_default());
+        let is_own = !is_in_package(function)
+            && !file.starts_with('<')
+            && !LIBRARY_FOLDERS.iter().any(|folder| file.contains(folder));
+        is_own.then(|| Self {
+            line: group("line").and_then(|line| line.parse().ok()),
+            file,
+            function: function.to_owned(),
+        })
+    }
+
+    pub fn file_name(&self) -> &str {
+        self.file.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// Whether the frame is in the file or the function that a test is named after.
+    pub fn is_in(&self, test: &str) -> bool {
+        let names = [self.file_name().split('.').next(), self.function.rsplit('.').next()];
+        let mut words = test.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
+        words.any(|word| names.contains(&Some(word)))
+    }
+}
+
+/// Whether a row is a frame of a trace that follows its error's message. Python's come before it.
+pub fn is_trailing_frame(body: &str) -> bool {
+    let is_call = |rest: &str| rest.ends_with(|c: char| c == ')' || c.is_ascii_digit()) && rest.contains([':', '(']);
+    body.strip_prefix("at ").or_else(|| body.strip_prefix("❯ ")).is_some_and(is_call)
+}
+
+pub fn is_python_frame(body: &str) -> bool {
+    body.starts_with("File \"")
+}
+
+/// The code in a row such as `> 12 | expect(…)`, which marks the line that failed.
+pub fn marked_source(body: &str) -> Option<&str> {
+    let (number, code) = body.strip_prefix('>')?.split_once('|')?;
+    number.trim().parse::<u32>().ok().map(|_| code.trim())
+}
+
+/// Whether a row is a stack frame, quoted source or a ruler: part of an error's report but not of its message.
+#[inline]
+pub fn is_trace(body: &str) -> bool {
+    let after_number = || body.trim_start_matches(['>', ' ']).trim_start_matches(|c: char| c.is_ascii_digit());
+    // Most rows start with a word, and one test spares them a jump that the processor cannot foresee.
+    if let [first, second, ..] = *body.as_bytes()
+        && first.is_ascii_alphabetic() & ([first, second] != *b"at") & (first | 0x20 != b'f')
+    {
+        return false;
+    }
+    match body.as_bytes() {
+        [b'a', b't', b' ', ..] | [b'#', b' ' | b'0'..=b'9', ..] | [b'.', b'.', b'.', b' ', ..] | [b'@', b'@', ..] => {
+            true
+        }
+        [b'F' | b'f', ..] => is_python_frame(body) || body.starts_with("from /"),
+        [b'0'..=b'9' | b'>' | b'|', ..] => after_number().trim_ascii_start().starts_with(['|', '│', '▕']),
+        [first, ..] if first.is_ascii_alphabetic() => false,
+        _ => body.starts_with('❯') || !body.chars().any(char::is_alphanumeric),
+    }
+}
+
+/// Whether a row begins the JVM's dump of all threads, which differs on every run.
+pub fn starts_thread_dump(body: &str) -> bool {
+    body.starts_with('"') && (body.contains(" prio=") || body.contains("\" Id="))
+        || body.starts_with("java.lang.Thread.State")
+}

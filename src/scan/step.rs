@@ -1,0 +1,275 @@
+//! Reads the rows of one step by the rules, and says what failed in it.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use super::baseline::Baseline;
+use super::finding::Finding;
+use super::findings::Findings;
+use super::matching::{self, Headings};
+use super::merge::{MOST_FAILURES, WITH_CONTEXT};
+use super::resolve::Resolver;
+use super::rule::{RuleKind, RuleSpec, Strength};
+use super::ruleset::RuleSet;
+use super::script::Script;
+use super::window::{REACH, Window};
+use super::{describe, reproduce, stack};
+use crate::model::{Failure, FailureKind, Scan};
+use crate::sanitize::head;
+
+const TAIL_ROWS: usize = 14;
+const LONGEST_PARAGRAPH: usize = 6;
+/// Rows that merely sound like errors are everywhere, so they count only this close to the end of a step.
+const VAGUE_ROWS: usize = 100;
+const LONGEST_STEP_NAME: usize = 200;
+
+/// What all steps of a job are read by.
+#[derive(Clone, Copy)]
+pub struct Criteria<'a> {
+    pub rules: &'a RuleSet,
+    pub job: Option<&'a str>,
+    pub baseline: Option<&'a Baseline>,
+}
+
+pub struct Step<'a> {
+    by: Criteria<'a>,
+    pub name: Option<String>,
+    pub script: Script,
+    /// The first row of its output.
+    pub first_row: usize,
+    /// The CI system marked one of its rows as an error. That fails an action, but a script only by its exit code.
+    pub flagged: bool,
+    pub findings: Findings,
+    headings: Headings,
+    /// The last row that says something of its own.
+    last_words: Option<usize>,
+    /// Recent rows that only a vague rule could match, each with the progress then.
+    vague_rows: VecDeque<(usize, usize)>,
+    /// The script has said `exit`, so its last words are known, whatever its traps print.
+    has_exited: bool,
+    /// The tests that failed or were retried before the step ran its command again.
+    earlier_attempts: Scan,
+}
+
+impl<'a> Step<'a> {
+    pub fn new(by: Criteria<'a>, first_row: usize) -> Self {
+        Self {
+            by,
+            name: None,
+            script: Script::default(),
+            first_row,
+            flagged: false,
+            findings: Findings::default(),
+            headings: Headings::default(),
+            last_words: None,
+            vague_rows: VecDeque::new(),
+            has_exited: false,
+            earlier_attempts: Scan::default(),
+        }
+    }
+
+    pub fn set_name(&mut self, name: &str) {
+        self.name = Some(head(name, LONGEST_STEP_NAME).to_owned());
+    }
+
+    /// Goes on to another command, with no word on how the last one ended. Causes stay in case.
+    pub fn move_on(&mut self) {
+        self.findings.forget_weak();
+        self.vague_rows.clear();
+    }
+
+    /// Takes a row that the step printed.
+    #[inline]
+    pub fn take(&mut self, window: &Window, at: usize) {
+        let flagged = window.layout(at).flagged;
+        self.flagged |= flagged;
+        if flagged || window.candidates(at).next().is_some() { self.read(window, at) } else { self.advance(window, at) }
+    }
+
+    /// Counts a row that reports no failure.
+    #[inline(always)]
+    fn advance(&mut self, window: &Window, at: usize) {
+        let body = window.body(at);
+        if matches!(body.as_bytes(), [b'+' | b'>' | b'$', b' ', ..]) {
+            self.note_echo(window, at);
+        }
+        if !body.starts_with("+ ") && !stack::is_trace(body) {
+            self.findings.progress += usize::from(!window.is_redraw(at));
+            if self.by.baseline.is_none_or(|baseline| !baseline.has(body)) {
+                self.last_words = Some(at);
+            }
+        }
+    }
+
+    /// Shells, npm and Yarn echo the commands that they run.
+    #[inline(never)]
+    fn note_echo(&mut self, window: &Window, at: usize) {
+        let body = window.body(at);
+        self.script.note_command(&body[2..]);
+        if body.strip_prefix("+ exit ").is_some_and(|code| code != "0") {
+            self.has_exited = false;
+            self.keep_tail(window, at);
+            self.has_exited = true;
+        }
+    }
+
+    fn spec(&self, index: usize) -> &'a RuleSpec {
+        &self.by.rules.rules[index].spec
+    }
+
+    /// Tries the rules on a row. The first that holds has it.
+    #[inline(never)]
+    pub fn read(&mut self, window: &Window, at: usize) {
+        let is_enclosed = self.findings.is_enclosed(at);
+        let is_tried = |&index: &usize| match self.spec(index).kind {
+            RuleKind::Ignore => false,
+            kind => !is_enclosed || kind == RuleKind::TestOutput,
+        };
+        let mut is_vague = false;
+        let matched = window.candidates(at).filter(is_tried).find(|&index| {
+            // A heading may be out of reach by the time that a deferred row is read.
+            let is_deferred = self.spec(index).is_vague() && self.spec(index).heading.is_none();
+            is_vague |= is_deferred;
+            !is_deferred && self.holds(index, window, at)
+        });
+        let matched = matched.or(self.by.rules.flagged.filter(|_| window.layout(at).flagged));
+        let progress = self.findings.progress;
+        if let Some(index) = matched.filter(|&found| !self.is_harmless(found, window, at)) {
+            return self.record(index, window, at, progress);
+        }
+        if is_vague {
+            self.forget_vague_rows_before(at.saturating_sub(VAGUE_ROWS));
+            self.vague_rows.push_back((at, progress));
+        }
+        self.advance(window, at);
+    }
+
+    /// Whether an earlier rule than `found` says that the row is ordinary, or a passing run has it too.
+    fn is_harmless(&self, found: usize, window: &Window, at: usize) -> bool {
+        use RuleKind::{Attempt, Generic, Retry, Test, TestOutput};
+        // Tests that differ in a number alone are different tests, and a baseline knows no numbers.
+        let is_claim = !matches!(self.spec(found).kind, Attempt | Generic | Retry | Test | TestOutput);
+        (is_claim && self.by.baseline.is_some_and(|baseline| baseline.has(window.body(at))))
+            || self.by.rules.ignores.iter().any(|&index| index < found && self.holds(index, window, at))
+    }
+
+    fn holds(&self, index: usize, window: &Window, at: usize) -> bool {
+        let rule = &self.by.rules.rules[index];
+        rule.applies_to(self.by.job)
+            && matching::holds(rule, window, at)
+            && rule.command.as_ref().is_none_or(|command| self.script.matches(command))
+    }
+
+    fn record(&mut self, index: usize, window: &Window, at: usize, progress: usize) {
+        let rule = &self.by.rules.rules[index];
+        if rule.spec.kind == RuleKind::Attempt {
+            return self.start_again(at);
+        }
+        if self.findings.admit(index, &rule.spec, at) {
+            let mut finding = Finding { progress, ..matching::read(index, rule, window, at, &mut self.headings) };
+            matching::surround(&mut finding, rule, window, self.first_row, self.findings.wants_context(index));
+            self.findings.add(&rule.spec, finding);
+        }
+    }
+
+    /// Sets aside all that the last attempt printed, but for its failed tests.
+    fn start_again(&mut self, at: usize) {
+        let (mut attempt, earlier) = (self.resolver().resolve(), &mut self.earlier_attempts);
+        earlier.failures.extend(attempt.failures.into_iter().filter(|failure| failure.test.is_some()));
+        earlier.flakes.append(&mut attempt.flakes);
+        earlier.tidy();
+        (self.findings, self.first_row, self.last_words, self.has_exited) = (Findings::default(), at + 1, None, false);
+        self.vague_rows.clear();
+    }
+
+    fn forget_vague_rows_before(&mut self, row: usize) {
+        while self.vague_rows.pop_front_if(|(vague, _)| *vague < row).is_some() {}
+    }
+
+    /// Reads the step's last rows closely, while they are still in the window.
+    pub fn keep_tail(&mut self, window: &Window, at: usize) {
+        self.forget_vague_rows_before(at.saturating_sub(VAGUE_ROWS));
+        if self.has_exited {
+            return;
+        }
+        for (row, progress) in std::mem::take(&mut self.vague_rows) {
+            if let Some(index) =
+                window.candidates(row).find(|&index| self.spec(index).is_vague() && self.holds(index, window, row))
+                && !self.is_harmless(index, window, row)
+            {
+                self.record(index, window, row, progress);
+            }
+        }
+        let Some(last) = self.last_words.take().filter(|last| at - last + TAIL_ROWS < REACH) else { return };
+        let rows = window.before(last, TAIL_ROWS).start.max(self.first_row).min(last)..last + 1;
+        let shown = start_of_last_words(window, rows.clone());
+        let mut tail = Finding::at(window, shown);
+        tail.shown.widen(window, shown, rows, true);
+        self.findings.tail = Some(tail);
+    }
+
+    pub fn has_lost_runner(&self) -> bool {
+        self.findings.infra.findings.iter().any(|error| self.spec(error.rule).strength == Strength::Cause)
+    }
+
+    pub fn has_causes(&self) -> bool {
+        !self.findings.causes.is_empty() || !self.earlier_attempts.failures.is_empty()
+    }
+
+    /// The first error that the step stated and the baseline lacks, as a guess at why a later step failed.
+    pub fn new_error(&self) -> Option<Failure> {
+        self.by.baseline?;
+        let stated = [&self.findings.hints, &self.findings.guesses].into_iter().flat_map(|list| &list.findings);
+        let error = stated.filter(|it| !self.spec(it.rule).is_vague()).min_by_key(|it| it.row)?;
+        let (rule, step) = (self.spec(error.rule).id.clone(), self.name.clone());
+        Some(Failure { kind: FailureKind::Guess, tentative: true, rule, step, ..describe::alone(error) })
+    }
+
+    fn resolver(&self) -> Resolver<'_> {
+        Resolver { step: &self.findings, script: &self.script, rules: self.by.rules, job: self.by.job }
+    }
+
+    /// What failed in the step, which ends before the row `at`.
+    pub fn finish(&mut self, window: &Window, at: usize) -> Scan {
+        self.keep_tail(window, at);
+        let mut scan = self.resolver().resolve();
+        self.settle_attempts(&mut scan);
+        for (index, failure) in scan.failures.iter_mut().enumerate().chain(scan.flakes.iter_mut().enumerate()) {
+            failure.step.clone_from(&self.name);
+            if index < WITH_CONTEXT {
+                failure.command = self.script.text().map(str::to_owned);
+                failure.reproduce = reproduce::command(failure, &self.script);
+            }
+        }
+        Scan { failed_step: self.name.clone(), ..scan }
+    }
+
+    /// A test that failed only in an earlier attempt has passed, provided that the last one ran all tests.
+    fn settle_attempts(&mut self, scan: &mut Scan) {
+        let Scan { failures: mut earlier, mut flakes, .. } = std::mem::take(&mut self.earlier_attempts);
+        earlier.retain(|old| scan.failures.iter().all(|last| last.test != old.test));
+        let ran_tests = self.findings.totals_row.is_some() || scan.failures.iter().any(|it| it.test.is_some());
+        if ran_tests && !scan.incomplete && !scan.stopped_early {
+            flakes.append(&mut earlier);
+        } else if !earlier.is_empty() {
+            scan.failures.append(&mut earlier);
+            scan.incomplete = true;
+        }
+        scan.flakes.extend(flakes.into_iter().take(MOST_FAILURES));
+        scan.tidy();
+    }
+}
+
+/// Where the message that ends `rows` begins: a run of a traced script's `echo` commands, or a short paragraph of prose.
+fn start_of_last_words(window: &Window, rows: Range<usize>) -> usize {
+    let last = rows.end - 1;
+    let is_echoed = |row: &usize| *row > rows.start && window.body(row - 1).starts_with("+ echo ");
+    let echoed =
+        rows.clone().rev().step_by(2).take_while(is_echoed).filter(|&row| !stack::is_trace(window.body(row))).last();
+    let paragraph = || {
+        let first = rows.clone().rev().take(LONGEST_PARAGRAPH + 1).find(|&row| window.body(row).is_empty())? + 1;
+        let is_prose = |row| window.body(row).starts_with(char::is_alphabetic) && window.marker(row).is_none();
+        (window.body(last).ends_with('.') && (first..=last).all(is_prose)).then_some(first)
+    };
+    echoed.or_else(paragraph).unwrap_or(last)
+}

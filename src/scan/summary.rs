@@ -1,0 +1,42 @@
+//! Tells a line that says only that something failed from one that says what is wrong.
+
+use std::sync::LazyLock;
+
+use super::volatile;
+use crate::model::Failure;
+use crate::sanitize::pattern::Pattern;
+
+/// The words of which tools make their closing lines. Any other word says something about the cause.
+const EMPTY_WORDS: &str = "error errors err fatal fail fails failed failing failure failures test tests spec specs suite \
+    suites case cases unit build command process script task step job run runs check checks lint target execution exit \
+    exited code status non zero returned completed finished ended occurred encountered found detected problem problems \
+    issue issues see please above below log logs output details for more information some one or of in on with during \
+    the an there was were is are has have had did not pass passed succeed successful successfully due to previous";
+
+static EXIT_REPORT: LazyLock<Pattern> = LazyLock::new(|| {
+    Pattern::built_in(
+        r"(?i)\bexit(?:ed)?(?: with)?(?: non-zero| exit| error)* (?:code|status|value)\b|\bcommand failed\b|\bnon-zero (?:exit|code)",
+    )
+});
+
+fn is_empty_word(word: &str) -> bool {
+    EMPTY_WORDS.split(' ').any(|empty| word.eq_ignore_ascii_case(empty))
+}
+
+pub fn is_summary(text: &str) -> bool {
+    volatile::words(text).all(is_empty_word)
+}
+
+/// Whether a wrapper says how the command that it ran has ended.
+pub fn reports_exit(text: &str) -> bool {
+    EXIT_REPORT.is_match(text)
+}
+
+/// Whether `text` says no more than that one of these tests failed.
+pub fn restates_test(text: &str, failures: &[Failure]) -> bool {
+    let is_about = |test: &str| {
+        let rest = text.split(' ').filter(|piece| !piece.contains(['/', '\\']));
+        rest.flat_map(volatile::words).all(|word| is_empty_word(word) || test.contains(word))
+    };
+    failures.iter().filter_map(|failure| failure.test.as_deref()).any(|test| text.contains(test) && is_about(test))
+}

@@ -1,0 +1,67 @@
+//! A signature covers the whole error; a family only its words and its place.
+
+use super::scan;
+use crate::model::Failure;
+
+fn java(error: &str, frame: &str) -> Failure {
+    let log = format!(
+        "[ERROR] a.RaftTest.elects -- Time elapsed: 1 s <<< FAILURE!\n{error}\n\tat org.junit.Assert.fail(Assert.java:89)\n\
+         \tat {frame}\n\tat a.RaftTest.elects(RaftTest.java:30)\n[INFO] Results:"
+    );
+    scan(log).failures.remove(0)
+}
+
+const FRAME: &str = "a.Cluster.check(Cluster.java:12)";
+
+#[test]
+fn a_failure_has_its_parts() {
+    let failure = java("java.lang.AssertionError: \nExpected: 4\n     but: was 5", FRAME);
+    assert_eq!(failure.message.as_deref(), Some("java.lang.AssertionError:\nExpected: 4\nbut: was 5"));
+    assert_eq!(failure.error_type.as_deref(), Some("java.lang.AssertionError"));
+    assert_eq!((failure.file.as_deref(), failure.file_line), (Some("RaftTest.java"), Some(30)));
+}
+
+#[test]
+fn numbers_ids_and_node_names_change_the_signature_but_not_the_family() {
+    let first = java("java.io.IOException: s2@group-79A51F445787 and member-a are 12 behind", FRAME);
+    let second = java(
+        "java.io.IOException: s14@group-B582808378DD and member-c are 3 behind",
+        "a.Cluster.check(Cluster.java:99)",
+    );
+    assert_ne!(first.signature, second.signature);
+    assert_eq!(first.family, second.family);
+}
+
+#[test]
+fn other_words_another_type_or_another_place_are_another_family() {
+    let first = java("java.io.IOException: s2 is behind", FRAME);
+    for other in [
+        java("java.io.IOException: s2 is closed", FRAME),
+        java("java.lang.IllegalStateException: s2 is behind", FRAME),
+        java("java.io.IOException: s2 is behind", "a.Cluster.stop(Cluster.java:12)"),
+    ] {
+        assert_ne!(first.family, other.family);
+    }
+}
+
+#[test]
+fn where_a_test_stood_when_time_ran_out_does_not_count() {
+    let error = "org.junit.runners.model.TestTimedOutException: test timed out after 60 seconds";
+    assert_eq!(java(error, FRAME).signature, java(error, "a.Log.flush(Log.java:7)").signature);
+}
+
+#[test]
+fn the_last_row_of_a_long_diff_counts() {
+    let diff = |last: &str| {
+        let rows: String = (0..250).map(|n| format!("E     'price of part {n}': 'as it was before',\n")).collect();
+        scan(format!("___ test_menu ___\nE   assert a == b\n{rows}E   + {last}\n")).failures.remove(0)
+    };
+    assert_ne!(diff("tax").signature, diff("tip").signature);
+    assert_eq!(diff("tax").message.as_deref().and_then(|message| message.lines().last()), Some("+ tax"));
+}
+
+#[test]
+fn a_failure_stored_without_a_family_is_alone_in_its_own() {
+    let stored = r#"{"kind":"test","line":1,"excerpt":[1,1],"text":"a","signature":"00000000000000ab","rule":"b"}"#;
+    assert_eq!(serde_json::from_str::<Failure>(stored).unwrap().family.0, 0xab);
+}
