@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use crate::learn;
 use crate::model::{Failure, FailureKind, LogCoverage, Scan, Signature};
 use crate::scan::{LogContext, Scanner};
-use crate::store::{FailedJobId, ReadScan, Sources, Store};
+use crate::store::{FailedJobId, ReadScan, RepoId, Sources, Store};
 
 /// Logs are held compressed, so this many fit in memory.
 pub const BATCH: u32 = 32;
@@ -20,8 +20,13 @@ pub fn scanner_hash(scanner: &Scanner) -> Signature {
     Signature(scanner.hash())
 }
 
+/// For a database whose repositories all have the same rules, such as that of one history file.
 pub fn update(store: &Store, scanner: &Scanner) -> Result<()> {
-    while let Some(batch) = Unscanned::load(store, store.scans().unscanned(scanner_hash(scanner), BATCH)?)? {
+    store.repos().all()?.into_iter().try_for_each(|(repo, _)| update_repo(store, repo, scanner))
+}
+
+pub fn update_repo(store: &Store, repo: RepoId, scanner: &Scanner) -> Result<()> {
+    while let Some(batch) = Unscanned::load(store, store.scans().unscanned_in(repo, scanner_hash(scanner), BATCH)?)? {
         batch.scan(scanner).save(store)?;
     }
     update_follow_ups(store)

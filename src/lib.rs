@@ -14,6 +14,7 @@ mod health;
 mod history;
 mod http;
 mod learn;
+mod mcp;
 mod model;
 mod query;
 mod report;

@@ -10,7 +10,7 @@ use crate::history::{REPO, pytest_output};
 use crate::process::{Daemon, Pace, Triager};
 use crate::scene::{deliver, make_busy, now, open_the_pulls, row, run_ci};
 
-const LATENCY: Duration = Duration::from_millis(300);
+pub const LATENCY: Duration = Duration::from_millis(300);
 const COMMAND_EVERY: Duration = Duration::from_secs(7);
 
 pub fn measure() -> Result<()> {

@@ -2,10 +2,11 @@
 //!
 //! It runs the built binary against the sandbox with 1,000 open pull requests, 200 jobs a commit and 5 million
 //! stored jobs, and at a tenth of that. Arguments choose other sizes, in percent. `TRIAGER_BIN` names another binary.
-//! The argument `latency` measures waiting instead of work.
+//! The argument `latency` measures waiting instead of work, and `organisation` many repositories.
 
 mod history;
 mod latency;
+mod organisation;
 mod process;
 mod scene;
 
@@ -22,6 +23,9 @@ use triager_sandbox::{Change, Sandbox, USER_LOGIN};
 fn main() -> Result<()> {
     if std::env::args().any(|word| word == "latency") {
         return latency::measure();
+    }
+    if std::env::args().any(|word| word == "organisation") {
+        return organisation::measure();
     }
     let sizes: Vec<usize> = std::env::args().skip(1).filter_map(|word| word.parse().ok()).collect();
     for percent in if sizes.is_empty() { vec![10, 100] } else { sizes } {

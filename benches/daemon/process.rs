@@ -121,7 +121,12 @@ impl Triager {
     }
 
     pub fn serve(&self) -> Result<Daemon> {
-        let mut child = self.command(&["serve", "--listen", "127.0.0.1:0"]).stderr(Stdio::piped()).spawn()?;
+        self.serve_with(&[])
+    }
+
+    pub fn serve_with(&self, flags: &[&str]) -> Result<Daemon> {
+        let mut child =
+            self.command(&["serve", "--listen", "127.0.0.1:0"]).args(flags).stderr(Stdio::piped()).spawn()?;
         let mut lines = BufReader::new(child.stderr.take().context("no log")?).lines().map_while(Result::ok);
         let (ended, cycle_ended) = mpsc::channel();
         let mut daemon = Daemon { child, url: String::new(), cycle_ended };

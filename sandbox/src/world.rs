@@ -1,5 +1,6 @@
 //! Everything the simulated GitHub knows: repositories, credentials, limits, faults and counters.
 
+use std::collections::BTreeSet;
 use std::mem;
 use std::sync::Arc;
 
@@ -16,6 +17,8 @@ type ScheduledChange = Box<dyn FnOnce(&mut World) + Send>;
 
 pub struct World {
     pub repos: Vec<Repo>,
+    /// The owners that are not organisations.
+    pub users: BTreeSet<String>,
     pub access: Access,
     pub limits: Limits,
     pub faults: Faults,
@@ -31,6 +34,7 @@ impl World {
     pub fn new(clock: Clock) -> Self {
         Self {
             repos: Vec::new(),
+            users: BTreeSet::new(),
             access: Access::default(),
             limits: Limits::default(),
             faults: Faults::default(),

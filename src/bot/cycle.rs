@@ -131,8 +131,7 @@ pub async fn maintain(c: &Collector, unserved: usize) -> Result<()> {
     c.db(|db| crate::derive::update_follow_ups(db.store)).await?;
     c.db(|db| {
         // While history is still arriving, all that is learnt would have to be learnt again.
-        let has_history = db.coverage()?.from <= db.now - db.config().poll.history + Span::MINUTE;
-        if has_history { replay::learn_some(db.store, db.id, db.settings, db.now).map(drop) } else { Ok(()) }
+        if db.has_history()? { replay::learn_some(db.store, db.id, db.settings, db.now).map(drop) } else { Ok(()) }
     })
     .await?;
     c.db(|db| {
@@ -151,6 +150,10 @@ pub async fn maintain(c: &Collector, unserved: usize) -> Result<()> {
 }
 
 impl Records<'_> {
+    pub(super) fn has_history(&self) -> Result<bool> {
+        Ok(self.coverage()?.from <= self.now - self.config().poll.history + Span::MINUTE)
+    }
+
     /// Every open pull request, with whether it has news or awaits some.
     fn watches_with_news(&self, depth: Depth) -> Result<Vec<(Watch, bool)>> {
         let fetches = self.store.fetches();
@@ -177,7 +180,7 @@ impl Records<'_> {
         Ok(targets)
     }
 
-    fn commits_to_refresh(&self) -> Result<Vec<(Sha, Freshness)>> {
+    pub(super) fn commits_to_refresh(&self) -> Result<Vec<(Sha, Freshness)>> {
         let (fetches, since, mut commits) = (self.store.fetches(), self.now - Span::DAY, Vec::new());
         let watched_since = self.store.state().get(self.id, "watched_since")?.unwrap_or(self.now);
         self.store.state().set(self.id, "watched_since", &watched_since)?;

@@ -1,30 +1,35 @@
 //! Gives each repository a task, and runs its cycles, its webhooks and its commands side by side.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinSet;
 
 use super::collect::{Collector, Connection, Repository, is_out_of_quota};
+use super::concurrency::lock;
 use super::cycle::maintain;
+use super::discovery::{Discovered, NONE_MATCHES, discover};
+use super::idle::{self, Activity};
 use super::metrics::Metrics;
 use super::update::{Depth, Pass, Summary};
 use super::webhooks::{Event, EventQueue, Pending};
 use super::worker::{Preview, Worker};
 use crate::config::Settings;
 use crate::http::Priority;
-use crate::model::Span;
+use crate::model::{RepoName, Span};
 use crate::{github, store};
 
 /// Deliveries come in bursts. Waiting this long after the first folds a burst into one write.
 const BURST: Duration = Duration::from_millis(1500);
 /// Passes that one queue of events may have under way, so that a slow one holds up no later event.
 const PASSES_AT_ONCE: usize = 6;
+/// Of the repositories that patterns found. More would only wait for the same few connections, and hold memory.
+const CYCLES_AT_ONCE: usize = 16;
 /// Longer than any wait for a rate limit.
 const SHORTEST_STALL: Span = Span::MINUTE.times(3);
 
@@ -39,35 +44,79 @@ pub enum Scope {
 }
 
 pub struct Bot {
-    tasks: Vec<Arc<Task>>,
+    connection: Connection,
+    settings: Settings,
+    preview: Preview,
+    tasks: Mutex<Vec<Arc<Task>>>,
+    cycle_slots: Arc<Semaphore>,
     pub events: Arc<EventQueue>,
     pub metrics: Arc<Metrics>,
 }
 
 /// One repository's work.
 struct Task {
+    /// As the config or its owner's list has it.
+    name: RepoName,
     worker: Worker,
     events: Arc<EventQueue>,
+    /// Nothing for a repository that the config names.
+    discovered: Mutex<Option<Discovered>>,
+    cycle_slots: Arc<Semaphore>,
 }
 
 impl Bot {
-    /// Serves the repositories that `settings` names, each with a copy of them.
+    /// Serves the repositories that `settings` names or has a pattern for, each with its own settings.
     pub fn new(connection: &Connection, settings: &Settings, preview: Preview) -> Self {
-        let (events, metrics) = (Arc::<EventQueue>::default(), Arc::new(Metrics::new(connection.clock.now())));
-        let task = |name| {
-            let worker =
-                Worker::new(Repository::new(connection, name, settings.clone()), metrics.clone(), preview.clone());
-            events.subscribe(name, &worker.mailbox);
-            Arc::new(Task { worker, events: events.clone() })
+        let bot = Self {
+            connection: connection.clone(),
+            settings: settings.clone(),
+            preview,
+            tasks: Mutex::default(),
+            cycle_slots: Arc::new(Semaphore::new(CYCLES_AT_ONCE)),
+            events: Arc::default(),
+            metrics: Arc::new(Metrics::new(connection.clock.now())),
         };
-        Self { tasks: settings.config.repos.iter().map(task).collect(), events, metrics }
+        *lock(&bot.tasks) = settings.config.named_repos().map(|name| bot.new_task(name)).collect();
+        bot
+    }
+
+    fn new_task(&self, name: &RepoName) -> Arc<Task> {
+        let repository = Repository::new(&self.connection, name, self.settings.for_repo(name));
+        let worker = Worker::new(repository, self.metrics.clone(), self.preview.clone());
+        self.events.subscribe(name, &worker.mailbox);
+        let (events, cycle_slots) = (self.events.clone(), self.cycle_slots.clone());
+        Arc::new(Task { name: name.clone(), worker, events, discovered: Mutex::default(), cycle_slots })
+    }
+
+    /// Adds the repositories that have come to match a pattern, and drops those that no longer do. An owner whose list
+    /// cannot be read keeps what it had.
+    async fn update_tasks(&self) -> Vec<anyhow::Error> {
+        let mut faults = Vec::new();
+        for (owner, list) in discover(&self.connection, &self.settings.config).await {
+            let Ok(list) = list.map_err(|fault| faults.push(fault)) else { continue };
+            let mut tasks = lock(&self.tasks);
+            let is_listed =
+                |it: &mut Arc<Task>| it.discovered().is_some() && it.name.owner().eq_ignore_ascii_case(&owner);
+            let mut known: HashMap<_, _> = tasks.extract_if(.., is_listed).map(|it| (it.name.clone(), it)).collect();
+            for found in list {
+                let task = known.remove(&found.repo.name).unwrap_or_else(|| self.new_task(&found.repo.name));
+                *lock(&task.discovered) = Some(found);
+                tasks.push(task);
+            }
+            known.keys().for_each(|repo| tracing::info!(%repo, "no longer served"));
+        }
+        if faults.is_empty() && lock(&self.tasks).is_empty() {
+            faults.push(anyhow::anyhow!(NONE_MATCHES));
+        }
+        faults
     }
 
     /// One pass over every repository. Fails only if the database does: one repository's trouble is in the summary,
     /// and stops no other.
     pub async fn cycle(&self, scope: Scope) -> Result<Summary> {
-        let mut passes = JoinSet::new();
-        for (index, task) in self.tasks.iter().cloned().enumerate() {
+        let faults = if scope == Scope::Everything { self.update_tasks().await } else { Vec::new() };
+        let (mut passes, tasks) = (JoinSet::new(), lock(&self.tasks).clone());
+        for (index, task) in tasks.into_iter().enumerate() {
             let mailbox = &task.worker.mailbox;
             let events = match scope {
                 Scope::Events => &mailbox.commands.take() | &mailbox.others.take(),
@@ -77,7 +126,7 @@ impl Bot {
                 passes.spawn(async move { (index, task.pass(scope, events).await) });
             }
         }
-        let (mut ended, mut all) = (passes.join_all().await, Summary::default());
+        let (mut ended, mut all) = (passes.join_all().await, Summary { faults, ..Summary::default() });
         ended.sort_by_key(|(index, _)| *index);
         for (_, summary) in ended {
             let Summary { served, written, unserved, faults } = summary?;
@@ -92,31 +141,59 @@ impl Bot {
     /// first cycle. `after_cycle` is called after each whole cycle of a repository.
     pub async fn run(&self, after_cycle: impl Fn()) -> Result<Infallible> {
         let (cycle_ended, mut ended_cycles) = mpsc::channel(1);
-        let mut running = JoinSet::new();
-        for (index, task) in self.tasks.iter().cloned().enumerate() {
-            let cycle_ended = cycle_ended.clone();
-            running.spawn(async move { task.run(index, cycle_ended).await });
-        }
+        let (mut running, mut handles) = (JoinSet::new(), HashMap::new());
         let (mut started, mut set_up_faults) = (HashSet::new(), 0);
+        let (config, clock) = (&self.settings.config, &self.connection.clock);
+        let has_patterns = config.named_repos().count() < config.repos.len();
         loop {
-            let (index, mut faults) = tokio::select! {
-                Some(ended) = ended_cycles.recv() => ended,
-                Some(ended) = running.join_next() => return ended.context("a repository's task crashed")?,
-                else => bail!("there is no repository to serve"),
-            };
-            set_up_faults += usize::from(started.insert(index) && faults.first().is_some_and(is_set_up_fault));
-            if set_up_faults == self.tasks.len() {
-                return Err(faults.swap_remove(0));
+            let mut faults = self.update_tasks().await;
+            let tasks = lock(&self.tasks).clone();
+            if started.is_empty() && tasks.is_empty() && faults.iter().all(is_set_up_fault) {
+                return Err(faults.pop().context("there is no repository to serve")?);
             }
             log_faults(&faults);
-            after_cycle();
+            let mut former = std::mem::take(&mut handles);
+            for task in tasks {
+                let (name, cycle_ended) = (task.name.clone(), cycle_ended.clone());
+                let handle =
+                    former.remove(&name).unwrap_or_else(|| running.spawn(async move { task.run(cycle_ended).await }));
+                handles.insert(name, handle);
+            }
+            former.into_values().for_each(|handle| handle.abort());
+
+            let pause = if faults.is_empty() {
+                config.poll.interval.0
+            } else {
+                config.poll.interval.0.min(config.poll.running_interval.0)
+            };
+            let mut next_listing = std::pin::pin!(async { clock.sleep(pause.duration()).await });
+            loop {
+                let (name, mut faults) = tokio::select! {
+                    Some(ended) = ended_cycles.recv() => ended,
+                    Some(ended) = running.join_next() => match ended {
+                        Err(error) if error.is_cancelled() => continue,
+                        ended => return ended.context("a repository's task crashed")?,
+                    },
+                    () = &mut next_listing, if has_patterns => break,
+                };
+                set_up_faults += usize::from(started.insert(name) && faults.first().is_some_and(is_set_up_fault));
+                if set_up_faults == started.len() && set_up_faults == handles.len() && !faults.is_empty() {
+                    return Err(faults.swap_remove(0));
+                }
+                log_faults(&faults);
+                after_cycle();
+            }
         }
     }
 }
 
 impl Task {
-    /// Sends the faults of each whole cycle, with `index`.
-    async fn run(&self, index: usize, cycle_ended: mpsc::Sender<(usize, Vec<anyhow::Error>)>) -> Result<Infallible> {
+    fn discovered(&self) -> Option<Discovered> {
+        lock(&self.discovered).clone()
+    }
+
+    /// Sends the faults of each whole cycle.
+    async fn run(&self, cycle_ended: mpsc::Sender<(RepoName, Vec<anyhow::Error>)>) -> Result<Infallible> {
         let (repository, mailbox) = (&self.worker.repository, &self.worker.mailbox);
         let (clock, poll) = (&repository.connection.clock, &repository.settings.config.poll);
         let cycles = async {
@@ -130,7 +207,7 @@ impl Task {
                 };
                 match scope {
                     Scope::Everything => {
-                        cycle_ended.send((index, faults)).await.ok().context("the daemon has ended")?
+                        cycle_ended.send((self.name.clone(), faults)).await.ok().context("the daemon has ended")?
                     }
                     _ => log_faults(&faults),
                 }
@@ -148,7 +225,9 @@ impl Task {
     async fn poll_commands(&self, every: Span) -> Infallible {
         loop {
             tokio::time::sleep(every.duration()).await;
-            self.worker.mailbox.commands.push(Event::Comments);
+            if self.discovered().is_none() || !idle::was_idle(&self.worker.repository).await.unwrap_or(false) {
+                self.worker.mailbox.commands.push(Event::Comments);
+            }
         }
     }
 
@@ -168,13 +247,31 @@ impl Task {
 
     /// Fails only if the database does.
     async fn pass(&self, scope: Scope, events: HashSet<Event>) -> Result<Summary> {
+        let repository = &self.worker.repository;
+        match (scope, self.discovered()) {
+            (Scope::Running, Some(_)) if idle::was_idle(repository).await? => Ok(Summary::default()),
+            (Scope::Everything, Some(found)) => {
+                let (_slot, started) = (self.cycle_slots.acquire().await?, Instant::now());
+                let Activity::Awake(fingerprint) = idle::probe(repository, &found).await? else {
+                    let (metrics, connection) = (&self.worker.metrics, &repository.connection);
+                    metrics.note_pass(connection.client.counters(), 0);
+                    metrics.note_cycle(started.elapsed().as_secs_f64(), Some(connection.clock.now()));
+                    return Ok(Summary::default());
+                };
+                self.full_pass(scope, events, fingerprint).await
+            }
+            _ => self.full_pass(scope, events, None).await,
+        }
+    }
+
+    async fn full_pass(&self, scope: Scope, events: HashSet<Event>, fingerprint: Option<String>) -> Result<Summary> {
         let (repository, metrics) = (&self.worker.repository, &self.worker.metrics);
         let (connection, config) = (&repository.connection, &repository.settings.config);
         let stalls_after = config.github.timeout.0.times(5).max(SHORTEST_STALL);
         let _working = metrics.begin_work(&repository.activity, connection.clock.now(), stalls_after);
         let (started, before) = (Instant::now(), connection.client.counters());
         let mut summary = Summary::default();
-        match Box::pin(self.try_pass(scope, events, &mut summary)).await {
+        match Box::pin(self.try_pass(scope, events, fingerprint, &mut summary)).await {
             Err(error) if store::is_fault(&error) && !store::is_unreadable_record(&error) => {
                 return Err(error.context(format!("cannot use the database {}", config.db.display())));
             }
@@ -202,7 +299,13 @@ impl Task {
         Ok(summary)
     }
 
-    async fn try_pass(&self, scope: Scope, events: HashSet<Event>, summary: &mut Summary) -> Result<()> {
+    async fn try_pass(
+        &self,
+        scope: Scope,
+        events: HashSet<Event>,
+        fingerprint: Option<String>,
+        summary: &mut Summary,
+    ) -> Result<()> {
         let priority = match scope {
             Scope::Everything | Scope::Running => Priority::Background,
             Scope::Events if events.iter().all(|event| *event == Event::Comments) => Priority::Urgent,
@@ -217,6 +320,9 @@ impl Task {
             result = self.work(&pass, scope, events).await;
         }
         *summary = pass.summary();
+        if scope == Scope::Everything && self.discovered().is_some() {
+            idle::note_cycle(&c, fingerprint.filter(|_| result.is_ok() && summary.unserved == 0)).await?;
+        }
         if let Some(quota) = c.api.quota() {
             self.worker.metrics.note_quota(c.repo.name.as_str(), quota.remaining);
         }

@@ -5,8 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::config::{Period, WebUrl};
-use crate::model::RepoName;
+use crate::config::{Period, RepoPattern, WebUrl};
 
 /// Tells the author of a pull request which CI failures are theirs.
 #[derive(Parser)]
@@ -31,9 +30,9 @@ pub struct Common {
     /// The SQLite file [default: triager.db]
     #[arg(long, global = true, value_name = "FILE")]
     pub db: Option<PathBuf>,
-    /// The repository; repeat it for several
+    /// The repository; repeat it for several, or give a pattern like 'OWNER/*'
     #[arg(long, global = true, value_name = "OWNER/REPO")]
-    pub repo: Vec<RepoName>,
+    pub repo: Vec<RepoPattern>,
     /// GitHub's API [default: https://api.github.com]
     #[arg(long, global = true, value_name = "URL")]
     pub api_url: Option<String>,
@@ -63,7 +62,7 @@ pub enum Command {
     },
     /// Say whose fault the failures in logs, or on a pull request, are
     #[command(
-        after_help = "Examples:\n  triager classify                  the pull request of the branch checked out here\n  triager classify 123              a pull request of this checkout's repository\n  triager classify OWNER/REPO#123\n  triager classify --branch main    who broke it\n  triager classify build.log reports/\n  cargo test 2>&1 | triager classify -\n\nExit codes: 0 passed or all excused, 1 real, 2 the command itself failed, 3 undecided or pending."
+        after_help = "Examples:\n  triager classify                  the pull request of the branch checked out here\n  triager classify 123              a pull request of this checkout's repository\n  triager classify OWNER/REPO#123\n  triager classify --watch          wait for CI to end\n  triager classify --branch main    who broke it\n  triager classify build.log reports/\n  cargo test 2>&1 | triager classify -\n\nExit codes: 0 passed or all excused, 1 real, 2 the command itself failed, 3 undecided or pending."
     )]
     Classify {
         /// Logs or JUnit reports (files, .gz, .zip, folders, or - for standard input), or pull requests (N,
@@ -82,6 +81,18 @@ pub enum Command {
         /// List a branch's breakages, with the commits that may have caused each
         #[arg(long, value_name = "NAME", conflicts_with = "inputs", group = "subject")]
         branch: Option<String>,
+        #[command(flatten)]
+        watch: Watch,
+        /// Ask the team's running triager, which has more history, instead of GitHub
+        #[arg(long, value_name = "URL", conflicts_with_all = ["history", "branch"])]
+        server: Option<WebUrl>,
+    },
+    /// Serve read-only tools to a coding agent, over MCP on standard input and output
+    #[command(after_help = "Examples:\n  triager mcp\n  triager mcp --server https://triager.example.com")]
+    Mcp {
+        /// Ask the team's running triager, which has more history, instead of GitHub
+        #[arg(long, value_name = "URL")]
+        server: Option<WebUrl>,
     },
     /// Run one cycle and exit, for cron or a scheduled workflow
     #[command(
@@ -167,6 +178,22 @@ pub enum Command {
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  triager completions bash > ~/.local/share/bash-completion/completions/triager")]
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Watch {
+    /// Follow the pull request, and its new pushes, until no job is pending
+    #[arg(long, conflicts_with_all = ["history", "branch"])]
+    pub watch: bool,
+    /// Stop watching at the first failure that is yours
+    #[arg(long, requires = "watch")]
+    pub fail_fast: bool,
+    /// The time between looks [default: 30s]
+    #[arg(long, value_name = "TIME", requires = "watch")]
+    pub interval: Option<Period>,
+    /// Stop watching after this long, with exit code 3, or 1 if a failure is already known to be yours
+    #[arg(long, value_name = "TIME", requires = "watch")]
+    pub timeout: Option<Period>,
 }
 
 #[derive(Args)]

@@ -4,16 +4,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::args::Format;
-use super::live;
+use super::args::{Format, Watch};
 use super::setup::Setup;
 use super::target::Target;
-use super::{FAILED, files, output};
+use super::{FAILED, files, output, verdict};
 use crate::derive::scanner_hash;
 use crate::model::{AsOf, Class, Failure, MAX_OCCURRENCES, Scan, Span, Time};
 use crate::query::{self, replay};
 use crate::report::{self, Precedent};
-use crate::store::Reader;
+use crate::store::{Reader, Store};
 use crate::{classify, scan};
 
 /// A failure of the command outranks a real failure, which outranks an undecided one.
@@ -22,19 +21,20 @@ fn worst(codes: impl IntoIterator<Item = u8>) -> u8 {
     codes.into_iter().max_by_key(rank).unwrap_or(0)
 }
 
-pub fn inputs(setup: &Setup, inputs: &[PathBuf], baseline: Option<&Path>) -> Result<u8> {
+pub fn inputs(setup: &Setup, inputs: &[PathBuf], baseline: Option<&Path>, watch: &Watch) -> Result<u8> {
     if inputs.is_empty() {
-        return live::classify(setup, &Target::Checkout);
+        return verdict::classify(setup, Target::Checkout, watch);
     }
     let mut codes = Vec::new();
     let is_log = |input: &PathBuf| Target::read(input).is_none();
+    ensure!(!watch.watch || (inputs.len() == 1 && !is_log(&inputs[0])), "--watch follows one pull request");
     ensure!(baseline.is_none() || inputs.iter().all(is_log), "--baseline goes with logs, not with pull requests");
     let read =
         |path: &Path| scan::read_baseline(&setup.settings.scanner, path).with_context(|| path.display().to_string());
     let baseline = baseline.map(read).transpose()?;
     for group in inputs.chunk_by(|a, b| is_log(a) && is_log(b)) {
         let result = match Target::read(&group[0]) {
-            Some(target) => live::classify(setup, &target),
+            Some(target) => verdict::classify(setup, target, watch),
             None => logs(setup, group, baseline.as_ref()),
         };
         codes.push(result.unwrap_or_else(|error| {
@@ -46,15 +46,18 @@ pub fn inputs(setup: &Setup, inputs: &[PathBuf], baseline: Option<&Path>) -> Res
 }
 
 fn logs(setup: &Setup, paths: &[PathBuf], baseline: Option<&scan::Baseline>) -> Result<u8> {
-    // A database that does not exist yet has no history to compare with.
-    let store = (setup.has_db_flag && setup.db().exists()).then(|| setup.read_store()).transpose()?;
-    let (policy, scanner) = (&setup.settings.config.verdicts, &setup.settings.scanner);
-    let mut history = match &store {
-        Some(store) if !store.repos().all()?.is_empty() => {
-            Some(Reader::new(store, setup.repo_in(store)?, policy, scanner_hash(scanner))?)
-        }
-        _ => None,
+    // A database that does not exist yet, or is empty, has no history to compare with.
+    let has_history =
+        setup.has_db_flag && setup.db().exists() && !Store::open_read_only(setup.db())?.repos().all()?.is_empty();
+    let stored = has_history.then(|| setup.read_repo()).transpose()?;
+    let settings = match &stored {
+        Some((.., settings)) => settings.clone(),
+        None if setup.settings.sections.is_empty() => setup.settings.clone(),
+        None => setup.repo().map_or_else(|| setup.settings.clone(), |repo| setup.settings.for_repo(&repo)),
     };
+    let (policy, scanner) = (&settings.config.verdicts, &settings.scanner);
+    let history = stored.as_ref().map(|(store, id, _)| Reader::new(store, *id, policy, scanner_hash(scanner)));
+    let mut history = history.transpose()?;
     let bar = output::progress_bar("Reading");
     let scans = scan::scan_inputs(scanner, paths, baseline, &|done, total| {
         if total > 1 {

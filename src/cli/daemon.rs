@@ -10,7 +10,7 @@ use super::args::{Cycle, Format};
 use super::setup::{Setup, runtime, secret};
 use super::{FAILED, output};
 use crate::bot::collect::{Connection, Reach};
-use crate::bot::{Bot, Preview, Scope};
+use crate::bot::{Bot, Preview, Scope, discovery};
 use crate::config::Settings;
 use crate::model::{RepoName, Span};
 use crate::query::{replay, rollup};
@@ -122,7 +122,7 @@ pub fn backfill(mut setup: Setup, days: u16) -> Result<()> {
         output::remark("That is further back than `retention.history`, so the daemon will forget the oldest part.");
     }
     let fill = async {
-        for name in &setup.settings.config.repos {
+        for name in &discovery::served(&connection, &setup.settings.config).await? {
             let before = connection.client.counters().charged;
             backfill_repo(&setup, &connection, name, span).await.with_context(|| name.to_string())?;
             let cost = count((connection.client.counters().charged - before) as usize, "request");

@@ -11,6 +11,7 @@ use super::args::{Common, Format};
 use super::output;
 use super::setup::{Setup, runtime};
 use crate::bot::collect::Connection;
+use crate::bot::discovery;
 use crate::config::{CheckMode, Config};
 use crate::github::Right;
 use crate::model::{RepoName, Source, Span};
@@ -24,6 +25,9 @@ const REQUESTS_PER_CYCLE: i64 = 30;
 const PEAK: i64 = 3;
 /// The room that the database must have to grow into.
 const ROOM_BYTES: usize = 16 << 20;
+
+/// Checking all of an organisation's would spend its quota.
+const SAMPLED_REPOS: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
@@ -54,8 +58,16 @@ pub fn doctor(common: &Common) -> Result<u8> {
         let connect = || setup.connect_to(Store::scratch()?, setup.credentials()?);
         let (repos, connection) = (findings.check("repository", setup.repos()), findings.check("token", connect()));
         if let Some((repos, connection)) = repos.zip(connection) {
-            for name in &repos {
-                let checked = runtime()?.block_on(check_repo(&setup, &connection, name, &mut findings));
+            let (runtime, config) = (runtime()?, Config { repos, ..setup.settings.config.clone() });
+            let served = findings.check("repositories", runtime.block_on(discovery::served(&connection, &config)));
+            let (mut names, named) = (served.unwrap_or_default(), config.named_repos().count());
+            if names.len() > named + SAMPLED_REPOS {
+                let all = names.len();
+                findings.add(Grade::Ok, format!("{all} repositories are served; of those that patterns found, the {SAMPLED_REPOS} last pushed to are checked"));
+                names.truncate(named + SAMPLED_REPOS);
+            }
+            for name in &names {
+                let checked = runtime.block_on(check_repo(&setup, &connection, name, &mut findings));
                 findings.check(name.as_str(), checked);
             }
         }

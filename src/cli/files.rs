@@ -23,6 +23,7 @@ pub fn load(setup: &mut Setup, file: &Path) -> Result<(Store, Imported)> {
     let store = Store::scratch()?;
     let imported = history::import(&store, file)?;
     imported.warnings.iter().for_each(|warning| output::remark(warning));
+    setup.settings = setup.settings.for_repo(&store.repos().get(imported.repo)?.name);
     if let Some(config) = imported.config.as_ref().filter(|_| !setup.has_config_flag) {
         setup.settings.judge_like(Settings::parse(config, &format!("the config in {}", file.display()))?);
     }
@@ -36,14 +37,15 @@ pub fn import(setup: &Setup, file: &Path) -> Result<()> {
     let store = Store::open(setup.db())?;
     let imported = history::import(&store, file)?;
     imported.warnings.iter().for_each(|warning| output::remark(warning));
-    derive::update(&store, &setup.settings.scanner)?;
-    // A file that brings a snapshot keeps its verdicts; the daemon learns afresh in its own time.
-    if store.learning().snapshot(imported.repo, scanner_hash(&setup.settings.scanner), imported.latest)?.is_none() {
-        replay::learn_all(&store, imported.repo, &setup.settings, imported.latest)?;
-    }
-    crate::query::rollup::refresh(&store, imported.repo, &setup.settings, imported.latest)?;
-    warn_of_retention(setup, &store, imported.repo)?;
     let name = store.repos().get(imported.repo)?.name;
+    let settings = setup.settings.for_repo(&name);
+    derive::update_repo(&store, imported.repo, &settings.scanner)?;
+    // A file that brings a snapshot keeps its verdicts; the daemon learns afresh in its own time.
+    if store.learning().snapshot(imported.repo, scanner_hash(&settings.scanner), imported.latest)?.is_none() {
+        replay::learn_all(&store, imported.repo, &settings, imported.latest)?;
+    }
+    crate::query::rollup::refresh(&store, imported.repo, &settings, imported.latest)?;
+    warn_of_retention(setup, &store, imported.repo)?;
     output::print(&format!("Imported {} of {name} into {}.\n", count(imported.records, "record"), setup.db().display()))
 }
 
@@ -65,8 +67,7 @@ fn warn_of_retention(setup: &Setup, store: &Store, repo: RepoId) -> Result<()> {
 }
 
 pub fn export(setup: &Setup, file: Option<&Path>, pr: Option<u32>) -> Result<()> {
-    let store = setup.read_store()?;
-    let (repo, settings) = (setup.repo_in(&store)?, &setup.settings);
+    let (store, repo, ref settings) = setup.read_repo()?;
     let write = |out: &mut dyn Write| {
         store.read_transaction(|| {
             let what = pr.map(|pr| Export::evidence(&store, repo, settings, pr, setup.clock.now())).transpose()?;
@@ -100,7 +101,11 @@ pub fn backup(setup: &Setup, file: &Path) -> Result<()> {
 pub fn backtest(mut setup: Setup, history: Option<&Path>, summary: bool) -> Result<()> {
     let (store, repo) = match history {
         Some(file) => load(&mut setup, file).map(|(store, imported)| (store, imported.repo))?,
-        None => setup.read_store().and_then(|store| setup.repo_in(&store).map(|repo| (store, repo)))?,
+        None => {
+            let (store, repo, settings) = setup.read_repo()?;
+            setup.settings = settings;
+            (store, repo)
+        }
     };
     let bar = output::progress_bar("Replaying");
     let examples = replay::backtest(&store, repo, &setup.settings, &|done, total| output::advance(&bar, done, total))?;

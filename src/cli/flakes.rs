@@ -12,12 +12,11 @@ use crate::report::flakes;
 use crate::store::Slice;
 
 pub fn flakes(setup: &Setup, limit: NonZeroUsize) -> Result<()> {
-    let store = setup.read_store()?;
-    let id = setup.repo_in(&store)?;
+    let (store, id, settings) = setup.read_repo()?;
     // An imported history keeps its flakes however old it is.
     let until = store.repos().present(id, setup.clock.now())?;
-    let ranking = store.read_transaction(|| query::flakes::rank(&store, id, &setup.settings, until))?;
-    let (repo, labels) = (store.repos().get(id)?, &setup.settings.config.verdicts.labels);
+    let ranking = store.read_transaction(|| query::flakes::rank(&store, id, &settings, until))?;
+    let (repo, labels) = (store.repos().get(id)?, &settings.config.verdicts.labels);
     let list = flakes::List { repo: &repo, labels, ranking: &ranking, slice: Slice { skip: 0, most: limit.get() } };
     output::print(&match setup.format {
         Format::Json => output::json_line(&list.json())?,

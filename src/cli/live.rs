@@ -1,18 +1,19 @@
-//! `triager classify` for what is on GitHub now. It writes nothing there.
+//! Judges what is on GitHub now. It writes nothing there.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use url::Url;
+use anyhow::{Context, Result, bail};
 
-use super::setup::{Setup, runtime};
-use super::target::{Place, Target, host_of};
+use super::setup::Setup;
+use super::target::Target;
 use super::{checkout, output};
-use crate::bot::collect::{Collector, Freshness, Reach, Unexplained, is_out_of_quota, stops_everything, tolerate};
+use crate::bot::collect::{
+    Collector, Connection, Freshness, Reach, Unexplained, is_out_of_quota, stops_everything, tolerate,
+};
 use crate::derive::scanner_hash;
 use crate::github::{self, PullInfo, RunInfo};
-use crate::model::{Sha, Status};
+use crate::model::{RepoName, Sha, Status};
 use crate::query::{self, Judgement};
 use crate::store::{Store, Subject, WriterLock};
 
@@ -20,54 +21,27 @@ use crate::store::{Store, Subject, WriterLock};
 /// trips. A daemon's database has far more.
 const REQUESTS: u64 = 200;
 
-pub fn classify(setup: &Setup, target: &Target) -> Result<u8> {
-    let (repo, host) = match target {
-        Target::Pull(Some(place), _) | Target::Run(place, _) | Target::Job(place, _) => {
-            let Place { repo, host } = place;
-            (repo.clone(), host.as_deref())
-        }
-        _ => match &setup.settings.config.repos[..] {
-            [only] => (only.clone(), None),
-            _ => (
-                checkout::repo()
-                    .context("this is not a checkout of a GitHub repository; name a log, or OWNER/REPO#N")?,
-                None,
-            ),
-        },
-    };
+pub fn connect(setup: &Setup, repo: &RepoName) -> Result<(Connection, Option<WriterLock>)> {
     let credentials = setup.credentials()?;
-    let (store, _lock) = open_store(setup)?;
-    let connection = setup.connect_to(store, credentials)?;
-    let judgement = runtime()?.block_on(async {
-        let c = setup.collector(&connection, &repo).await?;
-        let site = host_of(&Url::parse(&c.repo.url(format_args!("")))?);
-        ensure!(
-            host.is_none_or(|host| host == site),
-            "that URL is on {}, but the API at {} serves {repo} on {site}; pass the right --api-url",
-            host.unwrap_or_default(),
-            c.config().github.api_url.as_str()
-        );
-        Box::pin(judge_target(&c, target)).await
-    })?;
-    output::print_judgement(&judgement, &setup.settings.config, setup.format)?;
-    Ok(output::exit_code(judgement.verdict.status))
+    let (store, lock) = open_store(setup, repo)?;
+    Ok((setup.connect_to(store, credentials)?, lock))
 }
 
 /// A database that is already here knows the history that the comment rests on. It is written to only if `--db` names
 /// it and its lock is free. Otherwise what is fetched goes into a copy, which vanishes.
-fn open_store(setup: &Setup) -> Result<(Store, Option<WriterLock>)> {
+fn open_store(setup: &Setup, repo: &RepoName) -> Result<(Store, Option<WriterLock>)> {
     if setup.has_db_flag
         && let Some(lock) = WriterLock::try_take(setup.db())?
     {
         let store = Store::open(setup.db())?;
         // Scanning it again under other rules would only have the daemon scan it back.
-        if !store.scans().any_by_other_scanner(scanner_hash(&setup.settings.scanner))? {
+        let scanner = scanner_hash(&setup.settings.for_repo(repo).scanner);
+        let by_other_rules = store.repos().find(repo)?.map(|id| store.scans().any_by_other_scanner(id, scanner));
+        if by_other_rules.transpose()? != Some(true) {
             return Ok((store, Some(lock)));
         }
     }
-    let store =
-        if setup.db().is_file() { Store::open_read_only(setup.db())?.scratch_copy()? } else { Store::scratch()? };
-    Ok((store, None))
+    Ok((setup.copy_of_store()?, None))
 }
 
 #[derive(Clone)]
@@ -76,7 +50,12 @@ enum Found {
     Commit(Subject),
 }
 
-async fn judge_target(c: &Collector, target: &Target) -> Result<Judgement> {
+/// The failures for which the past has been read, and how far. Asking again for these reads no more of it.
+#[derive(Default)]
+pub struct Searched(BTreeSet<Unexplained>, Option<Reach>);
+
+/// The reach is partial only where more of the past might change the verdict.
+pub async fn judge(c: &Collector, target: &Target, searched: &mut Searched) -> Result<(Judgement, Reach)> {
     // What nearly every verdict needs is asked for at once, to save round trips.
     let commits = async { tolerate("commits", c.list_branch(&c.repo.default_branch).await) };
     let workflows = async { Ok(c.workflows().await.ok()) };
@@ -90,9 +69,14 @@ async fn judge_target(c: &Collector, target: &Target) -> Result<Judgement> {
     let judgement = judge().await?;
     let unexplained: BTreeSet<_> =
         [&judgement].into_iter().chain(judgement.queue.as_deref()).flat_map(Unexplained::of).collect();
-    if unexplained.is_empty() {
-        return Ok(judgement);
+    let with_reach = |judgement: Judgement, reach: Option<Reach>| {
+        let is_open = matches!(judgement.verdict.status, Status::Real | Status::Undecided);
+        Ok((judgement, reach.filter(|_| is_open).unwrap_or(Reach::Whole)))
+    };
+    if unexplained.is_subset(&searched.0) {
+        return with_reach(judgement, searched.1);
     }
+    searched.0.extend(unexplained.iter().cloned());
     let bar = output::progress_bar("Reading history");
     let own = judgement.facts.change.as_ref().map(|change| &change.pull);
     let show_progress = async {
@@ -110,11 +94,8 @@ async fn judge_target(c: &Collector, target: &Target) -> Result<Judgement> {
         Err(error) if stops_everything(&error) && !is_out_of_quota(&error) => return Err(error),
         reach => reach.unwrap_or(Reach::Partial),
     };
-    let judgement = judge().await?;
-    if reach == Reach::Partial && matches!(judgement.verdict.status, Status::Real | Status::Undecided) {
-        output::remark("Only recent history was read, so a flake may show as real. With --db, each run reads more.");
-    }
-    Ok(judgement)
+    searched.1 = Some(reach);
+    with_reach(judge().await?, searched.1)
 }
 
 async fn collect_target(c: &Collector, target: &Target) -> Result<Found> {

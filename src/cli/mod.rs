@@ -10,11 +10,14 @@ mod doctor;
 mod files;
 mod flakes;
 mod live;
+mod mcp;
 mod output;
 mod register;
 mod rules;
+mod server;
 mod setup;
 mod target;
+mod verdict;
 
 use std::process::ExitCode;
 
@@ -47,8 +50,11 @@ fn run(Cli { command, common }: Cli) -> Result<u8> {
         }
         Command::Classify { branch: Some(_), .. } => anyhow::bail!("--branch needs --history"),
         Command::Classify { history: Some(file), pr: Some(pr), .. } => return classify::offline(setup()?, &file, pr),
-        Command::Classify { pr: Some(pr), .. } => return classify::inputs(&setup()?, &[format!("#{pr}").into()], None),
-        Command::Classify { inputs, baseline, .. } => return classify::inputs(&setup()?, &inputs, baseline.as_deref()),
+        Command::Classify { inputs, pr, baseline, watch, server, .. } => {
+            let inputs = pr.map_or(inputs, |pr| vec![format!("#{pr}").into()]);
+            return classify::inputs(&setup()?.with_server(server), &inputs, baseline.as_deref(), &watch);
+        }
+        Command::Mcp { server } => mcp::mcp(setup()?.with_server(server))?,
         Command::Sync(cycle) => return daemon::sync(setup()?, &cycle),
         Command::Doctor => return doctor::doctor(&common),
         Command::Rules(Rules::Check) => return rules::check(&setup()?),

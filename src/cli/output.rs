@@ -23,13 +23,22 @@ pub fn print(text: &str) -> Result<()> {
 
 /// JSON leaves DEL and the C1 controls as they are, and a terminal would obey them.
 pub fn json_line(value: &impl serde::Serialize) -> Result<String> {
-    let json = serde_json::to_string(value)?;
+    Ok(safe_json_line(serde_json::to_string(value)?))
+}
+
+/// For JSON that is on one line.
+pub fn safe_json_line(json: String) -> String {
     let escaped = |c: char| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
-    Ok(if json.contains(char::is_control) { json.chars().map(escaped).collect() } else { json } + "\n")
+    let safe = if json.contains(char::is_control) { json.chars().map(escaped).collect() } else { json };
+    safe + "\n"
 }
 
 pub fn print_judgement(judgement: &Judgement, config: &Config, format: Format) -> Result<()> {
-    print(&match format {
+    print(&judgement_text(judgement, config, format)?)
+}
+
+pub fn judgement_text(judgement: &Judgement, config: &Config, format: Format) -> Result<String> {
+    Ok(match format {
         Format::Text => report::terminal(judgement, config),
         Format::Json => json_line(&report::json::report(judgement))?,
         Format::Markdown => report::comment(judgement, config).body,
@@ -70,6 +79,14 @@ pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
 pub fn progress_bar(what: &'static str) -> ProgressBar {
     let style = ProgressStyle::with_template("{prefix} {wide_bar} {percent}% {msg}");
     ProgressBar::new(1).with_prefix(what).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+}
+
+/// It draws only on a terminal, and is wiped when it is dropped.
+pub fn spinner() -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner} {msg} ({elapsed})");
+    let spinner = ProgressBar::new_spinner().with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
+    spinner.enable_steady_tick(std::time::Duration::from_millis(200));
+    spinner
 }
 
 pub fn advance(bar: &ProgressBar, done: usize, total: usize) {

@@ -13,7 +13,14 @@ use crate::store::Store;
 const LINES_SHOWN_PER_LOG: usize = 3;
 
 pub fn check(setup: &Setup) -> Result<u8> {
-    let checked = setup.settings.scanner.check_examples();
+    let (settings, mut checked) = (&setup.settings, setup.settings.scanner.check_examples());
+    let mut scanners = std::collections::HashSet::from([settings.scanner.hash()]);
+    for section in settings.sections.iter().filter(|section| scanners.insert(section.scanner.hash())) {
+        checked.errors.extend(section.scanner.check_examples().errors.into_iter().map(|mut error| {
+            error.message += &format!(" (in the section for {})", section.pattern);
+            error
+        }));
+    }
     let text = if setup.format == Format::Json {
         let errors: Vec<_> =
             checked.errors.iter().map(|it| json!({ "rule": it.rule, "message": it.message })).collect();

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail};
 
 use super::args::{Common, Format};
+use super::target::Target;
 use super::{checkout, output};
 use crate::bot::collect::{Collector, Connection, Repository};
 use crate::clock::{Clock, SystemClock};
-use crate::config::{DEFAULTS, Settings};
+use crate::config::{DEFAULTS, RepoPattern, Settings, WebUrl};
 use crate::derive;
 use crate::github::Credentials;
 use crate::http::Priority;
@@ -27,6 +28,8 @@ pub struct Setup {
     pub has_db_flag: bool,
     /// The API's address comes from a file that merely lay in this folder, perhaps in a stranger's checkout.
     has_found_api_url: bool,
+    /// The same for the server's.
+    has_found_server: bool,
 }
 
 impl Setup {
@@ -47,9 +50,10 @@ impl Setup {
             config.repos.clone_from(&common.repo);
         }
         let mut seen = std::collections::HashSet::new();
-        config.repos.retain(|name| seen.insert(name.as_str().to_lowercase()));
+        config.repos.retain(|name| seen.insert(name.to_string().to_lowercase()));
         let (has_config_flag, has_db_flag) = (common.config.is_some(), common.db.is_some());
         Ok(Self {
+            has_found_server: found.is_some(),
             settings,
             format: common.format,
             clock: Arc::new(SystemClock),
@@ -59,16 +63,45 @@ impl Setup {
         })
     }
 
+    pub fn with_server(mut self, flag: Option<WebUrl>) -> Self {
+        if flag.is_some() {
+            (self.settings.config.server, self.has_found_server) = (flag, false);
+        }
+        self
+    }
+
+    /// A stranger's checkout must not choose who gets the password, or who gives the verdict.
+    pub fn server(&self) -> Option<&WebUrl> {
+        let server = self.settings.config.server.as_ref()?;
+        if self.has_found_server {
+            output::remark(&format!(
+                "`server` in {CONFIG_FILE} is not used; pass --config {CONFIG_FILE} to agree to it."
+            ));
+        }
+        (!self.has_found_server).then_some(server)
+    }
+
+    /// The one repository that was named, or else this checkout's.
+    pub fn repo(&self) -> Option<RepoName> {
+        self.settings.config.only_repo().cloned().or_else(checkout::repo)
+    }
+
+    pub fn repo_of(&self, target: &Target) -> Result<RepoName> {
+        let repo = target.place().map(|place| place.repo.clone()).or_else(|| self.repo());
+        repo.context("this is not a checkout of a GitHub repository; name a log, or OWNER/REPO#N")
+    }
+
     pub fn db(&self) -> &Path {
         &self.settings.config.db
     }
 
     /// The repositories that were named, or else this checkout's.
-    pub fn repos(&self) -> Result<Vec<RepoName>> {
+    pub fn repos(&self) -> Result<Vec<RepoPattern>> {
         let named = &self.settings.config.repos;
         if named.is_empty() {
             return Ok(vec![
                 checkout::repo()
+                    .map(RepoPattern::Named)
                     .context("no repository is named; pass --repo OWNER/REPO, or set `repos` in the config")?,
             ]);
         }
@@ -122,24 +155,44 @@ impl Setup {
 
     /// For one command's look at a repository, which somebody is waiting for.
     pub async fn collector(&self, connection: &Connection, name: &RepoName) -> Result<Collector> {
-        let c = Collector::open(&Repository::new(connection, name, self.settings.clone()), Priority::Urgent).await?;
+        let c =
+            Collector::open(&Repository::new(connection, name, self.settings.for_repo(name)), Priority::Urgent).await?;
         c.rescan().await.map(|()| c)
     }
 
-    /// The database as these rules read it. The file is never changed: if it was scanned under other rules, a copy
-    /// is scanned again.
-    pub fn read_store(&self) -> Result<Store> {
+    /// A copy of the database that vanishes, or an empty one if there is none.
+    pub fn copy_of_store(&self) -> Result<Store> {
+        if self.db().is_file() { Store::open_read_only(self.db())?.scratch_copy() } else { Store::scratch() }
+    }
+
+    /// The database, the one repository in it that a command is about, and that repository's settings.
+    pub fn read_repo(&self) -> Result<(Store, RepoId, Settings)> {
         let store = Store::open_read_only(self.db())?;
-        if !store.scans().any_by_other_scanner(derive::scanner_hash(&self.settings.scanner))? {
-            return Ok(store);
+        let id = self.repo_in(&store)?;
+        self.under_own_rules(store, id)
+    }
+
+    /// The same for a named repository; nothing if there is no database, or it does not hold that one.
+    pub fn read_stored(&self, name: &RepoName) -> Result<Option<(Store, RepoId, Settings)>> {
+        let Some(store) = self.db().is_file().then(|| Store::open_read_only(self.db())).transpose()? else {
+            return Ok(None);
+        };
+        store.repos().find(name)?.map(|id| self.under_own_rules(store, id)).transpose()
+    }
+
+    /// The file is never changed: if the repository was scanned under other rules, a copy is scanned again.
+    fn under_own_rules(&self, store: Store, id: RepoId) -> Result<(Store, RepoId, Settings)> {
+        let settings = self.settings.for_repo(&store.repos().get(id)?.name);
+        if !store.scans().any_by_other_scanner(id, derive::scanner_hash(&settings.scanner))? {
+            return Ok((store, id, settings));
         }
         output::remark(&format!(
             "{} was read with other rules, so a copy of it is being scanned again.",
             self.db().display()
         ));
         let copy = store.scratch_copy()?;
-        derive::update(&copy, &self.settings.scanner)?;
-        Ok(copy)
+        derive::update_repo(&copy, id, &settings.scanner)?;
+        Ok((copy, id, settings))
     }
 
     /// The one repository of a database that a command is about.
@@ -147,9 +200,9 @@ impl Setup {
         let (stored, db) = (store.repos().all()?, self.db().display());
         let find = |name: &RepoName| stored.iter().find(|(_, repo)| repo.name.is(name.as_str())).map(|(id, _)| *id);
         let names = stored.iter().map(|(_, repo)| repo.name.as_str()).collect::<Vec<_>>().join(", ");
-        match (&self.settings.config.repos[..], &stored[..]) {
+        match (self.settings.config.only_repo(), &stored[..]) {
             (_, []) => bail!("{db} holds no repository yet"),
-            ([named], _) => find(named).with_context(|| format!("{db} does not hold {named}, only {names}")),
+            (Some(named), _) => find(named).with_context(|| format!("{db} does not hold {named}, only {names}")),
             (_, [(only, _)]) => Ok(*only),
             _ => checkout::repo()
                 .and_then(|name| find(&name))
@@ -169,7 +222,11 @@ pub fn runtime() -> Result<tokio::runtime::Runtime> {
 
 /// Writes the defaults as comments, so that later versions' defaults still apply.
 pub fn init(common: &Common) -> Result<()> {
-    let repos = if common.repo.is_empty() { checkout::repo().into_iter().collect() } else { common.repo.clone() };
+    let repos = if common.repo.is_empty() {
+        checkout::repo().map(RepoPattern::Named).into_iter().collect()
+    } else {
+        common.repo.clone()
+    };
     let names = repos.iter().map(|name| format!("\"{name}\"")).collect::<Vec<_>>().join(", ");
     anyhow::ensure!(!names.is_empty(), "this is not a checkout of a GitHub repository; pass --repo OWNER/REPO");
     let mut text = "# triager's config. Every key shows its default; take away the # to change one.\n".to_owned();

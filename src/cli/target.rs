@@ -28,6 +28,13 @@ pub enum Target {
 }
 
 impl Target {
+    pub fn place(&self) -> Option<&Place> {
+        match self {
+            Self::Pull(Some(place), _) | Self::Run(place, _) | Self::Job(place, _) => Some(place),
+            Self::Pull(None, _) | Self::Checkout => None,
+        }
+    }
+
     /// Nothing for a log. A file of that name wins.
     pub fn read(input: &Path) -> Option<Self> {
         let text =

@@ -12,8 +12,9 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::Config;
-use crate::model::Policy;
+use super::sections::{self, fill_in};
+use super::{Config, RepoPattern};
+use crate::model::{Policy, RepoName};
 use crate::sanitize::clean_text;
 use crate::scan::{RuleConfig, RuleError, Scanner};
 
@@ -25,6 +26,17 @@ const MAX_BYTES: u64 = 4 << 20;
 pub struct Settings {
     pub config: Config,
     pub scanner: Arc<Scanner>,
+    /// The most specific first.
+    pub sections: Arc<[Section]>,
+}
+
+/// The settings of the repositories that one pattern matches.
+pub struct Section {
+    pub pattern: RepoPattern,
+    pub scanner: Arc<Scanner>,
+    config: Config,
+    /// Only if the section says so itself, since `--post` stands in for the rest of the file.
+    post: Option<bool>,
 }
 
 /// The part of a config that verdicts depend on, as a history file carries it.
@@ -55,22 +67,34 @@ impl Settings {
 
     /// `name` stands for the text in error messages.
     pub fn parse(text: &str, name: &str) -> Result<Self> {
-        let located = |error: toml::de::Error| anyhow!(describe(name, text, error.span(), error.message()));
-        let mut table = DeTable::parse(text).map_err(located)?;
-        let rule_spans = added_rule_spans(table.get_ref());
+        let mut table = DeTable::parse(text).map_err(|error| located(name, text, &error))?;
+        let own = sections::take(table.get_mut())
+            .map_err(|fault| anyhow!(describe(name, text, Some(fault.span), &fault.message)))?;
         fill_in(table.get_mut(), DeTable::parse(DEFAULTS)?.into_inner());
-        let config = Config::deserialize(toml::de::Deserializer::from(table)).map_err(located)?;
-        let scanner = Scanner::new(&config.rules).map_err(|errors| {
-            let locate = |error: &RuleError| {
-                let span = match error.add_index {
-                    Some(index) => rule_spans.get(index).cloned(),
-                    None => text.find(&error.rule).map(|at| at..at),
-                };
-                describe(name, text, span, &format!("rule `{}`: {}", error.rule, error.message))
-            };
-            anyhow!(errors.iter().map(locate).collect::<Vec<_>>().join("\n"))
-        })?;
-        Ok(Self { config, scanner: Arc::new(scanner) })
+        let mut compiler = Compiler { name, text, scanners: Vec::new() };
+        let (config, scanner) = compiler.compile(table.clone())?;
+        let section = |(pattern, mut own): (RepoPattern, _)| {
+            let own_table: &mut DeTable = Spanned::get_mut(&mut own);
+            let sets_post = own_table.contains_key("post");
+            fill_in(own_table, table.get_ref().clone());
+            let (config, scanner) = compiler.compile(own)?;
+            Ok(Section { pattern, scanner, post: sets_post.then_some(config.post), config })
+        };
+        Ok(Self { config, scanner, sections: own.into_iter().map(section).collect::<Result<_>>()? })
+    }
+
+    /// One repository's settings: these, under its section if it has one.
+    pub fn for_repo(&self, name: &RepoName) -> Self {
+        let Some(section) = self.sections.iter().find(|section| section.pattern.matches(name)) else {
+            return Self { sections: Arc::default(), ..self.clone() };
+        };
+        // Flags may have changed what concerns the whole process.
+        let Config { repos, post, db, server, mut github, mut poll, web, .. } = self.config.clone();
+        github.unused_sources.clone_from(&section.config.github.unused_sources);
+        poll.junit_artifacts.clone_from(&section.config.poll.junit_artifacts);
+        let post = section.post.unwrap_or(post);
+        let config = Config { repos, post, db, server, github, poll, web, ..section.config.clone() };
+        Self { config, scanner: section.scanner.clone(), sections: Arc::default() }
     }
 
     /// The keys that verdicts depend on, as a config file.
@@ -86,19 +110,37 @@ impl Settings {
     }
 }
 
-/// Adds the defaults that `table` lacks. The user's values keep their positions.
-fn fill_in<'a>(table: &mut DeTable<'a>, defaults: DeTable<'a>) {
-    for (key, default) in defaults {
-        match (table.get_mut(key.get_ref().as_ref()).map(Spanned::get_mut), default) {
-            (None, default) => drop(table.insert(key, default)),
-            (Some(DeValue::Table(own)), default) => {
-                if let DeValue::Table(inner) = default.into_inner() {
-                    fill_in(own, inner);
-                }
-            }
-            (Some(_), _) => {}
+/// Turns the tables of one file into configs. Those with the same rules share a scanner.
+struct Compiler<'a> {
+    name: &'a str,
+    text: &'a str,
+    scanners: Vec<(RuleConfig, Arc<Scanner>)>,
+}
+
+impl Compiler<'_> {
+    fn compile(&mut self, table: Spanned<DeTable<'_>>) -> Result<(Config, Arc<Scanner>)> {
+        let (name, text, rule_spans) = (self.name, self.text, added_rule_spans(table.get_ref()));
+        let config = Config::deserialize(toml::de::Deserializer::from(table)).map_err(|it| located(name, text, &it))?;
+        if let Some((_, scanner)) = self.scanners.iter().find(|(rules, _)| *rules == config.rules) {
+            return Ok((config, scanner.clone()));
         }
+        let scanner = Arc::new(Scanner::new(&config.rules).map_err(|errors| {
+            let locate = |error: &RuleError| {
+                let span = match error.add_index {
+                    Some(index) => rule_spans.get(index).cloned(),
+                    None => text.find(&error.rule).map(|at| at..at),
+                };
+                describe(name, text, span, &format!("rule `{}`: {}", error.rule, error.message))
+            };
+            anyhow!(errors.iter().map(locate).collect::<Vec<_>>().join("\n"))
+        })?);
+        self.scanners.push((config.rules.clone(), scanner.clone()));
+        Ok((config, scanner))
     }
+}
+
+fn located(name: &str, text: &str, error: &toml::de::Error) -> anyhow::Error {
+    anyhow!(describe(name, text, error.span(), error.message()))
 }
 
 /// Where each of the user's rules is: its pattern, if it has one.

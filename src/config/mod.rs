@@ -1,6 +1,8 @@
 //! The settings: `config/default.toml` with the user's file laid over it. Unknown keys are refused.
 
 mod load;
+mod repos;
+mod sections;
 #[cfg(test)]
 mod tests;
 
@@ -12,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 pub use load::{DEFAULTS, Settings};
+pub use repos::RepoPattern;
 
 use crate::model::{Glob, Policy, RepoName, Share, Source, Span};
 use crate::scan::RuleConfig;
@@ -19,9 +22,10 @@ use crate::scan::RuleConfig;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
-    pub repos: Vec<RepoName>,
+    pub repos: Vec<RepoPattern>,
     pub post: bool,
     pub db: PathBuf,
+    pub server: Option<WebUrl>,
     pub github: GitHub,
     pub poll: Poll,
     pub comment: Comment,
@@ -32,6 +36,18 @@ pub struct Config {
     pub retention: Retention,
     pub verdicts: Policy,
     pub rules: RuleConfig,
+}
+
+impl Config {
+    /// Those that no pattern is needed to find.
+    pub fn named_repos(&self) -> impl Iterator<Item = &RepoName> {
+        self.repos.iter().filter_map(RepoPattern::named)
+    }
+
+    /// The repository, if exactly one is meant.
+    pub fn only_repo(&self) -> Option<&RepoName> {
+        self.named_repos().next().filter(|_| self.repos.len() == 1)
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -51,6 +51,44 @@ fn a_file_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn a_section_lies_over_wider_ones_and_over_the_file() {
+    let text = "check.name = 'top'\nrules.disable = ['infra.dns']\n\
+        [repo.'acme/*']\nretry.per_hour = 1\npost = false\n\
+        [repo.'acme/web-*']\nretry.per_hour = 2\nretry.auto = true\n\
+        [repo.'Acme/Web-Shop']\npost = true\nrules.disable = []\n\
+        [repo.'other/*']\ncheck.name = 'theirs'";
+    let mut settings = Settings::parse(text, "my.toml").unwrap();
+    (settings.config.post, settings.config.db) = (true, "flag.db".into());
+    for (repo, expected) in [
+        ("acme/web-shop", (true, 2, true, "top", false)),
+        ("acme/web-blog", (false, 2, true, "top", true)),
+        ("acme/tools", (false, 1, false, "top", true)),
+        ("other/tools", (true, 10, false, "theirs", true)),
+        ("third/tools", (true, 10, false, "top", true)),
+    ] {
+        let Settings { config: it, scanner, .. } = settings.for_repo(&repo.parse().unwrap());
+        let shares_scanner = std::sync::Arc::ptr_eq(&scanner, &settings.scanner);
+        assert_eq!((it.post, it.retry.per_hour, it.retry.auto, &*it.check.name, shares_scanner), expected, "{repo}");
+        assert_eq!(it.db, settings.config.db);
+    }
+}
+
+#[test]
+fn a_fault_in_a_section_is_placed() {
+    for (text, expected) in [
+        ("[repo.'a/b']\ndb = 'x'", "my.toml:2:1: `db` cannot be set for one repository"),
+        ("[repo.'a/b']\ngithub.api_url = 'x'", "my.toml:2:8: `github.api_url` cannot be set"),
+        ("[repo.'a/b']\ncheck.mood = 1", "my.toml:2:7: unknown field `mood`"),
+        ("[repo.'a/b']\nrules.disable = ['no.such']", "my.toml:2:19: rule `no.such`"),
+        ("[repo.'a/b']\n[repo.'A/B']", "two sections"),
+        ("[repo.'*/b']", "my.toml:1:7: \"*/b\" is not a repository name"),
+        ("repo = 'a/b'", "my.toml:1:8: expected a section"),
+    ] {
+        assert!(fault(text).contains(expected), "{}", fault(text));
+    }
+}
+
+#[test]
 fn the_judging_keys_survive_a_trip_through_text() {
     let waiver =
         "verdicts.waivers = [{ job = 'a*', until = 2027-01-31, reason = 'why' }]\nrules.disable = ['infra.dns']";

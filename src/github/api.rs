@@ -11,7 +11,7 @@ use tempfile::SpooledTempFile;
 use url::Url;
 
 use super::auth::{Account, Accounts, Credentials};
-use super::quota::{Need, Quota};
+use super::quota::{Need, Quota, Spending};
 use super::wire::{self, User};
 use crate::clock::Clock;
 use crate::config;
@@ -26,9 +26,9 @@ const WORKFLOW_LOGIN: &str = "github-actions[bot]";
 
 /// What the APIs of all repositories share.
 pub struct Client {
-    http: Arc<http::Client>,
-    accounts: Accounts,
-    cache: Arc<dyn ResponseCache>,
+    pub(super) http: Arc<http::Client>,
+    pub(super) accounts: Accounts,
+    pub(super) cache: Arc<dyn ResponseCache>,
     quota_reserve: f64,
     login: Mutex<Option<String>>,
     /// Held while the login is asked for, so that many callers at once ask only once.
@@ -72,8 +72,9 @@ impl Client {
     /// Its requests are counted in `activity`.
     pub async fn api(self: &Arc<Self>, repo: &RepoName, priority: Priority, activity: Arc<Activity>) -> Result<Api> {
         let account = self.accounts.for_repo(repo).await?;
+        let spending = account.quota.spending_of(repo);
         let caller = Arc::new(Caller::new(&self.http.limits, priority, activity));
-        Ok(Api { client: self.clone(), account, repo: repo.clone(), need: Need::Now, caller })
+        Ok(Api { client: self.clone(), account, repo: repo.clone(), need: Need::Now, caller, spending })
     }
 }
 
@@ -85,6 +86,7 @@ pub struct Api {
     pub(super) repo: RepoName,
     need: Need,
     caller: Arc<Caller>,
+    spending: Arc<Spending>,
 }
 
 /// Whether an answer is kept, to ask later whether it has changed.
@@ -130,6 +132,7 @@ impl http::Service for Api {
 
     fn observe(&self, answer: &Answer) {
         self.account.quota.observe(answer);
+        self.spending.observe(answer);
     }
 }
 
@@ -155,7 +158,7 @@ impl Api {
 
     /// How many more requests of this need the quota allows; nothing where there is no quota.
     pub fn available(&self, need: Need) -> Option<i64> {
-        Some(self.quota()?.available(need, self.client.quota_reserve, self.client.http.clock.now()))
+        self.account.quota.available(&self.spending, need, self.client.quota_reserve, self.client.http.clock.now())
     }
 
     pub fn can_afford(&self, need: Need) -> bool {

@@ -153,6 +153,15 @@ impl Accounts {
     }
 
     pub async fn for_repo(&self, repo: &RepoName) -> Result<Arc<Account>> {
+        self.installed_on(&["repos"], repo.as_str()).await
+    }
+
+    pub async fn for_owner(&self, owner: &str) -> Result<Arc<Account>> {
+        self.installed_on(&["orgs", "users"], owner).await
+    }
+
+    /// `kinds` are the things that `name` may be, as addresses call them.
+    async fn installed_on(&self, kinds: &[&str], name: &str) -> Result<Arc<Account>> {
         #[derive(Deserialize)]
         struct Installation {
             id: i64,
@@ -161,9 +170,14 @@ impl Accounts {
             Self::One(account) => return Ok(account.clone()),
             Self::ByInstallation(app, known) => (app, known),
         };
-        let found = optional(app.ask(Method::GET, &format!("repos/{repo}/installation")).await)?;
+        let mut found = None;
+        for kind in kinds {
+            if found.is_none() {
+                found = optional(app.ask(Method::GET, &format!("{kind}/{name}/installation")).await)?;
+            }
+        }
         let Installation { id } =
-            found.ok_or_else(|| Error::Refused(wire::refusal(format!("the App is not installed on {repo}"))))?;
+            found.ok_or_else(|| Error::Refused(wire::refusal(format!("the App is not installed on {name}"))))?;
         let new = || Account::new(Token::Installation { app: app.clone(), id, issued: Mutex::default() });
         Ok(known.lock().await.entry(id).or_insert_with(new).clone())
     }

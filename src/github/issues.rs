@@ -159,7 +159,9 @@ impl Api {
 
     /// Oldest first.
     pub async fn comments_on(&self, number: u32) -> Result<Vec<Comment>> {
-        self.list(self.url(&format!("issues/{number}/comments"), &[("per_page", "100")]), Keep::No, comments).await
+        // The list is large, and worth keeping only for somebody who is waiting and will ask again.
+        let keep = if self.priority() == crate::http::Priority::Urgent { Keep::Yes } else { Keep::No };
+        self.list(self.url(&format!("issues/{number}/comments"), &[("per_page", "100")]), keep, comments).await
     }
 
     /// A comment's text, unless it was deleted.

@@ -70,6 +70,10 @@ impl RepoName {
         &self.0
     }
 
+    pub fn owner(&self) -> &str {
+        self.0.split('/').next().unwrap_or_default()
+    }
+
     /// GitHub ignores case in these names.
     pub fn is(&self, other: &str) -> bool {
         self.0.eq_ignore_ascii_case(other)

@@ -4,6 +4,8 @@
 pub mod accuracy;
 pub mod branch;
 pub mod flakes;
+pub mod log;
+pub mod occurrences;
 mod ranking;
 pub mod replay;
 pub mod rollup;

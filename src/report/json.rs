@@ -8,7 +8,7 @@ use crate::model::{Class, Decision, Evidence, Example, Failure, Hold, JobId, Job
 use crate::model::{Rerun, Scan, Sha, Signature, State, Status};
 use crate::query::Judgement;
 
-const SCHEMA: u32 = 1;
+pub(super) const SCHEMA: u32 = 1;
 
 #[derive(Serialize)]
 pub struct FailureJson<'a> {
@@ -171,6 +171,15 @@ pub struct ReportJson<'a> {
     /// Set only where a size limit has cut the report.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     truncated: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rendered: Option<String>,
+}
+
+impl ReportJson<'_> {
+    /// With the same report in prose, for a client that only prints it.
+    pub fn with_rendered(self, rendered: Option<String>) -> Self {
+        Self { rendered, ..self }
+    }
 }
 
 pub fn report(judgement: &Judgement) -> ReportJson<'_> {
@@ -191,6 +200,7 @@ pub fn report(judgement: &Judgement) -> ReportJson<'_> {
         jobs: verdict.jobs.iter().map(Into::into).collect(),
         merge_queue: judgement.queue.as_deref().map(|queue| Box::new(report(queue))),
         truncated: false,
+        rendered: None,
     }
 }
 

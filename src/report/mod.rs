@@ -11,6 +11,7 @@ mod failure;
 pub mod flakes;
 pub mod json;
 mod log;
+pub mod lookups;
 mod markup;
 pub mod phrases;
 mod reply;

@@ -6,7 +6,7 @@ use rusqlite::params;
 use super::columns::RepoId;
 use super::db::Db;
 use super::state::State;
-use crate::model::{Repo, Time};
+use crate::model::{Repo, RepoName, Time};
 
 const IMPORTED_UNTIL: &str = "imported_until";
 
@@ -29,6 +29,10 @@ impl Repos<'_> {
             let repo = Repo { name: row.get(1)?, default_branch: row.get(2)?, private: row.get(3)?, site: row.get(4)? };
             Ok((row.get(0)?, repo))
         })
+    }
+
+    pub fn find(&self, name: &RepoName) -> Result<Option<RepoId>> {
+        self.0.value("SELECT id FROM repos WHERE name = ? COLLATE NOCASE", [name])
     }
 
     pub fn get(&self, id: RepoId) -> Result<Repo> {

@@ -165,15 +165,7 @@ impl Scans<'_> {
         Ok(self.0.value("SELECT scanner FROM test_reports WHERE failed_job = ?", [failed_job])? == Some(scanner))
     }
 
-    /// Jobs whose failures have not been derived under `scanner`.
-    pub fn unscanned(&self, scanner: Signature, most: u32) -> Result<Vec<FailedJobId>> {
-        let sql = "SELECT id FROM failed_jobs WHERE scanner IS NULL
-            UNION ALL SELECT id FROM failed_jobs WHERE scanner < ?1 UNION ALL SELECT id FROM failed_jobs WHERE scanner > ?1
-            LIMIT ?2";
-        self.0.column(sql, params![scanner, most])
-    }
-
-    /// The same, of one repository.
+    /// A repository's jobs whose failures have not been derived under `scanner`.
     pub fn unscanned_in(&self, repo: RepoId, scanner: Signature, most: u32) -> Result<Vec<FailedJobId>> {
         let select = "SELECT id FROM failed_jobs WHERE +repo = ?1 AND scanner";
         let sql = format!("{select} IS NULL UNION ALL {select} < ?2 UNION ALL {select} > ?2 LIMIT ?3");
@@ -186,9 +178,10 @@ impl Scans<'_> {
         self.0.column(sql, params![self.0.sha_id(repo, sha)?, scanner, most])
     }
 
-    /// Whether any failures were derived under other rules than `scanner`'s.
-    pub fn any_by_other_scanner(&self, scanner: Signature) -> Result<bool> {
-        let sql = "SELECT 1 FROM failed_jobs WHERE scanner < ?1 UNION ALL SELECT 1 FROM failed_jobs WHERE scanner > ?1 LIMIT 1";
-        Ok(self.0.value::<i64>(sql, [scanner])?.is_some())
+    /// Whether any of a repository's failures were derived under other rules than `scanner`'s.
+    pub fn any_by_other_scanner(&self, repo: RepoId, scanner: Signature) -> Result<bool> {
+        let select = "SELECT 1 FROM failed_jobs WHERE +repo = ?1 AND scanner";
+        let sql = format!("{select} < ?2 UNION ALL {select} > ?2 LIMIT 1");
+        Ok(self.0.value::<i64>(&sql, params![repo, scanner])?.is_some())
     }
 }

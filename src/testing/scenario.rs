@@ -49,9 +49,12 @@ impl Scenario {
 
     pub fn configured(self, toml: &str) -> Self {
         let parsed = Settings::parse(toml, "test.toml").unwrap();
-        let scanner =
-            if parsed.config.rules == DEFAULTS.config.rules { DEFAULTS.scanner.clone() } else { parsed.scanner };
-        Self { settings: Settings { config: parsed.config, scanner }, ..self }
+        let scanner = if parsed.config.rules == DEFAULTS.config.rules {
+            DEFAULTS.scanner.clone()
+        } else {
+            parsed.scanner.clone()
+        };
+        Self { settings: Settings { scanner, ..parsed }, ..self }
     }
 
     pub fn add(&mut self, record: Value) -> &mut Value {

@@ -58,7 +58,8 @@ pub struct SiteContext<'a> {
 /// A request about one repository.
 pub struct RepoContext<'a> {
     pub store: &'a Store,
-    pub settings: &'a Settings,
+    /// The repository's own.
+    pub settings: Settings,
     pub now: Time,
     pub params: &'a Params,
     pub id: RepoId,
@@ -69,16 +70,26 @@ pub struct RepoContext<'a> {
 impl<'a> SiteContext<'a> {
     /// One for each repository that the visitor may see.
     pub fn repo_contexts(&self) -> anyhow::Result<Vec<RepoContext<'a>>> {
-        let Self { store, settings, now, params, .. } = *self;
-        let visible = store.repos().all()?.into_iter().filter(|(_, repo)| self.access.allows(repo));
-        Ok(visible
-            .map(|(id, repo)| RepoContext { store, settings, now, params, id, links: self.links.within(&repo), repo })
-            .collect())
+        let visible = self.store.repos().all()?.into_iter().filter(|(_, repo)| self.access.allows(repo));
+        Ok(visible.map(|(id, repo)| self.repo_context(id, repo)).collect())
+    }
+
+    /// Nothing unless the visitor may see it.
+    fn repo_called(&self, name: &str) -> anyhow::Result<Option<RepoContext<'a>>> {
+        let found =
+            self.store.repos().all()?.into_iter().find(|(_, repo)| repo.name.is(name) && self.access.allows(repo));
+        Ok(found.map(|(id, repo)| self.repo_context(id, repo)))
+    }
+
+    fn repo_context(&self, id: RepoId, repo: Repo) -> RepoContext<'a> {
+        let Self { store, now, params, .. } = *self;
+        let (settings, links) = (self.settings.for_repo(&repo.name), self.links.within(&repo));
+        RepoContext { store, settings, now, params, id, repo, links }
     }
 }
 
-impl<'a> RepoContext<'a> {
-    pub fn reader(&self) -> anyhow::Result<Reader<'a>> {
+impl RepoContext<'_> {
+    pub fn reader(&self) -> anyhow::Result<Reader<'_>> {
         Reader::new(self.store, self.id, &self.settings.config.verdicts, scanner_hash(&self.settings.scanner))
     }
 
@@ -107,17 +118,16 @@ pub fn site_page(page: fn(&SiteContext) -> Outcome) -> MethodRouter<Arc<Site>> {
 pub fn repo_page(page: fn(&RepoContext) -> Outcome) -> MethodRouter<Arc<Site>> {
     route(move |site_cx| {
         let name = format!("{}/{}", site_cx.params.part("owner"), site_cx.params.part("repo"));
-        let refusal =
-            match site_cx.repo_contexts().map(|all| all.into_iter().find(|context| context.repo.name.is(&name))) {
-                Ok(Some(context)) => return (page(&context), context.links),
-                Ok(None) => {
-                    let hint = if site_cx.access == Access::PublicOnly { PRIVATE_HINT } else { "" };
-                    PageError::NotFound(format!(
-                        "There is no such repository here. The overview lists those that are. {hint}"
-                    ))
-                }
-                Err(error) => error.into(),
-            };
+        let refusal = match site_cx.repo_called(&name) {
+            Ok(Some(context)) => return (page(&context), context.links),
+            Ok(None) => {
+                let hint = if site_cx.access == Access::PublicOnly { PRIVATE_HINT } else { "" };
+                PageError::NotFound(format!(
+                    "There is no such repository here. The overview lists those that are. {hint}"
+                ))
+            }
+            Err(error) => error.into(),
+        };
         (Err(refusal), site_cx.links.clone())
     })
 }

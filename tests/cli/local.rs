@@ -106,16 +106,9 @@ fn every_command_has_an_example_and_completions() {
 #[test]
 fn the_demo_shows_every_class_and_a_retry() {
     let out = Shell::new().run("demo --once").out;
-    for words in [
-        "❌ Yours",
-        "· infra",
-        "· flaky",
-        "· broken on base",
-        "· waived",
-        "❓ Undecided",
-        "jobs running",
-        "and passed.",
-    ] {
+    for words in
+        ["❌ Yours", "· infra", "· flaky", "· broken on base", "· waived", "❓ Undecided", "jobs running", "and passed"]
+    {
         assert!(out.contains(words), "{words}");
     }
 }

@@ -1,10 +1,14 @@
 //! The built binary, run as a user would run it, in an empty folder.
 
 mod local;
+mod mcp;
 mod online;
+mod organisation;
+mod remote;
 
-use std::io::Write;
-use std::process::{Command, Stdio};
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 
 /// Nothing listens there, so a command that should stay offline cannot reach anything else.
 const NOWHERE: &str = "http://127.0.0.1:1";
@@ -21,7 +25,47 @@ struct Ran {
     err: String,
 }
 
+/// A running `triager serve`, which ends when this is dropped.
+struct Daemon {
+    child: Child,
+    url: String,
+}
+
+impl Daemon {
+    fn start(mut command: Command) -> Self {
+        let mut child = command.args(["--listen", "127.0.0.1:0"]).stdout(Stdio::null()).spawn().unwrap();
+        let mut log = BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok);
+        let address = |line: String| line.split(' ').find(|word| word.starts_with("http://")).map(str::to_owned);
+        let daemon = Self { child, url: log.find_map(address).unwrap() };
+        assert!(log.any(|line| line.contains("cycle ended")));
+        std::thread::spawn(move || log.for_each(drop));
+        daemon
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
+
+/// The deadline only turns a hang into a failure.
+#[track_caller]
+fn wait_until(condition: impl Fn() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !condition() {
+        assert!(Instant::now() < deadline, "it never came to be");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
 impl Ran {
+    fn wait_for(child: Child) -> Self {
+        let output = child.wait_with_output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { code: output.status.code().unwrap(), out: text(output.stdout), err: text(output.stderr) }
+    }
+
     fn json(&self) -> Vec<serde_json::Value> {
         self.out
             .lines()
@@ -70,9 +114,7 @@ impl Shell {
     fn pipe(&self, input: &str, line: &str) -> Ran {
         let mut child = self.command(line).spawn().unwrap();
         child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
-        let output = child.wait_with_output().unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        Ran { code: output.status.code().unwrap(), out: text(output.stdout), err: text(output.stderr) }
+        Ran::wait_for(child)
     }
 
     fn run(&self, line: &str) -> Ran {

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use crate::{NOWHERE, Shell};
 use triager_sandbox::{Damage, Job, PERSONAL_TOKEN, Pr, Sandbox, USER_LOGIN, WEBHOOK_SECRET};
 
-const OUTPUT: &str = "FAILED tests/test_cart.py::test_total - assert 3 == 4";
+pub const OUTPUT: &str = "FAILED tests/test_cart.py::test_total - assert 3 == 4";
 
 /// Pull request 1 is red, from the branch `fix`. Returns the id of its run too.
-fn project() -> (Shell, Sandbox, u64) {
+pub fn project() -> (Shell, Sandbox, u64) {
     let sandbox = Sandbox::start(Arc::new(|| jiff::Timestamp::now().as_second())).unwrap();
     let mut repo = sandbox.repo("acme/shop");
     let base = repo.commit("main", "Start");

@@ -11,6 +11,7 @@ mod exchange;
 mod gateway;
 mod git;
 mod issues;
+mod owners;
 mod pulls;
 mod routes;
 mod shapes;

@@ -4,17 +4,23 @@ use percent_encoding::percent_decode_str;
 use serde_json::json;
 
 use super::exchange::{Call, Outcome, Reply, not_found, refuse};
-use super::{account, actions, checks, git, issues, pulls, shapes, statuses, workflows};
+use super::{account, actions, checks, git, issues, owners, pulls, shapes, statuses, workflows};
 use crate::access::Kind;
 use crate::repo::Repo;
 use crate::world::World;
 
-pub fn route(world: &mut World, call: Call, path: &str) -> Option<Outcome> {
+pub fn route(world: &mut World, mut call: Call, path: &str) -> Option<Outcome> {
+    call.canonical = format!("{}{path}", call.api);
     let segments: Vec<_> = path.split('/').skip(1).collect();
     Some(match (call.method.as_str(), segments.as_slice()) {
         (_, [.., ""]) => return None,
         ("GET", ["user"]) => account::user(&call),
         ("GET", ["app"]) => account::app(&call),
+        ("GET", ["orgs", owner, "repos"]) => owners::of_organisation(world, &call, owner),
+        ("GET", ["users", owner, "repos"]) => owners::of_user(world, &call, owner),
+        ("GET", ["user", "repos"]) => owners::of_caller(world, &call),
+        ("GET", ["installation", "repositories"]) => owners::of_installation(world, &call),
+        ("GET", ["orgs" | "users", owner, "installation"]) => owners::installation(world, &call, owner),
         ("GET", ["rate_limit"]) => account::rate_limit(world, &call),
         ("POST", ["app", "installations", id, "access_tokens"]) => account::access_token(world, &call, id),
         ("POST", ["app-manifests", code, "conversions"]) => account::convert_manifest(world, &call, code),
@@ -32,7 +38,7 @@ pub fn route(world: &mut World, call: Call, path: &str) -> Option<Outcome> {
 }
 
 fn enter(repo: Option<&mut Repo>, mut call: Call, rest: &[&str], moved: bool) -> Option<Outcome> {
-    let Some(repo) = repo.filter(|repo| is_visible(repo, call.caller.kind)) else { return Some(Err(not_found())) };
+    let Some(repo) = repo.filter(|repo| repo.is_visible_to(call.caller.kind)) else { return Some(Err(not_found())) };
     let tail: String = rest.iter().flat_map(|&segment| ["/", segment]).collect();
     call.canonical = format!("{}/repositories/{}{tail}", call.api, repo.id);
     if moved {
@@ -50,14 +56,6 @@ fn enter(repo: Option<&mut Repo>, mut call: Call, rest: &[&str], moved: bool) ->
     let outcome = write(repo, &call, &segments);
     repo.pinned_time = pinned_time;
     outcome
-}
-
-fn is_visible(repo: &Repo, kind: Kind) -> bool {
-    match kind {
-        Kind::Anonymous | Kind::ReadOnly => !repo.private,
-        Kind::Installation => !repo.private || repo.app_installed,
-        _ => true,
-    }
 }
 
 fn redirect(call: &Call) -> Reply {

@@ -42,6 +42,8 @@ pub struct Repo {
     pub name: String,
     pub former_names: Vec<String>,
     pub private: bool,
+    /// It shows only in the lists of repositories.
+    pub archived: bool,
     pub app_installed: bool,
     pub default_branch: String,
     /// Login to role: `admin`, `maintain`, `write`, `triage` or `read`.
@@ -85,6 +87,7 @@ impl Repo {
             name: name.to_owned(),
             former_names: Vec::new(),
             private: false,
+            archived: false,
             app_installed: true,
             default_branch: "main".into(),
             roles: HashMap::new(),
@@ -111,6 +114,15 @@ impl Repo {
             pinned_time: None,
             last_ids: HashMap::new(),
             clock,
+        }
+    }
+
+    pub(super) fn is_visible_to(&self, kind: crate::access::Kind) -> bool {
+        use crate::access::Kind;
+        match kind {
+            Kind::Anonymous | Kind::ReadOnly => !self.private,
+            Kind::Installation => !self.private || self.app_installed,
+            _ => true,
         }
     }
 

@@ -112,3 +112,17 @@ async fn neither_a_redirect_nor_a_link_leads_the_token_to_another_host() {
     assert!(faults.len() == 2 && faults.iter().all(|it| format!("{it:#}").contains("leads away")), "{faults:?}");
     assert_eq!(visits.load(Ordering::SeqCst), 0);
 }
+
+#[tokio::test]
+async fn an_app_serves_the_repositories_that_it_is_installed_on_and_keeps_them_if_the_list_fails() {
+    let scene = Scene::with(APP, |config| config.repos = vec!["acme/*".parse().unwrap()]);
+    scene.github.repo("acme/uninstalled").app_installed = false;
+    let (pr, _) = scene.open([failing("test_total")]);
+    scene.sync().await;
+    scene.says(pr, "1 failure is yours");
+    assert!(!scene.traffic().lines.iter().any(|line| line.contains("uninstalled")));
+    scene.github.world().faults.failing.push("installation/repositories".to_owned());
+    let (later, _) = scene.open([failing("test_total")]);
+    assert_eq!(scene.attempt(Scope::Everything).await.faults.len(), 1);
+    scene.says(later, "1 failure is yours");
+}

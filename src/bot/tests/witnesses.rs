@@ -7,7 +7,8 @@ use triager_sandbox::{Job, Pr};
 
 /// Collects one pull request and its witnesses, as `classify` does.
 async fn look_at(scene: &Scene, pr: u64, budget: u64) -> Reach {
-    let repository = Repository::new(&scene.connection, &scene.settings.config.repos[0], scene.settings.clone());
+    let repository =
+        Repository::new(&scene.connection, scene.settings.config.only_repo().unwrap(), scene.settings.clone());
     let c = Collector::open(&repository, Priority::Urgent).await.unwrap();
     let info = c.current_pull(pr as u32).await.unwrap();
     let unexplained: Vec<Unexplained> = c.collect_pull(pr as u32).await.unwrap();

@@ -72,7 +72,7 @@ struct OneFlake<'a> {
 
 /// The roll-up's period, unless the history ended before that began.
 fn usual_period(v: &RepoContext, stored: Option<&Ranking<Flake>>) -> anyhow::Result<Period> {
-    flakes::latest_period(v.store, v.id, v.settings, stored.map_or_else(|| v.present(), |it| Ok(it.until))?)
+    flakes::latest_period(v.store, v.id, &v.settings, stored.map_or_else(|| v.present(), |it| Ok(it.until))?)
 }
 
 /// With the period that the reader chose, if any.
@@ -84,7 +84,7 @@ fn ranking(v: &RepoContext) -> Result<(Ranking<Flake>, Option<Period>), PageErro
         // Until the first cycle has ended, an empty window.
         (None, None) => Ranking { from: v.now, until: v.now, total: 0, items: Vec::new() },
         (None, Some(stored)) if stored.until == usual.until => stored,
-        _ => flakes::rank_within(v.store, v.id, v.settings, chosen.unwrap_or(usual))?,
+        _ => flakes::rank_within(v.store, v.id, &v.settings, chosen.unwrap_or(usual))?,
     };
     Ok((ranking, chosen))
 }
@@ -114,7 +114,7 @@ pub fn one(v: &RepoContext) -> Outcome {
     let usual = usual_period(v, None)?;
     let period = period::chosen(v, usual)?.unwrap_or(usual);
     let family: Option<Family> = v.params.part("family").parse().ok();
-    let detail = family.map(|family| flakes::one(v.store, v.id, v.settings, family, period)).transpose()?.flatten();
+    let detail = family.map(|family| flakes::one(v.store, v.id, &v.settings, family, period)).transpose()?.flatten();
     let Some(detail) = detail else {
         return Err(PageError::NotFound(format!(
             "No flake {} occurred from {} to {}. Families change with the rules, so look for it under Flakes.",

@@ -2,6 +2,7 @@
 //! to a template that escapes it.
 
 mod accuracy;
+mod api;
 mod attention;
 mod branch;
 mod breakages;
@@ -41,6 +42,9 @@ pub fn routes() -> Router<Arc<Site>> {
         .route("/{owner}/{repo}/failures", repo_page(failures::list))
         .route("/{owner}/{repo}/failure/{signature}", repo_page(failures::one))
         .route("/{owner}/{repo}/accuracy", repo_page(accuracy::page))
+        .route("/api/v1/{owner}/{repo}/pull", repo_page(api::find_pull))
+        .route("/api/v1/{owner}/{repo}/commit/{sha}/log/{job}", repo_page(api::log_window))
+        .route("/api/v1/{owner}/{repo}/failure/{signature}", repo_page(api::failure))
         .route("/api/v1/{owner}/{repo}/pull/{number}", repo_page(report::pull_json))
         .route("/api/v1/{owner}/{repo}/commit/{sha}", repo_page(report::commit_json))
         .route("/api/v1/{owner}/{repo}/branch/{*name}", repo_page(branch::json))

@@ -193,7 +193,13 @@ pub fn commit(v: &RepoContext) -> Outcome {
 }
 
 pub fn pull_json(v: &RepoContext) -> Outcome {
-    Answer::json(&json::report(&judge_pull(v, &mut v.reader()?)?))
+    let (judgement, config) = (judge_pull(v, &mut v.reader()?)?, &v.settings.config);
+    let rendered = match v.params.field("render") {
+        Some("markdown") => Some(crate::report::comment(&judgement, config).body),
+        Some("text") => Some(anstream::adapter::strip_str(&crate::report::terminal(&judgement, config)).to_string()),
+        _ => None,
+    };
+    Answer::json(&json::report(&judgement).with_rendered(rendered))
 }
 
 pub fn commit_json(v: &RepoContext) -> Outcome {
@@ -205,6 +211,6 @@ pub fn history_file(v: &RepoContext) -> Outcome {
     let number = judge_pull(v, &mut reader)?.facts.change.map_or(0, |change| change.pull.number);
     let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
     let evidence = Export::Evidence(reader.into_selection(), v.present()?);
-    history::export(v.store, v.id, v.settings, evidence, BufWriter::new(&mut packed))?;
+    history::export(v.store, v.id, &v.settings, evidence, BufWriter::new(&mut packed))?;
     Ok(Answer::Gzip { name: format!("pull-{number}.jsonl.gz"), bytes: packed.finish()? })
 }

@@ -1,0 +1,123 @@
+//! `triager mcp`: answers from the team's server if there is one, and otherwise from GitHub and the database here.
+//! It never writes to that database.
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use tokio::sync::OnceCell;
+
+use super::live::{self, Searched};
+use super::server::Server;
+use super::setup::{Setup, runtime};
+use super::target::Target;
+use crate::bot::collect::{Connection, Freshness, Reach};
+use crate::github::Need;
+use crate::mcp::{self, Answer, Question, Topic};
+use crate::report;
+
+/// The history that one call fetches where there is no database. The next call goes on from there.
+const HISTORY_REQUESTS: u64 = 200;
+
+const PARTIAL: &str = "Only recent history was read, so a rare flake may be missing or show as real.";
+const OFFLINE: &str = "There is no GitHub token, so this is from the database alone and may be out of date.";
+
+pub fn mcp(setup: Setup) -> Result<()> {
+    let (server, runtime) = (Server::of(&setup)?, runtime()?);
+    let served = runtime.block_on(mcp::serve(Sources { setup, server, connection: OnceCell::new() }));
+    // A read of standard input cannot be cancelled, and must not hold up the exit.
+    runtime.shutdown_background();
+    served
+}
+
+struct Sources {
+    setup: Setup,
+    server: Option<Server>,
+    /// Kept between calls, so that nothing is fetched twice.
+    connection: OnceCell<Connection>,
+}
+
+impl mcp::Source for Sources {
+    async fn ask(&self, question: &Question) -> Result<Answer> {
+        if let Some(server) = &self.server {
+            return Ok(Answer { data: ask_server(server, question).await?, caveat: None });
+        }
+        let stored = || tokio::task::block_in_place(|| self.ask_database(question));
+        let must_be_current = matches!(question.topic, Topic::Verdict { .. } | Topic::Breakages { .. });
+        if !must_be_current && let Some(data) = stored()? {
+            return Ok(Answer { data, caveat: None });
+        }
+        let connect = async || {
+            let credentials = self.setup.credentials()?;
+            self.setup.connect_to(self.setup.copy_of_store()?, credentials)
+        };
+        match self.connection.get_or_try_init(connect).await {
+            Ok(connection) => Box::pin(self.ask_github(connection, question)).await,
+            Err(error) => stored()?.map(|data| Answer { data, caveat: Some(OFFLINE) }).ok_or(error),
+        }
+    }
+}
+
+impl Sources {
+    fn ask_database(&self, Question { repo, topic }: &Question) -> Result<Option<Value>> {
+        let Some((store, id, settings)) = self.setup.read_stored(repo)? else { return Ok(None) };
+        store.read_transaction(|| mcp::from_store(&store, id, &settings, self.setup.clock.now(), topic))
+    }
+
+    async fn ask_github(&self, connection: &Connection, Question { repo, topic }: &Question) -> Result<Answer> {
+        let c = self.setup.collector(connection, repo).await?;
+        let caveat = |reach| (reach == Reach::Partial).then_some(PARTIAL);
+        let (reach, missing) = match topic {
+            Topic::Verdict { pr } => {
+                let (judgement, reach) = live::judge(&c, &Target::Pull(None, *pr), &mut Searched::default()).await?;
+                return Ok(Answer {
+                    data: serde_json::to_value(report::json::report(&judgement))?,
+                    caveat: caveat(reach),
+                });
+            }
+            Topic::Log { sha, .. } => {
+                let known = c.db_with(sha, |db, start| db.store.commits().find_sha(db.id, start)).await?;
+                c.collect_commit(known.as_ref().unwrap_or(sha), Freshness::Latest).await?;
+                (Reach::Whole, "that commit has no such failed job with a log")
+            }
+            Topic::Breakages { branch } => {
+                tokio::try_join!(c.poll_issues(), c.list_branch(branch))?;
+                let may_go_on = |_| c.requests() < HISTORY_REQUESTS && c.api.can_afford(Need::Spare);
+                (c.fill_history(c.now() - c.config().poll.history, &may_go_on).await?, "there is no such branch")
+            }
+            Topic::Occurrences { .. } | Topic::Flakes { .. } => {
+                tokio::try_join!(c.poll_pulls(), c.poll_issues(), c.list_branch(&c.repo.default_branch))?;
+                let may_go_on = |_| c.requests() < HISTORY_REQUESTS && c.api.can_afford(Need::Spare);
+                let reach = c.fill_history(c.now() - c.config().poll.history, &may_go_on).await?;
+                (reach, "no such failure is in the history that was read; take its signature from a verdict")
+            }
+        };
+        let data = c.db_with(topic, |db, topic| {
+            crate::derive::update_follow_ups(db.store)?;
+            mcp::from_store(db.store, db.id, db.settings, db.now, topic)
+        });
+        Ok(Answer { data: data.await?.context(missing)?, caveat: caveat(reach) })
+    }
+}
+
+async fn ask_server(server: &Server, Question { repo, topic }: &Question) -> Result<Value> {
+    let (path, query, list) = match topic {
+        Topic::Verdict { pr } => (format!("pull/{pr}"), Vec::new(), None),
+        Topic::Log { sha, job, source, range } => {
+            let numbers = [("from", range.from), ("line", range.around), ("lines", Some(range.lines))];
+            let fields = numbers.map(|(name, number)| (name, number.map(|it| it.to_string())));
+            let fields = fields.into_iter().chain([("source", source.clone())]);
+            (format!("commit/{sha}/log/{job}"), fields.filter_map(|(name, value)| Some((name, value?))).collect(), None)
+        }
+        Topic::Occurrences { signature, limit } => {
+            (format!("failure/{signature}"), Vec::new(), Some(("occurrences", *limit)))
+        }
+        Topic::Breakages { branch } => (format!("branch/{branch}"), Vec::new(), None),
+        Topic::Flakes { limit } => ("flakes".to_owned(), Vec::new(), Some(("flakes", *limit))),
+    };
+    let mut data: Value = server.get(repo, &path, &query).await?.0;
+    if let Some((name, limit)) = list
+        && let Some(Value::Array(items)) = data.get_mut(name)
+    {
+        items.truncate(limit);
+    }
+    Ok(data)
+}

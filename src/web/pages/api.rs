@@ -1,0 +1,43 @@
+//! The JSON that has no page of its own, for `classify --server` and `mcp --server`.
+
+use serde_json::json;
+
+use super::log::{find, range};
+use crate::model::Sha;
+use crate::query::{log, occurrences};
+use crate::report::lookups;
+use crate::web::context::RepoContext;
+use crate::web::paging::Paging;
+use crate::web::response::{Answer, Outcome, PageError};
+
+const OCCURRENCES_PER_PAGE: usize = 100;
+
+/// The pull request that has the commit `sha`, or else the open one from `branch`.
+pub fn find_pull(v: &RepoContext) -> Outcome {
+    let (pulls, sha) = (v.store.pulls(), v.params.field("sha").and_then(|sha| sha.parse::<Sha>().ok()));
+    let by_branch =
+        v.params.field("branch").map(|branch| pulls.opened_from(v.id, branch, v.now)).transpose()?.flatten();
+    let by_commit = sha.map(|sha| pulls.with_head(v.id, &sha)).transpose()?.unwrap_or_default();
+    // Several pull requests may share a commit.
+    let by_branch = by_branch.map(|pull| pull.number).filter(|pr| by_commit.is_empty() || by_commit.contains(pr));
+    match by_branch.or(by_commit.into_iter().max()) {
+        Some(pr) => Answer::json(&json!({ "schema": 1, "pr": pr })),
+        None => Err(PageError::NotFound("No pull request for this commit or branch is on record.".to_owned())),
+    }
+}
+
+pub fn log_window(v: &RepoContext) -> Outcome {
+    let (_, stored) = find(v)?;
+    let lines = v.params.field("lines").and_then(|lines| lines.parse().ok()).unwrap_or(lookups::DEFAULT_LINES);
+    let window = log::window(stored.log, &stored.failures, range(v, lines.clamp(1, lookups::MAX_LINES)))?;
+    Answer::json(&lookups::window(&stored.job, &window))
+}
+
+pub fn failure(v: &RepoContext) -> Outcome {
+    let (signature, slice) =
+        (v.params.part("signature").parse().ok(), Paging::new(v.params, OCCURRENCES_PER_PAGE).slice());
+    match signature.map(|signature| occurrences::of(v.store, v.id, signature, slice)).transpose()?.flatten() {
+        Some(found) => Answer::json(&lookups::occurrences(&found)),
+        None => Err(PageError::NotFound(format!("No failure {} is on record.", v.params.quoted("signature")))),
+    }
+}
