@@ -4,6 +4,7 @@
 //! offers only [`main`].
 
 mod bot;
+mod ci;
 mod classify;
 mod cli;
 mod clock;

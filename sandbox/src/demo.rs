@@ -7,6 +7,7 @@ mod pipeline;
 
 use self::pipeline::{Failure, Pipeline};
 use super::job::Job;
+use super::other_ci::{CiBuild, CiJob, OtherCi};
 use super::repo::{Change, Pr, Repo};
 use super::world::World;
 
@@ -14,6 +15,7 @@ pub const REPO: &str = "acme/shop";
 
 const MINUTE: i64 = 60;
 const HOUR: i64 = 60 * MINUTE;
+const BADGE_TITLE: &str = "Redesign the basket badge";
 const RETRY_BRANCH: &str = "gift-wrap";
 const RETRY_COMMAND: &str = "/triager retry";
 const CORRECTION: &str = "/triager mark `test (1, 3)` real Without the lock, this race is no flake";
@@ -29,6 +31,19 @@ pub fn populate(world: &mut World, now: i64) {
     open_on_green_base(repo, now);
     break_main(repo, now);
     open_on_broken_base(repo, now);
+    repo.live().webhooks = true;
+}
+
+/// One job in another CI system, which passes on a pull request's base and fails on its head.
+pub fn build_elsewhere(world: &mut World, ci: &OtherCi, now: i64) {
+    const OUTPUT: &str =
+        "--- FAIL: TestBadgeCount (0.02s)\n    badge_test.go:41: got 0 items, want 3\nFAIL\nFAIL\tshop/kiosk\t0.31s";
+    let repo = world.repo(REPO);
+    let Some(pull) = repo.pulls.values().find(|pull| repo.issues[&pull.number].title == BADGE_TITLE) else { return };
+    let (number, base) = (pull.number, repo.commits[&pull.head].parent.clone().unwrap_or_default());
+    repo.webhooks = false;
+    ci.add(repo.at(now - 14 * MINUTE), CiBuild::new(&base, None, [CiJob::passed("kiosk")]));
+    ci.build_pull(repo.at(now - 10 * MINUTE), number, [CiJob::failed("kiosk", OUTPUT)]);
     repo.live().webhooks = true;
 }
 
@@ -101,7 +116,7 @@ fn open_on_broken_base(repo: &mut Repo, now: i64) {
     let pr = Pr::new("Translate the footer").by("dev-5").files(&["web/src/Footer.tsx"]);
     open(repo, now - 45 * MINUTE, pr, Pipeline::green().with(Failure::Rounding));
 
-    let pr = Pr::new("Redesign the basket badge").by("dev-6").files(&["web/src/Badge.tsx", "shop/views.py"]);
+    let pr = Pr::new(BADGE_TITLE).by("dev-6").files(&["web/src/Badge.tsx", "shop/views.py"]);
     let mixed = (Pipeline::green().with(Failure::Badge).with(Failure::Rounding).with(Failure::FlakyCheckout))
         .replace(Job::running("test (3, 3)"))
         .replace(Job::running("e2e"));

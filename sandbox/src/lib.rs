@@ -13,6 +13,7 @@ mod faults;
 mod job;
 mod job_output;
 mod limits;
+mod other_ci;
 mod repo;
 mod server;
 #[cfg(test)]
@@ -26,6 +27,7 @@ pub use access::{
 pub use counters::{Counters, Effect, Write};
 pub use faults::{Damage, Faults};
 pub use job::Job;
+pub use other_ci::{CI_TOKEN, CiBuild, CiJob, CiState, CiSystem, CiWorld, OtherCi};
 pub use repo::{Change, Check, Comment, Delivery, Pr, Repo, Workflow};
 pub use server::Sandbox;
 pub use world::{Clock, World};

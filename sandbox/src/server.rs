@@ -28,7 +28,7 @@ enum Port {
 /// A running simulated GitHub. It stops when dropped.
 pub struct Sandbox {
     shared: Arc<Shared>,
-    running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+    _server: Background,
 }
 
 struct Shared {
@@ -69,17 +69,8 @@ impl Sandbox {
         let (blobs, blob_origin) = bind()?;
         let origins = Origins { api: api_origin, blobs: blob_origin };
         let shared = Arc::new(Shared { world: Mutex::new(World::new(clock)), origins, in_flight: AtomicUsize::new(0) });
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        {
-            let _context = runtime.enter();
-            serve(api, Arc::clone(&shared), Port::Api)?;
-            serve(blobs, Arc::clone(&shared), Port::Blobs)?;
-        }
-        let (stop, stopped) = oneshot::channel();
-        let thread = thread::Builder::new().name("sandbox".into()).spawn(move || {
-            let _ = runtime.block_on(stopped);
-        })?;
-        Ok(Self { shared, running: Some((stop, thread)) })
+        let routers = vec![(api, router(shared.clone(), Port::Api)), (blobs, router(shared.clone(), Port::Blobs))];
+        Ok(Self { shared, _server: Background::start(routers)? })
     }
 
     /// The API's base URL, with no trailing slash.
@@ -105,9 +96,31 @@ impl Sandbox {
     }
 }
 
-impl Drop for Sandbox {
+/// Serves on a thread of its own, until it is dropped.
+pub(crate) struct Background(Option<(oneshot::Sender<()>, JoinHandle<()>)>);
+
+impl Background {
+    pub fn start(routers: Vec<(TcpListener, Router)>) -> io::Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        for (listener, router) in routers {
+            let _context = runtime.enter();
+            let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|stream| {
+                // Failing costs only speed.
+                let _ = stream.set_nodelay(true);
+            });
+            tokio::spawn(axum::serve(listener, router).into_future());
+        }
+        let (stop, stopped) = oneshot::channel();
+        let thread = thread::Builder::new().name("sandbox".into()).spawn(move || {
+            let _ = runtime.block_on(stopped);
+        })?;
+        Ok(Self(Some((stop, thread))))
+    }
+}
+
+impl Drop for Background {
     fn drop(&mut self) {
-        if let Some((stop, thread)) = self.running.take() {
+        if let Some((stop, thread)) = self.0.take() {
             drop(stop);
             let _ = thread.join();
         }
@@ -134,20 +147,16 @@ impl DerefMut for RepoGuard<'_> {
     }
 }
 
-fn bind() -> io::Result<(TcpListener, String)> {
+pub(crate) fn bind() -> io::Result<(TcpListener, String)> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     listener.set_nonblocking(true)?;
     let origin = format!("http://{}", listener.local_addr()?);
     Ok((listener, origin))
 }
 
-fn serve(listener: TcpListener, shared: Arc<Shared>, port: Port) -> io::Result<()> {
-    let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|stream| {
-        // Failing costs only speed.
-        let _ = stream.set_nodelay(true);
-    });
+fn router(shared: Arc<Shared>, port: Port) -> Router {
     let handler = if port == Port::Api { api::answer } else { api::answer_blob };
-    let app = Router::new().fallback(move |request: Parts, body: Bytes| async move {
+    Router::new().fallback(move |request: Parts, body: Bytes| async move {
         let in_flight = (port == Port::Api).then(|| InFlight::enter(&shared));
         let (response, latency) = {
             let mut world = shared.lock();
@@ -158,7 +167,5 @@ fn serve(listener: TcpListener, shared: Arc<Shared>, port: Port) -> io::Result<(
         }
         drop(in_flight);
         response
-    });
-    tokio::spawn(axum::serve(listener, app).into_future());
-    Ok(())
+    })
 }

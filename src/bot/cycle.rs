@@ -43,7 +43,9 @@ impl Pass<'_> {
             self.rejudge().await?;
             self.update_pulls(&self.rechecks(quiet, due.len())).await?;
             let before = self.c.requests();
+            self.catch_up_with_ci().await?;
             self.fill_history().await?;
+            self.c.retry_unread_builds().await?;
             if self.c.requests() > before {
                 self.rejudge().await?;
             }
@@ -62,7 +64,8 @@ impl Pass<'_> {
             let (due, _) = self.poll(Depth::Quick).await?;
             self.update_due(&due, async { Ok(()) }).await?;
         }
-        self.run_commands(Comments::Read).await
+        self.run_commands(Comments::Read).await?;
+        self.catch_up_with_ci().await
     }
 
     /// Reads what has changed. Gives the pull requests to update, the latest active first, and the quiet ones.

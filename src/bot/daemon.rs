@@ -331,9 +331,13 @@ impl Task {
 
     async fn work(&self, pass: &Pass<'_>, scope: Scope, events: HashSet<Event>) -> Result<()> {
         pass.c.rescan().await?;
+        pass.c.take_up_imports().await?;
         match scope {
             Scope::Running => Box::pin(pass.refresh()).await,
-            Scope::Events => Box::pin(pass.handle_events(events)).await,
+            Scope::Events => {
+                Box::pin(pass.handle_events(events)).await?;
+                Box::pin(pass.catch_up_with_ci()).await
+            }
             Scope::Everything => {
                 let result = Box::pin(pass.whole_cycle()).await;
                 if !result.as_ref().is_err_and(store::is_fault) {

@@ -40,7 +40,8 @@ async fn stored(repository: &Repository) -> Result<Option<(RepoId, Idle)>> {
     let read = move |store: &Store| {
         let Some(id) = store.repos().find(&name)? else { return Ok(None) };
         let idle = store.state().get::<Idle>(id, KEY)?.filter(|idle| now < idle.until);
-        Ok(if idle.is_none() || has_active_pull(store, id, active_since)? { None } else { idle.map(|it| (id, it)) })
+        let is_awake = idle.is_none() || store.repos().has_new_import(id)? || has_active_pull(store, id, active_since)?;
+        Ok(if is_awake { None } else { idle.map(|it| (id, it)) })
     };
     repository.connection.store.run(read).await
 }

@@ -9,7 +9,7 @@ use anyhow::Result;
 use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
 
-use super::collect::{Collector, Unexplained, is_out_of_quota, tolerate};
+use super::collect::{Collector, Patience, Unexplained, is_out_of_quota, tolerate};
 use super::commands;
 use super::concurrency::{in_parallel, lock};
 use super::draft::{Edits, Occasion};
@@ -76,6 +76,7 @@ struct Collected {
 
 impl<'a> Pass<'a> {
     pub fn new(worker: &'a Worker, c: Collector, depth: Depth) -> Self {
+        let c = c.with_patience(Patience::Brief);
         let edits = if depth == Depth::Whole { Edits::Any } else { Edits::InSubstance };
         let publisher = Publisher { worker, c: c.with_priority(c.api.priority().max(Priority::Normal)), edits };
         Self { c, publisher, depth, progress: Mutex::default() }
@@ -215,6 +216,22 @@ impl<'a> Pass<'a> {
             self.publish(changed.into_iter().map(|pr| (pr, Occasion::Rejudged)).collect()).await?;
         }
         Ok(())
+    }
+
+    /// Comes back, this time to wait, to the pull requests for which another CI system was too slow.
+    pub async fn catch_up_with_ci(&self) -> Result<()> {
+        let mut watches = self.c.take_put_off().await?;
+        watches.retain(|watch| self.may_be_active(watch));
+        if watches.is_empty() {
+            return Ok(());
+        }
+        let patient = Self {
+            c: self.c.with_patience(Patience::Whole),
+            ..Self::new(self.publisher.worker, self.c.clone(), self.depth)
+        };
+        let result = patient.update_pulls(&watches.iter().map(|watch| watch.pr).collect::<Vec<_>>()).await;
+        lock(&self.progress).written += patient.summary().written;
+        tolerate_lack_of_quota(result)
     }
 
     /// Carries out commands and retries, and then brings up to date the comments that they touched.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::model::{CiSystem, Evidence, Execution, Facts, JobVerdict, Reason, Run, State, Time, Witness};
+use crate::model::{CiSystem, Evidence, Execution, Facts, JobVerdict, Reason, Run, State, Witness};
 
 type Series<'a> = (&'a CiSystem, &'a str, Option<&'a str>);
 
@@ -56,15 +56,32 @@ pub fn current_jobs(facts: &Facts) -> Vec<Arc<Execution>> {
     current
 }
 
-/// A build's jobs give way to a later status of their name, which stands for a build whose jobs are not known.
+/// Counts a build once where both its status and its jobs are on record. A failed status gives way to the failed jobs
+/// of the build that it links to, and jobs give way to a later status, which stands for a build whose jobs are not known.
 fn drop_reported_again(current: &mut Vec<Arc<Execution>>) {
-    let statuses = current.iter().filter(|job| job.reported_as.is_empty() && !job.key.source.is_actions());
-    let begun: FxHashMap<String, Option<Time>> =
-        statuses.map(|job| (job.key.name.clone(), job.started_at.or(job.completed_at))).collect();
+    let is_status = |job: &Execution| job.reported_as.is_empty() && !job.key.source.is_actions();
+    let statuses: FxHashMap<String, Arc<Execution>> =
+        current.iter().filter(|job| is_status(job)).map(|job| (job.key.name.clone(), job.clone())).collect();
+    let mut explained = FxHashSet::default();
     current.retain(|job| {
-        let is_later = |name| job.completed_at.is_some() && begun.get(name).is_some_and(|at| *at > job.completed_at);
-        job.reported_as.is_empty() || !job.reported_as.iter().all(is_later)
+        let named = || job.reported_as.iter().map(|name| statuses.get(name));
+        let own = named().flatten().filter(|status| job.state == State::Failed && links_to(status, job));
+        explained
+            .extend(own.filter(|status| status.state == State::Failed).map(|status| (status.id, status.key.clone())));
+        let is_later = |status: &Arc<Execution>| {
+            let failed_alike = links_to(status, job) && status.state == State::Failed;
+            !failed_alike && job.completed_at.is_some() && status.started_at.or(status.completed_at) > job.completed_at
+        };
+        job.reported_as.is_empty() || !named().all(|status| status.is_some_and(is_later))
     });
+    current.retain(|job| !explained.contains(&(job.id, job.key.clone())));
+}
+
+/// A status that stands under its jobs' own system was kept on purpose, since they do not account for it.
+fn links_to(status: &Execution, job: &Execution) -> bool {
+    let rest = status.url.as_deref().zip(job.url.as_deref()).and_then(|(build, own)| own.strip_prefix(build));
+    status.key.source != job.key.source
+        && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '#', '?', '&']))
 }
 
 /// A skipped matrix or called workflow is reported once, under its name up to the first expression.

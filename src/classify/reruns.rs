@@ -13,7 +13,7 @@ pub fn reruns(commit: &CommitContext) -> Vec<Rerun> {
         let ActionKind::Retry { run, attempt, jobs } = &action.kind else { continue };
         let by = action.by.clone().map_or(Requester::Bot, Requester::Command);
         for name in jobs {
-            requests.insert((name.clone(), Some(*run), *attempt), by.clone());
+            requests.insert((name.clone(), *run, *attempt), by.clone());
             found.insert(name.clone(), Rerun { name: name.clone(), by: by.clone(), outcome: RerunOutcome::Running });
         }
     }

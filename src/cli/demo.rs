@@ -12,6 +12,7 @@ use super::setup::runtime;
 use super::{daemon, output};
 use crate::bot::collect::Connection;
 use crate::bot::{Bot, Scope};
+use crate::ci::Sites;
 use crate::clock::{Clock, SystemClock};
 use crate::config::Settings;
 use crate::derive::scanner_hash;
@@ -19,7 +20,7 @@ use crate::github::Credentials;
 use crate::model::Span;
 use crate::query;
 use crate::store::{Reader, Store};
-use triager_sandbox::{PERSONAL_TOKEN, Sandbox, USER_LOGIN, demo};
+use triager_sandbox::{CI_TOKEN, CiSystem, OtherCi, PERSONAL_TOKEN, Sandbox, USER_LOGIN, demo};
 
 /// The sandbox needs no pacing.
 const CONFIG: &str =
@@ -31,13 +32,16 @@ pub fn demo(format: Format, once: bool, listen: Option<SocketAddr>) -> Result<()
     let (clock, folder) = (Arc::new(SystemClock), tempfile::tempdir()?);
     let sandbox = Sandbox::start(Arc::new(|| SystemClock.now().0))?;
     demo::populate(&mut sandbox.world(), clock.now().0);
-    let mut settings = Settings::parse(CONFIG, "the demo's config")?;
+    let buildkite = OtherCi::start(CiSystem::Buildkite, Arc::new(|| SystemClock.now().0))?;
+    demo::build_elsewhere(&mut sandbox.world(), &buildkite, clock.now().0);
+    let mut settings = Settings::parse(&format!("{CONFIG}\n{}", buildkite.config()), "the demo's config")?;
     let config = &mut settings.config;
     config.db = folder.path().join("demo.db");
     config.repos = vec![demo::REPO.parse().map_err(|why: String| anyhow!(why))?];
     config.github.api_url = sandbox.url().parse().map_err(|why: &str| anyhow!(why))?;
     let (store, credentials) = (Store::open(&config.db)?, Credentials::token(PERSONAL_TOKEN)?);
-    let connection = Connection::new(store, &config.github, credentials, clock.clone())?;
+    let sites = Sites::new(config, |_| Some(CI_TOKEN.to_owned()), &(clock.clone() as Arc<dyn Clock>))?;
+    let connection = Connection::new(store, &config.github, credentials, clock.clone())?.with_sites(sites);
     let advance = || demo::advance(&mut sandbox.world(), clock.now().0);
 
     runtime()?.block_on(async {

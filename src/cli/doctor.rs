@@ -9,8 +9,8 @@ use serde_json::json;
 
 use super::args::{Common, Format};
 use super::output;
-use super::setup::{Setup, runtime};
-use crate::bot::collect::Connection;
+use super::setup::{Setup, runtime, secret};
+use crate::bot::collect::{Connection, Sighting};
 use crate::bot::discovery;
 use crate::config::{CheckMode, Config};
 use crate::github::Right;
@@ -76,7 +76,10 @@ pub fn doctor(common: &Common) -> Result<u8> {
         let word: &str = grade.into();
         output::print(&match common.format {
             Format::Json => output::json_line(&json!({ "schema": 1, "grade": word, "text": text }))?,
-            _ => format!("{word:<5} {}\n", printable(text, 2_000)),
+            _ => {
+                let lines: Vec<String> = text.lines().map(|line| printable(line, 2_000)).collect();
+                format!("{word:<5} {}\n", lines.join("\n      "))
+            }
         })?;
     }
     Ok(u8::from(findings.0.iter().any(|(grade, _)| *grade == Grade::Fail)))
@@ -93,6 +96,11 @@ fn check_here(setup: &Setup, findings: &mut Findings) {
     for waiver in setup.settings.config.verdicts.waivers.iter().filter(|waiver| waiver.until.end() < setup.clock.now())
     {
         findings.add(Grade::Note, format!("the waiver for {} has expired; remove it", waiver.job));
+    }
+    for name in setup.settings.config.ci.iter().filter_map(|entry| entry.token_env.as_ref()) {
+        if secret(name).is_none() {
+            findings.add(Grade::Fail, format!("{name}, which `token_env` names, is not set"));
+        }
     }
     let (db, name) = (setup.db(), setup.db().display());
     if db.exists()
@@ -214,6 +222,22 @@ async fn check_repo(setup: &Setup, connection: &Connection, name: &RepoName, fin
             Grade::Fail,
             format!("{name}: cannot download a log: {error}. Logs come from another host, which a firewall must let through."),
         ),
+    }
+    for sighting in findings.check("other CI systems", c.survey_ci().await).unwrap_or_default() {
+        let (grade, text) = match sighting {
+            Sighting::Configured { title, trouble: None } => (Grade::Ok, format!("read a build from {title}")),
+            Sighting::Configured { trouble: Some(cause), .. } => {
+                (Grade::Fail, format!("{cause}. Check its [[ci]] entry."))
+            }
+            Sighting::Unconfigured { title, lines } => (
+                Grade::Note,
+                format!(
+                    "{title} reports here, and its logs are not read. Check these lines and add them:\n{}",
+                    lines.trim_end()
+                ),
+            ),
+        };
+        findings.add(grade, format!("{name}: {text}"));
     }
     let runs = c.api.count_runs(c.now() - Span::DAY).await?;
     let needed = runs * REQUESTS_PER_RUN * PEAK / 24

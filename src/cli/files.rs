@@ -33,18 +33,22 @@ pub fn load(setup: &mut Setup, file: &Path) -> Result<(Store, Imported)> {
 
 pub fn import(setup: &Setup, file: &Path) -> Result<()> {
     ensure!(file.exists(), "cannot read {}: there is no such file", file.display());
-    let _lock = WriterLock::take(setup.db())?;
-    let store = Store::open(setup.db())?;
-    let imported = history::import(&store, file)?;
+    let lock = WriterLock::try_take(setup.db())?;
+    let store = if lock.is_some() { Store::open(setup.db())? } else { Store::open_shared(setup.db())? };
+    let imported =
+        if lock.is_some() { history::import(&store, file)? } else { history::import_in_turns(&store, file)? };
     imported.warnings.iter().for_each(|warning| output::remark(warning));
     let name = store.repos().get(imported.repo)?.name;
     let settings = setup.settings.for_repo(&name);
-    derive::update_repo(&store, imported.repo, &settings.scanner)?;
-    // A file that brings a snapshot keeps its verdicts; the daemon learns afresh in its own time.
-    if store.learning().snapshot(imported.repo, scanner_hash(&settings.scanner), imported.latest)?.is_none() {
-        replay::learn_all(&store, imported.repo, &settings, imported.latest)?;
+    // A running daemon derives all this itself, under its own rules.
+    if lock.is_some() {
+        derive::update_repo(&store, imported.repo, &settings.scanner)?;
+        // A file that brings a snapshot keeps its verdicts; the daemon learns afresh in its own time.
+        if store.learning().snapshot(imported.repo, scanner_hash(&settings.scanner), imported.latest)?.is_none() {
+            replay::learn_all(&store, imported.repo, &settings, imported.latest)?;
+        }
+        crate::query::rollup::refresh(&store, imported.repo, &settings, imported.latest)?;
     }
-    crate::query::rollup::refresh(&store, imported.repo, &settings, imported.latest)?;
     warn_of_retention(setup, &store, imported.repo)?;
     output::print(&format!("Imported {} of {name} into {}.\n", count(imported.records, "record"), setup.db().display()))
 }

@@ -9,7 +9,8 @@ use anyhow::{Context, Result, anyhow, bail};
 use super::args::{Common, Format};
 use super::target::Target;
 use super::{checkout, output};
-use crate::bot::collect::{Collector, Connection, Repository};
+use crate::bot::collect::{Collector, Connection, Repository, Sighting};
+use crate::ci::{self, Sites};
 use crate::clock::{Clock, SystemClock};
 use crate::config::{DEFAULTS, RepoPattern, Settings, WebUrl};
 use crate::derive;
@@ -30,6 +31,8 @@ pub struct Setup {
     has_found_api_url: bool,
     /// The same for the server's.
     has_found_server: bool,
+    /// Such a file also names other CI systems' hosts or tokens.
+    ignores_ci: bool,
 }
 
 impl Setup {
@@ -40,6 +43,10 @@ impl Setup {
         let config = &mut settings.config;
         let has_found_api_url =
             found.is_some() && common.api_url.is_none() && config.github.api_url.as_str() != "https://api.github.com";
+        if let Some(path) = common.config.as_deref().or(found) {
+            ci::check_config(&config.ci).with_context(|| path.display().to_string())?;
+        }
+        let ignores_ci = found.is_some() && config.ci.extract_if(.., |entry| entry.needs_trust()).count() > 0;
         if let Some(url) = &common.api_url {
             config.github.api_url = url.parse().map_err(|why| anyhow!("--api-url: {why}"))?;
         }
@@ -60,6 +67,7 @@ impl Setup {
             has_config_flag,
             has_db_flag,
             has_found_api_url,
+            ignores_ci,
         })
     }
 
@@ -150,7 +158,13 @@ impl Setup {
     }
 
     pub fn connect_to(&self, store: Store, credentials: Credentials) -> Result<Connection> {
-        Connection::new(store, &self.settings.config.github, credentials, self.clock.clone())
+        if self.ignores_ci {
+            output::remark(&format!(
+                "The hosts and tokens under [[ci]] are ignored; pass --config {CONFIG_FILE} to use them."
+            ));
+        }
+        let sites = Sites::new(&self.settings.config, secret, &self.clock)?;
+        Ok(Connection::new(store, &self.settings.config.github, credentials, self.clock.clone())?.with_sites(sites))
     }
 
     /// For one command's look at a repository, which somebody is waiting for.
@@ -220,6 +234,24 @@ pub fn runtime() -> Result<tokio::runtime::Runtime> {
     Ok(tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?)
 }
 
+/// The other CI systems that report to the repositories, each with the lines that would configure it.
+fn unconfigured_systems(common: &Common) -> Result<Vec<(&'static str, String)>> {
+    const PATIENCE: std::time::Duration = std::time::Duration::from_secs(10);
+    let (setup, mut found) = (Setup::new(common)?, Vec::new());
+    let connection = setup.connect_to(Store::scratch()?, setup.credentials()?)?;
+    let survey = async {
+        for name in setup.repos()?.iter().filter_map(RepoPattern::named) {
+            for sighting in setup.collector(&connection, name).await?.survey_ci().await? {
+                let Sighting::Unconfigured { title, lines } = sighting else { continue };
+                found.extend(Some((title, lines)).filter(|new| !found.contains(new)));
+            }
+        }
+        anyhow::Ok(())
+    };
+    runtime()?.block_on(async { tokio::time::timeout(PATIENCE, survey).await })??;
+    Ok(found)
+}
+
 /// Writes the defaults as comments, so that later versions' defaults still apply.
 pub fn init(common: &Common) -> Result<()> {
     let repos = if common.repo.is_empty() {
@@ -243,7 +275,14 @@ pub fn init(common: &Common) -> Result<()> {
     Settings::parse(&text, &path.display().to_string())?;
     let written = std::fs::File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes()));
     written.with_context(|| format!("cannot create {}", path.display()))?;
-    let flag = if common.config.is_some() || common.api_url.is_some() {
+    // The file is written either way, and `doctor` says why GitHub could not be asked.
+    let unconfigured = unconfigured_systems(common).unwrap_or_default();
+    for (title, lines) in &unconfigured {
+        output::print(&format!(
+            "{title} reports here too. To read its logs, check these lines and add them:\n\n{lines}\n"
+        ))?;
+    }
+    let flag = if common.config.is_some() || common.api_url.is_some() || !unconfigured.is_empty() {
         format!(" --config {}", path.display())
     } else {
         String::new()

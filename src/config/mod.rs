@@ -6,6 +6,7 @@ mod sections;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::num::{NonZeroU8, NonZeroU32};
 use std::path::PathBuf;
@@ -27,6 +28,8 @@ pub struct Config {
     pub db: PathBuf,
     pub server: Option<WebUrl>,
     pub github: GitHub,
+    #[serde(default)]
+    pub ci: Vec<Ci>,
     pub poll: Poll,
     pub comment: Comment,
     pub check: Check,
@@ -68,6 +71,25 @@ pub struct GitHub {
 impl GitHub {
     pub fn uses(&self, source: Source) -> bool {
         self.unused_sources.iter().all(|unused| unused.0 != source)
+    }
+}
+
+/// Another CI system whose logs are read.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Ci {
+    pub system: String,
+    pub url: Option<WebUrl>,
+    pub api_url: Option<WebUrl>,
+    pub token_env: Option<String>,
+    #[serde(default)]
+    pub same_jobs: BTreeMap<String, String>,
+}
+
+impl Ci {
+    /// Whether it says where requests go, or which secret goes with them.
+    pub fn needs_trust(&self) -> bool {
+        self.url.is_some() || self.api_url.is_some() || self.token_env.is_some()
     }
 }
 

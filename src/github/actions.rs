@@ -11,16 +11,8 @@ use tempfile::SpooledTempFile;
 use super::api::{Api, Keep};
 use super::runs::RunInfo;
 use super::wire::{ending, refusal};
-use crate::http::{Error, Result, optional};
-use crate::model::{Artifact, CiSystem, Conclusion, Job, JobId, JobKey, Run, Time, has_word, words};
-
-const MAX_LOG_BYTES: u64 = 1 << 30;
-const MAX_ARTIFACT_BYTES: u64 = 256 << 20;
-/// A step whose name opens with one of these passes results on or tidies up. Any other may check something.
-const AFTERWORK: [&str; 16] = [
-    "post", "complete", "upload", "publish", "report", "save", "store", "archive", "cache", "clean", "cleanup", "stop",
-    "notify", "comment", "deploy", "codecov",
-];
+use crate::http::{Error, MAX_ARTIFACT_BYTES, MAX_LOG_BYTES, Result, optional};
+use crate::model::{Artifact, CiSystem, Conclusion, Job, JobId, JobKey, Run, Time, is_a_check_step};
 
 #[derive(Serialize, Deserialize)]
 struct WireJob {
@@ -82,7 +74,8 @@ impl WireJob {
     fn info(&self, of: &RunInfo) -> JobInfo {
         let (run, inferred) = (&of.run, self.inferred_conclusion(of));
         let failed = self.steps.iter().position(|step| step.conclusion == Some(Conclusion::Failure));
-        let is_skipped_check = |step: &Step| step.conclusion == Some(Conclusion::Skipped) && may_check(&step.name);
+        let is_skipped_check =
+            |step: &Step| step.conclusion == Some(Conclusion::Skipped) && is_a_check_step(&step.name);
         let key = JobKey { source: CiSystem::Actions, workflow: run.workflow.clone(), name: self.name.clone() };
         let conclusion = ending(Some(&self.status), self.conclusion).or(inferred);
         let job = Job {
@@ -187,29 +180,5 @@ impl Api {
             current.iter().find(|job| job.name == name && job.conclusion.is_some_and(Conclusion::is_unsuccessful));
         let job = job.ok_or_else(|| Error::Refused(refusal("the job is not among the run's failed jobs")))?;
         self.put_once(Method::POST, &format!("actions/jobs/{}/rerun", job.id), json!({})).await.map(drop)
-    }
-}
-
-/// GitHub gives only a skipped step's name. An unnamed one is called `Run OWNER/ACTION@VERSION` or `Run COMMAND`.
-fn may_check(step: &str) -> bool {
-    let action = step.strip_prefix("Run ").filter(|it| it.contains('@') && !it.contains(' '));
-    let name = action.and_then(|action| action.split_once('/')).map_or(step, |(_, name)| name);
-    !words(name).next().is_some_and(|first| has_word(first, &AFTERWORK))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::may_check;
-
-    #[test]
-    fn a_skipped_step_may_be_a_check_unless_it_only_reports_or_tidies_up() {
-        for step in
-            ["Run cargo clippy", "e2e", "Test and upload the report", "Run ./upload-test.sh", "Run acme/mypy@v1"]
-        {
-            assert!(may_check(step), "{step}");
-        }
-        for step in ["Post Run actions/checkout@v4", "Upload test results", "Run actions/upload-artifact@v4"] {
-            assert!(!may_check(step), "{step}");
-        }
     }
 }

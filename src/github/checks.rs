@@ -36,6 +36,11 @@ impl Suite {
         self.app.as_ref().is_some_and(|app| app.slug == ACTIONS_APP)
     }
 
+    /// The `source` of its check runs as jobs.
+    pub fn source(&self) -> &str {
+        self.app.as_ref().map_or(DELETED_APP, |app| &app.slug)
+    }
+
     /// A suite with no check runs may stay queued for ever, and is no job.
     pub fn has_checks(&self) -> bool {
         self.latest_check_runs_count > 0
@@ -57,6 +62,7 @@ pub(super) struct WireCheck {
     started_at: Option<Time>,
     completed_at: Option<Time>,
     html_url: Option<String>,
+    details_url: Option<String>,
     pub output: Output,
 }
 
@@ -118,6 +124,10 @@ pub struct OtherJob {
     pub job: Job,
     pub summary: String,
     pub has_annotations: bool,
+    /// Where its system shows it.
+    pub link: Option<String>,
+    /// Changes whenever it is posted again.
+    pub version: i64,
 }
 
 #[derive(PartialEq)]
@@ -189,7 +199,13 @@ impl Api {
                 log_is_summary: conclusion.is_some_and(Conclusion::is_unsuccessful),
                 ..Job::new(check.id, sha.clone(), key)
             };
-            OtherJob { job, summary: check.output.text(), has_annotations: check.output.annotations_count > 0 }
+            OtherJob {
+                version: job.completed_at.unwrap_or_default().0,
+                job,
+                summary: check.output.text(),
+                has_annotations: check.output.annotations_count > 0,
+                link: check.details_url,
+            }
         };
         Ok(checks.into_iter().map(as_job).collect())
     }
@@ -208,8 +224,12 @@ impl Api {
         history.sort_by(|a, b| a.context.cmp(&b.context));
         let mut jobs = Vec::new();
         for context in history.chunk_by(|a, b| a.context == b.context) {
-            let (mut started_at, mut phases) = (None, context.chunk_by(|a, b| a.state == b.state).peekable());
-            while let Some([status, ..]) = phases.next() {
+            // A queued build's link may change when it starts, but a result with another link is another build's.
+            let phases =
+                context.chunk_by(|a, b| a.state == b.state && (a.state == "pending" || a.target_url == b.target_url));
+            let (mut started_at, mut phases) = (None, phases.peekable());
+            while let Some(phase @ [status, ..]) = phases.next() {
+                let newest = phase.last().unwrap_or(status);
                 let conclusion = match status.state.as_str() {
                     "pending" => None,
                     "success" => Some(Conclusion::Success),
@@ -238,6 +258,8 @@ impl Api {
                     job,
                     summary: status.description.clone().unwrap_or_default(),
                     has_annotations: false,
+                    link: newest.target_url.clone(),
+                    version: newest.id.0,
                 });
             }
         }

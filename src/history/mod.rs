@@ -7,7 +7,7 @@ mod write;
 
 use serde::{Deserialize, Serialize};
 
-pub use read::{Imported, import};
+pub use read::{Imported, import, import_in_turns};
 pub use write::{Export, export};
 
 use crate::model::{Gap, Sha, Signature, Snapshot, Time};

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Component, Path};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -20,6 +21,7 @@ const MAX_LINE_BYTES: u64 = 512 << 20;
 /// Records are held back until the `repo` record has come.
 const MAX_HELD_BYTES: usize = 2 << 30;
 const MAX_LOG_BYTES: u64 = 4 << 30;
+const TURN: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub struct Imported {
@@ -47,6 +49,28 @@ struct Tag {
 }
 
 pub fn import(store: &Store, path: &Path) -> Result<Imported> {
+    import_with(store, path, || Ok(()))
+}
+
+/// For a database that a daemon is using, which one long transaction would lock out. The file is checked first and
+/// then written in short turns. Importing it again completes an import that was interrupted.
+pub fn import_in_turns(store: &Store, path: &Path) -> Result<Imported> {
+    // A pipe can be read only once.
+    if !path.is_file() {
+        return import(store, path);
+    }
+    import(&Store::scratch()?, path)?;
+    let mut turn_began = Instant::now();
+    import_with(store, path, || {
+        if turn_began.elapsed() >= TURN {
+            store.let_others_write()?;
+            turn_began = Instant::now();
+        }
+        Ok(())
+    })
+}
+
+fn import_with(store: &Store, path: &Path, mut after_record: impl FnMut() -> Result<()>) -> Result<Imported> {
     let name = path.display();
     let file = open(path).with_context(|| format!("cannot read {name}"))?;
     let mut lines =
@@ -80,9 +104,11 @@ pub fn import(store: &Store, path: &Path) -> Result<Imported> {
         };
         for (number, line) in held {
             importer.record(number, &line).map_err(|error| at_line(number, error))?;
+            after_record()?;
         }
         while let Some(line) = lines.next().map_err(|error| at_line(lines.number, error))? {
             importer.record(lines.number, &line).map_err(|error| at_line(lines.number, error))?;
+            after_record()?;
         }
         store.repos().note_imported_until(id, importer.done.latest)?;
         Ok(importer.finish(path))

@@ -25,6 +25,10 @@ const MAX_JSON_BYTES: u64 = 64 << 20;
 /// What is particular to one service, and to one account on it.
 pub trait Service {
     const NAME: &'static str;
+    /// Whether credentials follow a redirect that stays under the base address.
+    const SIGNS_REDIRECTS: bool = true;
+    /// Whether a request that timed out is worth the wait of sending it again.
+    const RETRIES_TIMEOUTS: bool = true;
 
     fn caller(&self) -> &Caller;
 
@@ -179,8 +183,9 @@ impl Client {
     async fn follow<S: Service>(&self, service: &S, request: &Request, headers: &HeaderMap) -> Result<Answer> {
         let (mut url, path) = (request.url.clone(), request.url.path());
         let no_answer = |cause: &str| Error::NoAnswer { path: path.to_owned(), cause: cause.to_owned() };
-        for _ in 0..=MAX_REDIRECTS {
+        for hop in 0..=MAX_REDIRECTS {
             let answer = if self.is_under_base(&url) {
+                let headers = if hop == 0 || S::SIGNS_REDIRECTS { headers } else { &HeaderMap::new() };
                 self.ask_service(service, request, &url, headers).await?
             } else if matches!(request.kind, Kind::Download { .. }) {
                 let host = url.host_str().unwrap_or_default();
@@ -241,6 +246,7 @@ impl Client {
         };
         let too_slow = || match request.kind {
             Kind::Download { .. } => Error::TooSlow { path: path.to_owned() },
+            _ if !S::RETRIES_TIMEOUTS => Error::TooSlow { path: path.to_owned() },
             _ => Error::NoAnswer { path: path.to_owned(), cause: "it timed out".to_owned() },
         };
         activity.note_request();

@@ -15,5 +15,5 @@ pub use answer::Answer;
 pub use client::{Client, Counters, Explanation, RateLimit, Service};
 pub use error::{Error, Refusal, Result, optional};
 pub use limits::{Activity, Caller, Limits, Priority};
-pub use pages::{Page, ResponseCache};
-pub use request::{Kind, Request};
+pub use pages::{Page, ResponseCache, next_page};
+pub use request::{Kind, MAX_ARTIFACT_BYTES, MAX_LOG_BYTES, Request};

@@ -60,7 +60,7 @@ impl Client {
     }
 }
 
-fn next_page(url: &Url, link_header: Option<&str>) -> Result<Option<Url>> {
+pub fn next_page(url: &Url, link_header: Option<&str>) -> Result<Option<Url>> {
     let malformed = |cause: &str| Error::NoAnswer { path: url.path().to_owned(), cause: cause.to_owned() };
     let links = link_header.map(parse_link_header::parse_with_rel).transpose();
     let next = links.map_err(|_| malformed("a Link header that does not parse"))?.and_then(|mut it| it.remove("next"));

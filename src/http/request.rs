@@ -4,6 +4,9 @@ use reqwest::Method;
 use serde_json::Value;
 use url::Url;
 
+pub const MAX_LOG_BYTES: u64 = 1 << 30;
+pub const MAX_ARTIFACT_BYTES: u64 = 256 << 20;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     Read,

@@ -280,7 +280,7 @@ pub struct Action {
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum ActionKind {
     Correction { job: String, class: Class, reason: String },
-    Retry { run: i64, attempt: u32, jobs: Vec<String> },
+    Retry { run: Option<i64>, attempt: u32, jobs: Vec<String> },
     ForcedMerge { reason: String, overrode: Vec<String> },
 }
 

@@ -95,6 +95,8 @@ struct NextStep<'a> {
     /// The report quotes more of the log than one line.
     quotes_log: bool,
     by_command: bool,
+    /// How to re-run it in a system where no command can.
+    by_hand: Option<&'static str>,
     on_pull: bool,
 }
 
@@ -166,6 +168,7 @@ impl Phrasing<'_> {
 
     pub fn next_step(self, verdict: &JobVerdict) -> String {
         let evidence = || verdict.evidence.iter();
+        let (job, by_hand) = (&verdict.job, crate::ci::rerun_hint(&verdict.job.key.source));
         one_line(&NextStep {
             m: self.markup,
             repo: self.repo,
@@ -177,7 +180,8 @@ impl Phrasing<'_> {
             by_command: self.on_pull
                 && self.markup == Markup::Markdown
                 && self.config.commands.enabled
-                && verdict.job.key.source.is_actions(),
+                && (job.key.source.is_actions() || (!job.reported_as.is_empty() && by_hand.is_none())),
+            by_hand,
         })
     }
 

@@ -33,6 +33,11 @@ pub enum Reply {
     Incident(u32),
     Expired,
     GitHubRefused(String),
+    /// Another CI system's jobs, and why they were not run again.
+    NotRerun {
+        jobs: Vec<String>,
+        why: String,
+    },
 }
 
 #[derive(Template)]

@@ -44,5 +44,6 @@ mod window;
 pub use baseline::Baseline;
 pub use check::Probe;
 pub use inputs::{read_baseline, scan_inputs};
+pub use junit::is_report;
 pub use rule::{RuleConfig, RuleError};
 pub use scanner::{LogContext, Scanner};

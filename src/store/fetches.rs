@@ -55,6 +55,7 @@ impl Fetches<'_> {
     pub fn is_unfinished(&self, repo: RepoId, sha: &Sha) -> Result<bool> {
         let sql = "SELECT EXISTS (SELECT 1 FROM runs WHERE sha = ?1 AND conclusion IS NULL)
             OR EXISTS (SELECT 1 FROM failed_jobs WHERE sha = ?1 AND log_wanted)
+            OR EXISTS (SELECT 1 FROM builds WHERE sha = ?1 AND retry_at IS NOT NULL)
             OR EXISTS (SELECT 1 FROM jobs WHERE sha = ?1 AND conclusion IS NULL)";
         Ok(self.0.value(sql, [self.0.sha_id(repo, sha)?])?.unwrap_or(false))
     }

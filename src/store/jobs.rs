@@ -132,9 +132,10 @@ impl Jobs<'_> {
         )
     }
 
-    /// A job that waits can be renamed, or vanish, when it starts. `run` is absent for other CI systems' jobs.
-    pub fn forget_running(&self, repo: RepoId, sha: &Sha, run: Option<i64>) -> Result<()> {
-        let sql = "DELETE FROM jobs WHERE sha = ? AND run IS ? AND conclusion IS NULL";
+    /// A job that waits can be renamed, or vanish, when it starts.
+    pub fn forget_running(&self, repo: RepoId, sha: &Sha, run: i64) -> Result<()> {
+        let sql = "DELETE FROM jobs WHERE sha = ? AND run = ? AND conclusion IS NULL
+            AND (SELECT source FROM job_keys WHERE id = job_key) = ''";
         self.0.run(sql, params![self.0.sha_id(repo, sha)?, run]).map(drop)
     }
 

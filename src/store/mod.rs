@@ -3,6 +3,7 @@
 //! It never judges. All SQL is in this module, behind one small handle for each subject: `store.jobs().save(…)`.
 //! Strangers' text is masked on its way in.
 
+mod builds;
 mod columns;
 mod commands;
 mod commits;
@@ -69,6 +70,7 @@ macro_rules! handles {
 }
 
 handles! {
+    builds: Builds,
     commands: Commands,
     commits: Commits,
     derived: Derived,

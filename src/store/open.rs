@@ -70,6 +70,23 @@ impl Store {
         open().with_context(|| format!("cannot use the database {}", path.display()))
     }
 
+    /// Opens a database that a daemon is using. An older daemon would not survive its migration.
+    pub fn open_shared(path: &Path) -> Result<Self> {
+        let open = || {
+            let store = Self::connect(Connection::open(path)?)?;
+            ensure!(store.version()? == MIGRATIONS.len(), "an older triager is using it; upgrade that one first");
+            Ok(store)
+        };
+        open().with_context(|| format!("cannot use the database {}", path.display()))
+    }
+
+    /// Commits the open transaction and begins another, after a pause longer than that of a waiting writer.
+    pub fn let_others_write(&self) -> Result<()> {
+        self.db.run("COMMIT", [])?;
+        std::thread::sleep(Duration::from_millis(150));
+        self.db.run("BEGIN IMMEDIATE", []).map(drop)
+    }
+
     pub fn open_read_only(path: &Path) -> Result<Self> {
         ensure!(path.is_file(), "there is no database at {}; `triager sync` creates one", path.display());
         let open = || {

@@ -8,6 +8,7 @@ use super::db::Db;
 use super::state::State;
 use crate::model::{Repo, RepoName, Time};
 
+const NEW_IMPORT: &str = "new_import";
 const IMPORTED_UNTIL: &str = "imported_until";
 
 pub struct Repos<'a>(pub(super) &'a Db);
@@ -45,7 +46,17 @@ impl Repos<'_> {
         Ok(State(self.0).get(repo, IMPORTED_UNTIL)?.filter(|_| !is_polled).unwrap_or(now))
     }
 
+    /// Whether something was imported that the bot has not looked at yet.
+    pub fn has_new_import(&self, repo: RepoId) -> Result<bool> {
+        Ok(State(self.0).get(repo, NEW_IMPORT)?.unwrap_or(false))
+    }
+
+    pub fn note_import_seen(&self, repo: RepoId) -> Result<()> {
+        State(self.0).remove(repo, NEW_IMPORT)
+    }
+
     pub fn note_imported_until(&self, repo: RepoId, latest: Time) -> Result<()> {
+        State(self.0).set(repo, NEW_IMPORT, &true)?;
         State(self.0).set(
             repo,
             IMPORTED_UNTIL,

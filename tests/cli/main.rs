@@ -4,6 +4,7 @@ mod local;
 mod mcp;
 mod online;
 mod organisation;
+mod other_ci;
 mod remote;
 
 use std::io::{BufRead, BufReader, Write};

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use tokio::sync::Semaphore;
 
+use super::patience::{Patience, PutOff};
 use super::records::Records;
 use super::repository::Repository;
 use crate::bot::concurrency::{Memo, compute, lock};
@@ -34,6 +35,7 @@ pub struct Collector {
     pub repo: Arc<Repo>,
     pub(super) has_issues: bool,
     pub(super) fetched: Arc<Fetched>,
+    pub(super) patience: Patience,
     /// Bounds the logs that are held in memory before they are packed.
     pub(super) downloads: Arc<Semaphore>,
 }
@@ -41,6 +43,7 @@ pub struct Collector {
 #[derive(Default)]
 pub(super) struct Fetched {
     pub commits: Mutex<HashSet<Sha>>,
+    pub put_off: PutOff,
     pub workflows: Memo<(), Arc<[Workflow]>>,
     pub branches: Memo<String, ()>,
     pub commits_under: Memo<Sha, ()>,
@@ -72,6 +75,7 @@ impl Collector {
             repo,
             has_issues: info.has_issues,
             fetched: Arc::default(),
+            patience: Patience::Whole,
             downloads: download_slots(&repository.settings.config),
         })
     }
@@ -82,6 +86,10 @@ impl Collector {
 
     pub fn with_priority(&self, priority: Priority) -> Self {
         Self { api: self.api.with_priority(priority), downloads: download_slots(self.config()), ..self.clone() }
+    }
+
+    pub fn with_patience(&self, patience: Patience) -> Self {
+        Self { patience, ..self.clone() }
     }
 
     pub fn config(&self) -> &Config {

@@ -42,7 +42,7 @@ impl Records<'_> {
         Ok(Stored {
             fetch: self.store.fetches().get(self.id, sha)?.unwrap_or_default(),
             gaps,
-            is_unfinished: self.store.fetches().is_unfinished(self.id, sha)?,
+            is_unfinished: self.store.fetches().is_unfinished(self.id, sha)? || self.predates_ci_config(sha)?,
             kind: if self.is_on_a_branch(sha)? { CommitKind::OnBranch } else { CommitKind::Head },
         })
     }
@@ -124,6 +124,7 @@ impl Collector {
                 }
             }
         }
+        Box::pin(self.fetch_builds(sha, others.linked)).await?;
         self.scan(Some(sha)).await?;
         gaps.extend(others.gaps);
         gaps.sort();

@@ -6,14 +6,20 @@
 
 mod baseline;
 mod branch;
+mod build_output;
+mod build_record;
+mod builds;
 mod changes;
+mod ci_survey;
 mod collector;
 mod commit;
 mod corrections;
 mod history;
+mod imports;
 mod issues;
 mod other_ci;
 mod output;
+mod patience;
 mod pull;
 mod pushes;
 mod records;
@@ -22,9 +28,11 @@ mod runs;
 mod witnesses;
 
 pub use changes::OVERLAP;
+pub use ci_survey::Sighting;
 pub use collector::{Collector, Feature, is_out_of_quota, stops_everything, tolerate};
 pub use commit::Freshness;
 pub use corrections::{Named, failed_job_called};
+pub use patience::Patience;
 pub use records::Records;
 pub use repository::{Connection, Repository};
 pub use witnesses::{Reach, Unexplained};

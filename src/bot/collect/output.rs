@@ -118,7 +118,7 @@ impl Collector {
     }
 
     /// A log can say anything, so its word is taken only for this very head and a commit of the target.
-    async fn note_tested_bases(&self, head: &Sha) -> Result<()> {
+    pub(super) async fn note_tested_bases(&self, head: &Sha) -> Result<()> {
         let (targets, mut jobs) = self.db_with(head, |db, head| db.claimed_bases(head)).await?;
         let mut bases: Vec<Sha> = jobs.iter().filter_map(|job| job.base.clone()).collect();
         bases.sort();
@@ -133,7 +133,7 @@ impl Collector {
         self.db(move |db| jobs.iter().try_for_each(|job| db.store.jobs().save(db.id, db.repo, job).map(drop))).await
     }
 
-    async fn is_on_branch(&self, branch: &str, sha: &Sha) -> Result<bool> {
+    pub(super) async fn is_on_branch(&self, branch: &str, sha: &Sha) -> Result<bool> {
         if branch == self.repo.default_branch {
             self.list_branch(branch).await?;
         }
@@ -146,6 +146,14 @@ impl Collector {
 }
 
 impl Records<'_> {
+    pub(super) fn merge_targets(&self, head: &Sha) -> Result<Vec<String>> {
+        let mut targets = Vec::new();
+        for pr in self.store.pulls().with_head(self.id, head)? {
+            targets.extend(self.pull(pr)?.map(|pull| self.repo.merge_target(&pull).to_owned()));
+        }
+        Ok(targets)
+    }
+
     fn jobs_if_any_failed(&self, run: &Run) -> Result<Vec<StoredJob>> {
         let mut jobs = self.store.jobs().on(self.id, &run.sha)?;
         jobs.retain(|it| it.job.run == Some(run.id) && it.job.source.is_actions());
@@ -157,9 +165,7 @@ impl Records<'_> {
     fn claimed_bases(&self, head: &Sha) -> Result<(Vec<String>, Vec<Job>)> {
         let (mut targets, mut jobs) = (Vec::new(), Vec::new());
         if self.store.fetches().get(self.id, head)?.is_some_and(|fetch| fetch.stale) {
-            for pr in self.store.pulls().with_head(self.id, head)? {
-                targets.extend(self.pull(pr)?.map(|pull| self.repo.merge_target(&pull).to_owned()));
-            }
+            targets = self.merge_targets(head)?;
         }
         if targets.is_empty() {
             return Ok((targets, jobs));

@@ -8,6 +8,7 @@ use futures_util::future::BoxFuture;
 use tokio::sync::OnceCell;
 
 use crate::bot::concurrency::{Locks, lock};
+use crate::ci::Sites;
 use crate::clock::Clock;
 use crate::config::{self, Settings};
 use crate::github::{Client, Credentials};
@@ -20,13 +21,19 @@ pub struct Connection {
     pub store: Arc<StoreThread>,
     pub clock: Arc<dyn Clock>,
     pub client: Arc<Client>,
+    /// The other CI systems.
+    pub sites: Arc<Sites>,
 }
 
 impl Connection {
     pub fn new(store: Store, github: &config::GitHub, credentials: Credentials, clock: Arc<dyn Clock>) -> Result<Self> {
         let store = Arc::new(StoreThread::start(store)?);
         let client = Client::new(github, credentials, clock.clone(), store.clone())?;
-        Ok(Self { store, clock, client })
+        Ok(Self { store, clock, client, sites: Arc::default() })
+    }
+
+    pub fn with_sites(self, sites: Sites) -> Self {
+        Self { sites: Arc::new(sites), ..self }
     }
 }
 

@@ -112,7 +112,7 @@ impl Collector {
         self.db_with(&info.run, move |db, run| {
             db.store.atomically(|| {
                 db.store.jobs().save_run(db.id, run, has_jobs, None)?;
-                db.store.jobs().forget_running(db.id, &run.sha, Some(run.id))?;
+                db.store.jobs().forget_running(db.id, &run.sha, run.id)?;
                 others.iter().try_for_each(|it| db.store.jobs().save(db.id, db.repo, &it.job).map(drop))?;
                 unsuccessful.iter().try_for_each(|it| db.save_unsuccessful(it, had_failed.contains(&it.job.id)))
             })

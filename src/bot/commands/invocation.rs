@@ -5,13 +5,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::bot::collect::{Collector, Records};
 use crate::bot::parse::{Command, Merge};
-use crate::model::{Action, ActionKind, Sha, Time};
+use crate::model::{Action, ActionKind, JobId, Sha, Time};
 use crate::query::Judgement;
 use crate::report::Reply;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Invocation {
-    /// The comment's id and the command's place in it. For an automatic retry: minus the run's id, and its attempt.
+    /// The comment's id and the command's place in it. For an automatic retry: minus the id of the run, or of a build's job, and its attempt.
     pub key: (i64, u32),
     pub pr: u32,
     /// Absent for an automatic retry.
@@ -38,6 +38,27 @@ pub struct RetryPlan {
     pub reruns: Vec<Rerun>,
     /// Why GitHub refused the first run that it refused. It is passed on once the others have been dealt with.
     pub refusal: Option<String>,
+    /// Those in other CI systems.
+    #[serde(default)]
+    pub builds: Vec<BuildRerun>,
+    /// The answer about the first of them that was not run again.
+    pub build_refusal: Option<Reply>,
+}
+
+impl RetryPlan {
+    pub fn new(sha: Sha, reruns: Vec<Rerun>, builds: Vec<BuildRerun>) -> Self {
+        Self { sha, reruns, refusal: None, builds, build_refusal: None }
+    }
+}
+
+/// Jobs of one build.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BuildRerun {
+    pub run: Option<i64>,
+    /// Each with its name, as `workflow / name`, and the attempt that failed.
+    pub jobs: Vec<(JobId, String, u32)>,
+    /// A request may have reached the system.
+    pub sent: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

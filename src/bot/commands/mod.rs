@@ -5,6 +5,7 @@ mod intake;
 mod invocation;
 mod merge;
 mod retry;
+mod retry_builds;
 mod run;
 
 pub use intake::record_start_time;

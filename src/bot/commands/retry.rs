@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::invocation::{Invocation, Rerun, RetryPlan, Stage};
+use super::retry_builds;
 use crate::bot::collect::{Collector, Records};
 use crate::bot::parse::Command;
 use crate::github::{self, PullInfo};
@@ -42,14 +43,17 @@ fn rerun(judgement: &Judgement, run: i64, jobs: &[&JobVerdict], only: Option<Str
 /// It needs no logs, and so waits for no download.
 pub async fn begin(c: &Collector, invocation: &Invocation, info: &PullInfo) -> Result<Stage> {
     c.collect_jobs(&info.head).await?;
+    c.collect_builds(&info.head).await?;
     c.db_with(invocation, |db, invocation| db.store.watches().mark_due(db.id, invocation.pr)).await?;
     let judgement = invocation.judge_stored(c).await?;
     let reruns: Vec<Rerun> =
         unsuccessful_runs(&judgement).iter().map(|(run, jobs)| rerun(&judgement, *run, jobs, None)).collect();
-    Ok(if reruns.is_empty() {
+    let (sha, jobs) = (judgement.facts.sha.clone(), judgement.verdict.jobs);
+    let builds = c.db_with(&sha, move |db, sha| retry_builds::plan(db, sha, &jobs, |_| true)).await?;
+    Ok(if reruns.is_empty() && builds.is_empty() {
         Stage::Replying(Reply::NothingToRetry)
     } else {
-        Stage::Retrying(RetryPlan { sha: judgement.facts.sha, reruns, refusal: None })
+        Stage::Retrying(RetryPlan::new(sha, reruns, builds))
     })
 }
 
@@ -85,7 +89,7 @@ pub async fn resume(c: &Collector, invocation: &mut Invocation, mut plan: RetryP
         c.db_with(invocation, move |db, invocation| {
             db.store.atomically(|| {
                 if sent {
-                    invocation.record(db, sha, ActionKind::Retry { run, attempt, jobs })?;
+                    invocation.record(db, sha, ActionKind::Retry { run: Some(run), attempt, jobs })?;
                 }
                 db.store.watches().mark_due(db.id, invocation.pr)?;
                 invocation.save(db)
@@ -94,10 +98,15 @@ pub async fn resume(c: &Collector, invocation: &mut Invocation, mut plan: RetryP
         .await?;
         c.expect_news(&plan.sha);
     }
+    if obstacle.is_none() {
+        retry_builds::resume(c, invocation, &mut plan).await?;
+    }
     Ok(match obstacle {
-        _ if plan.reruns.is_empty() => {
-            plan.refusal.map_or(Stage::Done, |why| invocation.refusal(Reply::GitHubRefused(why)))
-        }
+        _ if plan.reruns.is_empty() && plan.builds.is_empty() => plan
+            .refusal
+            .map(Reply::GitHubRefused)
+            .or(plan.build_refusal)
+            .map_or(Stage::Done, |it| invocation.refusal(it)),
         Some(reply) => invocation.refusal(reply),
         None => Stage::Retrying(plan),
     })
@@ -134,6 +143,27 @@ pub fn plan_retries(db: &Records, judgement: &Judgement) -> Result<()> {
     if verdict.status == Status::Real || in_an_outage || facts.completeness.gaps().iter().any(Gap::is_temporary) {
         return Ok(());
     }
+    // Whoever re-ran it before, and whether or not the database remembers, a job gets one second chance.
+    let deserves = |it: &JobVerdict| {
+        (matches!(it.class, Some(Class::Infra | Class::Flaky)) || it.reason == Some(Reason::UnsteadyJob))
+            && !(facts.jobs.iter())
+                .any(|other| other.run == it.job.run && other.key == it.job.key && other.attempt < it.job.attempt)
+    };
+    let order = |key, reruns, builds| {
+        if !db.store.commands().contains(db.id, key)?
+            && db.store.commands().count_automatic_since(db.id, db.now - Span::HOUR)? < db.config().retry.per_hour
+        {
+            let stage = Stage::Retrying(RetryPlan::new(facts.sha.clone(), reruns, builds));
+            Invocation { key, pr, by: None, at: db.now, command: Command::Retry, stage }.save(db)?;
+        }
+        anyhow::Ok(())
+    };
+    let can_rerun = |it: &JobVerdict| deserves(it) && crate::ci::rerun_hint(&it.job.key.source).is_none();
+    for build in retry_builds::plan(db, &facts.sha, &verdict.jobs, can_rerun)? {
+        if let Some(&(id, _, attempt)) = build.jobs.first() {
+            order((-id.0, attempt), Vec::new(), vec![build])?;
+        }
+    }
     for (run, jobs) in unsuccessful_runs(judgement) {
         let is_running = facts.runs.iter().any(|it| it.id == run)
             || verdict.jobs.iter().any(|it| it.job.run == Some(run) && it.job.state == State::Pending);
@@ -141,27 +171,13 @@ pub fn plan_retries(db: &Records, judgement: &Judgement) -> Result<()> {
         if jobs.iter().any(|it| matches!(it.job.event.as_deref(), Some("workflow_dispatch" | "dynamic"))) {
             continue;
         }
-        // Whoever re-ran it before, and whether or not the database remembers, a job gets one second chance.
-        let deserves = |it: &JobVerdict| {
-            (matches!(it.class, Some(Class::Infra | Class::Flaky)) || it.reason == Some(Reason::UnsteadyJob))
-                && !facts
-                    .jobs
-                    .iter()
-                    .any(|other| other.run == Some(run) && other.key == it.job.key && other.attempt < it.job.attempt)
-        };
         let own: Vec<&JobVerdict> = jobs.iter().copied().filter(|it| it.caused_by.is_empty()).collect();
         let Some(first) = own.iter().find(|it| deserves(it)).filter(|_| !is_running) else { continue };
         let planned = match own.iter().all(|it| deserves(it)) {
             true => rerun(judgement, run, &own, None),
             false => rerun(judgement, run, &[first], Some(first.job.key.name.clone())),
         };
-        let key = (-run, planned.attempt);
-        if !db.store.commands().contains(db.id, key)?
-            && db.store.commands().count_automatic_since(db.id, db.now - Span::HOUR)? < db.config().retry.per_hour
-        {
-            let stage = Stage::Retrying(RetryPlan { sha: facts.sha.clone(), reruns: vec![planned], refusal: None });
-            Invocation { key, pr, by: None, at: db.now, command: Command::Retry, stage }.save(db)?;
-        }
+        order((-run, planned.attempt), vec![planned], Vec::new())?;
     }
     Ok(())
 }

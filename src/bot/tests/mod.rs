@@ -6,6 +6,7 @@ mod commands;
 mod comment;
 mod damaged_reads;
 mod merging;
+mod other_ci;
 mod parallel;
 mod quota;
 mod recovery;
@@ -35,6 +36,7 @@ use tempfile::TempDir;
 use crate::bot::collect::Connection;
 use crate::bot::update::Summary;
 use crate::bot::{Bot, Scope};
+use crate::ci::Sites;
 use crate::clock::Clock;
 use crate::config::{Config, Settings};
 use crate::derive::scanner_hash;
@@ -43,7 +45,7 @@ use crate::model::{Action, Time};
 use crate::query;
 use crate::report::{self, Digest};
 use crate::store::{Reader, RepoId, Store};
-use triager_sandbox::{APP_ID, Comment, Counters, Effect, Job, PERSONAL_TOKEN, Pr, Repo, Sandbox};
+use triager_sandbox::{APP_ID, CI_TOKEN, Comment, Counters, Effect, Job, PERSONAL_TOKEN, Pr, Repo, Sandbox};
 
 /// 2027-01-15T08:00:00Z.
 const START: i64 = 1_800_000_000;
@@ -99,6 +101,8 @@ fn boot(settings: &Settings, token: &str, clock: &Arc<ManualClock>) -> (Bot, Con
         if token == APP { Credentials::app(APP_ID, APP_KEYS.0.as_bytes()) } else { Credentials::token(token) };
     let store = Store::open(&settings.config.db).unwrap();
     let connection = Connection::new(store, &settings.config.github, credentials.unwrap(), clock.clone()).unwrap();
+    let sites = Sites::new(&settings.config, |_| Some(CI_TOKEN.to_owned()), &(clock.clone() as Arc<dyn Clock>));
+    let connection = connection.with_sites(sites.unwrap());
     let (store, previews) = (Store::open(&settings.config.db).unwrap(), Previews::default());
     let shown = previews.clone();
     let bot = Bot::new(

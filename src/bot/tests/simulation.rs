@@ -225,8 +225,7 @@ fn check_commands(scene: &Scene, given: &[Given]) {
                 let asked = given.iter().filter(|it| it.pr == pr && it.text == "retry").count();
                 let done = effects.iter().filter(|it| matches!(it, Effect::Rerun { run: same, .. } if same == run));
                 assert!(done.count() <= asked + 1, "re-run too often: {effect:?}");
-                let recorded =
-                    |kind: &ActionKind| matches!(kind, ActionKind::Retry { run: same, .. } if *same as u64 == *run);
+                let recorded = |kind: &ActionKind| matches!(kind, ActionKind::Retry { run: same, .. } if *same == Some(*run as i64));
                 assert!(actions.iter().any(|it| recorded(&it.kind)), "not recorded: {effect:?}");
             }
         }

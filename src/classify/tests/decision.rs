@@ -224,3 +224,21 @@ fn a_status_counts_as_reported_through_its_jobs_until_it_is_posted_again() {
     }));
     assert_eq!(scenario.judge().verdict.decision, Decision::Allow);
 }
+
+#[test]
+fn a_failed_status_gives_way_only_to_imported_jobs_of_the_build_that_it_links_to() {
+    for (link, left) in [("https://ci.example.com/12", "drone"), ("https://ci.example.com/1", "status")] {
+        let mut scenario = Scenario::green();
+        let head = scenario.open(7);
+        scenario.add(json!({
+            "type": "job", "id": 901, "sha": head, "source": "drone", "name": "unit", "conclusion": "failure",
+            "completed_at": time(scenario.now), "reported_as": ["ci/shop"], "url": "https://ci.example.com/12/unit",
+        }));
+        scenario.add(json!({
+            "type": "job", "id": 902, "sha": head, "source": "status", "name": "ci/shop", "conclusion": "failure",
+            "completed_at": time(scenario.now + 1), "url": link,
+        }));
+        let sources: Vec<_> = scenario.judge().verdict.jobs.iter().map(|it| it.job.key.source.clone()).collect();
+        assert_eq!(sources, [crate::model::CiSystem::named(left)]);
+    }
+}

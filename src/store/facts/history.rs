@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::Reader;
 use super::cache::{Place, Stored};
-use crate::model::{AsOf, Facts, History, Peer, Push, Recent, Results, Sha, State, Time};
+use crate::model::{AsOf, Execution, Facts, History, Peer, Push, Recent, Results, Sha, State, Time};
 use crate::store::columns::{JobKeyId, ShaId, ValidFrom};
 
 /// How far a breakage is followed along its branch, in either direction.
@@ -67,7 +67,7 @@ impl Reader<'_> {
             let timeline = facts.past.timelines.get(&first.job.key);
             let runs_on_branch = timeline.is_some_and(|it| it.results.iter().any(|result| result.branch.is_some()));
             let filtered_since = timeline.filter(|_| runs_on_branch).map(|timeline| timeline.since);
-            history.ancestors = self.ancestors(base, keys, filtered_since, at)?;
+            history.ancestors = self.ancestors(base, &first.job, keys, filtered_since, at)?;
             if seen(true) {
                 self.add_descendants(&mut history, facts, base.id, keys)?;
             }
@@ -99,6 +99,7 @@ impl Reader<'_> {
     fn ancestors(
         &mut self,
         base: &Place,
+        job: &Execution,
         keys: &[JobKeyId],
         filtered_since: Option<Time>,
         at: Time,
@@ -109,6 +110,11 @@ impl Reader<'_> {
             let place = self.place(sha)?;
             let mut results = self.on_branch(sha, keys, at)?;
             let in_window = filtered_since.is_some_and(|since| place.commit(at).is_some_and(|it| it.at >= since));
+            // An older result must not stand in for one that could not be read.
+            if results.jobs.is_empty() && !job.reported_as.is_empty() && self.has_unread_build(sha, job, at)? {
+                found.push(results);
+                break;
+            }
             results.skipped = in_window
                 && skipped < MAX_SKIPPED
                 && (results.skipped || (results.jobs.is_empty() && self.has_branch_job(sha, at)?));
@@ -126,6 +132,12 @@ impl Reader<'_> {
             next = place.commit(at).and_then(|commit| commit.previous);
         }
         Ok(found)
+    }
+
+    /// Whether a status of `job`'s system stands on a commit for a build whose jobs are not known.
+    fn has_unread_build(&mut self, sha: ShaId, job: &Execution, at: Time) -> Result<bool> {
+        let is_unread = |it: &Execution| it.key.source == job.key.source && it.reported_as.is_empty();
+        Ok(self.all_executions(sha, at)?.iter().any(|it| is_unread(it) && it.completed_at.is_some()))
     }
 
     /// Whether any job has ended on a branch commit.

@@ -1,0 +1,167 @@
+//! Which of a commit's statuses and check runs lead to builds, and what has been read of those.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::records::Records;
+use crate::ci::{Commit, Located, Report, Sites};
+use crate::github::OtherJob;
+use crate::model::{Gap, Job, JobId, Sha, Span, Time};
+
+const CONFIG_KEY: &str = "ci_config";
+
+/// Stored for each commit that has such reports.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Builds {
+    pub read: Vec<ReadBuild>,
+    /// The reports that are stored as jobs, for want of their builds' own.
+    pub standing: Vec<JobId>,
+    pub unfinished_since: Option<Time>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ReadBuild {
+    /// The reports that led to it, each with the version that was current then.
+    pub reports: Vec<(JobId, i64)>,
+    /// Those of them that its jobs do not account for.
+    pub unexplained: Vec<JobId>,
+    /// Why it cannot be read, now or later.
+    pub lost: Option<String>,
+    pub running: Vec<JobId>,
+    pub unsuccessful: Vec<JobId>,
+    /// Failed jobs whose output is still to come.
+    pub awaited: Vec<JobId>,
+    /// There is nothing more to read until a report changes.
+    pub is_complete: bool,
+}
+
+impl ReadBuild {
+    pub fn has(&self, report: &Report) -> bool {
+        self.reports.contains(&(report.job.id, report.version))
+    }
+
+    pub fn replaces(&self, report: &Report) -> bool {
+        self.has(report) && !self.unexplained.contains(&report.job.id)
+    }
+}
+
+impl Builds {
+    pub fn has_output_of(&self, job: JobId) -> bool {
+        self.read.iter().any(|build| build.unsuccessful.contains(&job) && !build.awaited.contains(&job))
+    }
+
+    /// Never later than the trouble has lasted, so tries grow rarer.
+    pub fn retry_at(&self, now: Time) -> Option<Time> {
+        self.unfinished_since.map(|since| now + (now - since).clamp(Span(1), Span::DAY))
+    }
+}
+
+#[derive(Default)]
+pub struct Linked {
+    /// Oldest first.
+    pub reports: Vec<(Report, Located)>,
+    /// Reports that a later one of their name, with no link to a build, has followed.
+    pub outdated: HashSet<JobId>,
+    /// Stored copies of these reports must go: builds, or later reports, take their place.
+    pub replaced: Vec<Job>,
+    pub stored: Builds,
+    /// GitHub's lists lack some of what was read before, or no system is configured for it any more.
+    pub is_frozen: bool,
+}
+
+pub fn as_report(other: &OtherJob) -> Report {
+    Report {
+        job: other.job.clone(),
+        link: other.link.clone(),
+        description: other.summary.clone(),
+        version: other.version,
+    }
+}
+
+impl Linked {
+    /// Takes out of `jobs` those that builds stand for, or will.
+    pub fn take(jobs: &mut Vec<OtherJob>, sites: &Sites, stored: Builds, gaps: &[Gap]) -> Self {
+        let mut linked = Self { is_frozen: jobs.is_empty(), stored, ..Self::default() };
+        if !gaps.is_empty() {
+            let known = linked.stored.read.iter().filter(|it| it.is_complete).flat_map(|it| &it.reports);
+            let mut known = known.map(|(id, _)| id).chain(&linked.stored.standing);
+            linked.is_frozen |= known.any(|id| jobs.iter().all(|it| it.job.id != *id));
+        }
+        // From the newest of each name back.
+        let (mut names_linked, mut names_unlinked, mut rest) = (HashSet::new(), HashSet::new(), Vec::new());
+        for other in jobs.drain(..).rev() {
+            let (report, key) = (as_report(&other), other.job.key());
+            match other.link.as_deref().and_then(|link| sites.locate(link)) {
+                Some(located) => {
+                    linked.outdated.extend(names_unlinked.contains(&key).then_some(other.job.id));
+                    linked.reports.push((report, located));
+                    names_linked.insert(key);
+                }
+                None if linked.stored.read.iter().any(|build| build.replaces(&report)) => linked.is_frozen = true,
+                None if names_linked.contains(&key) => {}
+                None => {
+                    names_unlinked.insert(key);
+                    rest.push(other);
+                    continue;
+                }
+            }
+            linked.replaced.push(other.job);
+        }
+        jobs.extend(rest.into_iter().rev());
+        linked.reports.reverse();
+        linked.reports.sort_by_key(|(report, _)| (report.is_pending(), report.job.completed_at));
+        linked.is_frozen &= !gaps.is_empty() || linked.reports.is_empty();
+        linked
+    }
+
+    /// Whether a stored job is the builds' concern.
+    pub fn owns(&self, job: &Job) -> bool {
+        let is_replaced = |report: &Job| (&report.source, report.id) == (&job.source, job.id);
+        let has_it = |build: &ReadBuild| build.running.contains(&job.id);
+        self.stored.standing.contains(&job.id)
+            || self.stored.read.iter().any(has_it)
+            || self.replaced.iter().any(is_replaced)
+    }
+}
+
+impl Records<'_> {
+    pub(super) fn builds(&self, sha: &Sha) -> Result<Builds> {
+        Ok(self.store.builds().get(self.id, sha)?.unwrap_or_default())
+    }
+
+    /// The jobs that ended badly in each build that has been read.
+    pub fn unsuccessful_by_build(&self, sha: &Sha) -> Result<Vec<Vec<JobId>>> {
+        Ok(self.builds(sha)?.read.into_iter().map(|build| build.unsuccessful).collect())
+    }
+
+    pub(super) fn ci_commit(&self, sha: &Sha) -> Result<Commit> {
+        let mut branches = vec![self.repo.default_branch.clone()];
+        branches.extend(self.store.commits().get(self.id, sha, None)?.map(|commit| commit.branch));
+        for pr in self.store.pulls().with_head(self.id, sha)? {
+            branches.extend(self.pull(pr)?.and_then(|pull| pull.branch));
+        }
+        Ok(Commit { sha: sha.clone(), branches, junit_artifacts: self.config().poll.junit_artifacts.clone() })
+    }
+
+    /// Whether a commit's statuses were last looked at before the systems that are configured now were.
+    pub(super) fn predates_ci_config(&self, sha: &Sha) -> Result<bool> {
+        let entries = &self.config().ci;
+        if entries.is_empty() {
+            return Ok(false);
+        }
+        let addresses: Vec<String> = entries
+            .iter()
+            .map(|it| format!("{} {}", it.system, it.url.as_ref().map_or("", |url| url.as_str())))
+            .collect();
+        let since = match self.store.state().get::<(Vec<String>, Time)>(self.id, CONFIG_KEY)? {
+            Some((known, since)) if known == addresses => since,
+            _ => self.store.state().set(self.id, CONFIG_KEY, &(addresses, self.now)).map(|()| self.now)?,
+        };
+        let fetched_at = self.store.fetches().get(self.id, sha)?.and_then(|fetch| fetch.at);
+        Ok(fetched_at.is_some_and(|at| at < since) && self.store.builds().has_other_jobs(self.id, sha)?)
+    }
+}

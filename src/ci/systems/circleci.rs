@@ -1,0 +1,338 @@
+//! CircleCI: one status for each job, and perhaps a check run for each workflow. A build here is a workflow.
+//!
+//! v2 of the API lists jobs and tests, and only v1.1 has logs.
+
+use std::io::BufReader;
+
+use reqwest::Method;
+use serde::Deserialize;
+use serde_json::json;
+use url::Url;
+
+use crate::ci::api::{Scheme, limit_log, missing};
+use crate::ci::build::{Build, BuildJob, Log, Outcome, Rerun, TestResults};
+use crate::ci::junit::{self, FailedTest};
+use crate::ci::report::Report;
+use crate::ci::system::{About, Address, Answer, ApiAddress, Context, Link, System};
+use crate::ci::system::{is_number, is_plain, root_before, time};
+use crate::http::{Error, Result};
+
+pub struct CircleCi;
+
+const ABOUT: About = About {
+    name: "circleci",
+    title: "CircleCI",
+    hosted: &["https://circleci.com", "https://app.circleci.com"],
+    api: ApiAddress::Hosted { hosted: "https://circleci.com/api", below: "/api" },
+    scheme: Scheme::Header("circle-token"),
+    requests_per_minute: 300,
+    quotas: &[],
+    rerun_hint: None,
+};
+
+/// The first part of a project's slug, as links spell it.
+const FORGES: [&str; 3] = ["gh", "github", "circleci"];
+
+#[derive(Deserialize)]
+struct Page<T> {
+    items: Vec<T>,
+    next_page_token: Option<String>,
+}
+
+impl<T> Default for Page<T> {
+    fn default() -> Self {
+        Self { items: Vec::new(), next_page_token: None }
+    }
+}
+
+#[derive(Deserialize)]
+struct ListedJob {
+    id: Option<String>,
+    job_number: Option<u64>,
+    name: String,
+    status: String,
+    r#type: Option<String>,
+    started_at: Option<String>,
+    stopped_at: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Details {
+    status: Option<String>,
+    vcs_revision: Option<String>,
+    start_time: Option<String>,
+    stop_time: Option<String>,
+    infrastructure_fail: Option<bool>,
+    timedout: Option<bool>,
+    workflows: Option<Membership>,
+    steps: Option<Vec<Step>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Membership {
+    job_name: Option<String>,
+    job_id: Option<String>,
+    workflow_id: Option<String>,
+    workflow_name: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Step {
+    name: String,
+    actions: Vec<Action>,
+}
+
+/// One step on one of the job's parallel machines.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Action {
+    failed: Option<bool>,
+    status: Option<String>,
+    background: Option<bool>,
+    truncated: Option<bool>,
+    output_url: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Output {
+    message: String,
+    truncated: Option<bool>,
+}
+
+#[derive(Deserialize)]
+struct Test {
+    classname: Option<String>,
+    name: String,
+    file: Option<String>,
+    result: String,
+    message: Option<String>,
+}
+
+impl Details {
+    /// With the names of their steps.
+    fn failed_actions(&self) -> impl Iterator<Item = (&str, &Action)> {
+        let actions = self.steps.iter().flatten().flat_map(|step| step.actions.iter().map(|it| (&*step.name, it)));
+        actions.filter(|(_, it)| {
+            let has_failed = matches!(it.status.as_deref(), Some("failed" | "timedout" | "infrastructure_fail"));
+            (it.failed == Some(true) || has_failed) && it.background != Some(true)
+        })
+    }
+}
+
+fn outcome(status: &str) -> Outcome {
+    match status {
+        "success" | "fixed" => Outcome::Passed,
+        "running" | "queued" | "not_running" | "scheduled" => Outcome::Running,
+        "infrastructure_fail" => Outcome::MachineLost("CircleCI's infrastructure failed".to_owned()),
+        "timedout" => Outcome::TimedOut,
+        // Neither says anything about the code.
+        "canceled" | "unauthorized" => Outcome::Cancelled,
+        "retried" | "skipped" => Outcome::LeftOut,
+        "blocked" | "not_run" => Outcome::Blocked,
+        "on_hold" => Outcome::Approval,
+        _ => Outcome::Failed,
+    }
+}
+
+/// An address's ids are the project's slug, and then a job's number or a workflow's id.
+fn project_url(cx: &Context, version: &str, more: &[&str]) -> Url {
+    let slug = cx.address.build.first().into_iter().flat_map(|slug| slug.split('/'));
+    cx.api.url([version, "project"].into_iter().chain(slug).chain(more.iter().copied()), &[])
+}
+
+async fn details(cx: &Context, number: &str) -> Result<Details> {
+    cx.api.get(project_url(cx, "v1.1", &[number])).await
+}
+
+async fn list_jobs(cx: &Context, workflow: &str) -> Result<Vec<ListedJob>> {
+    let url = cx.api.url(["v2", "workflow", workflow, "job"], &[]);
+    cx.api.list_by_token(url, "page-token", |page: Page<_>| (page.items, page.next_page_token)).await
+}
+
+/// The workflow's id and jobs, and the details of one of them, which name the workflow and its commit.
+async fn find_workflow(cx: &Context) -> Result<(Option<String>, Vec<ListedJob>, Details)> {
+    let id = cx.ids().next_back().unwrap_or_default();
+    if !is_number(id) {
+        // A refusal by v2 is no reason to leave v1.1 alone.
+        let jobs = match list_jobs(cx, id).await {
+            Err(Error::Unauthorized(why)) => return Err(Error::Forbidden(why)),
+            listed => listed?,
+        };
+        let number = jobs.iter().find_map(|job| job.job_number);
+        let sample =
+            if let Some(number) = number { details(cx, &number.to_string()).await? } else { Details::default() };
+        return Ok((Some(id.to_owned()), jobs, sample));
+    }
+    let sample = details(cx, id).await?;
+    let membership = sample.workflows.as_ref();
+    let workflow = membership.and_then(|it| it.workflow_id.clone());
+    let mut jobs = match &workflow {
+        // Each job has a status of its own, so a public project can do without v2, which may want a token.
+        Some(workflow) => match list_jobs(cx, workflow).await {
+            Err(Error::Unauthorized(_) | Error::Forbidden(_) | Error::NotFound(_)) => Vec::new(),
+            listed => listed?,
+        },
+        None => Vec::new(),
+    };
+    if jobs.iter().all(|job| job.job_number != id.parse().ok()) {
+        let reported = cx.report.name().trim_start_matches("ci/circleci: ");
+        jobs = vec![ListedJob {
+            id: membership.and_then(|it| it.job_id.clone()),
+            job_number: id.parse().ok(),
+            name: membership.and_then(|it| it.job_name.clone()).unwrap_or_else(|| reported.to_owned()),
+            status: sample.status.clone().unwrap_or_default(),
+            r#type: None,
+            started_at: sample.start_time.clone(),
+            stopped_at: sample.stop_time.clone(),
+        }];
+    }
+    Ok((workflow, jobs, sample))
+}
+
+async fn read_job(cx: &Context, workflow: Option<&str>, listed: ListedJob, sample: &Details) -> Result<BuildJob> {
+    let (slug, number) = (cx.ids().next().unwrap_or_default(), listed.job_number.map(|it| it.to_string()));
+    let root = root_before(&cx.link, &["pipelines", "gh", "github", "circleci"]);
+    let mut job = BuildJob {
+        // A re-run of a workflow lists the jobs that it kept under their old numbers.
+        id: format!("{slug}/{}", number.clone().unwrap_or_else(|| format!("{workflow:?}/{}", listed.name))),
+        url: number.as_ref().zip(root).map(|(number, root)| match cx.link.path().split_once("/workflows/") {
+            Some((pipeline, _)) => {
+                let origin = cx.link.origin().ascii_serialization();
+                format!("{origin}{pipeline}/workflows/{}/jobs/{number}", workflow.unwrap_or_default())
+            }
+            None => format!("{root}/{slug}/{number}"),
+        }),
+        link_id: number,
+        name: listed.name,
+        outcome: match outcome(&listed.status) {
+            Outcome::Approval => Outcome::Approval,
+            _ if listed.r#type.as_deref() == Some("approval") => Outcome::LeftOut,
+            other => other,
+        },
+        started_at: time(listed.started_at.as_deref()),
+        ended_at: time(listed.stopped_at.as_deref()),
+        address: workflow.map(str::to_owned).into_iter().chain(listed.id).collect(),
+        ..BuildJob::default()
+    };
+    let Some(number) = job.link_id.as_deref().filter(|_| job.outcome == Outcome::Failed) else { return Ok(job) };
+    let is_sample = cx.ids().next_back() == Some(number);
+    let fetched = if is_sample { None } else { crate::http::optional(details(cx, number).await)? };
+    if let Some(details) = fetched.as_ref().or(is_sample.then_some(sample)) {
+        job.failed_step = details.failed_actions().next().map(|(step, _)| step.to_owned());
+        if details.infrastructure_fail == Some(true) {
+            job.outcome = outcome("infrastructure_fail");
+        } else if details.timedout == Some(true) {
+            job.outcome = Outcome::TimedOut;
+        }
+    }
+    Ok(job)
+}
+
+impl System for CircleCi {
+    fn about(&self) -> &'static About {
+        &ABOUT
+    }
+
+    fn locate(&self, link: &Link) -> Option<Address> {
+        let start = link.path.iter().position(|it| *it == "pipelines").map(|at| at + 1);
+        let start = start.filter(|at| link.path.get(*at).is_some_and(|it| FORGES.contains(it)));
+        let start = start.or_else(|| link.path.len().checked_sub(4))?;
+        let [forge, owner, project, rest @ ..] = link.path.get(start..)? else { return None };
+        let slug = format!("{}/{owner}/{project}", if *forge == "github" { "gh" } else { forge });
+        let address = match *rest {
+            [number] if is_number(number) => Address::new(&[&slug, number], Some(number)),
+            [_, "workflows", id] if is_plain(id) => Address::new(&[&slug, id], None),
+            [_, "workflows", id, "jobs", number, ..] if is_plain(id) && is_number(number) => {
+                Address::new(&[&slug, id], Some(number))
+            }
+            _ => return None,
+        };
+        FORGES.contains(forge).then_some(address)
+    }
+
+    fn recognise(&self, report: &Report, link: &Url) -> Option<String> {
+        let origin = link.origin().ascii_serialization();
+        (ABOUT.hosted.contains(&origin.as_str()) || report.name().starts_with("ci/circleci")).then_some(origin)
+    }
+
+    fn build<'a>(&self, cx: &'a Context) -> Answer<'a, Build> {
+        Box::pin(async {
+            let (workflow, listed, sample) = find_workflow(cx).await?;
+            let mut jobs = Vec::new();
+            for job in listed {
+                jobs.push(read_job(cx, workflow.as_deref(), job, &sample).await?);
+            }
+            let is_running = jobs.iter().any(|job| job.outcome == Outcome::Running);
+            let (slug, numbers) = (&cx.address.build[..1], jobs.iter().filter_map(|job| job.link_id.clone()));
+            Ok(Build {
+                aliases: numbers.chain(workflow).map(|id| [slug, &[id]].concat()).collect(),
+                pipeline: sample.workflows.and_then(|it| it.workflow_name).unwrap_or_else(|| "workflow".to_owned()),
+                outcome: if is_running { Outcome::Running } else { Outcome::Passed },
+                commits: sample.vcs_revision.into_iter().collect(),
+                jobs,
+                ..Build::default()
+            })
+        })
+    }
+
+    /// The output of the steps that failed. Its addresses are signed and run out, so they are asked for afresh.
+    fn log<'a>(&self, cx: &'a Context, job: &'a BuildJob) -> Answer<'a, Log> {
+        Box::pin(async {
+            let details = details(cx, job.link_id.as_deref().ok_or_else(|| missing("log"))?).await?;
+            let actions: Vec<&Action> = details.failed_actions().map(|(_, action)| action).collect();
+            if actions.iter().all(|action| action.output_url.is_none()) {
+                return Err(missing("log"));
+            }
+            let mut log = Log::empty();
+            for action in actions {
+                let url = action.output_url.as_deref().and_then(|url| Url::parse(url).ok());
+                log.is_partial |= url.is_none() || action.truncated == Some(true);
+                let Some(url) = url else { continue };
+                let file = BufReader::new(cx.api.download_file(url).await?);
+                let outputs: Vec<Output> = serde_json::from_reader(file).map_err(|error| Error::NoAnswer {
+                    path: "a step's output".to_owned(),
+                    cause: format!("{:?}", error.classify()),
+                })?;
+                log.is_partial |= outputs.iter().any(|output| output.truncated == Some(true));
+                limit_log(log.append(outputs.into_iter().map(|it| it.message).collect::<String>().as_bytes())?)?;
+            }
+            Ok(log)
+        })
+    }
+
+    fn test_results<'a>(&self, cx: &'a Context, _: &'a Build, job: &'a BuildJob) -> Answer<'a, TestResults> {
+        Box::pin(async {
+            let Some(number) = &job.link_id else { return Ok(TestResults::default()) };
+            let failed = |mut page: Page<Test>| {
+                page.items.retain(|test| matches!(test.result.as_str(), "failure" | "error"));
+                (page.items, page.next_page_token)
+            };
+            let tests = cx.api.list_by_token(project_url(cx, "v2", &[number, "tests"]), "page-token", failed).await?;
+            junit::as_results(tests.into_iter().map(|test| FailedTest {
+                class: test.classname,
+                name: test.name,
+                file: test.file,
+                trace: test.message,
+                ..FailedTest::default()
+            }))
+        })
+    }
+
+    fn rerun<'a>(&self, cx: &'a Context, build: &'a Build, jobs: &'a [&'a BuildJob]) -> Answer<'a, Rerun> {
+        Box::pin(async move {
+            let Some(workflow) = jobs.first().and_then(|job| job.address.first()) else { return Ok(Rerun::Impossible) };
+            if build.is_running() {
+                return Ok(Rerun::NotYet);
+            }
+            let mut failed = build.jobs.iter().filter(|job| job.outcome.is_failure());
+            let body = match failed.all(|failed| jobs.iter().any(|job| job.id == failed.id)) {
+                true => json!({ "from_failed": true }),
+                false => json!({ "jobs": jobs.iter().filter_map(|job| job.address.get(1)).collect::<Vec<_>>() }),
+            };
+            let url = cx.api.url(["v2", "workflow", workflow, "rerun"], &[]);
+            cx.api.write(Method::POST, url, body).await.map(|()| Rerun::Started)
+        })
+    }
+}

@@ -1,0 +1,201 @@
+//! Prow: one status for each job. Its state is in the status, and its output in a storage bucket.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use url::Url;
+
+use crate::ci::api::{Scheme, limit_log, missing};
+use crate::ci::build::{Build, BuildJob, Log, Outcome, PULL_REQUEST, PUSH, Rerun, TestResults, Tested};
+use crate::ci::report::Report;
+use crate::ci::system::{About, Address, Answer, ApiAddress, Context, Link, System};
+use crate::ci::system::{full_sha, is_number, is_plain, root_before};
+use crate::http::{Result, optional};
+use crate::model::Time;
+
+pub struct Prow;
+
+const ABOUT: About = About {
+    name: "prow",
+    title: "Prow",
+    hosted: &[],
+    api: ApiAddress::Fixed("https://storage.googleapis.com"),
+    scheme: Scheme::Bearer,
+    requests_per_minute: 600,
+    quotas: &[],
+    rerun_hint: None,
+};
+
+const LOG: &str = "build-log.txt";
+/// What Prow says when its cluster could not run the job.
+const CLUSTER_TROUBLE: [&str; 6] = [
+    "Pod pending timeout",
+    "Pod scheduling timeout",
+    "Job pod was evicted",
+    "Pod got deleted unexpectedly",
+    "Pod can not be created",
+    "Job pod's node was",
+];
+/// Words before or after a name that only say when the job runs.
+const WHEN: [&str; 8] = ["pull", "pre", "presubmit", "post", "postsubmit", "branch", "ci", "pr"];
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Started {
+    timestamp: Option<i64>,
+    node: Option<String>,
+    /// For each repository, `BRANCH:BASE,PR:HEAD`.
+    repos: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Finished {
+    timestamp: Option<i64>,
+    result: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Objects {
+    items: Vec<Object>,
+    next_page_token: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Object {
+    name: String,
+}
+
+/// An address's ids are the bucket and the path in it, which ends in the job's name and the build's id.
+fn object(cx: &Context, path: &str) -> Url {
+    cx.api.url(cx.ids().chain(path.split('/')), &[])
+}
+
+/// The paths, from the build's folder, of the objects that start with `start`.
+async fn list(cx: &Context, start: &str, query: &[(&str, &str)]) -> Result<Vec<String>> {
+    let folder: String = cx.ids().skip(1).map(|id| format!("{id}/")).collect();
+    let (bucket, prefix) = (cx.ids().next().unwrap_or_default(), format!("{folder}{start}"));
+    let query = [&[("prefix", prefix.as_str()), ("fields", "items(name),nextPageToken")], query].concat();
+    let url = cx.api.url(["storage", "v1", "b", bucket, "o"], &query);
+    let objects = cx.api.list_by_token(url, "pageToken", |page: Objects| (page.items, page.next_page_token)).await?;
+    Ok(objects.iter().filter_map(|object| object.name.strip_prefix(&folder)).map(str::to_owned).collect())
+}
+
+fn job_name(cx: &Context) -> &str {
+    cx.ids().nth_back(1).unwrap_or_default()
+}
+
+fn reported_outcome(report: &Report) -> Outcome {
+    let says = |words: &&str| report.description.starts_with(words);
+    match CLUSTER_TROUBLE.into_iter().find(says) {
+        _ if report.is_pending() => Outcome::Running,
+        // A maintainer's word is no sign that the code passes.
+        _ if !report.is_unsuccessful() && says(&"Overridden by") => Outcome::SoftFailed,
+        _ if !report.is_unsuccessful() => Outcome::Passed,
+        Some(words) => Outcome::MachineLost(words.to_owned()),
+        None if says(&"Aborted") || says(&"Job aborted") => Outcome::Cancelled,
+        None if says(&"Pod running timeout") => Outcome::TimedOut,
+        None => Outcome::Failed,
+    }
+}
+
+async fn read_build(cx: &Context) -> Result<Build> {
+    let (report, is_for_pull) = (&cx.report, cx.ids().any(|id| id == "pr-logs"));
+    let mut job = BuildJob {
+        // An override comes under the link of the build that failed, and must not take its place in the history.
+        id: format!("{} {}", cx.address.build.join("/"), report.description.starts_with("Overridden by")),
+        name: job_name(cx).to_owned(),
+        outcome: reported_outcome(report),
+        started_at: report.job.started_at,
+        ended_at: report.job.completed_at,
+        ..BuildJob::default()
+    };
+    let mut base = report.description.rsplit_once("BaseSHA:").and_then(|(_, base)| full_sha(base.trim()));
+    let mut commits = Vec::new();
+    if job.outcome == Outcome::Failed {
+        let started: Started = optional(cx.api.get(object(cx, "started.json")).await)?.unwrap_or_default();
+        let finished: Finished = optional(cx.api.get(object(cx, "finished.json")).await)?.unwrap_or_default();
+        for refs in started.repos.iter().flat_map(BTreeMap::values) {
+            let built: Vec<&str> = refs.split(',').filter_map(|it| it.split(':').nth(1)).collect();
+            if built.iter().skip(1).any(|head| *head == cx.commit.sha.as_str()) {
+                base = base.or_else(|| full_sha(built[0]));
+            }
+            commits.extend(built.into_iter().map(str::to_owned));
+        }
+        if finished.result.is_some_and(|result| result.eq_ignore_ascii_case("aborted")) {
+            job.outcome = Outcome::Cancelled;
+        }
+        job.started_at = job.started_at.or(started.timestamp.map(Time));
+        job.ended_at = job.ended_at.or(finished.timestamp.map(Time));
+        job.machine = started.node;
+    }
+    Ok(Build {
+        event: Some(if is_for_pull { PULL_REQUEST } else { PUSH }),
+        outcome: job.outcome.clone(),
+        commits,
+        tested: base.filter(|_| is_for_pull).map(Tested::Base),
+        jobs: vec![job],
+        ..Build::default()
+    })
+}
+
+impl System for Prow {
+    fn about(&self) -> &'static About {
+        &ABOUT
+    }
+
+    fn locate(&self, link: &Link) -> Option<Address> {
+        let start = link.path.windows(2).position(|it| matches!(it, ["view", "gs" | "gcs" | "s3"]))?;
+        let ids @ [bucket, .., job, number] = &link.path[start + 2..] else { return None };
+        // The bucket's name comes first in the path, where these would lead into the storage service's own API.
+        let is_bucket = is_plain(bucket) && !["storage", "upload", "download", "batch"].contains(bucket);
+        (is_bucket && is_plain(job) && is_number(number)).then(|| Address::new(ids, None))
+    }
+
+    fn recognise(&self, _: &Report, link: &Url) -> Option<String> {
+        let is_viewer = ["/view/gs/", "/view/gcs/", "/view/s3/"].iter().any(|part| link.path().contains(part));
+        root_before(link, &["view"]).filter(|_| is_viewer)
+    }
+
+    fn build<'a>(&self, cx: &'a Context) -> Answer<'a, Build> {
+        Box::pin(read_build(cx))
+    }
+
+    fn log<'a>(&self, cx: &'a Context, _: &'a BuildJob) -> Answer<'a, Log> {
+        Box::pin(async {
+            if let Some(text) = optional(cx.api.download_log(object(cx, LOG)).await)? {
+                return Ok(Log::new(text));
+            }
+            // A pod with several containers has a log for each.
+            let mut paths = list(cx, "", &[("delimiter", "/")]).await?;
+            paths.retain(|path| path.ends_with(LOG) && !path.contains('/'));
+            let mut log = paths.first().map(|_| Log::empty()).ok_or_else(|| missing(LOG))?;
+            for path in paths {
+                limit_log(log.append(cx.api.download_log(object(cx, &path)).await?)?)?;
+            }
+            Ok(log)
+        })
+    }
+
+    fn test_results<'a>(&self, cx: &'a Context, _: &'a Build, _: &'a BuildJob) -> Answer<'a, TestResults> {
+        Box::pin(async {
+            let mut paths = list(cx, "artifacts/", &[]).await?;
+            paths.retain(|path| cx.may_be_report(path, &["/junit"]));
+            cx.api.download_reports(paths.iter().map(|path| object(cx, path)).collect()).await
+        })
+    }
+
+    fn rerun<'a>(&self, cx: &'a Context, _: &'a Build, _: &'a [&'a BuildJob]) -> Answer<'a, Rerun> {
+        Box::pin(async { Ok(Rerun::ByComment(format!("/test {}", job_name(cx)))) })
+    }
+
+    fn paired_name<'a>(&self, mut name: &'a str) -> &'a str {
+        while let Some((_, rest)) = name.split_once('-').filter(|(word, rest)| WHEN.contains(word) && !rest.is_empty())
+        {
+            name = rest;
+        }
+        let ending = name.rsplit_once(['-', '_']).filter(|(_, word)| matches!(*word, "presubmit" | "postsubmit"));
+        ending.map_or(name, |(rest, _)| rest)
+    }
+}
