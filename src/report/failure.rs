@@ -3,11 +3,14 @@
 use super::{Markup, printable};
 use crate::model::directives::name_and_class;
 use crate::model::{Facts, Failure};
+use crate::sanitize::head;
 
 const EXCERPT_LINES: usize = 18;
 /// Of the lines after the failing one, this many come before any that precede it.
 const LINES_AFTER: usize = 8;
-const MESSAGE_LINES: usize = 6;
+const MESSAGE_LINES: usize = 12;
+/// The scanner cuts long lines, and not always at one length, so only their starts are compared.
+const COMPARED_BYTES: usize = 150;
 const LINE_CHARS: usize = 500;
 
 /// The failing line, after the test's name where the line lacks it.
@@ -41,8 +44,7 @@ pub fn place(m: Markup, facts: &Facts, failure: &Failure) -> Option<String> {
     let Some(path) = path.filter(|_| m != Markup::Terminal) else {
         return (!failure.text.contains(&label)).then(|| m.code(label));
     };
-    // Stack frames often give a file's name without its folder.
-    let url = if failure.test.is_some() && !path.contains('/') && failure.located_in(changed).is_none() {
+    let url = if path == file && failure.located_in(changed).is_none() && may_lack_its_folder(failure, path) {
         facts.repo.url(format_args!("search?type=code&q=path%3A{}", encode(path)))
     } else {
         let path = path.split('/').map(encode).collect::<Vec<_>>().join("/");
@@ -50,6 +52,14 @@ pub fn place(m: Markup, facts: &Facts, failure: &Failure) -> Option<String> {
         facts.repo.url(format_args!("blob/{}/{path}{anchor}", facts.sha))
     };
     Some(m.link(m.code(label), &url))
+}
+
+/// Stack frames often give a file's name alone, and a tool that was started in a package gives paths from there.
+fn may_lack_its_folder(failure: &Failure, path: &str) -> bool {
+    let changes_folder =
+        |word: &str| matches!(word, "cd" | "pushd" | "--cwd" | "--prefix") || word.starts_with("--workspace=");
+    (failure.test.is_some() && !path.contains('/'))
+        || failure.command.as_ref().is_some_and(|script| script.split_whitespace().any(changes_folder))
 }
 
 fn encode(segment: &str) -> String {
@@ -76,7 +86,7 @@ pub fn excerpt(failure: &Failure) -> Vec<&str> {
     if around.len() < 2 {
         return message(failure);
     }
-    let is_shown = |line: &&str| around.iter().any(|shown| shown.contains(line.trim()));
+    let is_shown = |line: &&str| around.iter().any(|shown| shown.contains(head(line.trim(), COMPARED_BYTES)));
     let mut lines: Vec<&str> = message(failure).into_iter().filter(|line| !is_shown(line)).collect();
     lines.extend((!lines.is_empty()).then_some("…"));
     lines.extend(around);

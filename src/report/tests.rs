@@ -107,6 +107,8 @@ fn a_place_is_a_link_only_where_the_file_is_the_repository_s() {
         let line = body.lines().find(|line| line.starts_with("- ")).unwrap();
         assert!(line.ends_with(link.unwrap_or(":14`")), "{line}");
     }
+    let in_a_package = comment_on(|failure| failure.command = Some("cd api && pytest".into()));
+    assert!(in_a_package.contains("q=path%3Atests%2Ftest_cart.py)"));
 }
 
 #[test]
