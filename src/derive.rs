@@ -8,8 +8,8 @@ use rayon::prelude::*;
 
 use crate::learn;
 use crate::model::{Failure, FailureKind, LogCoverage, Scan, Signature};
-use crate::scan::{LogContext, Scanner};
-use crate::store::{FailedJobId, ReadScan, RepoId, Sources, Store};
+use crate::scan::{Baseline, LogContext, Scanner};
+use crate::store::{FailedJobId, PackedLog, ReadScan, RepoId, Sources, Store};
 
 /// Logs are held compressed, so this many fit in memory.
 pub const BATCH: u32 = 32;
@@ -42,7 +42,14 @@ pub struct Unscanned(Vec<(FailedJobId, Sources)>);
 
 pub struct Scanned {
     scanner: Signature,
-    jobs: Vec<(FailedJobId, (ReadScan, bool))>,
+    jobs: Vec<(FailedJobId, Derived)>,
+}
+
+struct Derived {
+    read: ReadScan,
+    from_log: bool,
+    /// The lines that were passed over because a passing run has them too.
+    baseline: Option<Baseline>,
 }
 
 impl Unscanned {
@@ -63,7 +70,8 @@ impl Scanned {
     pub fn save(self, store: &Store) -> Result<()> {
         let current = self.scanner;
         store.atomically(|| {
-            for (failed_job, (read, from_log)) in self.jobs {
+            for (failed_job, Derived { read, from_log, baseline }) in self.jobs {
+                baseline.map(|lines| store.passing_logs().save_baseline(failed_job, &lines)).transpose()?;
                 let is_whole = from_log && read.scanner == current;
                 let coverage = if is_whole { coverage(&read.scan) } else { coverage_without_log(&read.scan) };
                 store.scans().save(failed_job, &read, from_log, current, coverage)?;
@@ -73,16 +81,19 @@ impl Scanned {
     }
 }
 
-/// A job's failures from all its sources, and whether its log was one of them.
-fn read(scanner: &Scanner, sources: Sources) -> (ReadScan, bool) {
+/// A job's failures from all its sources.
+fn read(scanner: &Scanner, sources: Sources) -> Derived {
     let (current, name) = (scanner_hash(scanner), sources.key.to_string());
     let context = LogContext { job: Some(&name), ..LogContext::default() };
     let log_context = LogContext { failed_step: sources.failed_step.as_deref(), ..context };
+    let mut baseline = sources.baseline;
     // A stored log that no longer unpacks counts as missing.
     let from_log = match sources.from_lost_log {
-        Some(old) if old.scanner != current => return (old, true),
+        Some(old) if old.scanner != current => return Derived { read: old, from_log: true, baseline: None },
         Some(kept) => Some(kept.scan),
-        None => sources.log.and_then(|log| scanner.scan_log(log.unpack(), log_context).ok()),
+        None => {
+            sources.log.and_then(|log| read_log(scanner, &log, log_context, sources.passing_log, &mut baseline).ok())
+        }
     };
     let has_log = from_log.is_some();
     let mut scan = from_log.unwrap_or_default();
@@ -106,7 +117,28 @@ fn read(scanner: &Scanner, sources: Sources) -> (ReadScan, bool) {
     if let Some(report) = sources.test_report {
         scan.merge(report.scan);
     }
-    (ReadScan { scanner: current, scan }, has_log)
+    Derived { read: ReadScan { scanner: current, scan }, from_log: has_log, baseline }
+}
+
+/// A log that no rule explains is read again beside a passing run. `baseline` gets the lines that the two share.
+fn read_log(
+    scanner: &Scanner,
+    log: &PackedLog,
+    context: LogContext,
+    passing: Option<PackedLog>,
+    baseline: &mut Option<Baseline>,
+) -> std::io::Result<Scan> {
+    let scan = scanner.scan_log(log.clone().unpack(), context)?;
+    if scan.failures.iter().any(Failure::is_recognised) {
+        return Ok(scan);
+    }
+    if let Some(passing) = passing.and_then(|passing| scanner.baseline(passing.unpack()).ok()) {
+        *baseline = Some(scanner.shared_lines(log.clone().unpack(), &passing)?);
+    }
+    match baseline.as_ref() {
+        None => Ok(scan),
+        baseline => scanner.scan_log(log.clone().unpack(), LogContext { baseline, ..context }),
+    }
 }
 
 fn coverage(scan: &Scan) -> LogCoverage {

@@ -46,6 +46,7 @@ impl Pass<'_> {
             self.catch_up_with_ci().await?;
             self.fill_history().await?;
             self.c.retry_unread_builds().await?;
+            Box::pin(self.c.fetch_passing_logs()).await?;
             if self.c.requests() > before {
                 self.rejudge().await?;
             }

@@ -36,6 +36,9 @@ struct JobOutput {
     scan: Option<ReadScan>,
     #[serde(skip_serializing_if = "Option::is_none")]
     test_report: Option<ReadScan>,
+    /// The lines of the log that a passing run has too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    passing_lines: Option<crate::scan::Baseline>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -32,6 +32,13 @@ pub struct Label<'a> {
 impl<'a> Label<'a> {
     #[inline]
     pub fn of(body: &'a str) -> Option<Self> {
+        // By far the commonest starts: a level such as `[INFO]`, and a sentence.
+        if matches!(
+            body.as_bytes(),
+            [] | [b'[', b'A'..=b'Z', b'A'..=b'Z', ..] | [b'A'..=b'Z', b'a'..=b'z', b'a'..=b'z', b'a'..=b'z', ..]
+        ) {
+            return None;
+        }
         let start = &body.as_bytes()[..body.len().min(LONGEST_LABEL)];
         let word = memchr::memchr(b' ', start).or((body.len() <= LONGEST_LABEL).then_some(body.len()))?;
         let may_be_label = match (&start[..word], &start[word..]) {
@@ -40,7 +47,8 @@ impl<'a> Label<'a> {
             (name, [_, b'a'..=b'z', ..]) => name.contains(&b'/'),
             _ => false,
         };
-        if may_be_label { Self::clock(body).or_else(|| Self::name(body, word)) } else { None }
+        let may_be_clock = !start[0].is_ascii_lowercase();
+        may_be_label.then(|| may_be_clock.then(|| Self::clock(body)).flatten().or_else(|| Self::name(body, word)))?
     }
 
     fn new(body: &'a str, length: usize, key: &str, is_ambiguous: bool) -> Option<Self> {

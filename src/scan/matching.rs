@@ -206,7 +206,8 @@ impl Reader<'_> {
                 nested_below.get_or_insert(window.indentation(row));
             }
             if row != self.finding.shown_row && marker.is_none() && !body.is_empty() {
-                let is_quote = self.read_frame(row);
+                let has_stack = !matches!(rule.spec.kind, RuleKind::Lint | RuleKind::Build);
+                let is_quote = has_stack && self.read_frame(row);
                 if nested_below.is_none() {
                     self.read_row(row, is_quote, &mut message_rows);
                 }
@@ -243,7 +244,7 @@ impl Reader<'_> {
         // Python lists the innermost frame last, but first in the report of a crash.
         let is_innermost = stack::is_python_frame(body) && body.contains(", in ");
         let is_wanted = finding.own_frame.is_none() || (finding.test_frame.is_none() && finding.test.is_some());
-        let may_be_frame = stack::is_trace(body) || body.contains(".rb:") || body.contains(".go:");
+        let may_be_frame = stack::may_be_frame(body);
         if let Some(frame) = ((is_wanted || is_innermost) && may_be_frame).then(|| Frame::own(body)).flatten() {
             if finding.test_frame.is_none() && finding.test.as_deref().is_some_and(|test| frame.is_in(test)) {
                 finding.test_frame = Some(frame.clone());

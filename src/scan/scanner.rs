@@ -51,6 +51,11 @@ impl Scanner {
         Baseline::read(&mut log, self.rules.prefilter())
     }
 
+    /// The part of `baseline` that bears on the end of `log`, which is small enough to keep.
+    pub fn shared_lines(&self, mut log: impl Read, baseline: &Baseline) -> io::Result<Baseline> {
+        baseline.shared_with(&mut log, self.rules.prefilter())
+    }
+
     /// Reads one JUnit XML report.
     pub fn scan_junit(&self, mut report: impl Read) -> anyhow::Result<Scan> {
         junit::scan(&self.rules, &mut report)

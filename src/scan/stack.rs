@@ -96,6 +96,15 @@ pub fn is_trailing_frame(body: &str) -> bool {
     body.strip_prefix("at ").or_else(|| body.strip_prefix("❯ ")).is_some_and(is_call)
 }
 
+/// A quick test that spares most rows the pattern.
+pub fn may_be_frame(body: &str) -> bool {
+    body.starts_with("at ")
+        || body.starts_with('❯')
+        || is_python_frame(body)
+        || body.contains(":in ")
+        || body.contains(" +0x")
+}
+
 pub fn is_python_frame(body: &str) -> bool {
     body.starts_with("File \"")
 }

@@ -2,6 +2,8 @@
 
 use std::sync::LazyLock;
 
+use rustc_hash::FxHashSet;
+
 use super::volatile;
 use crate::model::Failure;
 use crate::sanitize::pattern::Pattern;
@@ -20,7 +22,8 @@ static EXIT_REPORT: LazyLock<Pattern> = LazyLock::new(|| {
 });
 
 fn is_empty_word(word: &str) -> bool {
-    EMPTY_WORDS.split(' ').any(|empty| word.eq_ignore_ascii_case(empty))
+    static SET: LazyLock<FxHashSet<&str>> = LazyLock::new(|| EMPTY_WORDS.split(' ').collect());
+    SET.contains(word.to_ascii_lowercase().as_str())
 }
 
 pub fn is_summary(text: &str) -> bool {

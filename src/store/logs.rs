@@ -14,6 +14,7 @@ use crate::model::{JobId, JobKey, Sha, Time};
 use crate::sanitize::clean_log;
 
 /// A log as it is stored: masked, then compressed. There is no way to make one that skips the masking.
+#[derive(Clone)]
 pub struct PackedLog(pub(super) Vec<u8>);
 
 impl PackedLog {

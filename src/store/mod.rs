@@ -21,6 +21,7 @@ mod landings;
 mod learning;
 mod logs;
 mod open;
+mod passing_logs;
 mod pulls;
 mod repair;
 mod repos;
@@ -82,6 +83,7 @@ handles! {
     jobs: Jobs,
     learning: Learning,
     logs: Logs,
+    passing_logs: PassingLogs,
     pulls: Pulls,
     repair: Repair,
     repos: Repos,

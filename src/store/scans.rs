@@ -8,8 +8,10 @@ use super::columns::{FailedJobId, Hashes, Json, Packed, RepoId, ShaId};
 use super::db::Db;
 use super::jobs::Details;
 use super::logs::{Logs, PackedLog};
+use super::passing_logs::PassingLogs;
 use super::search;
 use crate::model::{Failure, JobKey, LogCoverage, Scan, Sha, Signature, Time, outdated};
+use crate::scan::Baseline;
 
 /// Failures, with the hash of the scanner that read them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,6 +32,9 @@ pub struct Sources {
     /// What was read from a log that is now gone.
     pub from_lost_log: Option<ReadScan>,
     pub test_report: Option<ReadScan>,
+    /// The lines that its log shares with a passing run, or else such a run's log.
+    pub baseline: Option<Baseline>,
+    pub passing_log: Option<PackedLog>,
 }
 
 pub struct Scans<'a>(pub(super) &'a Db);
@@ -53,8 +58,20 @@ impl Scans<'_> {
             None => read("SELECT scanner, scan FROM scans WHERE failed_job = ? AND from_log")?,
         };
         let test_report = read("SELECT scanner, scan FROM test_reports WHERE failed_job = ?")?;
+        let baseline = PassingLogs(self.0).baseline(failed_job)?;
+        let passing_log = if baseline.is_none() { PassingLogs(self.0).of_job(failed_job)? } else { None };
         let Details { annotations, log_is_summary, failed_step, .. } = details;
-        Ok(Some(Sources { key, annotations, log_is_summary, failed_step, log, from_lost_log, test_report }))
+        Ok(Some(Sources {
+            key,
+            annotations,
+            log_is_summary,
+            failed_step,
+            log,
+            from_lost_log,
+            test_report,
+            baseline,
+            passing_log,
+        }))
     }
 
     /// Records a job's failures and indexes them by signature and family. A scan by another scanner than the

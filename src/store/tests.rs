@@ -88,15 +88,40 @@ pub fn assert_holds_the_first_release(store: &Store, repo: RepoId, at: Time) {
     assert_eq!((store.learning().failed_jobs(repo).unwrap().len(), store.logs().all(repo).unwrap().len()), (5, 5));
 }
 
-#[test]
-fn the_database_of_the_first_release_opens() {
-    let folder = tempfile::tempdir().unwrap();
+fn first_release(folder: &tempfile::TempDir) -> Store {
     let path = folder.path().join("triager.db");
     let mut packed = flate2::read::GzDecoder::new(&include_bytes!("../../tests/releases/database-1.db.gz")[..]);
     std::io::copy(&mut packed, &mut std::fs::File::create(&path).unwrap()).unwrap();
-    let store = Store::open(&path).unwrap();
+    Store::open(&path).unwrap()
+}
+
+#[test]
+fn the_database_of_the_first_release_opens() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = first_release(&folder);
     let repo = store.repos().all().unwrap()[0].0;
     let watch = store.watches().get(repo, 7).unwrap().unwrap();
     assert!(watch.comment.is_some() && store.watches().published(repo, 7).unwrap().len() == 1);
     assert_holds_the_first_release(&store, repo, watch.checked_at.unwrap());
+}
+
+#[test]
+fn a_signature_of_the_first_release_leads_to_its_failure() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = first_release(&folder);
+    let repo = store.repos().all().unwrap()[0].0;
+    let failures = || -> Vec<_> {
+        let scan = |log: &super::logs::LogEntry| store.scans().get(log.failed_job).unwrap().unwrap().0.scan;
+        store.logs().all(repo).unwrap().iter().flat_map(|log| scan(log).failures).collect()
+    };
+    let old = failures();
+    derive::update(&store, &DEFAULTS.scanner).unwrap();
+    assert!(!old.is_empty() && old.len() == failures().len());
+    for (old, new) in old.iter().zip(failures()) {
+        assert_ne!(old.signature, new.signature);
+        assert_eq!(
+            (&old.test, store.scans().current_signature(repo, old.signature).unwrap()),
+            (&new.test, new.signature)
+        );
+    }
 }

@@ -19,6 +19,7 @@ mod imports;
 mod issues;
 mod other_ci;
 mod output;
+mod passing_logs;
 mod patience;
 mod pull;
 mod pushes;

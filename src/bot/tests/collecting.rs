@@ -191,3 +191,18 @@ async fn an_incident_shows_on_green_pull_requests_while_it_is_open() {
     scene.sync().await;
     scene.does_not_say(pr, "Opened by mistake");
 }
+
+#[tokio::test]
+async fn an_error_that_a_passing_run_prints_too_excuses_nothing() {
+    let (scene, noise) = (Scene::new(), "Error: the cache is cold");
+    scene.land([Job::passed("test").output(noise)]);
+    scene.land([Job::failed("test", &format!("{noise}\nThe kettle is empty"))]);
+    let (pr, _) = scene.open([Job::failed("test", &format!("{noise}\nThe ledger is open"))]);
+    scene.sync().await;
+    let job = &scene.verdict(pr)["jobs"][0];
+    assert_eq!(job["failures"][0]["text"], "The ledger is open");
+    assert_ne!(job["class"], "broken_base");
+    let downloads = scene.traffic().downloads;
+    scene.sync().await;
+    assert_eq!((downloads, scene.traffic().downloads), (3, 3));
+}
