@@ -108,7 +108,8 @@ impl<'a> Resolver<'a> {
         let died_unheard = self.step.is_unfinished && !has(&|kind| kind == FailureKind::Error);
         let was_never_built = has(&|kind| matches!(kind, FailureKind::Build | FailureKind::Setup));
         scan.incomplete |= judges_code && (self.step.cut_short || died_unheard);
-        scan.stopped_early = judges_code && (self.step.stopped_early || self.step.is_unfinished || was_never_built);
+        let gave_up = self.step.stopped_early || (has(&|kind| kind == FailureKind::Test) && self.script.fails_fast());
+        scan.stopped_early = judges_code && (gave_up || self.step.is_unfinished || was_never_built);
     }
 
     fn explains(&self, error: &Finding, symptom: &Finding) -> bool {

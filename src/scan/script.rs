@@ -33,6 +33,12 @@ static PLAIN_COMMAND: LazyLock<Pattern> = LazyLock::new(|| {
     )
 });
 
+static FAIL_FAST: LazyLock<Pattern> = LazyLock::new(|| {
+    Pattern::built_in(
+        r"(?m) --?(?:bail|fail-?fast|stop-on-(?:failure|error|defect)|max-failures|gtest_fail_fast)(?:$|[ =][^0f])",
+    )
+});
+
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Echo {
     #[default]
@@ -107,6 +113,11 @@ impl Script {
 
     pub fn matches(&self, pattern: &Pattern) -> bool {
         self.texts().into_iter().any(|text| pattern.is_match(text))
+    }
+
+    /// Whether a runner was told to give up after a failure, which many do without a word.
+    pub fn fails_fast(&self) -> bool {
+        self.matches(&FAIL_FAST)
     }
 
     /// The commands that do something, or `None` if the script is not known in full.

@@ -130,6 +130,7 @@ fn a_runner_that_gave_up_is_read_in_full_but_stopped_early() {
     assert_eq!(ending(&format!("{TEST_FAILED}\n!!! stopping after 1 failures !!!")), (false, true));
     assert_eq!(ending("a.c:1:1: error: no tax"), (false, true));
     assert_eq!(ending(TEST_FAILED), (false, false));
+    assert_eq!(ending(&step("jest --bail", &["● adds tax", EXIT])), (false, true));
     let cargo = ["test price ... FAILED", "error: test failed, to rerun pass `--lib`", EXIT];
     assert_eq!(ending(&step("cargo test", &cargo)), (false, true));
     assert_eq!(ending(&step("cargo test --no-fail-fast", &cargo)), (false, false));
