@@ -24,10 +24,10 @@ enum Presence {
 }
 
 /// Nothing for a result that did not get as far as the tests.
-fn presence(result: &InnocentResult, family: Family) -> Option<Presence> {
+fn presence(result: &InnocentResult, family: Option<Family>) -> Option<Presence> {
     let standing = || result.failed.iter().filter(|(_, also_passed)| !also_passed).map(|(job, _)| job);
     let any = |holds: fn(LogCoverage) -> bool| standing().any(|job| holds(job.coverage));
-    if standing().any(|job| job.has_family(family)) {
+    if standing().any(|job| family.is_some_and(|family| job.has_family(family))) {
         Some(Presence::Present)
     } else if any(|coverage| matches!(coverage, LogCoverage::Nothing | LogCoverage::Partial)) {
         Some(Presence::Unknown)
@@ -37,7 +37,9 @@ fn presence(result: &InnocentResult, family: Family) -> Option<Presence> {
 }
 
 /// Heads that land are interleaved with the branch, and may rest on older bases. So a branch's own results must agree.
-pub fn neighbours(timeline: &Timeline, position: usize, family: Family) -> Neighbours {
+/// Without a family, it is asked of a failure that could not be read.
+pub fn neighbours(timeline: &Timeline, position: usize, family: impl Into<Option<Family>>) -> Neighbours {
+    let family = family.into();
     let (earlier, rest) = timeline.results.split_at(position);
     let Some((own, later)) = rest.split_first() else { return Neighbours::Unknown };
     let nearest = |side: &mut dyn Iterator<Item = &InnocentResult>| {
@@ -83,11 +85,23 @@ impl Steadiness {
                 .failed
                 .iter()
                 .filter(|(job, _)| !matches!(job.coverage, LogCoverage::Infra | LogCoverage::NotBuilt));
+            // Where a neighbour could not be read, later results still show that the failure is gone.
+            let has_gone = |family| {
+                let is_gone = |later: &InnocentResult| presence(later, family) == Some(Presence::Absent);
+                match neighbours(timeline, position, family) {
+                    Neighbours::Clean => true,
+                    Neighbours::Unknown => {
+                        family.is_some() && position > 0 && timeline.results[position + 1..].iter().any(is_gone)
+                    }
+                    Neighbours::BreakageBegins | Neighbours::BreakageGoesOn => false,
+                }
+            };
+            let is_recent = position + runs >= timeline.results.len();
             for (job, also_passed) in tested {
-                for family in job.families.iter().filter(|family| seen.insert(**family)) {
-                    let counts = position + runs >= timeline.results.len()
-                        && (*also_passed || neighbours(timeline, position, *family) == Neighbours::Clean);
-                    came_and_went += usize::from(counts);
+                // A failure that could not be read is not known to be an old one.
+                let never_seen = job.families.iter().filter(|family| seen.insert(**family)).map(|family| Some(*family));
+                for family in never_seen.chain(job.families.is_empty().then_some(None)) {
+                    came_and_went += usize::from(is_recent && (*also_passed || has_gone(family)));
                 }
             }
             new_failures += usize::from(came_and_went > 0);

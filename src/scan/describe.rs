@@ -31,7 +31,7 @@ impl Description<'_> {
         let longest_number =
             if self.test.is_some() { volatile::LONGEST_TEST_NUMBER } else { volatile::LONGEST_TOOL_NUMBER };
         let names = [
-            self.test.map(|test| Part::of_name("test", &volatile::mask_name(test))),
+            self.test.map(volatile::mask_name).map(|test| Part::of_test(&test, &self.as_declared(&test))),
             self.package.map(|package| Part::of_name("package", package)),
             self.located.file.as_deref().map(|file| Part::of_name("file", &volatile::stable_path(file))),
             is_wordless.then(|| Part::of_row(&self.shown.text, longest_number)),
@@ -62,6 +62,18 @@ impl Description<'_> {
             family,
             ..Failure::default()
         }
+    }
+
+    /// A test method that several classes inherit is one test in several set-ups, like the legs of a matrix, so its
+    /// family goes by the class that the trace shows to declare it.
+    fn as_declared(&self, test: &str) -> String {
+        let inherited = self.reports.iter().filter_map(|report| report.test_frame.as_ref()).find_map(|frame| {
+            let (class, method) = frame.function.rsplit_once('.')?;
+            let (own_class, rest) = test.rsplit_once(&format!(".{method}"))?;
+            let is_whole_name = rest.is_empty() || rest.starts_with(['[', '(']);
+            (is_whole_name && class.contains('.') && class != own_class).then(|| format!("{class}.{method}{rest}"))
+        });
+        inherited.unwrap_or_else(|| test.to_owned())
     }
 }
 

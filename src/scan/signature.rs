@@ -47,6 +47,11 @@ impl Part {
         Self { exact: hash, loose: Some(hash) }
     }
 
+    /// A test that the runner calls `name`, and whose code is that of `declared`.
+    pub fn of_test(name: &str, declared: &str) -> Self {
+        Self { exact: digest(["test", name]), loose: Some(digest(["test", declared])) }
+    }
+
     /// The same, but of no account to the family.
     pub fn for_signature_only(self) -> Self {
         Self { loose: None, ..self }

@@ -43,6 +43,13 @@ fn neither_breakages_nor_one_recurring_flake_make_a_job_unsteady() {
 }
 
 #[test]
+fn failures_that_could_not_be_read_are_not_taken_for_old_ones() {
+    let mut scenario = Scenario::green();
+    (0..3).for_each(|_| _ = scenario.main(&[Some(""), None]));
+    assert_eq!(reason_for(scenario, CART), Reason::UnsteadyJob);
+}
+
+#[test]
 fn the_comment_gives_the_figure_either_way() {
     let comment = |mut scenario: Scenario| {
         scenario.fail(CART);

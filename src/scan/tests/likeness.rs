@@ -65,3 +65,23 @@ fn a_failure_stored_without_a_family_is_alone_in_its_own() {
     let stored = r#"{"kind":"test","line":1,"excerpt":[1,1],"text":"a","signature":"00000000000000ab","rule":"b"}"#;
     assert_eq!(serde_json::from_str::<Failure>(stored).unwrap().family.0, 0xab);
 }
+
+#[test]
+fn an_inherited_test_has_one_family_and_a_namesake_another() {
+    let failure = |class: &str, declared_in: &str| {
+        let log = format!(
+            "[ERROR] org.example.{class}.testLoad  Time elapsed: 1.2 s  <<< ERROR!\n\
+            java.util.concurrent.TimeoutException: no answer\n\
+            \tat org.example.{declared_in}.testLoad({declared_in}.java:40)\n\n\
+            [ERROR] Tests run: 9, Failures: 0, Errors: 1, Skipped: 0\n\
+            [ERROR] Failed to execute goal org.apache.maven.plugins:maven-surefire-plugin:3.0.0:test (default-test) on project menu: \n"
+        );
+        let mut failures =
+            crate::testing::DEFAULTS.scanner.scan_log(log.as_bytes(), Default::default()).unwrap().failures;
+        assert_eq!(failures.len(), 1, "{failures:?}");
+        failures.remove(0)
+    };
+    let (one, other) = (failure("DiskTest", "StoreTests"), failure("MemoryTest", "StoreTests"));
+    assert!(one.family == other.family && one.signature != other.signature);
+    assert_ne!(failure("DiskTest", "DiskTest").family, failure("MemoryTest", "MemoryTest").family);
+}
