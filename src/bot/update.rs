@@ -188,18 +188,17 @@ impl<'a> Pass<'a> {
         tolerate(format_args!("{}#{pr}", self.c.repo.name), published).map(drop)
     }
 
-    /// Makes the comments and checks of those that could not be collected say that they are behind.
+    /// Makes the pages, comments and checks of those that could not be collected say that they are behind.
     async fn publish_as_behind(&self, pulls: &[u32], was_collected: &BTreeSet<u32>) -> Result<()> {
         let mut pulls = pulls.to_vec();
         pulls.retain(|pr| lock(&self.progress).outstanding.contains(pr) && !was_collected.contains(pr));
         let behind = self.c.db(move |db| {
             let mut behind = Vec::new();
             for pr in pulls {
-                let is_public = |it: &Watch| it.comment.is_some() || it.has_check_run || it.checks[0].is_some();
-                if let Some(watch) = db.watch(pr)?.filter(is_public) {
-                    db.store.fetches().note_stale(db.id, &watch.head)?;
-                    behind.push((pr, Occasion::Rejudged));
-                }
+                let Some(watch) = db.watch(pr)? else { continue };
+                db.store.fetches().note_stale(db.id, &watch.head)?;
+                let is_published = watch.comment.is_some() || watch.has_check_run || watch.checks[0].is_some();
+                behind.extend(is_published.then_some((pr, Occasion::Rejudged)));
             }
             Ok(behind)
         });

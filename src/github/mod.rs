@@ -29,6 +29,6 @@ pub use owner::{ListedRepo, OwnerApi};
 pub use probe::Right;
 pub use pulls::PullInfo;
 pub use quota::{Need, Quota};
-pub use runs::{CommitKind, RunFilter, RunInfo, RunWindow, Workflow};
+pub use runs::{CommitKind, CommitRuns, RunFilter, RunInfo, RunWindow, Workflow};
 
 pub use crate::http::Error;

@@ -17,7 +17,7 @@ const FILTERED_RUNS: usize = 1_000;
 /// default branch's tip only because they must name something.
 const TESTING_EVENTS: [&str; 7] =
     ["push", "merge_group", "pull_request", "pull_request_target", "schedule", "workflow_dispatch", "dynamic"];
-/// A tip that stands for long gathers runs without end. This many of each workflow and event are read.
+/// A tip that stands for long gathers runs without end. This many of each workflow's repeating runs are read.
 const REPEATED_RUNS: usize = 10;
 
 #[derive(Serialize, Deserialize)]
@@ -49,7 +49,7 @@ struct Owned {
 pub struct RunInfo {
     pub run: Run,
     pub workflow_id: i64,
-    pub suite: Option<i64>,
+    suite: Option<i64>,
     pub attempt: u32,
     pub updated_at: Time,
     pub branch: Option<String>,
@@ -138,6 +138,13 @@ pub enum CommitKind {
     Head,
 }
 
+pub struct CommitRuns {
+    /// Those that count for the commit.
+    pub runs: Vec<RunInfo>,
+    /// The check suites of all its runs, whether they count or not; nothing unless all were listed.
+    pub suites: Option<HashSet<i64>>,
+}
+
 pub enum RunWindow {
     /// Newest first.
     Runs(Vec<RunInfo>),
@@ -176,11 +183,11 @@ impl Api {
         self.url(path, &[filters, &[("exclude_pull_requests", "true"), ("per_page", "100")]].concat())
     }
 
-    /// The runs that count for a commit.
-    pub async fn runs_on(&self, sha: &Sha, kind: CommitKind) -> Result<Vec<RunInfo>> {
+    pub async fn runs_on(&self, sha: &Sha, kind: CommitKind) -> Result<CommitRuns> {
         let url = self.runs_url("actions/runs", &[("head_sha", sha.as_str())]);
         let first = self.page::<Counted<WireRun>>(url.clone(), Keep::Yes).await?;
-        let listed = if kind == CommitKind::OnBranch && first.next.is_some() {
+        let is_by_event = kind == CommitKind::OnBranch && first.next.is_some();
+        let listed: Vec<WireRun> = if is_by_event {
             let by_event = TESTING_EVENTS.map(|event| self.runs_of_event(sha, event));
             try_join_all(by_event).await?.into_iter().flatten().collect()
         } else {
@@ -188,16 +195,17 @@ impl Api {
         };
         let mut found: Vec<RunInfo> = listed.into_iter().map(RunInfo::from).collect();
         found.retain(|info| info.run.sha == *sha);
+        let suites = found.iter().map(|info| info.suite).collect::<Option<_>>().filter(|_| !is_by_event);
         if kind == CommitKind::OnBranch {
             found.sort_by_key(|info| std::cmp::Reverse((info.run.at, info.run.id)));
             let mut seen: HashMap<_, usize> = HashMap::new();
             found.retain(|info| {
                 let count = seen.entry((info.workflow_id, info.run.event.clone())).or_default();
                 *count += 1;
-                info.tests_its_commit() && *count <= REPEATED_RUNS
+                info.tests_its_commit() && (!info.is_repeating() || *count <= REPEATED_RUNS)
             });
         }
-        Ok(found)
+        Ok(CommitRuns { runs: found, suites })
     }
 
     async fn runs_of_event(&self, sha: &Sha, event: &str) -> Result<Vec<WireRun>> {

@@ -10,6 +10,8 @@ mod error;
 mod limits;
 mod pages;
 mod request;
+#[cfg(test)]
+mod tests;
 
 pub use answer::Answer;
 pub use client::{Client, Counters, Explanation, RateLimit, Service};

@@ -1,6 +1,7 @@
 //! What the unit tests of several modules share.
 
 mod mutations;
+pub mod network;
 mod scenario;
 
 pub use mutations::mutations;

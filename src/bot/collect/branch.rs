@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::collector::Collector;
 use super::records::Records;
-use crate::github::Protection;
+use crate::github::{CommitKind, Protection};
 use crate::model::{AsOf, Commit, RequiredChecks, Sha, Source, Span, Time};
 use crate::store::GapScope;
 
@@ -85,6 +85,13 @@ impl Collector {
 impl Records<'_> {
     pub(super) fn is_on_a_branch(&self, sha: &Sha) -> Result<bool> {
         Ok(self.store.commits().get(self.id, sha, None)?.is_some())
+    }
+
+    /// Only the default branch's tip gathers runs that are not about it, so on another branch a head stays a head.
+    pub(super) fn kind_of(&self, sha: &Sha) -> Result<CommitKind> {
+        let is_on_default = self.store.commits().get(self.id, sha, Some(&self.repo.default_branch))?.is_some();
+        let is_on_other = self.is_on_a_branch(sha)? && self.store.pulls().with_head(self.id, sha)?.is_empty();
+        Ok(if is_on_default || is_on_other { CommitKind::OnBranch } else { CommitKind::Head })
     }
 
     pub(super) fn has_with_parent(&self, sha: &Sha) -> Result<bool> {

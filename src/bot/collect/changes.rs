@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::collector::{Collector, PULLS_CURSOR};
 use super::records::Records;
-use crate::github::{PullInfo, RunFilter, RunInfo};
+use crate::github::{CommitKind, PullInfo, RunFilter, RunInfo};
 use crate::model::{Head, Pull, Source, Span, Time};
 use crate::sanitize::clean_text;
 use crate::store::{GapScope, Watch};
@@ -148,9 +148,9 @@ impl Records<'_> {
             store.pulls().save_head(id, &entry, true)?;
             pulls.push(pr);
         }
-        let counts = match self.is_on_a_branch(sha)? {
-            true => info.tests_its_commit() && !self.was_passed_over(info)?,
-            false => !pulls.is_empty(),
+        let counts = match self.kind_of(sha)? {
+            CommitKind::OnBranch => info.tests_its_commit() && !self.was_passed_over(info)?,
+            CommitKind::Head => !pulls.is_empty(),
         };
         if !counts || !info.is_of_this_repo() {
             return Ok(());

@@ -1,5 +1,7 @@
 //! Fetches all that is on one commit, and records which sources could not be read in full.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use futures_util::future::BoxFuture;
 
@@ -7,7 +9,7 @@ use super::collector::{Collector, reading};
 use super::records::Records;
 use super::runs::{Artifacts, Refetch};
 use crate::bot::concurrency::lock;
-use crate::github::{CommitKind, RunInfo, Suite};
+use crate::github::{CommitKind, CommitRuns, RunInfo, Suite};
 use crate::model::{Gap, GapCause, Sha, Source};
 use crate::store::{self, Fetch, GapScope};
 
@@ -29,6 +31,14 @@ pub(super) struct Stored {
     kind: CommitKind,
 }
 
+/// How fetching a commit's workflow runs went.
+struct Actions {
+    /// The check suites of all its runs, if they are known.
+    suites: Option<HashSet<i64>>,
+    has_ended_run: bool,
+    gaps: Vec<Gap>,
+}
+
 impl Stored {
     pub fn is_final(&self) -> bool {
         self.fetch.complete && !self.fetch.stale && !self.is_unfinished && self.gaps.is_empty()
@@ -43,7 +53,7 @@ impl Records<'_> {
             fetch: self.store.fetches().get(self.id, sha)?.unwrap_or_default(),
             gaps,
             is_unfinished: self.store.fetches().is_unfinished(self.id, sha)? || self.predates_ci_config(sha)?,
-            kind: if self.is_on_a_branch(sha)? { CommitKind::OnBranch } else { CommitKind::Head },
+            kind: self.kind_of(sha)?,
         })
     }
 
@@ -98,7 +108,7 @@ impl Collector {
 
     /// Fetches which Actions jobs a head has and how they ended, and waits for no download.
     pub async fn collect_jobs(&self, sha: &Sha) -> Result<()> {
-        let runs = self.api.runs_on(sha, CommitKind::Head).await?;
+        let runs = self.api.runs_on(sha, CommitKind::Head).await?.runs;
         self.fetch_runs(sha, runs, Refetch::Changed).await.map(drop)
     }
 
@@ -110,21 +120,22 @@ impl Collector {
         };
         let (actions, others) =
             tokio::join!(self.fetch_actions(sha, stored.kind, refetch), self.fetch_other_ci(sha, stored.kind));
-        let ((mut runs, mut gaps), others) = (actions?, others?);
-        if let Some((listed, suites)) = runs.as_ref().zip(others.suites.as_ref()) {
+        let (mut actions, others) = (actions?, others?);
+        if let Some(suites) = &others.suites {
             // Every run has a check suite, so each list shows what the other has left out.
-            if suites.is_empty() && listed.iter().any(|info| info.run.conclusion.is_some()) {
-                gaps.push(Gap { source: Source::CheckRuns, cause: GapCause::CutShort });
-            }
-            if stored.kind == CommitKind::Head && self.lacks_a_run(sha, listed, suites).await? {
+            if self.lacks_a_run(sha, stored.kind, &actions, suites).await? {
                 // The run may only have been created between the two answers.
-                (runs, gaps) = self.fetch_actions(sha, stored.kind, Refetch::Changed).await?;
-                if self.lacks_a_run(sha, &runs.unwrap_or_default(), suites).await? {
-                    gaps.push(Gap { source: Source::Runs, cause: GapCause::CutShort });
+                actions = self.fetch_actions(sha, stored.kind, Refetch::Changed).await?;
+                if self.lacks_a_run(sha, stored.kind, &actions, suites).await? {
+                    actions.gaps.push(Gap { source: Source::Runs, cause: GapCause::CutShort });
                 }
+            }
+            if suites.is_empty() && actions.has_ended_run {
+                actions.gaps.push(Gap { source: Source::CheckRuns, cause: GapCause::CutShort });
             }
         }
         Box::pin(self.fetch_builds(sha, others.linked)).await?;
+        let mut gaps = actions.gaps;
         self.scan(Some(sha)).await?;
         gaps.extend(others.gaps);
         gaps.sort();
@@ -132,28 +143,25 @@ impl Collector {
         Ok(gaps)
     }
 
-    /// Gives the runs, unless they could not be listed, and the gaps.
-    async fn fetch_actions(
-        &self,
-        sha: &Sha,
-        kind: CommitKind,
-        refetch: Refetch,
-    ) -> Result<(Option<Vec<RunInfo>>, Vec<Gap>)> {
-        let runs = match self.read(Source::Runs, self.api.runs_on(sha, kind)).await? {
-            Ok(runs) => runs,
-            Err(gap) => return Ok((None, vec![gap])),
+    async fn fetch_actions(&self, sha: &Sha, kind: CommitKind, refetch: Refetch) -> Result<Actions> {
+        let CommitRuns { runs, suites } = match self.read(Source::Runs, self.api.runs_on(sha, kind)).await? {
+            Ok(listed) => listed,
+            Err(gap) => return Ok(Actions { suites: None, has_ended_run: false, gaps: vec![gap] }),
         };
-        let fetched = self.fetch_runs(sha, runs.clone(), refetch).await?;
-        Ok((Some(runs), Box::pin(self.fetch_output(sha, fetched, Artifacts::All)).await?))
+        let has_ended_run = runs.iter().any(|info| info.run.conclusion.is_some());
+        let fetched = self.fetch_runs(sha, runs, refetch).await?;
+        Ok(Actions { suites, has_ended_run, gaps: Box::pin(self.fetch_output(sha, fetched, Artifacts::All)).await? })
     }
 
-    /// Whether a suite of Actions that has not passed belongs to none of the runs.
-    async fn lacks_a_run(&self, sha: &Sha, runs: &[RunInfo], suites: &[Suite]) -> Result<bool> {
-        let is_listed = |suite: &Suite| runs.iter().any(|info| info.suite.is_none_or(|id| id == suite.id));
-        let unlisted: Vec<&Suite> = suites
-            .iter()
-            .filter(|it| it.is_of_actions() && it.has_checks() && !it.has_passed() && !is_listed(it))
-            .collect();
+    /// Whether a suite of Actions belongs to none of the runs. On a head, one that passed could change nothing.
+    async fn lacks_a_run(&self, sha: &Sha, kind: CommitKind, actions: &Actions, suites: &[Suite]) -> Result<bool> {
+        let Some(listed) = &actions.suites else { return Ok(false) };
+        let matters =
+            |it: &&Suite| it.is_of_actions() && it.has_checks() && (kind == CommitKind::OnBranch || !it.has_passed());
+        let unlisted: Vec<&Suite> = suites.iter().filter(matters).filter(|it| !listed.contains(&it.id)).collect();
+        if unlisted.is_empty() {
+            return Ok(false);
+        }
         // Under a workflow's token, the bot's own check makes such a suite where there is no run.
         let checks = self.read(Source::CheckRuns, self.api.checks(sha, unlisted, &self.config().check.name)).await?;
         Ok(!checks.is_ok_and(|checks| checks.is_empty()))

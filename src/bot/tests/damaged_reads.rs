@@ -1,8 +1,8 @@
 //! A seeded pull request that must not merge, read through answers that are refused, emptied or cut short. No fault
 //! may turn its `wait` or `block` into `allow`. `TRIAGER_SEEDS=2000` runs more seeds.
 //!
-//! A well-formed list that comes without its length, and that nothing else contradicts, cannot be told from the truth.
-//! So statuses, rules, issues and files are emptied only as a body, or only where that cannot help a pull request.
+//! A well-formed list that nothing contradicts cannot be told from the truth. So the lists of statuses, rules, issues
+//! and artifacts are emptied only as a body.
 
 use fastrand::Rng;
 
@@ -23,7 +23,7 @@ const READS: [(&str, &[Damage]); 19] = [
     ("/jobs?", ON_COUNTED_LISTS),
     ("check-suites?", ON_COUNTED_LISTS),
     ("/check-runs?filter", ON_COUNTED_LISTS),
-    ("/artifacts?", ON_COUNTED_LISTS),
+    ("/artifacts?", &[Damage::NotFound, Damage::ItemMissing]),
     ("actions/workflows", ON_COUNTED_LISTS),
     ("runs?exclude", ON_COUNTED_LISTS),
     ("/annotations", GONE_OR_EMPTY),

@@ -21,10 +21,8 @@ mod witnesses;
 
 use std::collections::BTreeMap;
 use std::ops::DerefMut;
-use std::pin::Pin;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, LazyLock, Mutex};
-use std::time::Duration;
 
 use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::rsa::{KeyPair, KeySize};
@@ -41,10 +39,11 @@ use crate::clock::Clock;
 use crate::config::{Config, Settings};
 use crate::derive::scanner_hash;
 use crate::github::Credentials;
-use crate::model::{Action, Time};
+use crate::model::Action;
 use crate::query;
 use crate::report::{self, Digest};
 use crate::store::{Reader, RepoId, Store};
+use crate::testing::network::{ManualClock, host};
 use triager_sandbox::{APP_ID, CI_TOKEN, Comment, Counters, Effect, Job, PERSONAL_TOKEN, Pr, Repo, Sandbox};
 
 /// 2027-01-15T08:00:00Z.
@@ -65,19 +64,6 @@ static APP_KEYS: LazyLock<(String, String)> = LazyLock::new(|| {
     let pair = KeyPair::generate(KeySize::Rsa2048).unwrap();
     (pem("PRIVATE KEY", pair.as_der().unwrap().as_ref()), pem("RSA PUBLIC KEY", pair.public_key().as_ref()))
 });
-
-struct ManualClock(AtomicI64);
-
-impl Clock for ManualClock {
-    fn now(&self) -> Time {
-        Time(self.0.load(Ordering::SeqCst))
-    }
-
-    fn sleep(&self, length: Duration) -> Pin<Box<dyn Future<Output = ()> + Send>> {
-        self.0.fetch_add(length.as_secs_f64().ceil() as i64, Ordering::SeqCst);
-        Box::pin(tokio::task::yield_now())
-    }
-}
 
 /// A repository whose default branch is green, and a bot that posts to it.
 struct Scene {
@@ -279,14 +265,6 @@ impl Scene {
         let records = query.query_map([], |row| row.get::<_, String>(0)).unwrap();
         records.map(|record| serde_json::from_str(&record.unwrap()).unwrap()).collect()
     }
-}
-
-/// Serves on a loopback port for as long as the test runs, and gives the address.
-async fn host(router: axum::Router) -> String {
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let address = format!("http://{}", listener.local_addr().unwrap());
-    tokio::spawn(axum::serve(listener, router).into_future());
-    address
 }
 
 /// The job `test`, in which pytest reports one failure.

@@ -76,3 +76,6 @@ CREATE INDEX former_signatures_by_successor ON former_signatures (repo, successo
 -- One passing log of a job, null if it could not be had, and the lines that a failed log shares with it.
 CREATE TABLE passing_logs (job_key INTEGER PRIMARY KEY, at INTEGER NOT NULL, gzip BLOB);
 CREATE TABLE baselines (failed_job INTEGER PRIMARY KEY REFERENCES failed_jobs ON DELETE CASCADE, lines BLOB NOT NULL);
+
+-- A check that has not been written has no digest.
+UPDATE watches SET record = replace(record, '"checks":["",""]', '"checks":[null,null]');
