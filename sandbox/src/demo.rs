@@ -27,6 +27,7 @@ pub fn populate(world: &mut World, now: i64) {
     repo.grant("dev-1", "write");
     repo.grant("dev-2", "write");
     repo.require_by_ruleset("main", &[pipeline::GATE]);
+    repo.contents.insert(".github/CODEOWNERS".into(), "/tests/test_checkout.py @acme/payments\n".into());
     history::write(repo, now - 13 * 24 * HOUR);
     open_on_green_base(repo, now);
     break_main(repo, now);
@@ -99,16 +100,22 @@ fn open_on_green_base(repo: &mut Repo, now: i64) {
     repo.at(now - 130 * MINUTE).issue("The package mirror drops connections", body, &["ci: sev"]);
 }
 
-/// A breakage that nobody has fixed yet.
+/// A breakage that nobody has fixed yet. Three commits came so close together that only the last was tested.
 fn break_main(repo: &mut Repo, now: i64) {
+    let (cancelled, red) = (|| Pipeline::green().cancelled(), || Pipeline::green().with(Failure::Rounding));
     let changes = [
-        (120, Change::new("Round half to even in the pricing engine").by("dev-2").files(&["pricing/src/round.rs"])),
-        (95, Change::new("Log slow queries").by("dev-4").files(&["shop/db.py"])),
-        (70, Change::new("Update the contributor guide").files(&["docs/contributing.md"])),
+        (124, Change::new("Cache the category tree").by("dev-3").files(&["shop/catalogue.py"]), cancelled()),
+        (
+            122,
+            Change::new("Round half to even in the pricing engine").by("dev-2").files(&["pricing/src/round.rs"]),
+            cancelled(),
+        ),
+        (120, Change::new("Log slow queries").by("dev-4").files(&["shop/db.py"]), red()),
+        (70, Change::new("Update the contributor guide").files(&["docs/contributing.md"]), red()),
     ];
-    for (minutes_ago, change) in changes {
+    for (minutes_ago, change, pipeline) in changes {
         let sha = repo.at(now - minutes_ago * MINUTE).commit("main", change);
-        repo.run(&sha, Pipeline::green().with(Failure::Rounding).jobs());
+        repo.run(&sha, pipeline.jobs());
     }
 }
 

@@ -28,6 +28,6 @@ pub use counters::{Counters, Effect, Write};
 pub use faults::{Damage, Faults};
 pub use job::Job;
 pub use other_ci::{CI_TOKEN, CiBuild, CiJob, CiState, CiSystem, CiWorld, OtherCi};
-pub use repo::{Change, Check, Comment, Delivery, Pr, Repo, Workflow};
+pub use repo::{Change, Check, Comment, Delivery, Issue, Pr, Repo, Workflow};
 pub use server::Sandbox;
 pub use world::{Clock, World};

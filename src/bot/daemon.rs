@@ -14,6 +14,7 @@ use super::collect::{Collector, Connection, Repository, is_out_of_quota};
 use super::concurrency::lock;
 use super::cycle::maintain;
 use super::discovery::{Discovered, NONE_MATCHES, discover};
+use super::health;
 use super::idle::{self, Activity};
 use super::metrics::Metrics;
 use super::update::{Depth, Pass, Summary};
@@ -343,7 +344,8 @@ impl Task {
                 if !result.as_ref().is_err_and(store::is_fault) {
                     maintain(&pass.c, pass.summary().unserved).await?;
                 }
-                result
+                result?;
+                Box::pin(health::look_after(&pass.c, &self.worker.metrics, &self.worker.dry_run)).await
             }
         }
     }

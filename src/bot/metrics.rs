@@ -22,6 +22,7 @@ pub struct Metrics {
     /// When a cycle last succeeded; at first, when the daemon started.
     last_success: Gauge,
     quota: By<Gauge>,
+    breakages: Family<[(&'static str, String); 2], Gauge>,
     requests: Counter,
     charged: Counter,
     verdicts: By<Counter>,
@@ -55,6 +56,7 @@ impl Metrics {
         registry.register("cycle_duration_seconds", "How long the last cycle took", it.cycle_seconds.clone());
         registry.register("cycle_age_seconds", "Time since a cycle last succeeded", it.cycle_age.clone());
         registry.register("quota_remaining", "Requests left in GitHub's hourly quota", it.quota.clone());
+        registry.register("open_breakages", "Breakages that are open on the default branch", it.breakages.clone());
         registry.register("requests", "Requests to GitHub's API", it.requests.clone());
         registry.register("charged_requests", "Requests that cost quota", it.charged.clone());
         registry.register("verdicts", "Failed jobs in the comments written", it.verdicts.clone());
@@ -102,6 +104,12 @@ impl Metrics {
     /// `web::access` hides a private repository's series by the name of this label.
     pub fn note_quota(&self, repo: &str, remaining: i64) {
         self.quota.get_or_create(&[("repo", repo.to_owned())]).set(remaining);
+    }
+
+    pub(super) fn note_breakages(&self, repo: &str, branch: &str, open: usize) {
+        // The encoder escapes nothing, and a branch's name may hold a quotation mark.
+        let branch = branch.replace('\\', "\\\\").replace('"', "\\\"");
+        self.breakages.get_or_create(&[("repo", repo.to_owned()), ("branch", branch)]).set(open as i64);
     }
 
     /// One or two bad cycles are no reason to restart it.

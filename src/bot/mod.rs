@@ -13,6 +13,7 @@ mod daemon;
 pub mod discovery;
 mod draft;
 mod events;
+mod health;
 mod idle;
 mod metrics;
 mod parse;

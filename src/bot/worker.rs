@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use super::collect::Repository;
 use super::concurrency::Locks;
+use super::health::DryRun;
 use super::metrics::Metrics;
 use super::webhooks::Mailbox;
 use crate::model::RepoName;
@@ -22,6 +23,7 @@ pub struct Worker {
     pub preview: Preview,
     /// What a dry run has shown, so that a daemon does not show it every cycle.
     pub previewed: Mutex<HashMap<u32, Digest>>,
+    pub dry_run: DryRun,
     /// Held from judging a pull request to the last write about it, so that no older verdict overwrites a newer one.
     pub publish_locks: Locks<u32>,
     /// Held while new commands are read and acknowledged.
@@ -38,6 +40,7 @@ impl Worker {
             metrics,
             preview,
             previewed: Mutex::default(),
+            dry_run: DryRun::default(),
             publish_locks: Locks::default(),
             intake_lock: ().into(),
             command_locks: Locks::default(),

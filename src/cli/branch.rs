@@ -5,13 +5,14 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::args::Format;
-use super::setup::Setup;
-use super::{files, output};
+use super::setup::{Setup, runtime};
+use super::{files, live, output};
+use crate::bot::collect::Reach;
 use crate::derive::scanner_hash;
 use crate::health::BranchStatus;
 use crate::query::branch::{self, BranchHealth, Stretch};
-use crate::report;
 use crate::store::Reader;
+use crate::{github, report};
 
 /// Returns the exit code.
 pub fn print(health: &BranchHealth, format: Format) -> Result<u8> {
@@ -36,5 +37,26 @@ pub fn offline(mut setup: Setup, file: &Path, name: &str) -> Result<u8> {
         true => format!("{} has no commits of any branch", file.display()),
         false => format!("{} has no commit of the branch {name}, only of {known}", file.display()),
     })?;
+    print(&health, setup.format)
+}
+
+/// It writes nothing to GitHub.
+pub fn live(setup: &Setup, name: &str) -> Result<u8> {
+    let repo = setup.repo().context("this is not a checkout of a GitHub repository; name one with --repo")?;
+    let (connection, _lock) = live::connect(setup, &repo)?;
+    let (health, reach) = runtime()?.block_on(async {
+        let c = setup.collector(&connection, &repo).await?;
+        let reach = match Box::pin(c.collect_branch(name)).await {
+            Err(error) if matches!(error.downcast_ref(), Some(github::Error::NotFound(_))) => None,
+            reach => Some(reach?),
+        };
+        let found = c.branch_health(name, branch::DEPTH).await?.zip(reach);
+        found.with_context(|| format!("{repo} has no branch {name}"))
+    })?;
+    if reach == Reach::Partial && health.open().next().is_some() {
+        output::remark(
+            "Only recent history was read, so a flake may show as a breakage. With --db, each run reads more.",
+        );
+    }
     print(&health, setup.format)
 }

@@ -9,12 +9,13 @@ use anyhow::{Context, Result, ensure};
 use super::args::{Cycle, Format};
 use super::setup::{Setup, runtime, secret};
 use super::{FAILED, output};
-use crate::bot::collect::{Connection, Reach};
+use crate::bot::collect::{Connection, Outlets, Reach, ShowDryRun, WEBHOOK_VARIABLE, Webhook};
 use crate::bot::{Bot, Preview, Scope, discovery};
 use crate::config::Settings;
 use crate::model::{RepoName, Span};
 use crate::query::{replay, rollup};
 use crate::report::{self, count};
+use crate::store::WriterLock;
 use crate::{github, web};
 
 fn apply(setup: &mut Setup, cycle: &Cycle) {
@@ -36,9 +37,29 @@ fn preview(format: Format) -> Preview {
     })
 }
 
+/// With JSON on standard output, the rest of a dry run goes to standard error.
+fn show_dry_run(format: Format) -> ShowDryRun {
+    Arc::new(move |what, text| {
+        let text = format!("======== Would {what} (--post does) ========\n\n{text}\n");
+        match format {
+            Format::Json => output::remark(&text),
+            _ => output::print(&text).unwrap_or_else(|error| output::complain(&error)),
+        }
+    })
+}
+
+fn connect(setup: &mut Setup) -> Result<(Connection, WriterLock)> {
+    let (config, address) = (&setup.settings.config, secret(WEBHOOK_VARIABLE));
+    let lacks_address = config.post && config.notices.webhook && address.is_none();
+    ensure!(!lacks_address, "`notices.webhook` is on, but {WEBHOOK_VARIABLE} is not set");
+    let webhook = address.map(|address| Webhook::new(&address.into(), setup.clock.clone())).transpose()?;
+    let outlets = Outlets { webhook: webhook.map(Arc::new), show: show_dry_run(setup.format) };
+    setup.connect().map(|(connection, lock)| (Connection { outlets, ..connection }, lock))
+}
+
 pub fn sync(mut setup: Setup, cycle: &Cycle) -> Result<u8> {
     apply(&mut setup, cycle);
-    let (connection, _lock) = setup.connect()?;
+    let (connection, _lock) = connect(&mut setup)?;
     let (show, shown) = (preview(setup.format), Arc::new(AtomicUsize::new(0)));
     let counter = shown.clone();
     let counted: Preview = Arc::new(move |repo, judgement, body| {
@@ -66,7 +87,7 @@ pub fn serve(mut setup: Setup, cycle: &Cycle, listen: Option<SocketAddr>) -> Res
     apply(&mut setup, cycle);
     let web = &mut setup.settings.config.web;
     web.listen = listen.unwrap_or(web.listen);
-    let (connection, _lock) = setup.connect()?;
+    let (connection, _lock) = connect(&mut setup)?;
     runtime()?.block_on(async {
         let listener = bind(setup.settings.config.web.listen).await?;
         tracing::info!(post = setup.settings.config.post, "serving on http://{}", listener.local_addr()?);

@@ -18,13 +18,13 @@ use crate::config::Settings;
 use crate::derive::scanner_hash;
 use crate::github::Credentials;
 use crate::model::Span;
-use crate::query;
+use crate::query::branch::Stretch;
 use crate::store::{Reader, Store};
+use crate::{query, report};
 use triager_sandbox::{CI_TOKEN, CiSystem, OtherCi, PERSONAL_TOKEN, Sandbox, USER_LOGIN, demo};
 
 /// The sandbox needs no pacing.
-const CONFIG: &str =
-    "post = true\ngithub.requests_per_minute = 100000\ngithub.write_gap = \"0s\"\npoll.interval = \"10s\"";
+const CONFIG: &str = "post = true\ngithub.requests_per_minute = 100000\ngithub.write_gap = \"0s\"\npoll.interval = \"10s\"\nflakes.file_issues = true";
 /// The first comments; a command to retry; the re-run's result.
 const CYCLES_TO_TELL_THE_STORY: usize = 3;
 
@@ -54,7 +54,7 @@ pub fn demo(format: Format, once: bool, listen: Option<SocketAddr>) -> Result<()
                 }
                 advance();
             }
-            return Ok(());
+            return if format == Format::Json { Ok(()) } else { show_health(&sandbox, &settings, format) };
         }
         let listener = daemon::bind(listen.unwrap_or((Ipv4Addr::LOCALHOST, 0).into())).await?;
         let (address, shown) = (listener.local_addr()?, Cell::new(false));
@@ -98,6 +98,28 @@ fn show(sandbox: &Sandbox, settings: &Settings, format: Format, shown: &mut Hash
                     ))?;
                 }
             }
+        }
+    }
+    Ok(())
+}
+
+/// Prints the default branch's breakages, and the first issue that was filed for a flake.
+fn show_health(sandbox: &Sandbox, settings: &Settings, format: Format) -> Result<()> {
+    let store = Store::open_read_only(&settings.config.db)?;
+    for (id, repo) in store.repos().all()? {
+        let mut reader = Reader::new(&store, id, &settings.config.verdicts, scanner_hash(&settings.scanner))?;
+        if let Some(health) =
+            query::branch::health(&mut reader, Stretch::tip_of(&repo.default_branch), SystemClock.now())?
+        {
+            let text = report::branch::text(format.markup(), &health);
+            output::print(&format!("======== triager classify --branch {} ========\n\n{text}\n", repo.default_branch))?;
+        }
+        if let Some(filed) = query::flakes::issues(&store, id)?.first() {
+            let issue = sandbox.repo(demo::REPO).issues[&filed.number.into()].clone();
+            output::print(&format!(
+                "======== {}#{}: {} ========\n\n{}",
+                repo.name, issue.number, issue.title, issue.body
+            ))?;
         }
     }
     Ok(())

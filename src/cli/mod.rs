@@ -48,7 +48,7 @@ fn run(Cli { command, common }: Cli) -> Result<u8> {
         Command::Classify { history: Some(file), branch: Some(name), .. } => {
             return branch::offline(setup()?, &file, &name);
         }
-        Command::Classify { branch: Some(_), .. } => anyhow::bail!("--branch needs --history"),
+        Command::Classify { branch: Some(name), .. } => return branch::live(&setup()?, &name),
         Command::Classify { history: Some(file), pr: Some(pr), .. } => return classify::offline(setup()?, &file, pr),
         Command::Classify { inputs, pr, baseline, watch, server, .. } => {
             let inputs = pr.map_or(inputs, |pr| vec![format!("#{pr}").into()]);

@@ -35,6 +35,8 @@ pub struct Config {
     pub check: Check,
     pub commands: Commands,
     pub retry: Retry,
+    pub notices: Notices,
+    pub flakes: Flakes,
     pub web: Web,
     pub retention: Retention,
     pub verdicts: Policy,
@@ -170,7 +172,24 @@ pub enum MergeMethod {
 #[serde(deny_unknown_fields)]
 pub struct Retry {
     pub auto: bool,
+    pub narrow: bool,
     pub per_hour: usize,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Notices {
+    pub comment: bool,
+    pub webhook: bool,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Flakes {
+    pub file_issues: bool,
+    pub min_pull_requests: usize,
+    pub per_day: usize,
+    pub close_below_chance: Share,
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -173,6 +173,10 @@ impl Api {
         self.put_once(Method::POST, &format!("actions/runs/{run}/rerun-failed-jobs"), json!({})).await.map(drop)
     }
 
+    pub async fn rerun_all(&self, run: i64) -> Result<()> {
+        self.put_once(Method::POST, &format!("actions/runs/{run}/rerun"), json!({})).await.map(drop)
+    }
+
     /// Only the newest attempt's ids can be re-run, and a copy has an id of its own, so the job goes by name.
     pub async fn rerun_job(&self, run: i64, name: &str) -> Result<()> {
         let current = self.list_jobs(run, "latest", Keep::No).await?;

@@ -153,6 +153,8 @@ impl CommitWalk<'_> {
             let wire = self.listed.remove(index);
             self.wanted = wire.parents.into_iter().next().map(|parent| parent.sha);
             line.push(Commit {
+                pr: None,
+                files: None,
                 sha: wire.sha,
                 branch: self.branch.to_owned(),
                 at: wire.commit.committer.map(|committer| committer.date).unwrap_or_default(),
@@ -223,6 +225,17 @@ impl Api {
         required_checks.dedup();
         let has_merge_queue = rules.iter().any(|rule| rule["type"] == "merge_queue");
         Ok(Protection { protected: classic.protected, has_merge_queue, required_checks })
+    }
+
+    /// The first 300 paths that a commit changes; none if its diff takes too long.
+    pub async fn commit_files(&self, sha: &Sha) -> Result<Vec<String>> {
+        #[derive(Serialize, Deserialize)]
+        struct Changed {
+            #[serde(default)]
+            files: Vec<WireFile>,
+        }
+        let found = diff_if_any(self.get::<Changed>(self.url(&format!("commits/{sha}"), &[]), Keep::No).await)?;
+        Ok(found.map(|it| Diff::of(it.files).files).unwrap_or_default())
     }
 
     pub async fn can_write(&self, login: &str) -> Result<bool> {

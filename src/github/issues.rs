@@ -12,11 +12,12 @@ use crate::model::{Issue, Time};
 const ACKNOWLEDGEMENT: &str = "eyes";
 
 #[derive(Serialize, Deserialize)]
-struct WireIssue {
-    number: u32,
+pub(super) struct WireIssue {
+    pub number: u32,
     title: String,
     body: Option<String>,
-    user: Option<User>,
+    pub user: Option<User>,
+    assignees: Option<Vec<User>>,
     #[serde(default)]
     labels: Vec<Label>,
     created_at: Time,
@@ -32,13 +33,21 @@ pub struct IssueInfo {
     /// Undated, and with its author's rights unknown.
     pub issue: Issue,
     pub author: Option<String>,
+    pub assignees: Vec<String>,
     pub updated_at: Time,
 }
 
+impl IssueInfo {
+    pub fn is_by(&self, login: &str) -> bool {
+        self.author.as_ref().is_some_and(|author| author.eq_ignore_ascii_case(login))
+    }
+}
+
 /// GitHub lists pull requests among the issues.
-fn issues(page: Vec<WireIssue>) -> Vec<IssueInfo> {
+pub(super) fn issues(page: Vec<WireIssue>) -> Vec<IssueInfo> {
     let info = |wire: WireIssue| IssueInfo {
         author: wire.user.map(|user| user.login),
+        assignees: wire.assignees.into_iter().flatten().map(|user| user.login).collect(),
         updated_at: wire.updated_at,
         issue: Issue {
             number: wire.number,

@@ -24,6 +24,7 @@ pub enum Right {
     ReadIssues,
     AskRights,
     WriteComments,
+    WriteIssues,
     Rerun,
     WriteChecks,
     WriteStatuses,
@@ -50,6 +51,7 @@ impl Api {
             Right::ReadIssues => "issues".to_owned(),
             Right::AskRights => format!("collaborators/{owner}/permission"),
             Right::WriteComments => return self.may_write("pull_requests").await,
+            Right::WriteIssues => return self.may_write("issues").await,
             Right::Rerun => return self.may_write("actions").await,
             Right::WriteChecks => return self.may_write("checks").await,
             Right::WriteStatuses => return self.may_write("statuses").await,
@@ -73,7 +75,8 @@ impl Api {
         }
         // A person's token never writes checks, nor anything else that its owner may not.
         let repo: Value = self.get(self.url("", &[]), Keep::No).await?;
-        let owner_may = repo["permissions"]["push"] != json!(false) || permission == "pull_requests";
+        let owner_may =
+            repo["permissions"]["push"] != json!(false) || ["pull_requests", "issues"].contains(&permission);
         Ok((permission == "checks" || !owner_may).then_some(false))
     }
 

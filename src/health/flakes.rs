@@ -8,7 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::classify;
 use crate::model::directives::{Directive, IssueDirective, IssueDirectives};
-use crate::model::{Failure, Family, JobKey, KnownFailure, Occurrence, Past, Policy, Repo, Signature, Span, Time};
+use crate::model::{
+    Failure, Family, JobKey, KnownFailure, Occurrence, Past, Policy, Repo, Signature, Span, Time, stable_hash,
+    steady_words,
+};
 
 const MAX_JOB_NAMES: usize = 5;
 const MAX_TREND_DAYS: i64 = 90;
@@ -70,6 +73,16 @@ pub struct FlakyJob {
 }
 
 impl Flake {
+    /// What stays the same when new rules give it another family.
+    pub fn test_key(&self) -> Family {
+        Family(stable_hash(
+            0,
+            steady_words(&self.failure.text)
+                .filter(|_| self.failure.test.is_none())
+                .chain(self.failure.test.as_deref()),
+        ))
+    }
+
     /// Greater is worse.
     pub fn harm(&self) -> (usize, i64, usize) {
         (self.pulls, self.seconds_lost, self.failures)

@@ -4,10 +4,13 @@
 //! comment. A branch is read in steps: `streaks` finds each job's runs of one failure, `excuses` drops those that
 //! `classify` excuses, `breakages` joins the rest across jobs, and `suspects` ranks the commits that may be to blame.
 
+mod announcements;
 mod breakages;
 mod excuses;
 mod flake_issues;
 mod flakes;
+mod narrowing;
+mod owners;
 mod removed_jobs;
 mod status;
 mod streaks;
@@ -15,10 +18,13 @@ mod suspects;
 #[cfg(test)]
 mod tests;
 
+pub use announcements::Announced;
 pub use breakages::{Breakage, End, Start, breakages, candidates};
 pub use excuses::{Excused, apply_verdicts, excused, to_judge};
 pub use flake_issues::{Lull, needs_an_owner};
 pub use flakes::{FamilyFacts, Flake, FlakeDetail, Variant, flake};
+pub use narrowing::{Probe, ProbeJobs, probes};
+pub use owners::code_owners;
 pub use status::{BranchStatus, Cell, Row, Undecided, grid, status};
 pub use streaks::streaks;
 pub use suspects::{Suspect, rank_suspects};

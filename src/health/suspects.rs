@@ -15,7 +15,7 @@ const MAX_LOCATED: usize = 50;
 pub struct Suspect {
     pub commit: Arc<Commit>,
     pub pr: Option<u32>,
-    /// The file that holds a failure or its test, if its pull request edits one.
+    /// The file that holds a failure or its test, if it edits one.
     pub edits: Option<String>,
     /// The job in which its pull request had one of the failures.
     pub failed_on_pull: Option<Arc<Execution>>,
@@ -32,11 +32,12 @@ impl Suspect {
 pub fn rank_suspects(suspects: &mut [Suspect], failures: &[Failure], pulls: &FxHashMap<u32, LandedPull>) {
     let families: FxHashSet<_> = failures.iter().map(|failure| failure.family).collect();
     for suspect in suspects.iter_mut() {
-        let Some(pull) = suspect.pr.and_then(|pr| pulls.get(&pr)) else { continue };
-        let files = ChangedFiles::new(pull.files.as_deref().unwrap_or_default());
+        let pull = suspect.pr.and_then(|pr| pulls.get(&pr));
+        let paths = suspect.commit.files.as_deref().or_else(|| pull?.files.as_deref());
+        let files = ChangedFiles::new(paths.unwrap_or_default());
         suspect.edits = failures.iter().take(MAX_LOCATED).find_map(|failure| files.edited_test(failure)).cloned();
-        suspect.failed_on_pull =
-            pull.failed.iter().find(|job| job.families.iter().any(|family| families.contains(family))).cloned();
+        let mut failed = pull.into_iter().flat_map(|pull| &pull.failed);
+        suspect.failed_on_pull = failed.find(|job| job.families.iter().any(|it| families.contains(it))).cloned();
     }
     suspects.sort_by_key(|it| Reverse(usize::from(it.edits.is_some()) + usize::from(it.failed_on_pull.is_some())));
 }

@@ -54,6 +54,12 @@ pub struct Commit {
     pub author: Option<String>,
     #[serde(default, deserialize_with = "or_default")]
     pub message: String,
+    /// The pull request that it landed. Without it, the message is read for one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pr: Option<u32>,
+    /// The paths that it changes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub files: Option<Vec<String>>,
 }
 
 /// A pull request as it stood from `at` on.

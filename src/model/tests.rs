@@ -45,6 +45,8 @@ fn the_revert_of_a_revert_is_a_landing_that_can_be_reverted_again() {
         "Revert \"Revert \"Revert \"Add tax (#1)\" (#2)\" (#3)\"",
     ];
     let commit = |(index, message): (usize, &str)| Commit {
+        pr: None,
+        files: None,
         sha: index.to_string().repeat(40).parse().unwrap(),
         branch: "main".into(),
         at: Time(index as i64),
@@ -65,6 +67,8 @@ fn no_message_reverts_itself_and_every_job_is_its_own_shard() {
     let repo = "acme/shop".parse().unwrap();
     for text in mutations(good, 1_000) {
         let commit = |digit: &str| Commit {
+            pr: None,
+            files: None,
             sha: digit.repeat(40).parse().unwrap(),
             branch: "main".into(),
             at: Time(0),

@@ -8,6 +8,7 @@ use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::ranking::Ranking;
+use crate::classify::ChangedFiles;
 use crate::config::Settings;
 use crate::derive::scanner_hash;
 use crate::health::{self, FamilyFacts, Flake, FlakeDetail, Lull};
@@ -138,6 +139,27 @@ pub fn lull(store: &Store, id: RepoId, detail: &FlakeDetail, not_before: Option<
         lull.passes_since += store.jobs().count_passes(id, &job.key, quiet_from, now)?;
     }
     Ok(lull)
+}
+
+/// The file that holds a failure or its test, from the repository's root. Many runners print only a file's name or a
+/// class, so it is looked for among the files that pull requests have changed.
+pub fn path(store: &Store, id: RepoId, failure: &Failure) -> Result<Option<String>> {
+    let known = store.pulls().changed_files(id)?;
+    let in_test_id =
+        || failure.test.as_deref()?.split_once("::").map(|(path, _)| path).filter(|path| path.contains('.'));
+    let found = ChangedFiles::new(&known).edited_test(failure).map(String::as_str);
+    Ok(found.or_else(in_test_id).or_else(|| failure.repository_path(&[])).map(str::to_owned))
+}
+
+/// Whether a flake has occurred on a branch commit, or on top of one, that was made after `time`.
+pub fn occurred_on_code_after(store: &Store, id: RepoId, detail: &FlakeDetail, time: Time) -> Result<bool> {
+    for occurrence in detail.latest.iter().take_while(|it| it.at > time) {
+        let code = occurrence.origin.base.as_ref().unwrap_or(&occurrence.job.sha);
+        if store.commits().get(id, code, None)?.is_some_and(|commit| commit.at > time) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// The bot's own issues, as they were when it last looked.

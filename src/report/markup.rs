@@ -19,6 +19,8 @@ pub enum Markup {
     Html,
     /// With colour codes, which the output stream drops unless it is a terminal.
     Terminal,
+    /// What Slack's messages are written in.
+    Slack,
 }
 
 /// One line without control characters, or the marks that reorder text.
@@ -49,6 +51,11 @@ fn html(text: &str) -> String {
     escaped.to_string()
 }
 
+/// Slack reads mentions and links between angle brackets, and has no way to escape a backtick.
+fn slack(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('`', "'")
+}
+
 /// Longer than any run of backticks in `text`.
 fn fence(text: &str, shortest: usize) -> String {
     "`".repeat(text.split(|c| c != '`').map(|run| run.len() + 1).fold(shortest, usize::max))
@@ -72,6 +79,7 @@ impl Markup {
             Self::Markdown if line.contains('`') => format!("{0} {line} {0}", fence(&line, 1)),
             Self::Markdown => format!("`{line}`"),
             Self::Html => format!("<code>{}</code>", html(&line)),
+            Self::Slack => format!("`{}`", slack(&line)),
             Self::Terminal => line,
         }
     }
@@ -83,7 +91,7 @@ impl Markup {
             match self {
                 // Bots obey a line that starts so, even inside a code block.
                 Self::Markdown if line.trim_start().starts_with(['/', '@']) => format!("\u{200b}{line}"),
-                Self::Markdown | Self::Html => line,
+                Self::Markdown | Self::Html | Self::Slack => line,
                 Self::Terminal => format!("    | {line}"),
             }
         };
@@ -91,6 +99,7 @@ impl Markup {
         match self {
             Self::Markdown => format!("{0}text\n{text}\n{0}", fence(&text, 3)),
             Self::Html => format!("<pre>{}</pre>", html(&text)),
+            Self::Slack => format!("```{}```", slack(&text)),
             Self::Terminal => text,
         }
     }
@@ -110,6 +119,7 @@ impl Markup {
                     |c: char| if "()<>`\\ \"|".contains(c) { format!("%{:02X}", u32::from(c)) } else { c.into() };
                 format!("[{label}]({})", url.as_str().chars().map(escaped).collect::<String>())
             }
+            (Self::Slack, Some(url)) => format!("<{}|{label}>", slack(url.as_str()).replace('|', "%7C")),
             (Self::Html, Some(url)) => format!("<a href=\"{}\">{label}</a>", html(url.as_str())),
             _ => label.to_string(),
         }
@@ -139,6 +149,7 @@ impl Markup {
     pub fn strong(self, text: impl Display) -> String {
         match self {
             Self::Markdown => format!("**{text}**"),
+            Self::Slack => format!("*{text}*"),
             Self::Html => format!("<strong>{text}</strong>"),
             Self::Terminal => format!("{0}{text}{0:#}", Style::new().bold()),
         }

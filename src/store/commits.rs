@@ -9,11 +9,12 @@ use crate::model::{AsOf, Commit, RepoName, RequiredChecks, Sha, landing};
 use crate::sanitize::clean_text;
 
 pub(super) const COMMIT_COLUMNS: &str = "(SELECT sha FROM shas WHERE id = c.sha), c.branch, c.at,
-    (SELECT sha FROM shas WHERE id = c.parent), c.author, c.message";
+    (SELECT sha FROM shas WHERE id = c.parent), c.author, c.message, c.pr, c.files";
 
 pub(super) fn read_commit(row: &Row) -> rusqlite::Result<Commit> {
     let (sha, branch, at) = (row.get(0)?, row.get(1)?, row.get(2)?);
-    Ok(Commit { sha, branch, at, parent: row.get(3)?, author: row.get(4)?, message: row.get(5)? })
+    let (pr, files) = (row.get(6)?, row.get::<_, Option<Json<_>>>(7)?.map(|Json(files)| files));
+    Ok(Commit { sha, branch, at, parent: row.get(3)?, author: row.get(4)?, message: row.get(5)?, pr, files })
 }
 
 pub struct Commits<'a>(pub(super) &'a Db);
@@ -21,10 +22,11 @@ pub struct Commits<'a>(pub(super) &'a Db);
 impl Commits<'_> {
     pub fn save(&self, repo: RepoId, name: &RepoName, commit: &Commit) -> Result<()> {
         let (sha, parent) = (self.0.intern(repo, &commit.sha)?, self.0.intern_known(repo, commit.parent.as_ref())?);
-        let landed = landing::landed_pull(name, &commit.message);
+        let landed = commit.pr.or_else(|| landing::landed_pull(name, &commit.message));
+        let files = commit.files.as_ref().map(|files| Json(files.iter().map(|it| clean_text(it)).collect::<Vec<_>>()));
         let message = clean_text(&commit.message);
-        let row = params![sha, commit.branch, repo, commit.at, parent, landed, commit.author, message];
-        self.0.run("REPLACE INTO commits VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6, ?7, ?8)", row)?;
+        let row = params![sha, commit.branch, repo, commit.at, parent, landed, commit.author, message, files];
+        self.0.run("REPLACE INTO commits VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6, ?7, ?8, ?9)", row)?;
         self.0.unsettle(sha)
     }
 

@@ -113,7 +113,7 @@ impl Export<'_> {
             }
             // In a part of a branch, the commit before in time may be missing, so the parent is spelled out.
             let commits = "SELECT (SELECT sha FROM shas WHERE id = c.sha), branch, at,
-                (SELECT sha FROM shas WHERE id = c.previous), author, message FROM commits c WHERE sha = ?";
+                (SELECT sha FROM shas WHERE id = c.previous), author, message, pr, files FROM commits c WHERE sha = ?";
             let heads = format!("SELECT {HEAD_COLUMNS}, queued FROM heads h WHERE sha = ?");
             let runs =
                 format!("SELECT {RUN_COLUMNS} FROM runs r WHERE sha = ? AND (NOT has_jobs OR conclusion IS NULL)");

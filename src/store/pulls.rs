@@ -100,6 +100,12 @@ impl Pulls<'_> {
         self.0.column("SELECT DISTINCT pr FROM heads WHERE sha = ?", [self.0.sha_id(repo, sha)?])
     }
 
+    /// Every path that one of the latest pushes changes.
+    pub fn changed_files(&self, repo: RepoId) -> Result<Vec<String>> {
+        let sql = "SELECT DISTINCT value FROM (SELECT files FROM heads WHERE repo = ? ORDER BY pr DESC LIMIT 2000), json_each(files)";
+        self.0.column(sql, [repo])
+    }
+
     pub fn save_action(&self, repo: RepoId, action: &Action) -> Result<()> {
         let sha = self.0.intern(repo, &action.sha)?;
         self.0.run("INSERT OR IGNORE INTO actions VALUES (?, ?, ?, ?)", params![repo, sha, action.at, Json(action)])?;

@@ -106,9 +106,20 @@ fn every_command_has_an_example_and_completions() {
 #[test]
 fn the_demo_shows_every_class_and_a_retry() {
     let out = Shell::new().run("demo --once").out;
-    for words in
-        ["❌ Yours", "· infra", "· flaky", "· broken on base", "· waived", "❓ Undecided", "jobs running", "and passed"]
-    {
+    for words in [
+        "❌ Yours",
+        "· infra",
+        "· flaky",
+        "· broken on base",
+        "· waived",
+        "❓ Undecided",
+        "jobs running",
+        "and passed",
+        "1 breakage is open",
+        "Round half to even in the pricing engine by dev-2, which edits pricing/src/round.rs",
+        "Flaky test: `tests/test_checkout.py::test_concurrent_checkout`",
+        "**Owners:** @acme/payments",
+    ] {
         assert!(out.contains(words), "{words}");
     }
 }

@@ -1,5 +1,6 @@
 //! The built binary, run as a user would run it, in an empty folder.
 
+mod branch;
 mod local;
 mod mcp;
 mod online;

@@ -136,6 +136,14 @@ pub fn rerun_failed(repo: &mut Repo, call: &Call, id: &str) -> Outcome {
     accept_rerun(repo, run.id, |job| job.ending.is_red())
 }
 
+/// It also starts a run that was cancelled before it had jobs.
+pub fn rerun_all(repo: &mut Repo, call: &Call, id: &str) -> Outcome {
+    let run = find_run(repo, id)?;
+    check_rerun(call, run)?;
+    let (run, jobs) = (run.id, repo.current_jobs(run.id).map(|execution| execution.job.name.clone()).collect());
+    Ok(queue_rerun(repo, run, jobs))
+}
+
 fn check_rerun(call: &Call, run: &Run) -> Result<(), Refusal> {
     let reason = if call.caller.kind == Kind::ReadOnly {
         "Must have admin rights to Repository."
@@ -159,9 +167,13 @@ fn accept_rerun(repo: &mut Repo, run: u64, chosen: impl Fn(&Job) -> bool) -> Out
     if jobs.is_empty() {
         return Err(refuse(403, "This workflow run cannot be retried"));
     }
+    Ok(queue_rerun(repo, run, jobs))
+}
+
+fn queue_rerun(repo: &mut Repo, run: u64, jobs: Vec<String>) -> Reply {
     repo.request_rerun(run, jobs.clone());
     let effect = Effect::Rerun { run, sha: repo.runs[&run].sha.clone(), jobs };
-    Ok(Reply { effect: Some(effect), ..Reply::created(json!({})) })
+    Reply { effect: Some(effect), ..Reply::created(json!({})) }
 }
 
 fn find_run<'a>(repo: &'a Repo, id: &str) -> Result<&'a Run, Refusal> {

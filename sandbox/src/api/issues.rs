@@ -23,7 +23,7 @@ pub fn list(repo: &Repo, call: &Call) -> Outcome {
     let since = call.time_param("since")?.unwrap_or(i64::MIN);
     let wanted: Vec<_> = call.param("labels").unwrap_or_default().split(',').filter(|name| !name.is_empty()).collect();
     let mut found: Vec<_> = (repo.issues.values())
-        .filter(|issue| issue.updated_at >= since)
+        .filter(|issue| issue.updated_at >= since && call.admits("creator", &issue.author))
         .filter(|issue| wanted.iter().all(|name| issue.labels.iter().any(|label| label.eq_ignore_ascii_case(name))))
         .collect();
     select(&mut found, call, "desc");
@@ -102,7 +102,7 @@ pub fn react(repo: &mut Repo, call: &Call, id: &str) -> Outcome {
     Ok(Reply::new(if is_new { 201 } else { 200 }, Some(reaction_json(call, &reaction))))
 }
 
-fn find<'a>(repo: &'a Repo, number: &str) -> Result<&'a Issue, Refusal> {
+pub fn find<'a>(repo: &'a Repo, number: &str) -> Result<&'a Issue, Refusal> {
     repo.issues.get(&parse_id(number)?).ok_or_else(not_found)
 }
 
@@ -148,10 +148,11 @@ pub fn common_fields(repo: &Repo, call: &Call, issue: &Issue) -> Value {
     })
 }
 
-fn issue_json(repo: &Repo, call: &Call, issue: &Issue) -> Value {
+pub fn issue_json(repo: &Repo, call: &Call, issue: &Issue) -> Value {
     let home = shapes::api_url(call, repo);
     let mut object = common_fields(repo, call, issue);
     object["comments"] = issue.comments.len().into();
+    object["assignees"] = issue.assignees.iter().map(|login| shapes::user(call, login)).collect();
     object["repository_url"] = home.as_str().into();
     if repo.pulls.contains_key(&issue.number) {
         let link = json!({"url": format!("{home}/pulls/{}", issue.number)});

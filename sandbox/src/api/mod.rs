@@ -10,6 +10,7 @@ mod damage;
 mod exchange;
 mod gateway;
 mod git;
+mod issue_writes;
 mod issues;
 mod owners;
 mod pulls;

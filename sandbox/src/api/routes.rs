@@ -4,7 +4,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::json;
 
 use super::exchange::{Call, Outcome, Reply, not_found, refuse};
-use super::{account, actions, checks, git, issues, owners, pulls, shapes, statuses, workflows};
+use super::{account, actions, checks, git, issue_writes, issues, owners, pulls, shapes, statuses, workflows};
 use crate::access::Kind;
 use crate::repo::Repo;
 use crate::world::World;
@@ -97,6 +97,7 @@ fn read(repo: &Repo, call: &Call, path: &[&str]) -> Option<Outcome> {
         ["check-suites", id, "check-runs"] => checks::of_suite(repo, call, id),
         ["check-runs", id] => checks::get(repo, call, id),
         ["check-runs", id, "annotations"] => checks::annotations(repo, call, id),
+        ["contents", path @ ..] => issue_writes::contents(repo, &path.join("/")),
         ["issues"] => issues::list(repo, call),
         ["issues", "comments"] => issues::all_comments(repo, call),
         ["issues", "comments", id] => issues::get_comment(repo, call, id),
@@ -112,9 +113,12 @@ fn write(repo: &mut Repo, call: &Call, path: &[&str]) -> Option<Outcome> {
         ("PUT", ["pulls", number, "merge"]) => pulls::merge(repo, call, number),
         ("POST", ["actions", "jobs", id, "rerun"]) => actions::rerun_job(repo, call, id),
         ("POST", ["actions", "runs", id, "rerun-failed-jobs"]) => actions::rerun_failed(repo, call, id),
+        ("POST", ["actions", "runs", id, "rerun"]) => actions::rerun_all(repo, call, id),
         ("POST", ["check-runs"]) => checks::create(repo, call),
         ("PATCH", ["check-runs", id]) => checks::update(repo, call, id),
         ("POST", ["statuses", sha]) => statuses::create(repo, call, sha),
+        ("POST", ["issues"]) => issue_writes::create(repo, call),
+        ("PATCH", ["issues", number]) => issue_writes::update(repo, call, number),
         ("POST", ["issues", number, "comments"]) => issues::create_comment(repo, call, number),
         ("PATCH", ["issues", "comments", id]) => issues::update_comment(repo, call, id),
         ("DELETE", ["issues", "comments", id]) => issues::delete_comment(repo, call, id),

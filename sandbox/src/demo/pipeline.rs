@@ -108,6 +108,11 @@ impl Pipeline {
         })
     }
 
+    /// A newer push cancels every job.
+    pub fn cancelled(self) -> Self {
+        Self(self.0.iter().map(|job| Job::superseded(&job.name).took(90)).collect())
+    }
+
     /// Puts `job` in the place of the one with its name.
     pub fn replace(mut self, job: Job) -> Self {
         if let Some(old) = self.0.iter_mut().find(|old| old.name == job.name) {

@@ -13,6 +13,7 @@ pub struct Issue {
     pub title: String,
     pub body: String,
     pub labels: Vec<String>,
+    pub assignees: Vec<String>,
     pub created_at: i64,
     pub updated_at: i64,
     pub closed_at: Option<i64>,
@@ -43,7 +44,11 @@ pub struct Reaction {
 impl Repo {
     /// Opens an issue as `maintainer-1` and gives its number.
     pub fn issue(&mut self, title: &str, body: &str, labels: &[&str]) -> u64 {
-        let number = self.add_issue("maintainer-1", title, body, owned(labels));
+        self.issue_by("maintainer-1", title, body, owned(labels))
+    }
+
+    pub fn issue_by(&mut self, author: &str, title: &str, body: &str, labels: Vec<String>) -> u64 {
+        let number = self.add_issue(author, title, body, labels);
         self.announce(number, "opened");
         number
     }
@@ -138,6 +143,7 @@ impl Repo {
             title: title.to_owned(),
             body: body.to_owned(),
             labels,
+            assignees: Vec::new(),
             created_at: now,
             updated_at: now,
             closed_at: None,

@@ -59,6 +59,8 @@ pub struct Repo {
     pub has_issues: bool,
     /// Each workflow's present name, by its path.
     pub workflows: BTreeMap<String, String>,
+    /// The files of the default branch that a client may read, by path.
+    pub contents: HashMap<String, String>,
     pub branches: BTreeMap<String, String>,
     pub commits: HashMap<String, Commit>,
     /// Issues and pull requests alike, by number.
@@ -97,6 +99,7 @@ impl Repo {
             slow_diffs: false,
             has_issues: true,
             workflows: BTreeMap::new(),
+            contents: HashMap::new(),
             branches: BTreeMap::new(),
             commits: HashMap::new(),
             issues: BTreeMap::new(),

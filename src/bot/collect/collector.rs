@@ -33,7 +33,7 @@ pub struct Collector {
     pub api: Api,
     pub id: RepoId,
     pub repo: Arc<Repo>,
-    pub(super) has_issues: bool,
+    pub has_issues: bool,
     pub(super) fetched: Arc<Fetched>,
     pub(super) patience: Patience,
     /// Bounds the logs that are held in memory before they are packed.

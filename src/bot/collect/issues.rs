@@ -9,7 +9,7 @@ use super::changes::OVERLAP;
 use super::collector::{Collector, ISSUES_CURSOR, tolerate};
 use super::records::Records;
 use crate::github::IssueInfo;
-use crate::model::{Gap, GapCause, Issue, Source, Span, Time};
+use crate::model::{Family, FlakeMarker, Gap, GapCause, Issue, Source, Span, Time};
 use crate::sanitize::clean_text;
 use crate::store::GapScope;
 
@@ -46,10 +46,24 @@ impl Collector {
             Err(gap) => return Ok(Some(gap)),
         };
         changed.sort_by_key(|info| info.updated_at);
+        for info in &mut changed {
+            info.issue.flake = self.flake_of(info).await?;
+        }
         let edited = self.db(|db| db.store.atomically(|| db.note_issues(changed))).await?;
         self.note_edited_issues(edited).await?;
         self.end_vanished_incidents().await?;
         self.db(move |db| db.store.state().set(db.id, ISSUES_CURSOR, &(now, labels))).await.map(|()| None)
+    }
+
+    /// The family that a labelled issue was filed for. Anyone can copy the marker, which a maintainer does not see, so
+    /// the author must be a bot or have write access.
+    async fn flake_of(&self, info: &IssueInfo) -> Result<Option<Family>> {
+        let marker = FlakeMarker::read(&info.issue.body).filter(|_| !info.issue.labels.is_empty());
+        let Some((marker, author)) = marker.zip(info.author.as_ref()) else { return Ok(None) };
+        let is_trusted = author.ends_with("[bot]")
+            || info.is_by(&self.api.login().await?)
+            || self.can_write(author).await?.unwrap_or(false);
+        Ok(is_trusted.then_some(marker.family))
     }
 
     /// An edit after labelling counts only if the author has write access.

@@ -1,10 +1,12 @@
 //! The real bot against the simulated GitHub, on a clock that moves only when it is told to.
 
+mod breakages;
 mod checks;
 mod collecting;
 mod commands;
 mod comment;
 mod damaged_reads;
+mod flake_issues;
 mod merging;
 mod other_ci;
 mod parallel;

@@ -79,3 +79,6 @@ CREATE TABLE baselines (failed_job INTEGER PRIMARY KEY REFERENCES failed_jobs ON
 
 -- A check that has not been written has no digest.
 UPDATE watches SET record = replace(record, '"checks":["",""]', '"checks":[null,null]');
+
+-- The paths that a branch commit changes, as JSON. They are fetched for a breakage's suspects.
+ALTER TABLE commits ADD files TEXT;

@@ -1,0 +1,197 @@
+//! Keeps one issue for each flake: files it, edits it, closes it when the flake has gone and reopens it if it returns.
+//!
+//! The list of the bot's own issues is the only memory, so a lost database or a lost answer makes no second issue.
+
+use anyhow::Result;
+use tokio::sync::OnceCell;
+
+use super::dry_run::DryRun;
+use crate::bot::collect::{Collector, Records, tolerate};
+use crate::github::{IssueChange, IssueInfo};
+use crate::health::{self, Flake, FlakeDetail, Lull};
+use crate::model::{Family, FlakeIssue, FlakeMarker, Span, Time};
+use crate::query::flakes::{self, Period};
+use crate::query::rollup;
+use crate::report::flake_issue::IssueText;
+
+/// One of the bot's issues.
+struct Filed {
+    info: IssueInfo,
+    marker: FlakeMarker,
+}
+
+/// A flake as it stands now.
+struct Finding {
+    detail: FlakeDetail,
+    /// The file that holds its test, from the repository's root.
+    path: Option<String>,
+    /// Present if enough runs have passed since it was last seen.
+    gone: Option<Lull>,
+    /// It has occurred on code that is newer than the closing of its issue.
+    is_on_newer_code: bool,
+}
+
+struct Keeper<'a> {
+    c: &'a Collector,
+    dry_run: &'a DryRun,
+    codeowners: OnceCell<String>,
+}
+
+impl Records<'_> {
+    fn finding(&self, family: Family, reopened: Option<Time>, closed: Option<Time>) -> Result<Option<Finding>> {
+        let period = Period::window(self.settings, self.now);
+        let Some(detail) = flakes::one(self.store, self.id, self.settings, family, period)? else { return Ok(None) };
+        let lull = flakes::lull(self.store, self.id, &detail, reopened, self.now)?;
+        Ok(Some(Finding {
+            path: flakes::path(self.store, self.id, &detail.failure)?,
+            gone: (lull.chance() < self.config().flakes.close_below_chance.0).then_some(lull),
+            is_on_newer_code: closed
+                .map_or(Ok(false), |at| flakes::occurred_on_code_after(self.store, self.id, &detail, at))?,
+            detail,
+        }))
+    }
+
+    /// New rules give a flake a new family, and leave none of its occurrences in the old one.
+    fn present_families(&self, markers: &[FlakeMarker], ranked: &[Flake]) -> Result<Vec<Family>> {
+        let mut families: Vec<Family> = markers.iter().map(|marker| marker.family).collect();
+        for (index, marker) in markers.iter().enumerate() {
+            if self.store.failures().newest_of_family(self.id, marker.family, self.now)?.is_none() {
+                let successor = ranked.iter().find(|it| it.test_key() == marker.test && !families.contains(&it.family));
+                families[index] = successor.map_or(marker.family, |flake| flake.family);
+            }
+        }
+        Ok(families)
+    }
+}
+
+pub async fn update(c: &Collector, dry_run: &DryRun) -> Result<()> {
+    // With part of the history, an issue's figures would shrink and its flake would seem to have gone.
+    if !c.config().flakes.file_issues || !c.has_issues || !c.db(|db| db.has_history()).await? {
+        return Ok(());
+    }
+    let stored = c.db(|db| Ok((flakes::issues(db.store, db.id)?, rollup::stored_flakes(db.store, db.id)?)));
+    let (known, ranking) = stored.await?;
+    let ranked = ranking.map(|ranking| ranking.items).unwrap_or_default();
+    let mut listed = c.api.own_issues().await?;
+    // A list can leave out what is still there.
+    for missing in
+        known.iter().filter(|known| listed.iter().all(|it| it.issue.number != known.number)).collect::<Vec<_>>()
+    {
+        listed.extend(c.api.issue(missing.number).await?);
+    }
+    let marked =
+        listed.into_iter().filter_map(|info| Some(Filed { marker: FlakeMarker::read(&info.issue.body)?, info }));
+    let filed: Vec<Filed> = marked.collect();
+    let given = (filed.iter().map(|it| it.marker.clone()).collect::<Vec<_>>(), ranked.clone());
+    let families = c.db_with(&given, |db, (markers, ranked)| db.present_families(markers, ranked)).await?;
+
+    let (keeper, mut issues) = (Keeper { c, dry_run, codeowners: OnceCell::new() }, Vec::<FlakeIssue>::new());
+    for (own, family) in filed.iter().zip(families) {
+        if issues.iter().all(|issue| issue.family != family) {
+            let (number, is_open) = (own.info.issue.number, own.info.issue.closed_at.is_none());
+            let owners = known.iter().find(|it| it.number == number).map(|it| it.owners.clone()).unwrap_or_default();
+            let last_seen = ranked.iter().find(|flake| flake.family == family).map(|flake| flake.last_seen);
+            let may_change = is_open || last_seen > own.info.issue.closed_at;
+            let kept =
+                if may_change { tolerate(format!("issue {number}"), keeper.keep(own, family).await)? } else { None };
+            issues.push(kept.flatten().unwrap_or(FlakeIssue { number, family, is_open, owners }));
+        }
+    }
+    let today = filed.iter().filter(|it| c.now() - it.info.issue.opened_at < Span::DAY).count();
+    let filing = keeper.file_new(&ranked, c.config().flakes.per_day.saturating_sub(today), &mut issues).await;
+    c.db(move |db| flakes::note_issues(db.store, db.id, &issues)).await?;
+    filing
+}
+
+impl Keeper<'_> {
+    async fn owners(&self, finding: &Finding) -> Result<Vec<String>> {
+        let Some(path) = &finding.path else { return Ok(Vec::new()) };
+        let read = async || {
+            let file = self.c.if_allowed("reading CODEOWNERS (Contents: read)", self.c.api.codeowners()).await?;
+            anyhow::Ok(file.flatten().unwrap_or_default())
+        };
+        Ok(health::code_owners(self.codeowners.get_or_try_init(read).await?, path))
+    }
+
+    fn text<'a>(&'a self, finding: &'a Finding, owners: &'a [String], gone: Option<Lull>) -> IssueText<'a> {
+        IssueText { repo: &self.c.repo, config: self.c.config(), detail: &finding.detail, owners, gone }
+    }
+
+    /// Nothing if its flake is not known, in which case the issue is left as it is.
+    async fn keep(&self, Filed { info, marker }: &Filed, family: Family) -> Result<Option<FlakeIssue>> {
+        let (c, issue, closed) = (self.c, &info.issue, info.issue.closed_at);
+        let reopened = if closed.is_none() && marker.resolved { Some(c.now()) } else { marker.reopened };
+        let Some(finding) = c.db(move |db| db.finding(family, reopened, closed)).await? else { return Ok(None) };
+        let has_returned =
+            if marker.resolved { Some(finding.detail.flake.last_seen) > closed } else { finding.is_on_newer_code };
+        let change = match closed {
+            None if finding.gone.is_some() => IssueChange::Close,
+            None => IssueChange::BodyOnly,
+            // A quarantine ends when its issue closes, so its label must not come back with it.
+            Some(_) if has_returned => {
+                let labels = &c.config().verdicts.labels;
+                let waives = |own: &String| {
+                    [&labels.disabled, &labels.known_issue].iter().any(|it| it.eq_ignore_ascii_case(own))
+                };
+                let kept: Vec<String> = issue.labels.iter().filter(|own| !waives(own)).cloned().collect();
+                IssueChange::Reopen((kept != issue.labels).then_some(kept))
+            }
+            Some(_) => return Ok(None),
+        };
+        let (owners, resolved) = (self.owners(&finding).await?, change == IssueChange::Close);
+        let text = self.text(&finding, &owners, finding.gone.filter(|_| resolved));
+        let next =
+            FlakeMarker { family, test: finding.detail.flake.test_key(), resolved, reopened, digest: text.digest() };
+        let mut is_open = closed.is_none();
+        if next != *marker || change != IssueChange::BodyOnly {
+            if c.config().post {
+                c.api.edit_issue(issue.number, &text.body(&next), &change).await?;
+                is_open = !resolved;
+            } else {
+                let verb = match change {
+                    IssueChange::BodyOnly => "edit",
+                    IssueChange::Close => "close",
+                    IssueChange::Reopen(_) => "reopen",
+                };
+                self.dry_run.show_once(c, format!("{verb} {}#{}", c.repo.name, issue.number), &text.body(&next));
+            }
+        }
+        let assignees: Vec<String> = info.assignees.iter().map(|login| format!("@{login}")).collect();
+        let owners = if assignees.is_empty() { owners } else { assignees };
+        Ok(Some(FlakeIssue { number: issue.number, family, is_open, owners }))
+    }
+
+    /// Files at most `most`, the costliest first.
+    async fn file_new(&self, ranked: &[Flake], mut most: usize, issues: &mut Vec<FlakeIssue>) -> Result<()> {
+        let (c, least) = (self.c, self.c.config().flakes.min_pull_requests);
+        for flake in ranked.iter().filter(|flake| flake.pulls >= least) {
+            let family = flake.family;
+            if most == 0 || issues.iter().any(|it| it.family == family) || !health::needs_an_owner(flake, None, c.now())
+            {
+                continue;
+            }
+            let finding = c.db(move |db| db.finding(family, None, None)).await?;
+            let Some(finding) = finding.filter(|it| it.gone.is_none() && it.detail.flake.waived_by.is_none()) else {
+                continue;
+            };
+            let owners = self.owners(&finding).await?;
+            let text = self.text(&finding, &owners, None);
+            let marker =
+                FlakeMarker { family, test: flake.test_key(), resolved: false, reopened: None, digest: text.digest() };
+            let (title, body) = (text.title(), text.body(&marker));
+            most -= 1;
+            if !c.config().post {
+                self.dry_run.show_once(
+                    c,
+                    format!("file an issue in {} for the flake {family}", c.repo.name),
+                    &format!("{title}\n\n{body}"),
+                );
+                continue;
+            }
+            let created = c.if_allowed("filing issues (Issues: write)", c.api.create_issue(&title, &body)).await?;
+            let Some(number) = created else { break };
+            issues.push(FlakeIssue { number, family, is_open: true, owners });
+        }
+        Ok(())
+    }
+}

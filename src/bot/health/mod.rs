@@ -1,0 +1,41 @@
+//! What the cycle does for the repository as a whole: it follows the default branch's breakages, says when they open
+//! and end, narrows their suspects, and keeps an issue for each flake.
+
+mod dry_run;
+mod flake_issues;
+mod narrow;
+mod notices;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+pub use self::dry_run::DryRun;
+use super::collect::{Collector, is_out_of_quota, tolerate};
+use super::metrics::Metrics;
+use crate::github::Need;
+use crate::query::branch::DEPTH;
+
+/// All of it can wait for another cycle, so a lack of quota is no failure.
+pub async fn look_after(c: &Collector, metrics: &Metrics, dry_run: &DryRun) -> Result<()> {
+    let results = [breakages(c, metrics, dry_run).await, flake_issues::update(c, dry_run).await];
+    for result in results.into_iter().filter(|result| !result.as_ref().is_err_and(is_out_of_quota)) {
+        tolerate(&c.repo.name, result)?;
+    }
+    Ok(())
+}
+
+async fn breakages(c: &Collector, metrics: &Metrics, dry_run: &DryRun) -> Result<()> {
+    let (branch, config) = (&c.repo.default_branch, c.config());
+    if c.api.can_afford(Need::Spare) {
+        Box::pin(c.collect_breakages(branch)).await?;
+    }
+    let announces = config.notices.comment || config.notices.webhook;
+    let Some(health) = c.branch_health(branch, if announces { DEPTH } else { 1 }).await? else { return Ok(()) };
+    let health = Arc::new(health);
+    metrics.note_breakages(c.repo.name.as_str(), branch, health.open().count());
+    if announces {
+        notices::update(c, &health).await?;
+    }
+    if config.retry.narrow { narrow::narrow(c, &health, dry_run).await } else { Ok(()) }
+}
