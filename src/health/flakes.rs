@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::classify;
 use crate::model::directives::{Directive, IssueDirective, IssueDirectives};
 use crate::model::{
-    Failure, Family, JobKey, KnownFailure, Occurrence, Past, Policy, Repo, Signature, Span, Time, stable_hash,
-    steady_words,
+    Failure, FailureKind, Family, JobKey, KnownFailure, Occurrence, Past, Policy, Repo, Signature, Span, Time,
+    stable_hash, steady_words,
 };
 
 const MAX_JOB_NAMES: usize = 5;
@@ -40,7 +40,7 @@ pub struct Flake {
     /// The same over the whole window, in stretches of `days_each` days.
     pub history: Vec<usize>,
     pub days_each: i64,
-    /// The open issue that already disables the test, knows the error or quarantines the family.
+    /// The open issue that already waives it: by its test, its error, its family or its job.
     pub waived_by: Option<u32>,
     pub quarantined_since: Option<Time>,
 }
@@ -110,6 +110,10 @@ pub fn flake<E>(
     mut count_runs: impl FnMut(&Arc<JobKey>) -> Result<usize, E>,
 ) -> Result<Option<FlakeDetail>, E> {
     let FamilyFacts { repo, past, failure, .. } = *facts;
+    // Verdicts put it down to the infrastructure before they look for a flake.
+    if failure.kind == FailureKind::Infra {
+        return Ok(None);
+    }
     let latest: Vec<&Occurrence> = past.occurrences_of(failure.family).iter().collect();
     let Some(record) = classify::flake_record(past, repo, policy, failure, &latest) else { return Ok(None) };
     let by_chance: Vec<&Occurrence> =
@@ -206,7 +210,8 @@ fn waiving_issue<'a>(facts: &FamilyFacts<'a>, job: &JobKey) -> Option<&'a IssueD
         }
         Directive::KnownIssue(pattern) => pattern.matches(job, facts.failure),
         Directive::Quarantine { family, .. } => *family == facts.failure.family,
-        Directive::Incident { .. } | Directive::Unstable { .. } => false,
+        Directive::Unstable { job: name } => job.is_called(name),
+        Directive::Incident { .. } => false,
     };
     facts.directives.at(facts.until).find(|it| it.is_open(facts.until) && waives(&it.kind))
 }

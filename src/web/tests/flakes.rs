@@ -185,3 +185,13 @@ async fn a_quarantine_covers_one_family_shows_its_age_and_ends_with_its_issue() 
         }
     }
 }
+
+#[tokio::test]
+async fn the_infrastructure_is_no_flake_and_an_unstable_job_needs_no_owner() {
+    let mut past = flaky_past();
+    past.flake(9, crate::testing::DNS);
+    past.add(json!({"type": "issue", "number": 50, "opened_at": START, "title": "UNSTABLE ci / test", "labels": ["unstable"]}));
+    let site = past.serve().await;
+    site.get("/acme/shop/flakes").await.says("Already waived by #50").lacks("Could not resolve");
+    site.get("/").await.lacks("without an owner");
+}
