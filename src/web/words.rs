@@ -21,10 +21,14 @@ pub fn heading(failure: &KnownFailure) -> String {
     failure.test.as_ref().map_or_else(|| printable(failure.text.trim(), 120), text)
 }
 
-/// Markup: "3 hours ago", with the exact time behind it.
+/// Markup: "3 hours ago", or the date if it is long past, with the exact time behind it.
 pub fn ago(at: impl Borrow<Time>, now: impl Borrow<Time>) -> String {
     let (at, age) = (*at.borrow(), *now.borrow() - *at.borrow());
-    let words = if age < Span::MINUTE { "just now".to_owned() } else { format!("{} ago", age.roughly()) };
+    let words = match age {
+        _ if age < Span::MINUTE => "just now".to_owned(),
+        _ if age > Span::DAY.times(90) => format!("on {}", day(at)),
+        _ => format!("{} ago", age.roughly()),
+    };
     format!("<time datetime=\"{at}\" title=\"{}\">{words}</time>", at.format("%Y-%m-%d %H:%M UTC"))
 }
 
