@@ -6,10 +6,10 @@
 
 mod baseline;
 mod branch;
+mod breakages;
 mod build_output;
 mod build_record;
 mod builds;
-mod breakages;
 mod changes;
 mod ci_survey;
 mod collector;
@@ -35,8 +35,8 @@ pub use ci_survey::Sighting;
 pub use collector::{Collector, Feature, is_out_of_quota, stops_everything, tolerate};
 pub use commit::Freshness;
 pub use corrections::{Named, failed_job_called};
-pub use patience::Patience;
 pub use outlets::{Outlets, ShowDryRun, WEBHOOK_VARIABLE, Webhook};
+pub use patience::Patience;
 pub use records::Records;
 pub use repository::{Connection, Repository};
 pub use witnesses::{Reach, Unexplained};
