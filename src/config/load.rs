@@ -89,11 +89,11 @@ impl Settings {
             return Self { sections: Arc::default(), ..self.clone() };
         };
         // Flags may have changed what concerns the whole process.
-        let Config { repos, post, db, server, mut github, mut poll, web, .. } = self.config.clone();
+        let Config { repos, post, db, server, ci, mut github, mut poll, web, .. } = self.config.clone();
         github.unused_sources.clone_from(&section.config.github.unused_sources);
         poll.junit_artifacts.clone_from(&section.config.poll.junit_artifacts);
         let post = section.post.unwrap_or(post);
-        let config = Config { repos, post, db, server, github, poll, web, ..section.config.clone() };
+        let config = Config { repos, post, db, server, ci, github, poll, web, ..section.config.clone() };
         Self { config, scanner: section.scanner.clone(), sections: Arc::default() }
     }
 
