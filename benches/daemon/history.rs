@@ -1,4 +1,4 @@
-//! A made-up history of any length, over 150 days. One job in a hundred fails; half of those pass on a re-run.
+//! A made-up history of any length, over a year. One job in a hundred fails; half of those pass on a re-run.
 
 use std::io::{BufWriter, Write};
 use std::path::Path;
@@ -10,7 +10,7 @@ use serde_json::json;
 
 pub const REPO: &str = "acme/large";
 pub const JOBS_PER_COMMIT: usize = 200;
-const SPAN: i64 = 150 * 86_400;
+const SPAN: i64 = 364 * 86_400;
 /// Clear of the sandbox's pull request numbers.
 const FIRST_PULL: usize = 100_000;
 

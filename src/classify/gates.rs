@@ -105,8 +105,11 @@ fn only_tests_results(script: &str) -> bool {
     !substitutes && code.split(['\n', ';', '&', '|']).all(is_harmless)
 }
 
-/// The failed jobs of a commit by run and by matrix, to find those in whose wake a leg was cancelled.
-pub struct FailFast<'a>(FxHashMap<(Option<i64>, &'a str, Option<&'a str>), Vec<&'a Execution>>);
+/// A run, its workflow, and one of its matrices or else all its jobs.
+type Group<'a> = (Option<i64>, &'a str, Option<&'a str>);
+
+/// The failed jobs of a commit, to find those that made fail-fast cancel a leg.
+pub struct FailFast<'a>(FxHashMap<Group<'a>, Vec<&'a Execution>>);
 
 fn matrix(job: &Execution) -> Option<&str> {
     job.key.name.split(" (").next()

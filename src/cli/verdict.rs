@@ -62,7 +62,7 @@ struct Report {
 
 enum Source {
     Server(Server),
-    GitHub { connection: Connection, searched: Searched },
+    GitHub { connection: Box<Connection>, searched: Searched },
 }
 
 struct Asker<'a> {
@@ -80,7 +80,7 @@ pub fn classify(setup: &Setup, target: Target, watch: &Watch) -> Result<u8> {
         Some(server) => (Source::Server(server), None),
         None => {
             let (connection, lock) = live::connect(setup, &repo)?;
-            (Source::GitHub { connection, searched: Searched::default() }, lock)
+            (Source::GitHub { connection: Box::new(connection), searched: Searched::default() }, lock)
         }
     };
     let (mut asker, mut latest) = (Asker { setup, repo, target, source }, None);

@@ -88,21 +88,31 @@ pub fn assert_holds_the_first_release(store: &Store, repo: RepoId, at: Time) {
     assert_eq!((store.learning().failed_jobs(repo).unwrap().len(), store.logs().all(repo).unwrap().len()), (5, 5));
 }
 
+/// One for each released format. All hold the same records.
+const RELEASES: [&[u8]; 2] =
+    [include_bytes!("../../tests/releases/database-1.db.gz"), include_bytes!("../../tests/releases/database-2.db.gz")];
+
 fn first_release(folder: &tempfile::TempDir) -> Store {
+    open_release(folder, RELEASES[0])
+}
+
+fn open_release(folder: &tempfile::TempDir, gzip: &[u8]) -> Store {
     let path = folder.path().join("triager.db");
-    let mut packed = flate2::read::GzDecoder::new(&include_bytes!("../../tests/releases/database-1.db.gz")[..]);
+    let mut packed = flate2::read::GzDecoder::new(gzip);
     std::io::copy(&mut packed, &mut std::fs::File::create(&path).unwrap()).unwrap();
     Store::open(&path).unwrap()
 }
 
 #[test]
-fn the_database_of_the_first_release_opens() {
-    let folder = tempfile::tempdir().unwrap();
-    let store = first_release(&folder);
-    let repo = store.repos().all().unwrap()[0].0;
-    let watch = store.watches().get(repo, 7).unwrap().unwrap();
-    assert!(watch.comment.is_some() && store.watches().published(repo, 7).unwrap().len() == 1);
-    assert_holds_the_first_release(&store, repo, watch.checked_at.unwrap());
+fn the_database_of_each_release_opens() {
+    for release in RELEASES {
+        let folder = tempfile::tempdir().unwrap();
+        let store = open_release(&folder, release);
+        let repo = store.repos().all().unwrap()[0].0;
+        let watch = store.watches().get(repo, 7).unwrap().unwrap();
+        assert!(watch.comment.is_some() && store.watches().published(repo, 7).unwrap().len() == 1);
+        assert_holds_the_first_release(&store, repo, watch.checked_at.unwrap());
+    }
 }
 
 #[test]

@@ -35,7 +35,10 @@ fn logs_are_classified_in_order_and_the_worst_sets_the_exit_code() {
 #[test]
 fn a_pipe_reads_plainly_and_a_closed_one_is_no_error() {
     let shell = Shell::new();
-    assert_eq!(shell.pipe(REAL, "classify -").out, format!("yours: - (1 failure)\n  line 1: {REAL}"));
+    assert_eq!(
+        shell.pipe(REAL, "classify -").out,
+        format!("yours: - (1 failure)\n  line 1: {REAL}    Reproduce: pytest tests/test_cart.py::test_total\n")
+    );
     shell.write("real.log", REAL);
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);

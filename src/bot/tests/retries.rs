@@ -29,7 +29,7 @@ async fn the_author_or_a_maintainer_can_retry_and_the_comment_says_how_it_went()
         scene.shop().pass_reruns();
         scene.cycle(Scope::Running).await;
         scene.says(pr, "and passed");
-        scene.answered(scene.command(pr, by, text).await, "no failed GitHub Actions job");
+        scene.answered(scene.command(pr, by, text).await, "no failed job that triager can re-run");
     }
 }
 
