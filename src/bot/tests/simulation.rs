@@ -209,7 +209,10 @@ fn check_commands(scene: &Scene, given: &[Given]) {
             "refresh" => true,
             _ => false,
         };
-        assert!(scene.is_acknowledged(command.id) && (was_done || !replies.is_empty()), "lost: {command:?}");
+        assert!(
+            scene.is_acknowledged(command.id) && (was_done || !replies.is_empty()),
+            "lost: {command:?}\n{actions:?}"
+        );
         assert!(replies.len() <= 1, "answered twice: {command:?}");
     }
     let shop = scene.shop();
