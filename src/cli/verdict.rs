@@ -61,7 +61,7 @@ struct Report {
 }
 
 enum Source {
-    Server(Server),
+    Server(Box<Server>),
     GitHub { connection: Box<Connection>, searched: Searched },
 }
 
@@ -77,7 +77,7 @@ pub fn classify(setup: &Setup, target: Target, watch: &Watch) -> Result<u8> {
     // The server knows commits, and not which of them a run tested.
     let server = Server::of(setup)?.filter(|_| matches!(target, Target::Checkout | Target::Pull(..)));
     let (source, _lock) = match server {
-        Some(server) => (Source::Server(server), None),
+        Some(server) => (Source::Server(Box::new(server)), None),
         None => {
             let (connection, lock) = live::connect(setup, &repo)?;
             (Source::GitHub { connection: Box::new(connection), searched: Searched::default() }, lock)
