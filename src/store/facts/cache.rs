@@ -34,13 +34,15 @@ pub struct Cache {
     failed_jobs: FxHashMap<FailedJobId, Arc<Stored>>,
     pub innocent: FxHashMap<(JobKeyId, i64), Arc<[InnocentRow]>>,
     innocent_rows: usize,
+    /// `None` for a commit that is never innocent.
+    pub innocence: FxHashMap<ShaId, Option<Arc<Innocence>>>,
     noted_pulls: FxHashSet<u32>,
 }
 
 impl Cache {
     pub fn trim(&mut self) {
         let small = self.by_key.len() + self.failed_jobs.len() + self.places.len() + self.shards.len();
-        if small + self.innocent_rows / 4 + 100 * self.by_commit.len() > MAX_ENTRIES {
+        if small + (self.innocent_rows + self.innocence.len()) / 4 + 100 * self.by_commit.len() > MAX_ENTRIES {
             *self = Self::default();
         }
     }
@@ -66,7 +68,7 @@ impl Cache {
     }
 }
 
-/// An execution on a commit that is on a branch or landed unchanged, with the dates that say from when.
+/// An execution on a commit that is on a branch or landed unchanged.
 #[derive(Clone)]
 pub struct InnocentRow {
     pub key: JobKeyId,
@@ -74,16 +76,24 @@ pub struct InnocentRow {
     pub job: JobId,
     pub ended: Time,
     pub passed: bool,
+    pub innocence: Arc<Innocence>,
+}
+
+/// The dates between which a commit's results are innocent.
+pub struct Innocence {
     pub on_branch: Option<(Arc<str>, Time)>,
     pub landed_at: Option<Time>,
     pub reverted_at: Option<Time>,
 }
 
-impl InnocentRow {
-    pub fn is_innocent(&self, at: Time) -> bool {
+impl Innocence {
+    pub fn branch_at(&self, at: Time) -> Option<&Arc<str>> {
+        self.on_branch.as_ref().filter(|(_, made)| *made <= at).map(|(branch, _)| branch)
+    }
+
+    pub fn holds_at(&self, at: Time) -> bool {
         let by_then = |time: Option<Time>| time.is_some_and(|time| time <= at);
-        (by_then(self.on_branch.as_ref().map(|(_, made)| *made)) || by_then(self.landed_at))
-            && !by_then(self.reverted_at)
+        (self.branch_at(at).is_some() || by_then(self.landed_at)) && !by_then(self.reverted_at)
     }
 }
 

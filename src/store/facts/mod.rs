@@ -7,6 +7,7 @@ mod failed_jobs;
 mod history;
 mod past;
 mod reland;
+mod timeline;
 
 use std::sync::Arc;
 

@@ -1,20 +1,16 @@
-//! Gathers where a family of failures occurred, and a job's innocent results.
+//! Gathers where a family of failures occurred.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
 
 use anyhow::Result;
 use rusqlite::params;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::Reader;
-use super::cache::InnocentRow;
-use crate::model::{Conclusion, Failure, Family, InnocentResult, JobKey, MAX_OCCURRENCES, Occurrence, Occurrences};
-use crate::model::{Past, Sha, Span, State, Time, Timeline, outdated};
-use crate::store::columns::{JobKeyId, ShaId};
+use crate::model::{Failure, Family, MAX_OCCURRENCES, Occurrence, Occurrences, Past, Sha, Time, outdated};
+use crate::store::columns::ShaId;
 
-/// A job's innocent results are read, and cached, by stretches of this length.
-const PAGE: Span = Span::DAY.times(14);
 /// In how many jobs one family's flakes are looked for.
 const MAX_JOBS_PER_FAMILY: usize = 8;
 
@@ -103,102 +99,5 @@ impl Reader<'_> {
             found.first = Some(seen_at);
         }
         Ok(found)
-    }
-
-    /// Adds a job's innocent results, for all its shards. Returns the key of the first shard.
-    pub fn add_timeline(&mut self, past: &mut Past, key: &Arc<JobKey>, at: Time) -> Result<Option<Arc<JobKey>>> {
-        if let Some(known) = past.timelines.get(key) {
-            return Ok(Some(known.key.clone()));
-        }
-        let Some(id) = self.store.db.job_key_id(self.id, key)? else { return Ok(None) };
-        let keys = self.shards(id, at)?;
-        let timeline = Arc::new(self.timeline(&keys, at)?);
-        for shard in keys.iter() {
-            past.timelines.insert(self.key(*shard)?, timeline.clone());
-        }
-        Ok(Some(timeline.key.clone()))
-    }
-
-    fn timeline(&mut self, keys: &[JobKeyId], at: Time) -> Result<Timeline> {
-        let (most, mut since) = (self.policy.window_runs, at - self.policy.window);
-        let (mut rows, mut commits) = (Vec::<InnocentRow>::new(), FxHashSet::default());
-        let first_seen = self.first_seen(keys)?.max(since);
-        let pages = first_seen.0.div_euclid(PAGE.0)..=at.0.div_euclid(PAGE.0);
-        for page in pages.rev() {
-            for key in keys {
-                let page = self.innocent_page(*key, page)?;
-                let known = page.iter().filter(|row| row.is_innocent(at) && (since..=at).contains(&row.ended));
-                rows.extend(known.inspect(|row| _ = commits.insert(row.sha)).cloned());
-            }
-            if commits.len() > most {
-                break;
-            }
-        }
-        rows.sort_unstable_by_key(|row| Reverse((row.ended, row.job)));
-
-        // Each commit stands where its first execution in the window ended.
-        let mut results = FxHashMap::<ShaId, (usize, InnocentResult)>::default();
-        for (age, row) in rows.iter().enumerate() {
-            if results.len() == most && !results.contains_key(&row.sha) {
-                since = row.ended + Span(1);
-                break;
-            }
-            let mut failed = None;
-            if !row.passed {
-                let stored = self.stored_in(row.sha, row.key)?;
-                let counts = |state, tests_branch| state == State::Failed && (tests_branch || row.landed_at.is_some());
-                let stored =
-                    stored.iter().find(|it| it.job.id == row.job && counts(it.job.state, it.job.tests_branch()));
-                let Some(stored) = stored else { continue };
-                failed = Some((stored.job.clone(), stored.follow_up.as_of(at).passed_unchanged.is_some()));
-            }
-            let branch = row.on_branch.as_ref().filter(|(_, made)| *made <= at).map(|(branch, _)| branch.clone());
-            let (oldest, result) = results
-                .entry(row.sha)
-                .or_insert_with(|| (age, InnocentResult { branch, passed: false, failed: Vec::new() }));
-            *oldest = age;
-            result.passed |= row.passed;
-            result.failed.extend(failed);
-        }
-        let mut results: Vec<_> = results.into_values().collect();
-        results.sort_unstable_by_key(|(age, _)| Reverse(*age));
-        Ok(Timeline::new(self.key(keys[0])?, since, results.into_iter().map(|(_, result)| result).collect()))
-    }
-
-    fn first_seen(&self, keys: &[JobKeyId]) -> Result<Time> {
-        let of = |key| self.store.db.value::<Time>("SELECT first_seen FROM job_keys WHERE id = ?", [key]);
-        Ok(keys.iter().map(of).collect::<Result<Vec<_>>>()?.into_iter().flatten().min().unwrap_or_default())
-    }
-
-    /// A job's executions in one stretch of time, on commits that are innocent at any time.
-    fn innocent_page(&mut self, key: JobKeyId, page: i64) -> Result<Arc<[InnocentRow]>> {
-        if let Some(rows) = self.cache.innocent.get(&(key, page)) {
-            return Ok(rows.clone());
-        }
-        let sql = "SELECT j.sha, j.id, j.completed_at, j.conclusion = ?4, c.branch, c.at, l.at,
-                (SELECT min(at) FROM reverts WHERE landed = coalesce(c.sha, l.landing))
-            FROM jobs j INDEXED BY jobs_by_time LEFT JOIN landed_heads l ON l.sha = j.sha
-            LEFT JOIN commits c ON c.sha = j.sha AND NOT EXISTS (SELECT 1 FROM commits o WHERE o.sha = c.sha
-                AND (o.branch != ?7, o.at, o.branch) < (c.branch != ?7, c.at, c.branch))
-            WHERE j.job_key = ?1 AND j.completed_at BETWEEN ?2 AND ?3 AND j.conclusion NOT IN (?5, ?6)
-                AND coalesce(c.sha, l.sha) IS NOT NULL";
-        let (from, until) = (page * PAGE.0, (page + 1) * PAGE.0 - 1);
-        let (passed, neutral, skipped) = (Conclusion::Success, Conclusion::Neutral, Conclusion::Skipped);
-        let args = params![key, from, until, passed, neutral, skipped, self.repo.default_branch];
-        let rows = self.store.db.all(sql, args, |row| {
-            Ok(InnocentRow {
-                key,
-                sha: row.get(0)?,
-                job: row.get(1)?,
-                ended: row.get(2)?,
-                passed: row.get(3)?,
-                on_branch: Option::zip(row.get(4)?, row.get(5)?),
-                landed_at: row.get(6)?,
-                reverted_at: row.get(7)?,
-            })
-        })?;
-        let rows: Arc<[InnocentRow]> = rows.into();
-        self.cache.note_page(key, page, rows.clone());
-        Ok(rows)
     }
 }
