@@ -167,7 +167,7 @@ impl JobKey {
 }
 
 /// FNV-1a, for keys that are stored and must not change with the standard library.
-pub fn stable_hash<'a>(seed: u64, parts: impl IntoIterator<Item = &'a str>) -> u64 {
-    let bytes = parts.into_iter().flat_map(|part| part.bytes().chain([0]));
-    bytes.fold(0xcbf2_9ce4_8422_2325 ^ seed, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+pub fn stable_hash(seed: u64, parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> u64 {
+    let add = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
+    parts.into_iter().fold(0xcbf2_9ce4_8422_2325 ^ seed, |hash, part| add(part.as_ref().iter().fold(hash, add), &0))
 }

@@ -12,7 +12,7 @@ use crate::sanitize::pattern::{Pattern, Prefilter};
 use crate::sanitize::secrets;
 
 /// Raise this whenever a change of code can change a signature, so that stored logs are scanned again.
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 
 macro_rules! rule_files {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../config/rules/", $name, ".toml")))),*] };

@@ -2,26 +2,21 @@
 //!
 //! Neither the order of the rows nor a repeat matters, so a runner may retry a test or restate its failure.
 
-use std::collections::BTreeSet;
-
-use rustc_hash::FxHashSet;
-use sha2::{Digest, Sha256};
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::volatile;
-use crate::model::{Family, Signature};
+use crate::model::{Family, Signature, stable_hash};
 
-/// A hash that is the same on every platform and in every release.
-pub fn digest<'a>(parts: impl IntoIterator<Item = &'a str>) -> u64 {
-    let mut hasher = Sha256::new();
-    for part in parts {
-        hasher.update(part);
-        hasher.update([0]);
-    }
-    shortened(hasher)
+/// It need not resist forgery: an author who wants another failure's signature can print that failure.
+pub fn digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> u64 {
+    stable_hash(0, parts)
 }
 
-fn shortened(hasher: Sha256) -> u64 {
-    hasher.finalize().iter().take(8).fold(0, |hash, &byte| hash << 8 | u64::from(byte))
+/// The same for hashes, in any order and however often each occurs.
+fn digest_of_set(mut hashes: Vec<u64>) -> u64 {
+    hashes.sort_unstable();
+    hashes.dedup();
+    digest(hashes.into_iter().map(u64::to_be_bytes))
 }
 
 /// One part of a failure, as each strength of likeness sees it.
@@ -36,7 +31,7 @@ impl Part {
     pub fn of_row(row: &str, longest_number: usize) -> Self {
         let masked = volatile::mask(row, longest_number);
         // A list or a chain of causes says the same words more often as it grows.
-        let mut seen = FxHashSet::default();
+        let mut seen = FxHashSet::with_capacity_and_hasher(masked.len() / 4, FxBuildHasher);
         let words: Vec<_> = volatile::words(&masked).filter(|word| seen.insert(*word)).collect();
         Self { exact: digest([masked.as_str()]), loose: (!words.is_empty()).then(|| digest(words)) }
     }
@@ -59,15 +54,12 @@ impl Part {
 }
 
 pub fn identity(parts: impl IntoIterator<Item = Part>) -> (Signature, Family) {
-    let (mut exact, mut loose) = (BTreeSet::new(), BTreeSet::new());
+    let (mut exact, mut loose) = (Vec::new(), Vec::new());
     for part in parts {
-        exact.insert(part.exact);
+        exact.push(part.exact);
         loose.extend(part.loose);
     }
-    let combined = |hashes: BTreeSet<u64>| {
-        shortened(hashes.into_iter().fold(Sha256::new(), |hasher, hash| hasher.chain_update(hash.to_be_bytes())))
-    };
-    (Signature(combined(exact)), Family(combined(loose)))
+    (Signature(digest_of_set(exact)), Family(digest_of_set(loose)))
 }
 
 /// The signature of the same diagnostic at a further position in its file.

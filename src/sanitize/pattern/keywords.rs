@@ -121,7 +121,7 @@ fn exact(pattern: &Hir) -> Option<Keywords> {
         HirKind::Capture(group) => exact(&group.sub),
         HirKind::Concat(parts) => parts.iter().try_fold(empty(), |run, part| product(&run, &exact(part)?)),
         HirKind::Alternation(branches) => {
-            let texts = branches.iter().map(exact).collect::<Option<Vec<_>>>()?.concat();
+            let texts = distinct(branches.iter().map(exact).collect::<Option<Vec<_>>>()?.concat());
             (texts.len() <= MOST_KEYWORDS).then_some(texts)
         }
         HirKind::Repetition(repeated) => match (repeated.min, repeated.max?) {
@@ -136,13 +136,15 @@ fn exact(pattern: &Hir) -> Option<Keywords> {
 }
 
 fn letters(members: impl Iterator<Item = Vec<u8>>) -> Option<Keywords> {
-    let mut letters: Keywords = members.take(LARGEST_CLASS + 1).collect();
-    if letters.len() > LARGEST_CLASS {
-        return None;
-    }
-    letters.sort_unstable();
-    letters.dedup();
-    Some(letters)
+    let letters: Keywords = members.take(LARGEST_CLASS + 1).collect();
+    (letters.len() <= LARGEST_CLASS).then(|| distinct(letters))
+}
+
+/// Folding makes many alike.
+fn distinct(mut keywords: Keywords) -> Keywords {
+    keywords.sort_unstable();
+    keywords.dedup();
+    keywords
 }
 
 fn product(firsts: &Keywords, seconds: &Keywords) -> Option<Keywords> {
