@@ -125,8 +125,8 @@ fn decided(cx: JobContext, finding: Finding) -> JobVerdict {
 fn explain(cx: JobContext, failure: &Failure) -> Option<Finding> {
     // A summary, or a line chosen for its position, would be the same for another cause.
     if !failure.is_comparable() {
-        let asks_a_person =
-            circumstances::policy_check(cx, failure).or_else(|| circumstances::needs_secrets(cx, failure));
+        let checks = [circumstances::policy_check, circumstances::needs_secrets, circumstances::lacks_access];
+        let asks_a_person = checks.iter().find_map(|check| check(cx, failure));
         return asks_a_person.or(Some(Finding::new(Reason::NoCause, [])));
     }
     let muted = cx.facts.snapshot.as_ref().map_or(&[][..], |snapshot| &snapshot.muted);

@@ -22,6 +22,7 @@ static NO_CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
             r"\b(?:{absent}|no|must (?:provide|set|specify)|(?:not|unable to) (?:load|locate|find|get))\b[ -~]{{0,40}}{credential}\b"
         ),
         &format!(r"KeyError: '\w*{credential}\w*'"),
+        &format!(r"\bset the \w*{credential} environment variable"),
         r"not accessible by integration",
         r"permission to [!-~]+ denied to github-actions",
         r"denied: (?:installation not allowed|permission_denied: write)",
@@ -55,6 +56,11 @@ pub fn needs_secrets(cx: JobContext, failure: &Failure) -> Option<Finding> {
         && cx.failed.job.event.as_deref() != Some("pull_request_target");
     let may_be_own = is_deterministic(failure) || cx.commit.change.edited_test(failure).is_some();
     (is_untrusted && !may_be_own && says(failure, &NO_CREDENTIAL)).then(|| Finding::new(Reason::NeedsSecrets, []))
+}
+
+/// For a line that cannot be compared with other runs, in a run that does get secrets.
+pub fn lacks_access(_: JobContext, failure: &Failure) -> Option<Finding> {
+    says(failure, &NO_CREDENTIAL).then(|| Finding::new(Reason::LacksAccess, []))
 }
 
 /// Such a check passes on the same commit once someone acts, which is no sign of a flake.

@@ -125,7 +125,7 @@ fn strength(reason: Reason, waived_whole: bool) -> Strength {
         MarkedReal | BrokeBefore | ClaimsFix | LowerInStack | BrokenWorkflow | EditedSetup | EditedFile | Repeats
         | ManyNewFailures | NewFailure | NoLog | NeedsSecrets | PolicyCheck | GaveUpWaiting | NoCause | TimedOut
         | Incomplete | QueuedBehind | EditedTest | Distrusted | FailedDifferently | UnsteadyJob | NoBaseline
-        | BaselineUnreadable => Strength::Weak(Hold::Undecided),
+        | BaselineUnreadable | LacksAccess => Strength::Weak(Hold::Undecided),
     }
 }
 

@@ -43,8 +43,8 @@ named! {
     Reason {
         MarkedReal, BrokeBefore, ClaimsFix, LowerInStack, BrokenWorkflow, EditedSetup, EditedFile, Repeats,
         ManyNewFailures, NewFailure,
-        NoLog, NeedsSecrets, PolicyCheck, GaveUpWaiting, NoCause, TimedOut, Incomplete, QueuedBehind, EditedTest,
-        Distrusted, FailedDifferently, UnsteadyJob, NoBaseline, BaselineUnreadable,
+        NoLog, NeedsSecrets, PolicyCheck, GaveUpWaiting, LacksAccess, NoCause, TimedOut, Incomplete, QueuedBehind,
+        EditedTest, Distrusted, FailedDifferently, UnsteadyJob, NoBaseline, BaselineUnreadable,
         MarkedInfra, Incident, Outage, InfraRule,
         MarkedFlaky, Learned, LikelyFlaky, ProvenFlaky, FlakyRule,
         FailsAhead, FailsForOthers, FailsLater, FailsOnBase, FixedOnBase,
@@ -73,7 +73,7 @@ impl Reason {
             | Repeats | ManyNewFailures | NewFailure => Class::Real,
             NoLog | NoCause | TimedOut | Incomplete | EditedTest | Distrusted | NoBaseline | BaselineUnreadable
             | NeedsSecrets | PolicyCheck | GaveUpWaiting | QueuedBehind | FailedDifferently | UnsteadyJob
-            | FollowsOthers => Class::Unknown,
+            | LacksAccess | FollowsOthers => Class::Unknown,
             MarkedInfra | Incident | Outage | InfraRule => Class::Infra,
             MarkedFlaky | Learned | LikelyFlaky | ProvenFlaky | FlakyRule => Class::Flaky,
             FailsAhead | FailsForOthers | FailsLater | FailsOnBase | FixedOnBase => Class::BrokenBase,

@@ -152,6 +152,20 @@ fn a_missing_secret_is_told_only_on_a_fork() {
 }
 
 #[test]
+fn a_tool_that_lacks_its_token_is_not_the_changes_fault() {
+    for error in [
+        "gh: Resource not accessible by integration (HTTP 403)",
+        "gh: To use GitHub CLI in automation, set the GH_TOKEN environment variable.\n  env:",
+    ] {
+        let mut scenario = Scenario::green();
+        scenario.fail(error);
+        assert_eq!(scenario.reason(), Reason::LacksAccess, "{error}");
+        scenario.last("pr")["fork"] = true.into();
+        assert_eq!(scenario.reason(), Reason::NeedsSecrets, "{error}");
+    }
+}
+
+#[test]
 fn a_check_of_the_pull_request_itself_is_no_flake_though_it_passes_on_a_rerun() {
     for error in ["Error: the PR title must start with a type", "Error: commit 1f3a is missing a Signed-off-by line"] {
         let mut scenario = Scenario::green();
