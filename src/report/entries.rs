@@ -186,11 +186,12 @@ impl Layout<'_> {
                 excerpts -= 1;
                 excerpt
             } else if quotes && may_be_own && is_news(&message) {
-                message
+                message.clone()
             } else {
                 Vec::new()
             };
-            quoted.extend(lines.iter().map(|line| line.trim()));
+            // An excerpt holds the message, though not always as whole lines.
+            quoted.extend(lines.iter().chain(message.iter().filter(|_| !lines.is_empty())).map(|line| line.trim()));
             let reproduce = failure.reproduce.as_deref().filter(|command| may_be_own && commands.insert(*command));
             items.push(Item {
                 line: failure::line(m, failure),

@@ -84,7 +84,7 @@ pub struct Findings {
     /// How many of `causes` have been given their scope.
     scoped: usize,
     /// The last row of the latest cause's block: lesser findings up to there are part of that cause.
-    covered_to: Option<usize>,
+    pub covered_to: Option<usize>,
     /// The last row of the latest block that quotes a failure.
     enclosed_to: Option<usize>,
 }

@@ -41,7 +41,7 @@ impl Layout {
     #[inline(always)]
     pub fn set_output(&mut self, row: &str, output: &str) {
         self.output = (row.len() - output.len()) as u16;
-        self.body = (row.len() - output.trim_ascii_start().len()) as u16;
+        self.body = (row.len() - output.trim_ascii_start().trim_start().len()) as u16;
     }
 
     /// The layout of `masked`, which was `row` with this one.

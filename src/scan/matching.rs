@@ -20,6 +20,8 @@ const EXCERPT_BEFORE: usize = 2;
 const LONE_EXCERPT_BEFORE: usize = 6;
 const SHORTEST_EXCERPT_AFTER: usize = 6;
 const USUAL_EXCERPT_AFTER: usize = 12;
+/// A block of up to so many rows is quoted whole.
+const SHORT_BLOCK: usize = 16;
 /// How far an excerpt stretches to take in the error message and its place.
 const LONGEST_EXCERPT: usize = 30;
 
@@ -91,6 +93,7 @@ pub fn surround(finding: &mut Finding, rule: &Rule, window: &Window, first_row: 
         message_row.map(|row| row + SHORTEST_EXCERPT_AFTER),
         message_row.map(|row| row + USUAL_EXCERPT_AFTER),
         finding.place_row,
+        Some(finding.last_row).filter(|last| last - row <= SHORT_BLOCK),
     ]
     .into_iter()
     .flatten();
@@ -103,7 +106,7 @@ pub fn surround(finding: &mut Finding, rule: &Rule, window: &Window, first_row: 
         // Enough to reach back to the test's other mention. What is not needed for that is dropped later.
         _ if rule.spec.restates && finding.test.is_some() => LONGEST_EXCERPT / 2,
         _ if rule.spec.kind == RuleKind::TestOutput => LONE_EXCERPT_BEFORE + EXCERPT_BEFORE,
-        true => LONE_EXCERPT_BEFORE,
+        true => rows_since_file_was_named(window, row).unwrap_or(0).max(LONE_EXCERPT_BEFORE),
         false => EXCERPT_BEFORE,
     };
     let near = rows(row, before, (finding.last_row - row).clamp(SHORTEST_EXCERPT_AFTER, most));
@@ -115,6 +118,17 @@ pub fn surround(finding: &mut Finding, rule: &Rule, window: &Window, first_row: 
     if near.contains(&finding.shown_row) {
         finding.shown.widen(window, finding.shown_row, near, with_context);
     }
+}
+
+/// What a step last said about a file often explains an error that names it.
+fn rows_since_file_was_named(window: &Window, at: usize) -> Option<usize> {
+    let is_file = |word: &&str| {
+        word.rsplit_once('.').is_some_and(|(stem, ending)| {
+            stem.len() > 2 && (2..=4).contains(&ending.len()) && ending.bytes().all(|b| b.is_ascii_lowercase())
+        })
+    };
+    let name = window.body(at).split([' ', '/', '\'', '"', '`', ':']).rfind(is_file)?;
+    window.before(at, LONGEST_EXCERPT / 2).rfind(|&row| window.body(row).contains(name)).map(|row| at - row)
 }
 
 struct Reader<'a> {

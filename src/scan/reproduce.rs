@@ -99,7 +99,7 @@ const RUNNERS: &[Runner] = &[
         rules: &["playwright."],
         programs: &["npx playwright test", "playwright test"],
         options: &["--config ", "-c ", "--project "],
-        select: at_line,
+        select: |it| it.test.as_ref().and(at_line(it)),
     },
     Runner {
         rules: &["surefire."],
@@ -165,7 +165,13 @@ const RUNNERS: &[Runner] = &[
     Runner { rules: &["shellcheck."], programs: &["shellcheck"], options: &["-x", "-S "], select: file },
 ];
 
-pub fn command(failure: &Failure, script: &Script) -> Option<String> {
+/// Runners whose selection opens with a word for "everywhere", each with the rule that names where tests failed.
+const NARROWED_BY: [(&str, &str); 2] = [("go", "go.package-failed"), ("gradle.test", "gradle.summary")];
+/// What puts a Node.js project's own programs on the path.
+const NODE_LAUNCHERS: [&str; 7] = ["npx", "npm", "pnpm", "yarn", "bun", "bunx", "node"];
+
+/// `only_part` gives the one package or task in which a rule says that something failed.
+pub fn command(failure: &Failure, script: &Script, only_part: &dyn Fn(&str) -> Option<String>) -> Option<String> {
     let is_of = |start: &&str| failure.rule.starts_with(start);
     let named = RUNNERS
         .iter()
@@ -176,7 +182,12 @@ pub fn command(failure: &Failure, script: &Script) -> Option<String> {
         Some((runner, (None, runner.programs[0].split(' ').map(str::to_owned).collect())))
     };
     let (runner, (folder, mut command)) = named.or_else(usual)?;
-    let selection = (runner.select)(failure)?;
+    let mut selection = (runner.select)(failure)?;
+    let part = NARROWED_BY.iter().find(|(name, _)| *name == runner.rules[0]).and_then(|(_, rule)| only_part(rule));
+    // Go gives this name to files that are listed one by one.
+    if let Some(part) = part.and_then(|part| operand(&part)).filter(|part| part != "command-line-arguments") {
+        selection[0] = part;
+    }
     command.extend(selection);
     let command = shlex::try_join(command.iter().map(String::as_str)).ok()?;
     match folder {
@@ -215,6 +226,12 @@ impl Runner {
         // What the shell would have expanded is not known.
         let is_known = |word: &&str| !word.contains('$');
         let mut command: Vec<_> = words[..end].iter().copied().filter(is_known).collect();
+        // A package's script finds its programs by name, and a developer's shell does not.
+        let is_launcher = |word: &&str| NODE_LAUNCHERS.contains(word) || (word.contains('/') && !word.contains('='));
+        if self.programs[0].starts_with("npx ") && !command.iter().any(is_launcher) {
+            command.retain(|word| word.contains('=') && !word.starts_with('-'));
+            command.extend(self.programs[0].split(' '));
+        }
         if command.first().is_some_and(|word| word.contains('=')) {
             command.insert(0, "env");
         }

@@ -92,10 +92,14 @@ impl<'a> Resolver<'a> {
     fn errors(&self, tests: &[Failure]) -> Vec<&'a Finding> {
         let mut errors: Vec<_> = self.step.causes.iter().filter(|finding| finding.test.is_none()).collect();
         let in_full = errors.iter().map(|it| self.spec(it)).filter(|spec| !spec.restates);
-        let reported: std::collections::BTreeSet<_> = in_full.map(|spec| (spec.kind, spec.stops_early)).collect();
+        // What could not be set up was not built either.
+        let sort = |spec: &RuleSpec| {
+            (if spec.kind == RuleKind::Setup { RuleKind::Build } else { spec.kind }, spec.stops_early)
+        };
+        let reported: std::collections::BTreeSet<_> = in_full.map(sort).collect();
         errors.retain(|error| {
             let spec = self.spec(error);
-            let is_repeat = spec.restates && reported.contains(&(spec.kind, spec.stops_early));
+            let is_repeat = spec.restates && reported.contains(&sort(spec));
             !is_repeat && !error.words().all(|row| summary::restates_test(row, tests))
         });
         errors
@@ -165,7 +169,7 @@ impl<'a> Resolver<'a> {
         };
         let says_more = |finding: &&Finding| {
             let text = &finding.shown.text;
-            !summary::is_summary(text) && !summary::reports_exit(text) && !summary::restates_test(text, failures)
+            !summary::sums_up(text, failures) && !summary::reports_exit(text) && !summary::restates_test(text, failures)
         };
         let is_repeat = |finding: &&Finding| {
             let text = finding.words().next().unwrap_or_default();
@@ -229,7 +233,9 @@ impl<'a> Resolver<'a> {
         // Beside a stated error, vague lines only add to what must match. Alone they prove nothing.
         let is_stated =
             |it: &&Finding| (!self.spec(it).is_vague() || it.file.is_some()) && !summary::is_summary(&it.shown.text);
-        if are_alone && !weak.iter().any(is_stated) {
+        if weak.iter().any(is_stated) {
+            failures.retain(|failure| !summary::is_summary(&failure.text));
+        } else if are_alone {
             failures.iter_mut().for_each(|failure| failure.tentative = true);
         }
         let are_guesses = are_alone && failures.iter().all(|failure| !failure.is_recognised());

@@ -167,7 +167,10 @@ impl<'a> Step<'a> {
         }
         if self.findings.admit(index, &rule.spec, at) {
             let mut finding = Finding { progress, ..matching::read(index, rule, window, at, &mut self.headings) };
-            matching::surround(&mut finding, rule, window, self.first_row, self.findings.wants_context(index));
+            // The end of one diagnostic says nothing about the next. A test's mentions do belong together.
+            let earlier_end = self.findings.covered_to.filter(|&end| end < at && finding.test.is_none());
+            let first_row = earlier_end.filter(|_| finding.file.is_some()).map_or(0, |end| end + 1).max(self.first_row);
+            matching::surround(&mut finding, rule, window, first_row, self.findings.wants_context(index));
             self.findings.add(&rule.spec, finding);
         }
     }
@@ -238,10 +241,15 @@ impl<'a> Step<'a> {
             failure.step.clone_from(&self.name);
             if index < WITH_CONTEXT {
                 failure.command = self.script.text().map(str::to_owned);
-                failure.reproduce = reproduce::command(failure, &self.script);
+                failure.reproduce = reproduce::command(failure, &self.script, &|rule| self.only_failed_part(rule));
             }
         }
         Scan { failed_step: self.name.clone(), ..scan }
+    }
+
+    fn only_failed_part(&self, rule: &str) -> Option<String> {
+        let (_, parts) = self.findings.failed_parts.iter().find(|(index, _)| self.spec(**index).id == rule)?;
+        parts.iter().next().filter(|_| parts.len() == 1).cloned()
     }
 
     /// A test that failed only in an earlier attempt has passed, provided that the last one ran all tests.

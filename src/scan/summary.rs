@@ -12,7 +12,7 @@ use crate::sanitize::pattern::Pattern;
 const EMPTY_WORDS: &str = "error errors err fatal fail fails failed failing failure failures test tests spec specs suite \
     suites case cases unit build command process script task step job run runs check checks lint target execution exit \
     exited code status non zero returned completed finished ended occurred encountered found detected problem problems \
-    issue issues see please above below log logs output details for more information some one or of in on with during \
+    issue issues see please above below log logs console output details for more information some one or of in on with during \
     the an there was were is are has have had did not pass passed succeed successful successfully due to previous";
 
 static EXIT_REPORT: LazyLock<Pattern> = LazyLock::new(|| {
@@ -28,6 +28,14 @@ fn is_empty_word(word: &str) -> bool {
 
 pub fn is_summary(text: &str) -> bool {
     volatile::words(text).all(is_empty_word)
+}
+
+/// Whether `text` is a summary that at most names the tool which reported one of these failures.
+pub fn sums_up(text: &str, failures: &[Failure]) -> bool {
+    let is_tool = |word: &str| {
+        failures.iter().filter_map(|it| it.rule.split_once('.')).any(|(tool, _)| tool.eq_ignore_ascii_case(word))
+    };
+    volatile::words(text).all(|word| is_empty_word(word) || is_tool(word))
 }
 
 /// Whether a wrapper says how the command that it ran has ended.

@@ -4,6 +4,7 @@ mod attempts;
 mod baseline;
 mod bytes;
 mod dialects;
+mod excerpts;
 mod infra;
 mod inputs;
 mod junit;

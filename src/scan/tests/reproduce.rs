@@ -28,6 +28,29 @@ fn it_keeps_how_the_step_builds_and_drops_what_it_selects() {
 }
 
 #[test]
+fn it_names_the_package_or_task_where_only_one_failed() {
+    let go = "--- FAIL: TestTax (0.00s)\nFAIL\nFAIL\texample.com/menu\t0.1s";
+    assert_eq!(command("go test ./...", go).unwrap(), "go test example.com/menu -run '^TestTax$'");
+    let two = format!("{go}\n{}", go.replace("menu", "cart").replace("Tax", "Sum"));
+    assert_eq!(command("go test ./...", &two).unwrap(), "go test ./... -run '^TestTax$'");
+    let gradle = "MenuTest > addsTax() FAILED\n> Task :menu:testDebug FAILED";
+    assert_eq!(command("./gradlew check", gradle).unwrap(), "./gradlew :menu:testDebug --tests MenuTest.addsTax");
+}
+
+#[test]
+fn a_runner_that_a_package_script_started_is_found_from_a_shell() {
+    for (echo, start) in [
+        ("> cross-env TZ=UTC jest --ci", "env 'TZ=UTC' npx jest"),
+        ("$ jest", "npx jest"),
+        ("+ yarn jest", "yarn jest"),
+        ("+ node_modules/.bin/jest", "node_modules/.bin/jest"),
+    ] {
+        let command = command("make test", &format!("{echo}\nFAIL menu.test.js\n  ● tax")).unwrap();
+        assert_eq!(command, format!("{start} menu.test.js -t '^tax$'"));
+    }
+}
+
+#[test]
 fn a_hostile_name_is_quoted_or_refused() {
     let name = "t.py::test_a[$(touch x); 'y' `z`]";
     let quoted = command("pytest", &format!("FAILED {name} - assert 1")).unwrap();
