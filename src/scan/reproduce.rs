@@ -189,9 +189,9 @@ pub fn command(failure: &Failure, script: &Script, only_part: &dyn Fn(&str) -> O
         selection[0] = part;
     }
     command.extend(selection);
-    let command = shlex::try_join(command.iter().map(String::as_str)).ok()?;
+    let command = command.iter().map(|word| quoted(word)).collect::<Option<Vec<_>>>()?.join(" ");
     match folder {
-        Some(folder) => Some(format!("cd {} && {command}", shlex::try_quote(&folder).ok()?)),
+        Some(folder) => Some(format!("cd {} && {command}", quoted(&folder)?)),
         None => Some(command),
     }
 }
@@ -199,6 +199,10 @@ pub fn command(failure: &Failure, script: &Script, only_part: &dyn Fn(&str) -> O
 impl Runner {
     /// The folder in which a script starts this runner, and its command without what selects tests.
     fn as_run_by(&self, script: &str) -> Option<(Option<String>, Vec<String>)> {
+        // Splitting a script into words costs far more than this.
+        if !self.programs.iter().filter_map(|program| program.rsplit([' ', '/']).next()).any(|it| script.contains(it)) {
+            return None;
+        }
         let mut folder = None;
         for line in script.replace("\\\n", " ").lines().filter_map(shlex::split) {
             for words in line.split(|word| matches!(word.as_str(), "&&" | "||" | "|" | ";" | "then" | "do" | "if")) {
@@ -249,6 +253,13 @@ impl Runner {
         }
         Some(command.into_iter().map(str::to_owned).collect())
     }
+}
+
+/// One pair of quotes reads best. It serves unless the word has what fish, unlike other shells, takes for an escape.
+fn quoted(word: &str) -> Option<String> {
+    let safest = shlex::try_quote(word).ok()?;
+    let is_simple = !word.contains('\'') && !word.contains(r"\\") && !word.ends_with('\\');
+    Some(if safest != word && is_simple { format!("'{word}'") } else { safest.into_owned() })
 }
 
 fn words<const N: usize>(words: [&str; N]) -> Vec<String> {

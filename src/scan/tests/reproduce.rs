@@ -51,6 +51,12 @@ fn a_runner_that_a_package_script_started_is_found_from_a_shell() {
 }
 
 #[test]
+fn a_pattern_stays_in_one_pair_of_quotes() {
+    let quoted = command("go test", "--- FAIL: TestTax/v1.2 (0.00s)").unwrap();
+    assert_eq!(quoted, r"go test ./... -run '^TestTax$/^v1\.2$'");
+}
+
+#[test]
 fn a_hostile_name_is_quoted_or_refused() {
     let name = "t.py::test_a[$(touch x); 'y' `z`]";
     let quoted = command("pytest", &format!("FAILED {name} - assert 1")).unwrap();
