@@ -66,7 +66,7 @@ fn logs(setup: &Setup, paths: &[PathBuf], baseline: Option<&scan::Baseline>) -> 
     });
     bar.finish_and_clear();
 
-    let (mut codes, mut text) = (Vec::new(), String::new());
+    let (mut codes, mut gap) = (Vec::new(), "");
     for (source, scan) in scans {
         let Ok(scan) = scan.with_context(|| source.clone()).inspect_err(output::complain) else {
             codes.push(FAILED);
@@ -78,20 +78,17 @@ fn logs(setup: &Setup, paths: &[PathBuf], baseline: Option<&scan::Baseline>) -> 
             .map(|reader| precedents(reader, &scan, setup.clock.now()))
             .transpose()?
             .unwrap_or_default();
-        text += &match setup.format {
+        output::print(&match setup.format {
             Format::Json => output::json_line(&report::json::log(&source, class, &scan, &precedents))?,
-            format => {
-                let gap = if text.is_empty() { "" } else { "\n" };
-                format!("{gap}{}", report::log(format.markup(), &source, class, &scan, &precedents))
-            }
-        };
+            format => format!("{gap}{}", report::log(format.markup(), &source, class, &scan, &precedents)),
+        })?;
+        gap = "\n";
         codes.push(match class {
             Class::Real => 1,
             Class::Unknown => 3,
             _ => 0,
         });
     }
-    output::print(&text)?;
     Ok(worst(codes))
 }
 

@@ -16,16 +16,17 @@ use crate::report::{self, Markup};
 pub fn print(text: &str) -> Result<()> {
     // Taking colours out goes byte by byte, and JSON, which can be long, has none.
     let (mut plain, mut coloured) = (io::stdout(), anstream::stdout());
-    let out: &mut dyn Write = if may_have_control(text) { &mut coloured } else { &mut plain };
+    let out: &mut dyn Write = if has_control(text) { &mut coloured } else { &mut plain };
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => Ok(written?),
     }
 }
 
-/// Line feeds aside. The C1 controls start with 0xc2, and with no early exit this compiles to vector instructions.
-fn may_have_control(text: &str) -> bool {
-    text.bytes().fold(false, |any, byte| any | (byte < b' ' && byte != b'\n') | (byte == 0x7f) | (byte == 0xc2))
+/// Line feeds aside. With no early exit, the search for those in ASCII compiles to vector instructions.
+fn has_control(text: &str) -> bool {
+    text.bytes().fold(false, |any, byte| any | (byte.is_ascii_control() & (byte != b'\n')))
+        || memchr::memchr_iter(0xc2, text.as_bytes()).any(|at| text[at..].starts_with(char::is_control))
 }
 
 /// JSON leaves DEL and the C1 controls as they are, and a terminal would obey them.
@@ -36,7 +37,7 @@ pub fn json_line(value: &impl serde::Serialize) -> Result<String> {
 /// For JSON that is on one line.
 pub fn safe_json_line(json: String) -> String {
     let escaped = |c: char| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
-    let safe = if may_have_control(&json) { json.chars().map(escaped).collect() } else { json };
+    let safe = if has_control(&json) { json.chars().map(escaped).collect() } else { json };
     safe + "\n"
 }
 

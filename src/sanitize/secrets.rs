@@ -77,6 +77,11 @@ const KEY_HEADER: usize = 0;
 /// Logs are full of URLs, and a quick look for `@` spares most of them the pattern.
 const URL_CREDENTIALS: usize = 1;
 const VALUE_BELOW: usize = 2;
+/// These need a secret's name, which is mostly part of a longer word. One look for its end spares them all.
+const AFTER_A_NAME: std::ops::RangeInclusive<usize> = 11..=14;
+
+static WHOLE_NAME: LazyLock<Pattern> =
+    LazyLock::new(|| Pattern::built_in(concat!("(?i)", secret_name!(), r#"[ :=>"'&\\]"#)));
 
 pub static PATTERNS: LazyLock<[Pattern; SOURCES.len()]> = LazyLock::new(|| SOURCES.map(Pattern::built_in));
 static PREFILTER: LazyLock<Prefilter> = LazyLock::new(|| Prefilter::new(PATTERNS.iter().map(Pattern::keywords)));
@@ -122,8 +127,12 @@ impl Masker {
 
     fn mask_closely<'a>(&mut self, row: &'a str, candidates: &[u32]) -> Cow<'a, str> {
         let mut row = self.mask_expected(row).map_or(Cow::Borrowed(row), Cow::Owned);
+        let mut has_name = None;
         for index in candidates.iter().map(|&index| index as usize) {
             match index {
+                _ if AFTER_A_NAME.contains(&index) && !*has_name.get_or_insert_with(|| WHOLE_NAME.is_match(&row)) => {
+                    continue;
+                }
                 URL_CREDENTIALS if memchr::memchr(b'@', row.as_bytes()).is_none() => continue,
                 VALUE_BELOW => {
                     if !row.contains("</") && PATTERNS[index].is_match(&row) {

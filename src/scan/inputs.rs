@@ -125,7 +125,8 @@ fn read_stream<T>(read: ReadText<T>, input: &mut dyn Read, allowance: &mut u64) 
 fn ensure_text(mut start: &[u8]) -> Result<()> {
     let mut text = Vec::new();
     decoded(&mut start).read_to_end(&mut text)?;
-    let odd = text.iter().filter(|byte| matches!(byte, 0..=6 | 0x0e..=0x1a | 0x1c..=0x1f)).count();
+    let is_odd = |byte: u8| (byte < 7) | ((0x0e..0x20).contains(&byte) & (byte != 0x1b));
+    let odd = text.iter().map(|&byte| u32::from(is_odd(byte))).sum::<u32>() as usize;
     ensure!(
         odd < 4 || odd * 25 < text.len(),
         "it is not text; if it is a log packed with anything but gzip or zip, unpack it first"

@@ -30,7 +30,7 @@ pub struct Label<'a> {
 }
 
 impl<'a> Label<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn of(body: &'a str) -> Option<Self> {
         // By far the commonest starts: a level such as `[INFO]`, and a sentence.
         if matches!(
@@ -96,13 +96,17 @@ impl<'a> Label<'a> {
             }
             (first, word + 1 + task.len(), false)
         };
-        let is_name = name.bytes().any(|b| b.is_ascii_alphanumeric())
-            && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"@/-_.:#".contains(&b));
+        let is_name = || {
+            name.bytes().any(|b| b.is_ascii_alphanumeric())
+                && name
+                    .bytes()
+                    .all(|b| b.is_ascii_alphanumeric() || matches!(b, b'@' | b'/' | b'-' | b'_' | b'.' | b':' | b'#'))
+        };
         let is_level =
-            name.bytes().all(|b| b.is_ascii_uppercase()) || LEVELS.iter().any(|it| name.eq_ignore_ascii_case(it));
+            || name.bytes().all(|b| b.is_ascii_uppercase()) || LEVELS.iter().any(|it| name.eq_ignore_ascii_case(it));
         // A line number before a bar is quoted source, and its empty lines would pass for proof.
         let is_source = body[..length].ends_with('|') && is_ambiguous;
-        (is_name && !is_level && !is_source).then(|| Self::new(body, length, &body[..length], is_ambiguous))?
+        (!is_source && !is_level() && is_name()).then(|| Self::new(body, length, &body[..length], is_ambiguous))?
     }
 }
 

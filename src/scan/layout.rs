@@ -41,7 +41,9 @@ impl Layout {
     #[inline(always)]
     pub fn set_output(&mut self, row: &str, output: &str) {
         self.output = (row.len() - output.len()) as u16;
-        self.body = (row.len() - output.trim_ascii_start().trim_start().len()) as u16;
+        let body = output.trim_ascii_start();
+        let body = if body.bytes().next().is_some_and(|first| !first.is_ascii()) { body.trim_start() } else { body };
+        self.body = (row.len() - body.len()) as u16;
     }
 
     /// The layout of `masked`, which was `row` with this one.
@@ -59,7 +61,7 @@ pub struct Layouts {
 
 impl Layouts {
     /// The row less any leading timestamp, and its layout.
-    #[inline]
+    #[inline(always)]
     pub fn next<'a>(&mut self, row: &'a str, line: u64) -> (&'a str, Layout) {
         if let Some(rest) = after_timestamp(row) {
             return (rest, Layout::of(rest, 0));

@@ -106,7 +106,10 @@ pub fn surround(finding: &mut Finding, rule: &Rule, window: &Window, first_row: 
         // Enough to reach back to the test's other mention. What is not needed for that is dropped later.
         _ if rule.spec.restates && finding.test.is_some() => LONGEST_EXCERPT / 2,
         _ if rule.spec.kind == RuleKind::TestOutput => LONE_EXCERPT_BEFORE + EXCERPT_BEFORE,
-        true => rows_since_file_was_named(window, row).unwrap_or(0).max(LONE_EXCERPT_BEFORE),
+        true if matches!(rule.spec.kind, RuleKind::Guess | RuleKind::Error) => {
+            rows_since_file_was_named(window, row).unwrap_or(0).max(LONE_EXCERPT_BEFORE)
+        }
+        true => LONE_EXCERPT_BEFORE,
         false => EXCERPT_BEFORE,
     };
     let near = rows(row, before, (finding.last_row - row).clamp(SHORTEST_EXCERPT_AFTER, most));

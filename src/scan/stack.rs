@@ -116,7 +116,7 @@ pub fn marked_source(body: &str) -> Option<&str> {
 }
 
 /// Whether a row is a stack frame, quoted source or a ruler: part of an error's report but not of its message.
-#[inline]
+#[inline(always)]
 pub fn is_trace(body: &str) -> bool {
     let after_number = || body.trim_start_matches(['>', ' ']).trim_start_matches(|c: char| c.is_ascii_digit());
     // Most rows start with a word, and one test spares them a jump that the processor cannot foresee.

@@ -136,7 +136,7 @@ impl Window {
         ready.end
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, row: &str, layout: Layout, line: u64) {
         let start = self.dropped_text + self.text.len();
         if self.rows.len() == SMALL_LOG {
@@ -210,9 +210,10 @@ impl Window {
     }
 
     /// The row as the tool printed it, with its indentation.
-    #[inline]
+    #[inline(always)]
     pub fn output(&self, at: usize) -> &str {
-        &self.whole(at)[self.row(at).layout.output.into()..]
+        let Row { text, layout, .. } = self.row(at);
+        &self.text[text.start + usize::from(layout.output) - self.dropped_text..text.end - self.dropped_text]
     }
 
     pub fn indentation(&self, at: usize) -> u16 {

@@ -16,11 +16,15 @@ const ONE_SHORT: usize = 4;
 const LARGEST_CLASS: usize = 40;
 /// A keyword of this length is rare enough; beyond it, fewer keywords are better than longer ones.
 const LONG_ENOUGH: usize = 12;
+/// Stack frames and build tools open thousands of rows so, and almost any other keyword is better.
+const COMMON_OPENINGS: [&[u8]; 2] = [b"\nat ", b"\n> task "];
 
 #[inline]
 pub fn fold(byte: u8) -> u8 {
-    let narrowed = if byte.is_ascii() { byte.to_ascii_lowercase() } else { byte & KEPT_BEYOND_ASCII };
-    if byte.is_ascii_digit() { b'0' } else { narrowed }
+    // Masks make half as many vector instructions as choices do.
+    let bits_if = |holds: bool, bits: u8| u8::from(holds).wrapping_neg() & bits;
+    let cleared = bits_if(byte.is_ascii_digit(), 0x0f) | bits_if(!byte.is_ascii(), !KEPT_BEYOND_ASCII);
+    (byte | bits_if(byte.is_ascii_uppercase(), 0x20)) & !cleared
 }
 
 /// `None` if the pattern can match without any fixed text.
@@ -98,7 +102,10 @@ fn worth(keywords: &Keywords) -> usize {
     // Digits are everywhere, so several are worth no more than one.
     let letters = |word: &Vec<u8>| word.iter().filter(|&&b| b != b'0').count() + usize::from(word.contains(&b'0'));
     let is_opening = |word: &Vec<u8>| word.first() == Some(&EDGE) && word[1..].iter().any(|&b| b != b'0');
-    let length = |word: &Vec<u8>| letters(word) + if is_opening(word) { 3 } else { 0 };
+    let length = |word: &Vec<u8>| match COMMON_OPENINGS.contains(&word.as_slice()) {
+        true => ONE_SHORT,
+        false => letters(word) + if is_opening(word) { 3 } else { 0 },
+    };
     let shortest = keywords.iter().map(length).min().unwrap_or(0).min(LONG_ENOUGH);
     (shortest * 16).saturating_sub(keywords.len().min(12))
 }

@@ -159,7 +159,11 @@ impl Prefilter {
         self.sample(folded, links);
         for block in (0..=rows.len() / STRIDE).step_by(BLOCK) {
             let Some(links) = links[block..].first_chunk() else { break };
-            let mut chains = whole_chains(links);
+            let chains = whole_chains(links);
+            if chains == [0; BLOCK] {
+                continue;
+            }
+            let mut chains = u128::from_le_bytes(chains);
             while chains != 0 {
                 let bit = chains.trailing_zeros() as usize;
                 let (at, chain) = ((block + bit / 8) * STRIDE, bit % 8 + 1);
@@ -219,14 +223,13 @@ fn confirm(entries: &[Entry], folded: &[u8], at: usize, found: &mut Vec<Hit>) {
 
 /// One byte for each sample of a block, with the bit of the first link of each whole chain that starts there.
 #[inline]
-fn whole_chains(links: &[u8; 2 * BLOCK]) -> u128 {
-    let half = |start: usize| {
-        let word = |link: usize| links[start + link..].first_chunk().map_or(0, |&word| u64::from_le_bytes(word));
-        let whole =
-            |chain: usize| (0..chain).fold((u64::MAX / 0xff) << (chain - 1), |all, link| all & word(link) >> link);
-        CHAINS.into_iter().fold(0, |any, chain| any | whole(chain))
-    };
-    u128::from(half(0)) | u128::from(half(BLOCK / 2)) << u64::BITS
+fn whole_chains(links: &[u8; 2 * BLOCK]) -> [u8; BLOCK] {
+    let mut chains = [0; BLOCK];
+    for (sample, bits) in chains.iter_mut().enumerate() {
+        let whole = |chain: usize| (0..chain).fold(1 << (chain - 1), |all, link| all & links[sample + link] >> link);
+        *bits = CHAINS.into_iter().fold(0, |any, chain| any | whole(chain));
+    }
+    chains
 }
 
 /// The first and last grams of a chain.
