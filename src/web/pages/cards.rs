@@ -54,6 +54,8 @@ pub struct Excerpt {
     context: Vec<(u64, String)>,
     log: Option<LogLink>,
     elsewhere: Option<String>,
+    /// Markup.
+    reproduce: Option<String>,
 }
 
 impl Excerpt {
@@ -66,6 +68,7 @@ impl Excerpt {
             context: (failure.excerpt[0]..=u64::MAX).zip(lines).collect(),
             log: log.filter(|_| failure.line > 0),
             elsewhere: None,
+            reproduce: failure.reproduce.as_deref().and_then(|command| Markup::Html.command(command)),
         }
     }
 }

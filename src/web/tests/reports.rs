@@ -59,6 +59,7 @@ async fn a_pull_request_shows_its_failures_attempts_pushes_and_artifacts() {
     page.says("Add a cart #7").says("1 failure is yours").says("test_total").says("The job passed on the base");
     page.links_to("../../../acme/shop/commit/newer7/log/8?line=3#L3").says("the base is outlined");
     page.says("ci / lint Attempt 1: failed").links_to("commit/newer7/log/9#failure");
+    page.says("Reproduce: pytest tests/test_a.py::test_total");
     page.says("coverage2.5 kB").says("as ✕ yours").links_to("commit/head7");
     site.get("/acme/shop/commit/head").await.says("Commit head7").says("test_old");
 }
