@@ -66,6 +66,7 @@ pub fn export(store: &Store, repo: RepoId, settings: &Settings, what: Export, ou
     let snapshot = store
         .learning()
         .snapshot(repo, scanner, at.map_or(AsOf::Latest, AsOf::At))?
+        .map(std::sync::Arc::unwrap_or_clone)
         .or_else(|| at.map(|_| Snapshot::default()));
     out.all("snapshot", snapshot.map(|snapshot| SnapshotRecord { scanner, snapshot }))?;
 

@@ -131,7 +131,7 @@ pub fn learn_some(store: &Store, repo: RepoId, settings: &Settings, now: Time) -
             Vec::new()
         };
         let reader = Reader::new(store, repo, &settings.config.verdicts, scanner)?;
-        let snapshot = store.learning().snapshot(repo, scanner, AsOf::Latest)?.map(Arc::new);
+        let snapshot = store.learning().snapshot(repo, scanner, AsOf::Latest)?;
         let mut replayer = Replayer { reader, examples, snapshot, day };
         let learn_until = |replayer: &mut Replayer, at| {
             replayer.learn_until(at).map_or(Ok(()), |snapshot| store.learning().save_snapshot(repo, scanner, &snapshot))

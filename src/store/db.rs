@@ -1,10 +1,14 @@
 //! One connection, with the few ways in which the handles query it.
 
+use std::cell::Cell;
+use std::sync::Arc;
+
 use anyhow::Result;
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 use serde::de::DeserializeOwned;
 
 use super::columns::Json;
+use crate::model::Snapshot;
 
 /// A part of a list.
 #[derive(Clone, Copy, Debug)]
@@ -30,6 +34,8 @@ impl Slice {
 
 pub(super) struct Db {
     pub connection: Connection,
+    /// The last snapshot read, with its stored text. Every verdict needs it, and a large one is slow to parse.
+    pub snapshot: Cell<Option<(Vec<u8>, Arc<Snapshot>)>>,
 }
 
 impl Db {

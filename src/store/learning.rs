@@ -88,10 +88,17 @@ impl Learning<'_> {
         self.0.run(sql, params![repo, SNAPSHOTS_KEPT]).map(drop)
     }
 
-    pub fn snapshot(&self, repo: RepoId, scanner: Signature, at: impl Into<AsOf>) -> Result<Option<Snapshot>> {
-        let at = at.into();
+    pub fn snapshot(&self, repo: RepoId, scanner: Signature, at: impl Into<AsOf>) -> Result<Option<Arc<Snapshot>>> {
         let sql = "SELECT record FROM snapshots WHERE repo = ? AND scanner = ? AND at <= ? ORDER BY at DESC LIMIT 1";
-        Ok(self.0.records(sql, params![repo, scanner, at])?.pop())
+        self.0.one(sql, params![repo, scanner, at.into()], |row| {
+            let text = row.get_ref(0)?.as_bytes().unwrap_or_default();
+            let (text, snapshot) = match self.0.snapshot.take().filter(|(known, _)| known == text) {
+                Some(known) => known,
+                None => (text.to_vec(), Arc::new(row.get::<_, Json<_>>(0)?.0)),
+            };
+            self.0.snapshot.set(Some((text, snapshot.clone())));
+            Ok(snapshot)
+        })
     }
 
     pub fn forget(&self, repo: RepoId) -> Result<()> {

@@ -143,7 +143,7 @@ impl Store {
         // Otherwise SQLite plans a statement again for each new value that is bound to it.
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         db.execute_batch("PRAGMA foreign_keys = ON; PRAGMA cache_size = -16384")?;
-        Ok(Self { db: Db { connection: db } })
+        Ok(Self { db: Db { connection: db, snapshot: Default::default() } })
     }
 
     fn copy_into(&self, target: &mut Connection) -> Result<()> {

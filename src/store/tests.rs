@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::derive::{self, scanner_hash};
-use crate::model::{Class, Reason, Time};
+use crate::model::{AsOf, Class, Reason, Signature, Snapshot, Time};
 use crate::query;
 use crate::store::{Reader, RepoId, Store, WriterLock};
 use crate::testing::*;
@@ -134,4 +134,20 @@ fn a_signature_of_the_first_release_leads_to_its_failure() {
             (&new.test, new.signature)
         );
     }
+}
+
+#[test]
+fn an_open_reader_sees_a_snapshot_that_was_replaced_or_forgotten() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = database(&folder);
+    let (writer, reader) = (Store::open(&path).unwrap(), Store::open_read_only(&path).unwrap());
+    let (repo, scanner) = (writer.repos().all().unwrap()[0].0, Signature(1));
+    let muted = || reader.learning().snapshot(repo, scanner, AsOf::Latest).unwrap().map(|it| it.muted.clone());
+    for signature in [Signature(2), Signature(3)] {
+        let snapshot = Snapshot { muted: vec![(Reason::ProvenFlaky, signature)], ..Snapshot::default() };
+        writer.learning().save_snapshot(repo, scanner, &snapshot).unwrap();
+        assert_eq!(muted(), Some(snapshot.muted));
+    }
+    writer.learning().forget(repo).unwrap();
+    assert_eq!(muted(), None);
 }

@@ -123,7 +123,7 @@ fn learning_day_by_day_ends_where_learning_at_once_does() {
     let [daily, at_once] = [&days[..], &[scenario.now]].map(snapshot);
     assert_eq!((daily.at, &daily.tallies), (at_once.at, &at_once.tallies));
     // Each fit starts from the last, and stops within a tolerance.
-    let (daily, at_once) = (daily.model.unwrap().weights, at_once.model.unwrap().weights);
+    let (daily, at_once) = (daily.model.clone().unwrap().weights, at_once.model.clone().unwrap().weights);
     assert!(daily.values().zip(at_once.values()).all(|(a, b)| (a - b).abs() < 0.01), "{daily:?}\n{at_once:?}");
 }
 

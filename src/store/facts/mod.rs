@@ -64,7 +64,7 @@ impl<'a> Reader<'a> {
         let issues: Vec<Issue> =
             store.db.records("SELECT record FROM issues WHERE repo = ? ORDER BY number, at", [id])?;
         let directives = Arc::new(IssueDirectives::new(&issues, &policy.labels));
-        let snapshot = store.learning().snapshot(id, scanner, AsOf::Latest)?.map(Arc::new);
+        let snapshot = store.learning().snapshot(id, scanner, AsOf::Latest)?;
         let repo = Arc::new(store.repos().get(id)?);
         Ok(Self { store, id, repo, policy, scanner, directives, snapshot, cache: Cache::default() })
     }
