@@ -14,10 +14,13 @@ pub const OUTPUT: &str = "FAILED tests/test_cart.py::test_total - assert 3 == 4"
 pub fn project() -> (Shell, Sandbox, u64) {
     let sandbox = Sandbox::start(Arc::new(|| jiff::Timestamp::now().as_second())).unwrap();
     let mut repo = sandbox.repo("acme/shop");
-    let base = repo.commit("main", "Start");
+    // A command speaks only of what failed before the second in which it was written.
+    let earlier = repo.now() - 1;
+    let base = repo.at(earlier).commit("main", "Start");
     repo.run(&base, [Job::passed("test")]);
     let pr = repo.open(Pr::new("Fix").branch("fix").files(&["shop/cart.py"]));
     let run = repo.ci(pr, [Job::failed("test", OUTPUT)]);
+    repo.live();
     drop(repo);
     (Shell { api_url: sandbox.url(), token: PERSONAL_TOKEN.to_owned(), ..Shell::new() }, sandbox, run)
 }

@@ -20,10 +20,10 @@ pub enum Named {
     None,
 }
 
-/// A failure that came after the comment cannot be the one that it meant.
+/// A comment can only mean a failure that came before it. Within one second the order is unknown.
 pub fn failed_job_called(judgement: &Judgement, name: &str, written_at: Time) -> Named {
     let named =
-        judgement.verdict.failed().filter(|it| it.job.key.is_called(name) && it.job.completed_at <= Some(written_at));
+        judgement.verdict.failed().filter(|it| it.job.key.is_called(name) && it.job.completed_at < Some(written_at));
     let mut names: Vec<String> = named.map(|it| it.job.key.to_string()).collect();
     names.sort();
     names.dedup();

@@ -101,6 +101,19 @@ async fn a_mark_names_one_job_that_had_already_failed() {
 }
 
 #[tokio::test]
+async fn a_mark_does_not_excuse_a_push_that_failed_in_the_same_second() {
+    let scene = Scene::new();
+    let pr = red_pull(&scene).await;
+    scene.wait(10);
+    let mark = scene.shop().comment(pr, MAINTAINER, "/triager mark test flaky Known");
+    scene.shop().push(pr, "Try again");
+    scene.shop().ci(pr, [failing("test_tax")]);
+    scene.sync().await;
+    assert_eq!(scene.actions(), []);
+    scene.answered(mark, "No job called `test`");
+}
+
+#[tokio::test]
 async fn what_only_looks_like_a_command_is_ignored() {
     let scene = Scene::new();
     let (pr, _) = scene.open([failing("test_total")]);
