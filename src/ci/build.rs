@@ -6,7 +6,7 @@ use anyhow::Context;
 use tempfile::SpooledTempFile;
 
 use crate::http::Result;
-use crate::model::{Sha, Time};
+use crate::model::{Sha, Time, Trigger};
 
 const IN_MEMORY_BYTES: usize = 8 << 20;
 
@@ -42,8 +42,8 @@ pub struct Build {
     pub pipeline: String,
     /// Given where a build with a higher number replaces all of this one's jobs.
     pub number: Option<i64>,
-    /// Builds for different events stand side by side on one commit.
-    pub event: Option<&'static str>,
+    /// Builds with different triggers stand side by side on one commit.
+    pub trigger: Trigger,
     pub outcome: Outcome,
     /// The commits that the system says it built. Empty if it does not say.
     pub commits: Vec<String>,
@@ -53,12 +53,6 @@ pub struct Build {
     /// Every attempt of every job.
     pub jobs: Vec<BuildJob>,
 }
-
-/// A build of a pull request merged into its target.
-pub const PULL_REQUEST: &str = "pull_request";
-/// A build of the head alone.
-pub const PULL_REQUEST_HEAD: &str = "pull_request_head";
-pub const PUSH: &str = "push";
 
 /// What a pull request's head was merged with. It is only a claim until it is found on the target branch.
 #[derive(Clone, Debug, PartialEq)]

@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 use super::build::{Build, BuildJob, Outcome};
 use super::report::Report;
 use super::system::System;
+use crate::history::vocabulary::event_for;
 use crate::model::{CiSystem, Conclusion, Job, JobId, JobKey, Span, Time};
 use crate::sanitize::clean_text;
 
@@ -116,7 +117,8 @@ impl Conversion<'_> {
             started_at: believed(own.started_at),
             completed_at: conclusion.map(|_| believed(ended_at).unwrap_or(reported_at(newest))),
             run: build.number,
-            event: build.event.map(str::to_owned),
+            event: event_for(build.trigger).map(str::to_owned),
+            trigger: build.trigger,
             attempt: Some(own.earlier_attempts + 1),
             runner: own.machine.clone().filter(|name| !name.is_empty()),
             failed_step,

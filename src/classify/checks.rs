@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::context::{CommitContext, JobContext};
 use super::gates::{self, FailFast};
 use super::{baseline, blame, circumstances, flakes, infra, learned, peers, waivers};
-use crate::model::{ActionKind, Class, Evidence, Execution, Failure, Finding, JobVerdict, Reason, State};
+use crate::model::{Class, Evidence, Execution, Failure, Finding, Interruption, JobVerdict, Reason, State};
 
 /// Checks that settle a whole job, whatever its log says.
 const JOB_CHECKS: [fn(JobContext) -> Option<Finding>; 4] =
@@ -65,7 +65,7 @@ pub fn judge_all<'a>(commit: &'a CommitContext<'a>, jobs: impl Iterator<Item = &
     let own_failures: Vec<Arc<Execution>> = own_failures.map(|(_, verdict)| verdict.job.clone()).collect();
     let fail_fast = FailFast::new(own_failures.iter().map(Arc::as_ref));
     for verdict in verdicts.iter_mut().filter(|it| it.job.state == State::Cancelled) {
-        if let Some(cx) = commit.job(&verdict.job).filter(|cx| cx.failed.fail_fast) {
+        if let Some(cx) = commit.job(&verdict.job).filter(|cx| cx.failed.interruption == Some(Interruption::FailFast)) {
             verdict.caused_by = fail_fast.causes(&cx.failed.job);
         }
     }
@@ -146,7 +146,7 @@ fn worst_of(cx: JobContext, findings: &[(&Failure, Finding)]) -> Finding {
     let worst = combined(findings);
     // With no failed step there is nothing that a log could have added.
     let runner_died = failed.failed_step.is_none() && findings.iter().all(|(_, it)| it.reason.class() == Class::Infra);
-    let gap = if failed.timed_out {
+    let gap = if failed.timed_out() {
         Some(Reason::TimedOut)
     } else if !failed.has_log && (findings.is_empty() || !runner_died) {
         Some(Reason::NoLog)
@@ -180,14 +180,14 @@ fn combined(findings: &[(&Failure, Finding)]) -> Finding {
 /// Uses the newest correction made after the job finished.
 fn marked_by_a_maintainer(cx: JobContext) -> Option<Finding> {
     let job = &cx.failed.job;
-    cx.facts.actions.iter().rev().filter(|action| Some(action.at) >= job.completed_at).find_map(|action| {
-        let ActionKind::Correction { job: named, class, reason } = &action.kind else { return None };
+    cx.facts.actions.iter().rev().find_map(|action| {
+        let (class, reason) = action.correction_of(&job.key, job.completed_at)?;
         let marked = match class {
             Class::Infra => Reason::MarkedInfra,
             Class::Flaky => Reason::MarkedFlaky,
             _ => Reason::MarkedReal,
         };
-        let evidence = || Evidence::Correction { by: action.by.clone().unwrap_or_default(), reason: reason.clone() };
-        job.key.is_called(named).then(|| Finding::new(marked, [evidence()]))
+        let evidence = Evidence::Correction { by: action.by.clone().unwrap_or_default(), reason: reason.to_owned() };
+        Some(Finding::new(marked, [evidence]))
     })
 }

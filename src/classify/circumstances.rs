@@ -6,7 +6,9 @@ use regex::Regex;
 
 use super::change::is_deterministic;
 use super::context::JobContext;
-use crate::model::{Comparison, Evidence, Execution, Failure, FailureKind, Finding, Reason, State, has_word, words};
+use crate::model::{
+    Comparison, Evidence, Execution, Failure, FailureKind, Finding, Reason, State, Trigger, has_word, words,
+};
 
 fn pattern(alternatives: &[&str]) -> Regex {
     Regex::new(&format!("(?i-u:{})", alternatives.join("|"))).expect("a fixed pattern")
@@ -53,7 +55,7 @@ fn says(failure: &Failure, pattern: &Regex) -> bool {
 pub fn needs_secrets(cx: JobContext, failure: &Failure) -> Option<Finding> {
     let pull = &cx.facts.change.as_ref().filter(|change| !change.queued)?.pull;
     let is_untrusted = (pull.fork || pull.author.as_deref() == Some("dependabot[bot]"))
-        && cx.failed.job.event.as_deref() != Some("pull_request_target");
+        && cx.failed.job.trigger != Trigger::PullTarget;
     let may_be_own = is_deterministic(failure) || cx.commit.change.edited_test(failure).is_some();
     (is_untrusted && !may_be_own && says(failure, &NO_CREDENTIAL)).then(|| Finding::new(Reason::NeedsSecrets, []))
 }
@@ -80,7 +82,7 @@ pub fn gave_up_waiting(cx: JobContext) -> Option<Finding> {
     let (failed, own) = (cx.failed, &cx.failed.job);
     let failures = &failed.scan.failures;
     let ran_a_check = failures.iter().any(|it| it.kind == FailureKind::Test || is_deterministic(it));
-    if ran_a_check || !(failed.timed_out || failures.iter().any(|failure| says(failure, &GAVE_UP))) {
+    if ran_a_check || !(failed.timed_out() || failures.iter().any(|failure| says(failure, &GAVE_UP))) {
         return None;
     }
     let said = failures.iter().take(5).flat_map(|it| [Some(&it.text), it.command.as_ref()]).flatten();
@@ -93,18 +95,12 @@ pub fn gave_up_waiting(cx: JobContext) -> Option<Finding> {
         let was_unfinished = job.completed_at.is_none_or(|end| Some(end) > own.completed_at);
         let in_other_workflow = job.key.workflow != own.key.workflow;
         was_unfinished
-            && (names(job.key.name.split(" (").next().unwrap_or_default())
-                || (in_other_workflow && names(&job.key.workflow)))
-            && is_another_job(job, own)
+            && (names(job.key.matrix()) || (in_other_workflow && names(&job.key.workflow)))
+            && job.key.matrix() != own.key.matrix()
     };
     let awaited = cx.commit.current.iter().find(is_awaited)?;
     let evidence = Evidence::WaitsFor { name: awaited.key.to_string(), witness: awaited.as_ref().into() };
     Some(Finding::new(Reason::GaveUpWaiting, [evidence]))
-}
-
-/// Legs of one matrix share a name, and do not wait for each other.
-fn is_another_job(job: &Execution, own: &Execution) -> bool {
-    job.key.name.split(" (").next() != own.key.name.split(" (").next()
 }
 
 /// In a merge queue the failure may belong to the entry ahead, which has not shown yet whether it has it.

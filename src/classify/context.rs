@@ -20,7 +20,7 @@ pub struct CommitContext<'a> {
     pub edits_workflows: bool,
     pub counts: JobCounts,
     /// What earlier landings of the change broke.
-    pub broke_before: FxHashMap<Signature, relands::Breakage<'a>>,
+    pub broke_before: FxHashMap<Signature, relands::EarlierBreak<'a>>,
     failed_jobs: FxHashMap<(JobId, &'a JobKey), &'a FailedJob>,
     families: FxHashMap<Family, FamilyHistory<'a>>,
     steadiness: FxHashMap<&'a JobKey, Steadiness>,
@@ -55,7 +55,7 @@ pub struct JobCounts {
 
 /// A job's workflow, and its name up to where its platform or variant begins.
 pub fn variant_of(key: &JobKey, state: State) -> (String, String, State) {
-    let before_variant = key.name.split('(').next().unwrap_or_default();
+    let before_variant = key.matrix();
     let name = match before_variant.find(|c: char| c.is_ascii_digit()) {
         Some(digit) => before_variant[..digit].trim_end_matches(char::is_alphabetic),
         None => before_variant,
@@ -102,10 +102,7 @@ impl<'a> CommitContext<'a> {
         Self {
             facts,
             policy,
-            edits_workflows: change
-                .files()
-                .iter()
-                .any(|path| policy.workflow_files.iter().any(|it| it.matches_path(path))),
+            edits_workflows: change.files().iter().any(|path| policy.is_workflow_file(path)),
             counts: JobCounts::of(&current),
             current,
             change,

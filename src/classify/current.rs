@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::model::{CiSystem, Evidence, Execution, Facts, JobVerdict, Reason, Run, State, Witness};
+use crate::model::{CiSystem, Evidence, Execution, Facts, JobVerdict, Policy, Reason, Run, State, Witness};
 
 type Series<'a> = (&'a CiSystem, &'a str, Option<&'a str>);
 
@@ -140,7 +140,7 @@ fn may_supersede(run: &Run) -> bool {
 }
 
 /// A run with no jobs, or with more still to come, stands as a job named after its workflow.
-pub fn jobless_runs(facts: &Facts) -> impl Iterator<Item = JobVerdict> + '_ {
+pub fn jobless_runs<'a>(facts: &'a Facts, policy: &'a Policy) -> impl Iterator<Item = JobVerdict> + 'a {
     let stands = |run: &&Run| {
         let own = || facts.jobs.iter().filter(|job| job.run == Some(run.id) && job.key.source.is_actions());
         let newer_run = |other: &Run| {
@@ -159,16 +159,18 @@ pub fn jobless_runs(facts: &Facts) -> impl Iterator<Item = JobVerdict> + '_ {
         if verdict.job.state != State::Failed {
             return verdict;
         }
-        let (reason, evidence) = broken_workflow(facts, run);
+        let (reason, evidence) = broken_workflow(facts, policy, run);
         JobVerdict { class: Some(reason.class()), reason: Some(reason), evidence, ..verdict }
     })
 }
 
-fn broken_workflow(facts: &Facts, run: &Run) -> (Reason, Vec<Evidence>) {
+fn broken_workflow(facts: &Facts, policy: &Policy, run: &Run) -> (Reason, Vec<Evidence>) {
     let files = facts.change.as_ref().and_then(|change| change.head.files.as_deref());
-    let mut workflows = files.unwrap_or_default().iter().filter(|path| path.starts_with(".github/workflows/"));
-    // Another workflow file counts too, since one can call another.
-    let edited = workflows.clone().find(|path| Some(*path) == run.path.as_ref()).or_else(|| workflows.next());
+    let own = files.unwrap_or_default().iter().find(|path| Some(*path) == run.path.as_ref());
+    // Another workflow file of its folder counts too, since one can call another.
+    let folder = run.path.as_deref().and_then(|path| path.rsplit_once('/')).map_or("", |(folder, _)| folder);
+    let may_be_called = |path: &&String| policy.is_workflow_file(path) && path.starts_with(folder);
+    let edited = own.or_else(|| files?.iter().find(may_be_called));
     let on_base = facts.base_runs.iter().filter(|other| other.workflow == run.workflow).max_by_key(|other| other.id);
     match (edited, on_base.map(|run| run.as_job(&facts.repo)).filter(|job| job.state == State::Failed)) {
         (Some(path), _) => (Reason::BrokenWorkflow, vec![Evidence::EditsFile { path: path.clone() }]),

@@ -57,7 +57,7 @@ fn causes(current: &[Arc<Execution>], policy: &Policy, gate: &Execution) -> Vec<
 pub fn gate_causes(cx: JobContext) -> Option<Vec<Arc<Execution>>> {
     let (failed, listed) = (cx.failed, is_listed(cx.policy, &cx.failed.job));
     let has_own_cause = failed.scan.failures.iter().any(|failure| failure.is_recognised());
-    if !failed.has_log || failed.timed_out || has_own_cause || !(listed || is_short(cx.policy, &failed.job)) {
+    if !failed.has_log || failed.timed_out() || has_own_cause || !(listed || is_short(cx.policy, &failed.job)) {
         return None;
     }
     let causes = causes(&cx.commit.current, cx.policy, &failed.job);
@@ -75,7 +75,7 @@ pub fn gate_causes(cx: JobContext) -> Option<Vec<Arc<Execution>>> {
 fn gives_result_of(line: &str, job: &Execution) -> bool {
     let says_result =
         has_word(line, &["failure", "cancelled"]) || (has_word(line, &["job"]) && has_word(line, &["failed"]));
-    let name = job.key.name.split(" (").next().unwrap_or_default();
+    let name = job.key.matrix();
     let is_terse = words(line).count() <= words(name).count() + 6;
     says_result && is_terse && words(name).all(|word| has_word(line, &[word]))
 }
@@ -111,15 +111,11 @@ type Group<'a> = (Option<i64>, &'a str, Option<&'a str>);
 /// The failed jobs of a commit, to find those that made fail-fast cancel a leg.
 pub struct FailFast<'a>(FxHashMap<Group<'a>, Vec<&'a Execution>>);
 
-fn matrix(job: &Execution) -> Option<&str> {
-    job.key.name.split(" (").next()
-}
-
 impl<'a> FailFast<'a> {
     pub fn new(failed: impl Iterator<Item = &'a Execution>) -> Self {
         let mut index = FxHashMap::<_, Vec<_>>::default();
         for job in failed {
-            for matrix in [matrix(job), None] {
+            for matrix in [Some(job.key.matrix()), None] {
                 index.entry((job.run, job.key.workflow.as_str(), matrix)).or_default().push(job);
             }
         }
@@ -128,7 +124,7 @@ impl<'a> FailFast<'a> {
 
     pub fn causes(&self, cancelled: &'a Execution) -> Vec<JobId> {
         let of = |matrix| self.0.get(&(cancelled.run, cancelled.key.workflow.as_str(), matrix));
-        match of(matrix(cancelled)) {
+        match of(Some(cancelled.key.matrix())) {
             Some(legs) => legs.iter().map(|job| job.id).collect(),
             // Legs can have names of their own.
             None => of(None)

@@ -1,7 +1,7 @@
 //! Failures of the runner, the network or a service: by rule, or because everyone has them at once.
 
 use super::context::JobContext;
-use crate::model::{Comparison, Evidence, Failure, FailureKind, Finding, Reason};
+use crate::model::{Comparison, Evidence, Failure, FailureKind, Finding, Interruption, Reason};
 
 pub fn known_to_a_rule(_: JobContext, failure: &Failure) -> Option<Finding> {
     let rule = || Evidence::Rule { rule: failure.rule.clone() };
@@ -9,7 +9,8 @@ pub fn known_to_a_rule(_: JobContext, failure: &Failure) -> Option<Finding> {
 }
 
 pub fn found_no_runner(cx: JobContext) -> Option<Finding> {
-    let never_started = cx.failed.found_no_runner && !cx.failed.has_log && cx.failed.failed_step.is_none();
+    let never_started =
+        cx.failed.interruption == Some(Interruption::NoRunner) && !cx.failed.has_log && cx.failed.failed_step.is_none();
     let rules = cx.failed.scan.failures.iter().filter(|failure| failure.kind == FailureKind::Infra).take(1);
     never_started.then(|| Finding::new(Reason::InfraRule, rules.map(|it| Evidence::Rule { rule: it.rule.clone() })))
 }
@@ -27,7 +28,8 @@ pub fn recurs_in_edited_setup(cx: JobContext, failure: &Failure) -> Option<Findi
     let is_setup = |path: &&String| {
         let name = path.rsplit('/').next().unwrap_or(path);
         let said = || failed.failed_step.iter().chain([&failure.text]).chain(&failure.context);
-        policy.dependency_files.iter().chain(&policy.workflow_files).any(|pattern| pattern.matches_path(path))
+        policy.is_dependency_file(path)
+            || policy.is_workflow_file(path)
             || [".sh", ".bash", ".ps1", ".bat", ".cmd", ".mk", "Makefile"].iter().any(|ending| name.ends_with(ending))
             || (name.contains('.') && said().any(|text| text.contains(name)))
     };

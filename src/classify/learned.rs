@@ -30,7 +30,7 @@ pub fn assess(cx: JobContext, reason: Reason, findings: &[(&Failure, Finding)]) 
 
     // A known failure's good record says nothing about others that the log hides.
     let hides_others =
-        (failed.scan.incomplete || failed.timed_out) && findings.iter().any(|(failure, _)| !failure.is_generic());
+        (failed.scan.incomplete || failed.timed_out()) && findings.iter().any(|(failure, _)| !failure.is_generic());
     let all_seen = !hides_others && (failed.has_log || failed.failed_step.is_none());
     let nothing_against = is_open(reason)
         && unexplained()

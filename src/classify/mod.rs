@@ -48,7 +48,7 @@ pub fn commit(facts: &Facts, policy: &Policy) -> CommitVerdict {
     let commit = CommitContext::new(facts, policy, current_jobs(facts));
     let unsuccessful = commit.current.iter().filter(|job| !matches!(job.state, State::Passed | State::Skipped));
     let mut jobs = checks::judge_all(&commit, unsuccessful);
-    jobs.extend(current::jobless_runs(facts));
+    jobs.extend(current::jobless_runs(facts, policy));
     jobs.sort_by(|a, b| {
         (a.job.state, a.class, &a.job.key, a.job.id).cmp(&(b.job.state, b.class, &b.job.key, b.job.id))
     });

@@ -142,12 +142,10 @@ fn ran_its_checks(failed: &FailedJob) -> bool {
     let FailedJob {
         scan,
         has_log,
-        timed_out,
-        found_no_runner,
+        interruption,
         skipped_checks,
         job: _,
         log_error: _,
-        fail_fast: _,
         failed_step: _,
         history: _,
         recent: _,
@@ -161,9 +159,7 @@ fn ran_its_checks(failed: &FailedJob) -> bool {
             FailureKind::Error | FailureKind::Flaky | FailureKind::Guess | FailureKind::Generic => {}
         }
     }
-    checked
-        && *has_log
-        && !(cut_short || *incomplete || *stopped_early || *skipped_checks || *timed_out || *found_no_runner)
+    checked && *has_log && !(cut_short || *incomplete || *stopped_early || *skipped_checks || interruption.is_some())
 }
 
 /// When the last job of each run was skipped.

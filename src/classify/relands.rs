@@ -6,17 +6,17 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::{Execution, Facts, JobKey, LogCoverage, Reland, Results, Sha, Signature, State};
 
-pub struct Breakage<'a> {
+pub struct EarlierBreak<'a> {
     pub job: &'a Execution,
     pub signature: Signature,
     pub revert: &'a Sha,
 }
 
-pub fn breakages(facts: &Facts) -> impl DoubleEndedIterator<Item = Breakage<'_>> {
+pub fn breakages(facts: &Facts) -> impl DoubleEndedIterator<Item = EarlierBreak<'_>> {
     facts.relands.iter().flat_map(broken_by)
 }
 
-fn broken_by(reland: &Reland) -> Vec<Breakage<'_>> {
+fn broken_by(reland: &Reland) -> Vec<EarlierBreak<'_>> {
     let during = || reland.during.iter().flat_map(|results| &results.jobs);
     let passed: FxHashSet<_> = during().filter(|it| it.state == State::Passed).map(|it| (&it.sha, &it.key)).collect();
     let (before, after) = (Nearest::among(&reland.before), Nearest::among(&reland.after));
@@ -24,7 +24,9 @@ fn broken_by(reland: &Reland) -> Vec<Breakage<'_>> {
     let failed =
         during().filter(|it| it.state == State::Failed && !passed.contains(&(&it.sha, &it.key))).filter(was_read);
     failed
-        .flat_map(|job| job.signatures.iter().map(|it| Breakage { job, signature: *it, revert: &reland.revert.sha }))
+        .flat_map(|job| {
+            job.signatures.iter().map(|it| EarlierBreak { job, signature: *it, revert: &reland.revert.sha })
+        })
         .filter(|it| !before.has(it) && !after.has(it))
         .collect()
 }
@@ -47,7 +49,7 @@ impl<'a> Nearest<'a> {
         nearest
     }
 
-    fn has(&self, breakage: &Breakage) -> bool {
+    fn has(&self, breakage: &EarlierBreak) -> bool {
         self.ran_on.get(breakage.job.key.as_ref()).is_some_and(|at| self.failures.contains(&(*at, breakage.signature)))
     }
 }

@@ -85,6 +85,7 @@ impl WireJob {
                 .and(self.completed_at.or(inferred.map(|_| of.updated_at)).or(self.started_at).or(Some(run.at))),
             run: Some(run.id),
             event: run.event.clone(),
+            trigger: run.trigger,
             attempt: self.run_attempt,
             runner: self.runner_name.clone(),
             failed_step: failed.map(|index| self.steps[index].name.clone()),

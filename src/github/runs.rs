@@ -8,15 +8,12 @@ use url::Url;
 
 use super::api::{Api, Counted, Keep};
 use super::wire::{User, ending};
+use crate::history::vocabulary::{GITHUB_EVENTS, trigger_of};
 use crate::http::{Result, optional};
-use crate::model::{Conclusion, Run, Sha, Time};
+use crate::model::{Conclusion, Run, Sha, Time, Trigger};
 
 /// GitHub ends every filtered list of runs here.
 const FILTERED_RUNS: usize = 1_000;
-/// The events whose runs test the commit that they name. Those of a comment, a label or another workflow name the
-/// default branch's tip only because they must name something.
-const TESTING_EVENTS: [&str; 7] =
-    ["push", "merge_group", "pull_request", "pull_request_target", "schedule", "workflow_dispatch", "dynamic"];
 /// A tip that stands for long gathers runs without end. This many of each workflow's repeating runs are read.
 const REPEATED_RUNS: usize = 10;
 
@@ -60,7 +57,7 @@ pub struct RunInfo {
 
 impl RunInfo {
     pub fn is_for_a_pull(&self) -> bool {
-        matches!(self.run.event.as_deref(), Some("pull_request" | "pull_request_target"))
+        self.run.trigger.is_for_a_pull()
     }
 
     /// A fork's own pushes are not this repository's history, whatever its branch is called.
@@ -69,24 +66,19 @@ impl RunInfo {
     }
 
     pub fn tests_its_commit(&self) -> bool {
-        self.run.event.as_deref().is_some_and(|event| TESTING_EVENTS.contains(&event))
+        self.run.trigger != Trigger::Other
     }
 
     pub fn is_repeating(&self) -> bool {
-        self.run.event.as_deref().is_some_and(is_repeating)
+        self.run.trigger.is_repeating()
     }
 
     /// For a merge queue's run: the pull request, and the commit that it was put on top of.
     pub fn queue_entry(&self) -> Option<(u32, Sha)> {
-        let branch = self.branch.as_deref().filter(|_| self.run.event.as_deref() == Some("merge_group"))?;
+        let branch = self.branch.as_deref().filter(|_| self.run.trigger == Trigger::MergeQueue)?;
         let (number, base) = branch.strip_prefix("gh-readonly-queue/")?.rsplit_once("/pr-")?.1.split_once('-')?;
         Some((number.parse().ok()?, base.parse().ok()?))
     }
-}
-
-/// Whether runs of this event can come again and again on one commit.
-fn is_repeating(event: &str) -> bool {
-    matches!(event, "schedule" | "workflow_dispatch" | "dynamic")
 }
 
 impl From<WireRun> for RunInfo {
@@ -98,6 +90,7 @@ impl From<WireRun> for RunInfo {
             conclusion: ending(wire.status.as_deref(), wire.conclusion),
             at: wire.created_at,
             path: wire.path,
+            trigger: trigger_of(Some(&wire.event)),
             event: Some(wire.event),
         };
         Self {
@@ -188,7 +181,7 @@ impl Api {
         let first = self.page::<Counted<WireRun>>(url.clone(), Keep::Yes).await?;
         let is_by_event = kind == CommitKind::OnBranch && first.next.is_some();
         let listed: Vec<WireRun> = if is_by_event {
-            let by_event = TESTING_EVENTS.map(|event| self.runs_of_event(sha, event));
+            let by_event = GITHUB_EVENTS.map(|event| self.runs_of_event(sha, event));
             try_join_all(by_event).await?.into_iter().flatten().collect()
         } else {
             self.rest_of_counted(&url, first, Keep::Yes).await?
@@ -208,9 +201,9 @@ impl Api {
         Ok(CommitRuns { runs: found, suites })
     }
 
-    async fn runs_of_event(&self, sha: &Sha, event: &str) -> Result<Vec<WireRun>> {
+    async fn runs_of_event(&self, sha: &Sha, (event, trigger): (&str, Trigger)) -> Result<Vec<WireRun>> {
         let url = self.runs_url("actions/runs", &[("head_sha", sha.as_str()), ("event", event)]);
-        match is_repeating(event) {
+        match trigger.is_repeating() {
             true => Ok(self.get::<Counted<WireRun>>(url, Keep::Yes).await?.items),
             false => self.counted(url, Keep::Yes).await,
         }

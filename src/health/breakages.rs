@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::streaks::{Judged, Streak, StreakEnd, Symptom};
+use super::streaks::{Streak, StreakEnd, StreakVerdict, Symptom};
 use super::suspects::Suspect;
 use crate::model::{BranchFacts, Commit, Execution, Failure, Family, JobKey, Sha, stable_hash};
 
@@ -149,7 +149,7 @@ pub fn candidates(facts: &BranchFacts, streaks: &[Streak]) -> Vec<Streak> {
 
 /// Open ones first, and otherwise the newest first. Their suspects are not ranked yet.
 pub fn breakages(facts: &BranchFacts, mut streaks: Vec<Streak>) -> Vec<Breakage> {
-    streaks.retain(|streak| matches!(streak.judged, Judged::Unexplained | Judged::Real));
+    streaks.retain(|streak| matches!(streak.verdict, StreakVerdict::Unexplained | StreakVerdict::Real));
     drop_covered(&mut streaks);
     let mut together = BTreeMap::<_, Vec<Episode>>::new();
     for episode in episodes(&streaks).filter(|episode| episode.is_long_enough(facts)) {
@@ -212,7 +212,7 @@ fn breakage(facts: &BranchFacts, order: &FxHashMap<Family, usize>, episodes: &[E
         last_bad: sha(last),
         commits_since: facts.commits.len() - 1 - last,
         times,
-        is_confirmed: times > 1 || streaks().any(|streak| streak.judged == Judged::Real),
+        is_confirmed: times > 1 || streaks().any(|streak| streak.verdict == StreakVerdict::Real),
         suspects: suspects.iter().map(Suspect::new).collect(),
         end: end.map(|end| match end {
             StreakEnd::Clean(position) => End::Fixed(sha(position)),

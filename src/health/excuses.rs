@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::streaks::{Judged, Streak, Symptom};
+use super::streaks::{Streak, StreakVerdict, Symptom};
 use crate::classify;
 use crate::model::{BranchFacts, Class, Execution, Facts, Failure, Family, JobVerdict, Occurrence, Policy, Reason};
 
@@ -78,13 +78,13 @@ pub fn apply_verdicts(streaks: &mut [Streak], commit: &ToJudge, branch: &BranchF
             let span = streak.last_jobs[0].completed_at.zip(streak.first_job.completed_at);
             span.is_some_and(|(last, first)| last - first > policy.outage_max_age)
         };
-        streak.judged = match (reason, reason.class()) {
-            (Reason::FollowsOthers, _) => Judged::Gate,
+        streak.verdict = match (reason, reason.class()) {
+            (Reason::FollowsOthers, _) => StreakVerdict::Gate,
             // What goes on after the outage or the incident is over has to be mended like any breakage.
             (Reason::Outage | Reason::Incident, _) if streak.last_jobs[0].sha != facts.sha && has_lasted() => continue,
-            (_, class @ (Class::Infra | Class::Waived)) => Judged::Excused(class),
-            (_, Class::Flaky) if is_first && is_chance() => Judged::Excused(Class::Flaky),
-            (_, Class::Real) if is_first => Judged::Real,
+            (_, class @ (Class::Infra | Class::Waived)) => StreakVerdict::Excused(class),
+            (_, Class::Flaky) if is_first && is_chance() => StreakVerdict::Excused(Class::Flaky),
+            (_, Class::Real) if is_first => StreakVerdict::Real,
             _ => continue,
         };
     }
@@ -94,7 +94,7 @@ pub fn apply_verdicts(streaks: &mut [Streak], commit: &ToJudge, branch: &BranchF
 pub fn excused(streaks: &[Streak]) -> Vec<Excused> {
     let mut jobs = BTreeMap::new();
     for streak in streaks.iter().filter(|streak| streak.end.is_none()) {
-        if let Judged::Excused(class) = streak.judged {
+        if let StreakVerdict::Excused(class) = streak.verdict {
             let known = jobs.entry(&streak.job).or_insert(Excused { job: streak.last_jobs[0].clone(), class });
             known.class = known.class.min(class);
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use super::breakages::Breakage;
-use crate::model::{BranchCommit, BranchFacts, Execution, Sha, State, shards};
+use crate::model::{BranchCommit, BranchFacts, Execution, Sha, State, Trigger, shards};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Probe {
@@ -46,11 +46,11 @@ fn probe(commit: &BranchCommit, broken: &Execution) -> Option<Probe> {
     let (sha, workflow, stem) = (commit.commit.sha.clone(), &broken.key.workflow, shards::stem(&broken.key.name));
     // A merge queue's run cannot be repeated once its branch is gone.
     let is_own = |job: &&Arc<Execution>| {
-        job.key.source.is_actions() && job.key.workflow == *workflow && job.event.as_deref() != Some("merge_group")
+        job.key.source.is_actions() && job.key.workflow == *workflow && job.trigger != Trigger::MergeQueue
     };
     let Some(run) = commit.jobs.iter().filter(is_own).filter_map(|job| job.run).max() else {
         let runs = commit.runs.iter().filter(|run| run.workflow == *workflow);
-        let run = runs.filter(|run| State::of(run.conclusion, &[]) == State::Cancelled).map(|run| run.id).max()?;
+        let run = runs.filter(|run| run.state() == State::Cancelled).map(|run| run.id).max()?;
         return Some(Probe { sha, run, jobs: ProbeJobs::All });
     };
     let of_run: Vec<_> = commit.jobs.iter().filter(is_own).filter(|job| job.run == Some(run)).collect();

@@ -6,7 +6,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::classify::stands_for;
-use crate::model::{BranchCommit, BranchFacts, CiSystem, CommitCoverage, Execution, JobLine, Span, State};
+use crate::model::{BranchCommit, BranchFacts, CiSystem, CommitCoverage, Execution, JobLine, Span, State, Trigger};
 
 /// How many times its longest earlier absence a job must have been missing for.
 const ABSENCE_FACTOR: usize = 20;
@@ -88,7 +88,8 @@ impl<'a> Workflows<'a> {
             let is_gone = count(&all[since..]) >= least.max(longest * ABSENCE_FACTOR + 1);
             all[since..].iter().position(is_absence).filter(|_| is_gone).map(|offset| since + offset)
         };
-        let may_be_due = last.is_scheduled() && last.completed_at > Some(self.facts.at - MIN_SCHEDULED_ABSENCE);
+        let may_be_due =
+            last.trigger == Trigger::Schedule && last.completed_at > Some(self.facts.at - MIN_SCHEDULED_ABSENCE);
         gone_after(1, |it| *it == Attendance::LeftOut).or_else(|| {
             let is_missing = |it: &Attendance| matches!(it, Attendance::LeftOut | Attendance::NoWorkflow);
             gone_after(MIN_COMMITS_WITHOUT_WORKFLOW, is_missing)

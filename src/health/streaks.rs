@@ -38,7 +38,7 @@ pub struct Streak {
     /// How many results had it.
     pub times: usize,
     pub end: Option<StreakEnd>,
-    pub judged: Judged,
+    pub verdict: StreakVerdict,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -59,7 +59,7 @@ impl StreakEnd {
 
 /// What `classify` makes of it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Judged {
+pub enum StreakVerdict {
     /// Nothing excuses it, and nothing but its repeating shows that it is not chance.
     Unexplained,
     Real,
@@ -81,7 +81,7 @@ impl Streak {
             last_jobs: Vec::new(),
             times: 0,
             end: None,
-            judged: Judged::Unexplained,
+            verdict: StreakVerdict::Unexplained,
         }
     }
 
@@ -215,23 +215,25 @@ fn last_good<'a>(
 fn broken_workflows(facts: &BranchFacts) -> Vec<Streak> {
     let mut failed = BTreeMap::<&str, FxHashMap<usize, Arc<Execution>>>::new();
     for (position, commit) in facts.commits.iter().enumerate() {
-        for run in commit.runs.iter().filter(|run| State::of(run.conclusion, &[]) == State::Failed) {
+        for run in commit.runs.iter().filter(|run| run.state() == State::Failed) {
             failed.entry(&run.workflow).or_default().insert(position, Arc::new(run.as_job(&facts.repo)));
         }
     }
     let mut found = Vec::new();
     for (workflow, runs) in failed {
+        let mut all = facts.commits.iter().flat_map(|commit| &commit.runs);
+        let is_named_by_path = all.any(|run| run.workflow == workflow && run.path.as_deref() == Some(workflow));
         let (mut open, mut last_good) = (None::<Streak>, None);
         for (position, commit) in facts.commits.iter().enumerate() {
             // A file that does not parse is named by its path, and fails on every push whatever its filters say.
-            let is_quiet = workflow.starts_with(".github/") && commit.coverage == CommitCoverage::Whole;
+            let is_quiet = is_named_by_path && commit.coverage == CommitCoverage::Whole;
             if commit.jobs.iter().any(|job| job.key.workflow == workflow) || (is_quiet && !runs.contains_key(&position))
             {
                 found.extend(open.take().map(|streak| Streak { end: Some(StreakEnd::Clean(position)), ..streak }));
                 last_good = Some(position);
             } else if let Some(run) = runs.get(&position) {
                 let begun = Streak::new(&run.key, Symptom::Unread(run.key.clone()), position, run);
-                let streak = open.get_or_insert(Streak { last_good, judged: Judged::Real, ..begun });
+                let streak = open.get_or_insert(Streak { last_good, verdict: StreakVerdict::Real, ..begun });
                 streak.extend(position, vec![run.clone()], 1);
             }
         }

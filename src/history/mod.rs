@@ -3,6 +3,7 @@
 mod read;
 #[cfg(test)]
 mod tests;
+pub mod vocabulary;
 mod write;
 
 use serde::{Deserialize, Serialize};

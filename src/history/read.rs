@@ -12,6 +12,7 @@ use flate2::bufread::MultiGzDecoder;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::vocabulary::{interruption_of, trigger_of};
 use super::{ConfigRecord, FileFields, GapRecord, JobOutput, SnapshotRecord, VERSION};
 use crate::model::{Action, Commit, Gap, Head, Issue, Job, Pull, Repo, RequiredChecks, Run, Time};
 use crate::store::{self, FailedJobId, GapScope, PackedLog, RepoId, Store};
@@ -201,12 +202,14 @@ impl Importer<'_> {
                 [Some(head.at), None, None]
             }
             "run" => {
-                let run: Run = parse(line)?;
+                let mut run: Run = parse(line)?;
+                run.trigger = trigger_of(run.event.as_deref());
                 store.jobs().save_run(repo, &run, false, None)?;
                 [Some(run.at), None, None]
             }
             "job" => {
-                let job: Job = parse(line)?;
+                let mut job: Job = parse(line)?;
+                (job.trigger, job.interruption) = (trigger_of(job.event.as_deref()), interruption_of(&job.annotations));
                 let undated = job.conclusion.is_some() && job.completed_at.or(job.started_at).is_none();
                 ensure!(!undated, "a job with a conclusion needs `completed_at`");
                 if let Some(failed_job) = store.jobs().save(repo, &self.repo, &job)? {

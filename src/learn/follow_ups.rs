@@ -1,6 +1,6 @@
 //! Reads what became of each failure from the later results of the same job on the same change.
 
-use crate::model::{Action, ActionKind, Attempt, Class, FollowUp, JobKey, Time};
+use crate::model::{Action, Attempt, Class, FollowUp, JobKey, Time, Trigger};
 
 /// A failure's fate is read from this many results around it, which keeps a long series cheap.
 const REACH: usize = 200;
@@ -24,7 +24,7 @@ fn follow(failed: &Attempt, earlier: &[Attempt], later: &[Attempt]) -> FollowUp 
     let mut follow_up = FollowUp::default();
     let comparable = |other: &&Attempt| other.event == failed.event;
     // A scheduled run that starts to fail may have met something new, such as an expired certificate.
-    let could_not_drift = |other: &Attempt| other.run == failed.run || failed.event.as_deref() != Some("schedule");
+    let could_not_drift = |other: &Attempt| other.run == failed.run || failed.trigger != Trigger::Schedule;
     let passed_before = |other: &Attempt| other.passed && tests_the_same_code(failed, other) && could_not_drift(other);
     if earlier.iter().filter(comparable).any(passed_before) {
         follow_up.passed_unchanged = Some(failed.completed_at);
@@ -63,7 +63,7 @@ fn is_namesake(a: &Attempt, b: &Attempt) -> bool {
 
 /// A new run for a pull request merges it into a newer base, or was started by a new label or title. A re-run is neither.
 fn tests_the_same_code(a: &Attempt, b: &Attempt) -> bool {
-    let on_branch = a.event.as_deref().map_or(a.pushed_at.is_none(), |event| !event.starts_with("pull_request"));
+    let on_branch = a.trigger.tests_branch() && (a.trigger != Trigger::Unknown || a.pushed_at.is_none());
     a.sha == b.sha && !is_namesake(a, b) && (a.run == b.run || on_branch)
 }
 
@@ -73,10 +73,9 @@ fn fails_alike(a: &Attempt, b: &Attempt) -> bool {
 }
 
 fn correction(key: &JobKey, failed: &Attempt, actions: &[Action]) -> Option<(Time, bool)> {
-    let after = actions.iter().filter(|action| action.sha == failed.sha && action.at >= failed.completed_at);
-    let corrections = after.filter_map(|action| match &action.kind {
-        ActionKind::Correction { job, class, .. } if key.is_called(job) => Some((action.at, *class == Class::Real)),
-        _ => None,
+    let corrections = actions.iter().filter(|action| action.sha == failed.sha).filter_map(|action| {
+        let (class, _) = action.correction_of(key, Some(failed.completed_at))?;
+        Some((action.at, class == Class::Real))
     });
     // The first stands as the outcome, so that a later word never rewrites the past.
     corrections.min()

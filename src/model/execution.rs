@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{CiSystem, Conclusion, Family, JobId, JobKey, Repo, Run, Sha, Signature, Span, State, Time};
+use super::{
+    CiSystem, Conclusion, Family, Interruption, Job, JobId, JobKey, Repo, Run, Sha, Signature, Span, State, Time,
+    Trigger,
+};
 
 /// One execution of a job, as far as other verdicts need it.
 #[derive(Clone, Debug)]
@@ -11,7 +14,9 @@ pub struct Execution {
     pub sha: Sha,
     pub key: Arc<JobKey>,
     pub run: Option<i64>,
+    /// The service's own name for the trigger. Runs of different events stand side by side on one commit.
     pub event: Option<Arc<str>>,
+    pub trigger: Trigger,
     pub attempt: u32,
     pub state: State,
     pub started_at: Option<Time>,
@@ -60,26 +65,16 @@ impl Execution {
         self.families.binary_search(&family).is_ok()
     }
 
-    pub fn is_scheduled(&self) -> bool {
-        self.event.as_deref() == Some("schedule")
-    }
-
-    /// Whether it tested a pull request merged into the target's tip of that time, rather than the head itself.
-    pub fn tests_merge(&self) -> bool {
-        self.event.as_deref() == Some("pull_request")
-    }
-
     pub fn duration(&self) -> Option<Span> {
         Some(self.completed_at? - self.started_at?)
-    }
-
-    /// Whether it tested a branch as it is, and not a pull request that shares the commit or code of its own choice.
-    pub fn tests_branch(&self) -> bool {
-        matches!(self.event.as_deref(), None | Some("push" | "schedule" | "merge_group"))
     }
 }
 
 impl Run {
+    pub fn state(&self) -> State {
+        State::of(self.conclusion, None)
+    }
+
     /// A run with no jobs stands as a job named after its workflow.
     pub fn as_job(&self, repo: &Repo) -> Execution {
         Execution {
@@ -92,8 +87,9 @@ impl Run {
             }),
             run: Some(self.id),
             event: self.event.as_deref().map(Arc::from),
+            trigger: self.trigger,
             attempt: 1,
-            state: State::of(self.conclusion, &[]),
+            state: self.state(),
             started_at: Some(self.at),
             completed_at: self.conclusion.map(|_| self.at),
             url: Some(repo.url(format_args!("actions/runs/{}", self.id))),
@@ -106,36 +102,24 @@ impl Run {
     }
 }
 
-impl State {
-    /// GitHub concludes time-outs and jobs that found no runner as `cancelled`; only annotations tell them apart.
-    pub fn of(conclusion: Option<Conclusion>, annotations: &[String]) -> Self {
-        use Conclusion::*;
-        match conclusion {
-            None => Self::Pending,
-            Some(Success | Neutral) => Self::Passed,
-            Some(Skipped) => Self::Skipped,
-            Some(Failure | TimedOut | StartupFailure | Other) => Self::Failed,
-            Some(ActionRequired) => Self::NeedsApproval,
-            Some(Cancelled) if timed_out(conclusion, annotations) || found_no_runner(annotations) => Self::Failed,
-            Some(Cancelled | Stale) => Self::Cancelled,
-        }
+impl Job {
+    pub fn state(&self) -> State {
+        State::of(self.conclusion, self.interruption)
     }
 }
 
-pub fn found_no_runner(annotations: &[String]) -> bool {
-    says(annotations, "was not acquired by Runner") || says(annotations, "while awaiting a runner")
-}
-
-fn says(annotations: &[String], fragment: &str) -> bool {
-    annotations.iter().any(|annotation| annotation.contains(fragment))
-}
-
-pub fn timed_out(conclusion: Option<Conclusion>, annotations: &[String]) -> bool {
-    !found_no_runner(annotations)
-        && (conclusion == Some(Conclusion::TimedOut) || says(annotations, "has exceeded the maximum execution time"))
-}
-
-pub fn cancelled_by_fail_fast(annotations: &[String]) -> bool {
-    says(annotations, "The strategy configuration was canceled because")
-        || says(annotations, "The job was canceled because")
+impl State {
+    /// A job that ran out of time or found no runner has failed, even where its system calls it cancelled.
+    pub fn of(conclusion: Option<Conclusion>, interruption: Option<Interruption>) -> Self {
+        use Conclusion::*;
+        match (conclusion, interruption) {
+            (None, _) => Self::Pending,
+            (Some(Success | Neutral), _) => Self::Passed,
+            (Some(Skipped), _) => Self::Skipped,
+            (Some(Failure | TimedOut | StartupFailure | Other), _) => Self::Failed,
+            (Some(ActionRequired), _) => Self::NeedsApproval,
+            (Some(Cancelled), Some(Interruption::TimedOut | Interruption::NoRunner)) => Self::Failed,
+            (Some(Cancelled | Stale), _) => Self::Cancelled,
+        }
+    }
 }

@@ -6,7 +6,9 @@ use rustc_hash::FxHashSet;
 
 use super::directives::IssueDirectives;
 use super::landing::Revert;
-use super::{Action, Execution, Head, JobKey, Origin, Past, Pull, Repo, Results, Run, Scan, Sha, Snapshot, Time};
+use super::{
+    Action, Execution, Head, Interruption, JobKey, Origin, Past, Pull, Repo, Results, Run, Scan, Sha, Snapshot, Time,
+};
 
 #[derive(Clone, Debug)]
 pub struct Facts {
@@ -55,15 +57,19 @@ pub struct FailedJob {
     pub scan: Arc<Scan>,
     pub has_log: bool,
     pub log_error: Option<String>,
-    pub timed_out: bool,
-    pub found_no_runner: bool,
-    pub fail_fast: bool,
+    pub interruption: Option<Interruption>,
     pub failed_step: Option<String>,
     pub skipped_checks: bool,
     /// Shared by the shards of one job.
     pub history: Arc<History>,
     /// The job's latest passes and failures on any other commit, newest first.
     pub recent: Vec<Recent>,
+}
+
+impl FailedJob {
+    pub fn timed_out(&self) -> bool {
+        self.interruption == Some(Interruption::TimedOut)
+    }
 }
 
 /// One job's results around one commit.

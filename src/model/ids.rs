@@ -159,6 +159,11 @@ impl fmt::Display for JobKey {
 }
 
 impl JobKey {
+    /// The name that the legs of a matrix share: `test` for `test (linux, 3.12)`.
+    pub fn matrix(&self) -> &str {
+        self.name.split_once(" (").map_or(&self.name, |(matrix, _)| matrix)
+    }
+
     /// Whether `text` is this job's name, with or without its workflow.
     pub fn is_called(&self, text: &str) -> bool {
         let after_workflow = text.strip_prefix(self.workflow.as_str()).and_then(|rest| rest.strip_prefix(" / "));

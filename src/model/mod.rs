@@ -21,6 +21,7 @@ mod snapshot;
 #[cfg(test)]
 mod tests;
 mod time;
+mod trigger;
 mod verdict;
 mod words;
 
@@ -39,5 +40,6 @@ pub use response::SavedResponse;
 pub use results::*;
 pub use snapshot::*;
 pub use time::*;
+pub use trigger::Trigger;
 pub use verdict::*;
 pub use words::*;

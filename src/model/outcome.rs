@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{AsOf, JobId, Sha, Signature, Time};
+use super::{AsOf, JobId, Sha, Signature, Time, Trigger};
 
 /// When each thing first happened to a failed job. Later records can add a time but never move one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -84,6 +84,7 @@ pub struct Attempt {
     pub sha: Sha,
     pub run: Option<i64>,
     pub event: Option<String>,
+    pub trigger: Trigger,
     pub number: u32,
     pub completed_at: Time,
     pub passed: bool,

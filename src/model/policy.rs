@@ -42,6 +42,17 @@ pub struct Policy {
     pub label_waivers: Vec<LabelWaiver>,
 }
 
+impl Policy {
+    /// Whether a file says what CI runs.
+    pub fn is_workflow_file(&self, path: &str) -> bool {
+        self.workflow_files.iter().any(|pattern| pattern.matches_path(path))
+    }
+
+    pub fn is_dependency_file(&self, path: &str) -> bool {
+        self.dependency_files.iter().any(|pattern| pattern.matches_path(path))
+    }
+}
+
 /// The issue labels through which maintainers speak.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

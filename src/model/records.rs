@@ -4,7 +4,7 @@
 use serde::{Deserialize, Deserializer, Serialize};
 use strum::{FromRepr, IntoStaticStr};
 
-use super::{CiSystem, Class, Family, JobId, JobKey, RepoName, Sha, Time};
+use super::{CiSystem, Class, Family, JobId, JobKey, RepoName, Sha, Time, Trigger};
 
 /// Reads `null` like an absent field.
 fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(input: D) -> Result<T, D::Error> {
@@ -152,6 +152,18 @@ impl Conclusion {
     }
 }
 
+/// Why a job did not run to its own end. The numbers are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromRepr)]
+#[repr(u8)]
+pub enum Interruption {
+    TimedOut = 0,
+    NoRunner = 1,
+    /// Another leg of its matrix failed.
+    FailFast = 2,
+    /// A newer run took its place.
+    Superseded = 3,
+}
+
 /// A workflow run. It matters to a verdict only while it has no jobs or has not ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
@@ -162,6 +174,9 @@ pub struct Run {
     pub at: Time,
     pub path: Option<String>,
     pub event: Option<String>,
+    /// What `event` means.
+    #[serde(skip)]
+    pub trigger: Trigger,
 }
 
 /// One execution of a job.
@@ -180,6 +195,9 @@ pub struct Job {
     pub run: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub event: Option<String>,
+    /// What `event` means.
+    #[serde(skip)]
+    pub trigger: Trigger,
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
     pub source: CiSystem,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -196,6 +214,9 @@ pub struct Job {
     pub skipped_checks: bool,
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
     pub annotations: Vec<String>,
+    /// What `annotations` say of its end.
+    #[serde(skip)]
+    pub interruption: Option<Interruption>,
     /// The log is only another system's summary, in which a line that no rule knows proves nothing.
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
     pub log_is_summary: bool,
@@ -223,12 +244,14 @@ impl Job {
             started_at: None,
             run: None,
             event: None,
+            trigger: Trigger::Unknown,
             base: None,
             attempt: None,
             runner: None,
             failed_step: None,
             skipped_checks: false,
             annotations: Vec::new(),
+            interruption: None,
             log_is_summary: false,
             log_error: None,
             reported_as: Vec::new(),
@@ -279,6 +302,19 @@ pub struct Action {
     pub by: Option<String>,
     #[serde(flatten)]
     pub kind: ActionKind,
+}
+
+/// Whether a comment can be about a job. Its writer must have seen the end, and within one second the order is unknown.
+pub fn can_be_about(written_at: Time, job_ended: Option<Time>) -> bool {
+    job_ended.is_some_and(|ended| ended < written_at)
+}
+
+impl Action {
+    /// The class that it gives to this execution of a job, and why, if it is a correction of it.
+    pub fn correction_of(&self, key: &JobKey, ended: Option<Time>) -> Option<(Class, &str)> {
+        let ActionKind::Correction { job, class, reason } = &self.kind else { return None };
+        (key.is_called(job) && can_be_about(self.at, ended)).then_some((*class, reason))
+    }
 }
 
 /// Jobs are named as `workflow / name`.

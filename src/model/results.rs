@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Execution, Failure, FailureKind, Family, LogCoverage, Sha, Signature, State};
+use super::{Execution, Failure, FailureKind, Family, LogCoverage, Sha, Signature, State, Trigger};
 
 /// The executions of one job, all its shards, on one commit.
 #[derive(Clone, Debug)]
@@ -149,7 +149,7 @@ fn ending(shard: &[Arc<Execution>], start: usize) -> Ending {
     let failed = shard.iter().rposition(|job| job.state == State::Failed && job.coverage != LogCoverage::Infra);
     // A job that passed on any attempt is not broken, unless a later scheduled run shows that it has broken since.
     let broke_since = |failed: usize, passed: usize| {
-        failed > passed && shard[failed].is_scheduled() && shard[failed].run != shard[passed].run
+        failed > passed && shard[failed].trigger == Trigger::Schedule && shard[failed].run != shard[passed].run
     };
     match (failed.filter(|failed| passed.is_none_or(|passed| broke_since(*failed, passed))), passed) {
         (Some(at), _) => match shard[at].coverage {

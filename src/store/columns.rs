@@ -8,8 +8,11 @@ use flate2::write::DeflateEncoder;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSql, ToSqlOutput, ValueRef};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use strum::IntoEnumIterator;
 
-use crate::model::{AsOf, CiSystem, Conclusion, Family, JobId, LogCoverage, RepoName, Sha, Signature, Time};
+use crate::model::{
+    AsOf, CiSystem, Conclusion, Family, Interruption, JobId, LogCoverage, RepoName, Sha, Signature, Time, Trigger,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RepoId(i64);
@@ -54,6 +57,8 @@ integer_columns! {
     Signature: |it| it.0.cast_signed(), |number| Some(Signature(number.cast_unsigned()));
     Family: |it| it.0.cast_signed(), |number| Some(Family(number.cast_unsigned()));
     Conclusion: |it| it as i64, |number| Conclusion::from_repr(number.try_into().ok()?);
+    Trigger: |it| it as i64, |number| Trigger::from_repr(number.try_into().ok()?);
+    Interruption: |it| it as i64, |number| Interruption::from_repr(number.try_into().ok()?);
     LogCoverage: |it| it as i64, |number| LogCoverage::from_repr(number.try_into().ok()?);
 }
 
@@ -64,6 +69,18 @@ impl ToSql for AsOf {
             Self::At(moment) => moment.0.into(),
             Self::Latest => i64::MAX.into(),
         })
+    }
+}
+
+/// The trigger of a row `j` of `jobs`.
+pub const TRIGGER: &str = "coalesce((SELECT trigger FROM events WHERE id = j.event), 0)";
+
+/// The triggers of which something holds, for `(1 << trigger) & ?`.
+pub struct Triggers(pub fn(Trigger) -> bool);
+
+impl ToSql for Triggers {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        Ok(Trigger::iter().filter(|it| self.0(*it)).map(|it| 1_i64 << it as u8).sum::<i64>().into())
     }
 }
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 use rusqlite::params;
 use rustc_hash::FxHashSet;
 
-use super::columns::{FailedJobId, Hashes, JobKeyId, Json, RepoId, ShaId};
+use super::columns::{FailedJobId, Hashes, JobKeyId, Json, RepoId, ShaId, TRIGGER};
 use super::commits::{COMMIT_COLUMNS, read_commit};
 use super::db::Db;
 use super::landings;
@@ -14,7 +14,7 @@ use crate::model::{Action, Attempt, Conclusion, FollowUp, JobKey, Span, Time, la
 /// A landing older than this is not looked for when a revert arrives.
 const REVERT_REACH: Span = Span::DAY.times(30);
 
-/// Gives the sequel of each of one job's attempts on one change; `learn` knows how.
+/// Gives the follow-up of each of one job's attempts on one change; `learn` knows how.
 pub type FollowUpRule<'a> = &'a dyn Fn(&JobKey, &[Attempt], &[Action]) -> Vec<FollowUp>;
 
 /// One commit of a change, as the `heads` table has it.
@@ -138,17 +138,20 @@ impl Derived<'_> {
     /// The passes and failures of one job on one commit.
     #[expect(clippy::type_complexity, reason = "used once, just above")]
     fn attempts(&self, version: &Version, key: JobKeyId) -> Result<Vec<(Option<(FailedJobId, ShaId)>, Attempt)>> {
-        let sql = "SELECT j.failed_job, j.id, s.sha, j.run, (SELECT name FROM events WHERE id = j.event), j.attempt,
-                j.completed_at, t.signatures
+        let sql = format!(
+            "SELECT j.failed_job, j.id, s.sha, j.run, (SELECT name FROM events WHERE id = j.event), j.attempt,
+                j.completed_at, t.signatures, {TRIGGER}
             FROM jobs j JOIN shas s ON s.id = j.sha LEFT JOIN failed_jobs t ON t.id = j.failed_job
-            WHERE j.sha = ? AND j.job_key = ? AND (j.conclusion = ? OR t.failed)";
-        self.0.all(sql, params![version.sha, key, Conclusion::Success], |row| {
+            WHERE j.sha = ? AND j.job_key = ? AND (j.conclusion = ? OR t.failed)"
+        );
+        self.0.all(&sql, params![version.sha, key, Conclusion::Success], |row| {
             let failed_job: Option<FailedJobId> = row.get(0)?;
             let attempt = Attempt {
                 id: row.get(1)?,
                 sha: row.get(2)?,
                 run: row.get(3)?,
                 event: row.get(4)?,
+                trigger: row.get(8)?,
                 number: row.get::<_, Option<u32>>(5)?.unwrap_or(1),
                 completed_at: row.get(6)?,
                 passed: failed_job.is_none(),

@@ -6,9 +6,9 @@ use anyhow::Result;
 use rusqlite::{Params, Row, params};
 use rustc_hash::FxHashMap;
 
-use super::columns::{FailedJobId, JobKeyId, Json, RepoId};
+use super::columns::{FailedJobId, JobKeyId, Json, RepoId, TRIGGER};
 use super::db::{Db, Slice};
-use crate::model::{Family, FollowUp, JobId, JobKey, KnownFailure, Sha, Signature, Time};
+use crate::model::{Family, FollowUp, JobId, JobKey, KnownFailure, Sha, Signature, Time, Trigger};
 
 /// One failure in one job.
 #[derive(Clone, Debug)]
@@ -110,10 +110,9 @@ impl Failures<'_> {
         let sql = format!(
             "SELECT s.signature, s.at, s.retried, t.id, t.job, (SELECT sha FROM shas WHERE id = t.sha), t.job_key,
                 t.follow_up,
-                (SELECT branch FROM commits WHERE sha = t.sha AND (j.event IS NULL
-                    OR (SELECT name FROM events WHERE id = j.event) IN ('push', 'schedule', 'merge_group'))),
+                (SELECT branch FROM commits WHERE sha = t.sha),
                 coalesce((SELECT min(pr) FROM heads WHERE sha = t.sha), (SELECT pr FROM commits WHERE sha = t.sha)),
-                EXISTS (SELECT 1 FROM logs WHERE failed_job = t.id)
+                EXISTS (SELECT 1 FROM logs WHERE failed_job = t.id), {TRIGGER}
             FROM {source} CROSS JOIN jobs j ON j.sha = t.sha AND j.job_key = t.job_key AND j.id = t.job {clauses}"
         );
         let mut statement = self.0.connection.prepare_cached(&sql)?;
@@ -132,7 +131,7 @@ impl Failures<'_> {
                 sha: row.get(5)?,
                 key,
                 follow_up: row.get::<_, Option<Json<_>>>(7)?.map(|Json(follow_up)| follow_up).unwrap_or_default(),
-                branch: row.get(8)?,
+                branch: if row.get::<_, Trigger>(11)?.tests_branch() { row.get(8)? } else { None },
                 pr: row.get(9)?,
                 has_log: row.get(10)?,
             });

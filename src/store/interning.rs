@@ -5,7 +5,7 @@ use rusqlite::params;
 
 use super::columns::{JobKeyId, RepoId, ShaId};
 use super::db::Db;
-use crate::model::{JobKey, Sha, Time, shards};
+use crate::model::{JobKey, Sha, Time, Trigger, shards};
 use crate::sanitize::clean_text;
 
 impl Db {
@@ -25,11 +25,11 @@ impl Db {
         sha.map(|sha| self.intern(repo, sha)).transpose()
     }
 
-    pub(super) fn intern_event(&self, name: &str) -> Result<i64> {
+    pub(super) fn intern_event(&self, name: &str, trigger: Trigger) -> Result<i64> {
         if let Some(id) = self.value("SELECT id FROM events WHERE name = ?", [name])? {
             return Ok(id);
         }
-        self.run("INSERT INTO events VALUES (NULL, ?)", [name])?;
+        self.run("INSERT INTO events VALUES (NULL, ?, ?)", params![name, trigger])?;
         Ok(self.connection.last_insert_rowid())
     }
 

@@ -4,9 +4,9 @@ use anyhow::Result;
 use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 
-use super::columns::{FailedJobId, JobKeyId, Json, RepoId, ShaId};
+use super::columns::{FailedJobId, JobKeyId, Json, RepoId, ShaId, TRIGGER};
 use super::db::Db;
-use crate::model::{Artifact, Conclusion, Job, JobId, JobKey, Repo, Run, Sha, State, Time};
+use crate::model::{Artifact, Conclusion, Interruption, Job, JobId, JobKey, Repo, Run, Sha, State, Time};
 use crate::sanitize::clean_text;
 
 /// The fields of a job that are kept only if it ended badly.
@@ -26,11 +26,12 @@ pub(super) struct Details {
 }
 
 pub(super) const RUN_COLUMNS: &str =
-    "r.id, (SELECT sha FROM shas WHERE id = r.sha), r.workflow, r.conclusion, r.at, r.path, r.event";
+    "r.id, (SELECT sha FROM shas WHERE id = r.sha), r.workflow, r.conclusion, r.at, r.path, r.event, r.trigger";
 
 pub(super) fn read_run(row: &Row) -> rusqlite::Result<Run> {
     let (id, sha, workflow) = (row.get(0)?, row.get(1)?, row.get(2)?);
-    Ok(Run { id, sha, workflow, conclusion: row.get(3)?, at: row.get(4)?, path: row.get(5)?, event: row.get(6)? })
+    let (event, trigger) = (row.get(6)?, row.get(7)?);
+    Ok(Run { id, sha, workflow, conclusion: row.get(3)?, at: row.get(4)?, path: row.get(5)?, event, trigger })
 }
 
 pub struct StoredJob {
@@ -53,9 +54,20 @@ impl Jobs<'_> {
     pub fn save_run(&self, repo: RepoId, run: &Run, has_jobs: bool, version: Option<(u32, Time)>) -> Result<()> {
         let (sha, (attempt, updated_at)) = (self.0.intern(repo, &run.sha)?, version.unzip());
         let workflow = clean_text(&run.workflow);
-        let row =
-            params![sha, run.id, workflow, run.event, run.path, run.conclusion, run.at, has_jobs, attempt, updated_at];
-        self.0.run("REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row).map(drop)
+        let row = params![
+            sha,
+            run.id,
+            workflow,
+            run.event,
+            run.path,
+            run.conclusion,
+            run.at,
+            has_jobs,
+            attempt,
+            updated_at,
+            run.trigger
+        ];
+        self.0.run("REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row).map(drop)
     }
 
     /// The attempt and time of change at which an ended run was last fetched whole.
@@ -64,7 +76,7 @@ impl Jobs<'_> {
         self.0.one(sql, params![self.0.sha_id(repo, sha)?, run], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
-    /// Returns the job's trouble if it ended badly. A job that has ended never goes back to running.
+    /// Returns the job's row in `failed_jobs` if it ended badly. A job that has ended never goes back to running.
     pub fn save(&self, repo: RepoId, site: &Repo, job: &Job) -> Result<Option<FailedJobId>> {
         let sha = self.0.intern(repo, &job.sha)?;
         let completed_at = job.conclusion.map(|_| job.completed_at.or(job.started_at).unwrap_or_default());
@@ -75,7 +87,7 @@ impl Jobs<'_> {
         };
         let derived = job.run.filter(|_| job.source.is_actions()).map(|run| site.job_url(run, job.id));
         let url = job.url.as_deref().filter(|url| Some(*url) != derived.as_deref()).map(clean_text);
-        let event = job.event.as_deref().map(|name| self.0.intern_event(name)).transpose()?;
+        let event = job.event.as_deref().map(|name| self.0.intern_event(name, job.trigger)).transpose()?;
         let base = self.0.intern_known(repo, job.base.as_ref())?;
         let reported_as: Vec<String> = job.reported_as.iter().map(|name| clean_text(name)).collect();
         self.0.run(
@@ -122,13 +134,23 @@ impl Jobs<'_> {
             log_is_summary: job.log_is_summary,
             log_error: job.log_error.as_deref().map(clean_text),
         };
-        let failed = State::of(job.conclusion, &job.annotations) == State::Failed;
+        let timed_out = (job.conclusion == Some(Conclusion::TimedOut)).then_some(Interruption::TimedOut);
         self.0.value(
-            "INSERT INTO failed_jobs (repo, sha, job_key, job, at, failed, details) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
+            "INSERT INTO failed_jobs (repo, sha, job_key, job, at, failed, details, interruption)
+            VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
             ON CONFLICT DO UPDATE SET scanner = iif(at = ?5 AND details = ?7, scanner, NULL), at = ?5, failed = ?6,
-                details = ?7
+                details = ?7, interruption = ?8
             RETURNING id",
-            params![repo, sha, key, job.id, at, failed, Json(details)],
+            params![
+                repo,
+                sha,
+                key,
+                job.id,
+                at,
+                job.state() == State::Failed,
+                Json(details),
+                job.interruption.or(timed_out)
+            ],
         )
     }
 
@@ -152,13 +174,14 @@ impl Jobs<'_> {
     }
 
     pub(super) fn stored_jobs(&self, sha: ShaId, key: Option<JobKeyId>) -> Result<Vec<StoredJob>> {
-        let sql = "SELECT j.id, s.sha, l.source, l.workflow, l.name, j.run, (SELECT name FROM events WHERE id = j.event),
+        let sql = format!("SELECT j.id, s.sha, l.source, l.workflow, l.name, j.run, (SELECT name FROM events WHERE id = j.event),
                 j.attempt, j.conclusion, j.started_at, j.completed_at, j.runner, j.url,
-                (SELECT sha FROM shas WHERE id = j.base), j.failed_job, t.details, j.reported_as
+                (SELECT sha FROM shas WHERE id = j.base), j.failed_job, t.details, j.reported_as, {TRIGGER},
+                t.interruption
             FROM jobs j JOIN shas s ON s.id = j.sha JOIN job_keys l ON l.id = j.job_key LEFT JOIN failed_jobs t ON t.id = j.failed_job
-            WHERE j.sha = ? AND j.job_key BETWEEN ? AND ?";
+            WHERE j.sha = ? AND j.job_key BETWEEN ? AND ?");
         let (first, last) = key.map_or((i64::MIN, i64::MAX), |key| (key.0, key.0));
-        self.0.all(sql, params![sha, first, last], |row| {
+        self.0.all(&sql, params![sha, first, last], |row| {
             let details = row.get::<_, Option<Json<Details>>>(15)?.map(|Json(details)| details).unwrap_or_default();
             let job = Job {
                 id: row.get(0)?,
@@ -168,6 +191,8 @@ impl Jobs<'_> {
                 name: row.get(4)?,
                 run: row.get(5)?,
                 event: row.get(6)?,
+                trigger: row.get(17)?,
+                interruption: row.get(18)?,
                 attempt: row.get(7)?,
                 conclusion: row.get(8)?,
                 started_at: row.get(9)?,

@@ -15,7 +15,11 @@ use super::Store;
 use super::db::Db;
 
 /// A released migration is never edited; a change is a new file at the end.
-const MIGRATIONS: &[M<'static>] = &[M::up(include_str!("migrations/1.sql")), M::up(include_str!("migrations/2.sql"))];
+const MIGRATIONS: &[M<'static>] = &[
+    M::up(include_str!("migrations/1.sql")),
+    M::up(include_str!("migrations/2.sql")),
+    M::up(include_str!("migrations/3.sql")),
+];
 const APPLICATION_ID: i64 = 1_953_655_143;
 /// Checking every page of a larger file would slow each start by seconds; `doctor` does it.
 const CHECKED_ON_OPEN_BYTES: u64 = 128 << 20;

@@ -144,7 +144,7 @@ impl Collector {
             .await?;
         let (mut wanted, mut series) = (line[..line.len().min(NEWEST_COMMITS)].to_vec(), HashSet::new());
         for info in runs.unwrap_or_default().into_iter().filter(|it| it.is_of_this_repo() && !it.is_for_a_pull()) {
-            let state = State::of(info.run.conclusion, &[]);
+            let state = info.run.state();
             let is_result = matches!(state, State::Passed | State::Failed) && info.tests_its_commit();
             if is_result && series.insert((info.workflow_id, info.run.event.clone())) && state == State::Failed {
                 wanted.extend(line.iter().find(|sha| **sha == info.run.sha).cloned());

@@ -8,7 +8,7 @@ use super::collector::Collector;
 use super::records::Records;
 use crate::bot::parse::{Command, commands};
 use crate::github::Comment;
-use crate::model::{Action, ActionKind, Time};
+use crate::model::{Action, ActionKind, Time, can_be_about};
 use crate::query::{self, Judgement};
 use crate::report;
 
@@ -20,10 +20,11 @@ pub enum Named {
     None,
 }
 
-/// A comment can only mean a failure that came before it. Within one second the order is unknown.
 pub fn failed_job_called(judgement: &Judgement, name: &str, written_at: Time) -> Named {
-    let named =
-        judgement.verdict.failed().filter(|it| it.job.key.is_called(name) && it.job.completed_at < Some(written_at));
+    let named = judgement
+        .verdict
+        .failed()
+        .filter(|it| it.job.key.is_called(name) && can_be_about(written_at, it.job.completed_at));
     let mut names: Vec<String> = named.map(|it| it.job.key.to_string()).collect();
     names.sort();
     names.dedup();

@@ -10,7 +10,8 @@ use super::collector::Collector;
 use super::records::Records;
 use crate::bot::concurrency::in_parallel;
 use crate::github::{Annotation, JobInfo, RunInfo, Workflow};
-use crate::model::{Conclusion, Gap, GapCause, Job, JobId, Run, Sha, Source, Span, State, cancelled_by_fail_fast};
+use crate::history::vocabulary::interruption_of;
+use crate::model::{Conclusion, Gap, GapCause, Interruption, Job, JobId, Run, Sha, Source, Span, State};
 use crate::sanitize::clean_text;
 use crate::store::PackedLog;
 
@@ -127,14 +128,14 @@ impl Collector {
         let mut explained = Vec::new();
         if let Some(index) = jobs.iter().position(|it| is_cancelled(&it.job)) {
             let first = self.explain_job(jobs.remove(index)).await?;
-            let is_wholesale = cancelled_by_fail_fast(&first.job.annotations)
-                || first.job.annotations.iter().any(|it| it.contains("higher priority"));
+            let is_wholesale =
+                matches!(first.job.interruption, Some(Interruption::FailFast | Interruption::Superseded));
             let has_same_cause = |it: &mut JobInfo| {
                 let apart = it.job.completed_at.zip(first.job.completed_at).map(|(own, other)| (own - other).0.abs());
                 is_wholesale && is_cancelled(&it.job) && apart.is_some_and(|apart| apart <= ONE_CANCELLATION.0)
             };
             explained.extend(jobs.extract_if(.., has_same_cause).map(|it| Unsuccessful {
-                job: Job { annotations: first.job.annotations.clone(), ..it.job },
+                job: Job { annotations: first.job.annotations.clone(), interruption: first.job.interruption, ..it.job },
                 has_steps: it.has_steps,
                 summary: None,
                 gap: None,
@@ -168,6 +169,7 @@ impl Collector {
         Ok(match self.read(Source::CheckRuns, self.api.annotations(job.id)).await? {
             Ok(annotations) => {
                 job.annotations = annotations.into_iter().map(text).collect();
+                job.interruption = interruption_of(&job.annotations);
                 None
             }
             Err(gap) => self.config().github.uses(Source::CheckRuns).then_some(gap),
@@ -187,7 +189,7 @@ fn missing_jobs(run: &Run, listed: &[JobInfo]) -> Option<Gap> {
 }
 
 pub(super) fn has_failed(job: &Job) -> bool {
-    State::of(job.conclusion, &job.annotations) == State::Failed
+    job.state() == State::Failed
 }
 
 pub(super) fn summary_log(summary: &str, job: &Job) -> std::io::Result<PackedLog> {

@@ -8,7 +8,7 @@ use crate::bot::parse::Merge;
 use crate::classify;
 use crate::config::CheckMode;
 use crate::github::{self, PullInfo, RunFilter};
-use crate::model::{ActionKind, Class, Decision, Gap, Hold, State};
+use crate::model::{ActionKind, Class, Decision, Gap, Hold, State, Trigger};
 use crate::query::Judgement;
 use crate::report::Reply;
 
@@ -41,7 +41,7 @@ async fn head_came_first(c: &Collector, invocation: &Invocation, info: &PullInfo
     runs.retain(|run| {
         run.fork == info.pull.fork
             && run.owner == info.head_owner
-            && (run.is_for_a_pull() || run.run.event.as_deref() == Some("push"))
+            && (run.is_for_a_pull() || run.run.trigger == Trigger::Push)
     });
     if let Some(newest) = runs.iter().max_by_key(|run| run.run.id) {
         return Ok(newest.run.sha == info.head && newest.run.at < invocation.at);

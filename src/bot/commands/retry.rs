@@ -11,7 +11,7 @@ use crate::bot::collect::{Collector, Records};
 use crate::bot::parse::Command;
 use crate::github::{self, PullInfo};
 use crate::http::optional;
-use crate::model::{ActionKind, Class, Gap, JobVerdict, Notice, Reason, Span, State, Status};
+use crate::model::{ActionKind, Class, Gap, JobVerdict, Notice, Reason, Span, State, Status, Trigger};
 use crate::query::Judgement;
 use crate::report::Reply;
 
@@ -168,7 +168,7 @@ pub fn plan_retries(db: &Records, judgement: &Judgement) -> Result<()> {
         let is_running = facts.runs.iter().any(|it| it.id == run)
             || verdict.jobs.iter().any(|it| it.job.run == Some(run) && it.job.state == State::Pending);
         // A dispatched run may deploy with its inputs, and GitHub's own dynamic ones refuse to run again.
-        if jobs.iter().any(|it| matches!(it.job.event.as_deref(), Some("workflow_dispatch" | "dynamic"))) {
+        if jobs.iter().any(|it| it.job.trigger == Trigger::OnDemand) {
             continue;
         }
         let own: Vec<&JobVerdict> = jobs.iter().copied().filter(|it| it.caused_by.is_empty()).collect();

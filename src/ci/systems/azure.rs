@@ -8,13 +8,13 @@ use serde_json::json;
 use url::Url;
 
 use crate::ci::api::{MAX_PAGES, Scheme, cut_short, limit_log, missing};
-use crate::ci::build::{Build, BuildJob, Log, Outcome, PULL_REQUEST, PUSH, Rerun, TestResults, Tested};
+use crate::ci::build::{Build, BuildJob, Log, Outcome, Rerun, TestResults, Tested};
 use crate::ci::junit::{self, FailedTest};
 use crate::ci::report::Report;
 use crate::ci::system::{About, Address, Answer, ApiAddress, Context, Link, System};
 use crate::ci::system::{full_sha, is_number, root_before, time};
 use crate::http::{Result, optional};
-use crate::model::is_a_check_step;
+use crate::model::{Trigger, is_a_check_step};
 
 pub struct Azure;
 
@@ -292,7 +292,7 @@ impl System for Azure {
             Ok(Build {
                 pipeline: wire.definition.name,
                 number: number(cx).parse().ok(),
-                event: Some(if is_for_pull { PULL_REQUEST } else { PUSH }),
+                trigger: if is_for_pull { Trigger::PullMerge } else { Trigger::Push },
                 outcome: match wire.result.as_deref().filter(|_| wire.status.as_deref() == Some("completed")) {
                     None => Outcome::Running,
                     Some("succeeded" | "partiallySucceeded") => Outcome::Passed,

@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::ci::api::{QuotaHeaders, Scheme, missing};
-use crate::ci::build::{Build, BuildJob, Log, Outcome, PULL_REQUEST_HEAD, PUSH, Rerun, TestResults};
+use crate::ci::build::{Build, BuildJob, Log, Outcome, Rerun, TestResults};
 use crate::ci::report::Report;
 use crate::ci::system::{About, Address, Answer, ApiAddress, Context, Link, System, is_number, is_plain, time};
+use crate::model::Trigger;
 
 pub struct Buildkite;
 
@@ -162,7 +163,7 @@ fn read_build(cx: &Context, wire: &WireBuild) -> Build {
     Build {
         pipeline: pipeline.clone(),
         number: number.parse().ok(),
-        event: Some(if is_for_pull { PULL_REQUEST_HEAD } else { PUSH }),
+        trigger: if is_for_pull { Trigger::PullHead } else { Trigger::Push },
         outcome,
         commits: wire.commit.iter().cloned().collect(),
         jobs,

@@ -9,14 +9,12 @@ use serde::Deserialize;
 use url::Url;
 
 use crate::ci::api::Scheme;
-use crate::ci::build::{
-    Build, BuildJob, Log, Outcome, PULL_REQUEST, PULL_REQUEST_HEAD, PUSH, Rerun, TestResults, Tested,
-};
+use crate::ci::build::{Build, BuildJob, Log, Outcome, Rerun, TestResults, Tested};
 use crate::ci::junit::{self, FailedTest};
 use crate::ci::report::Report;
 use crate::ci::system::{About, Address, Answer, ApiAddress, Context, Link, System, full_sha, is_number, root_before};
 use crate::http::Result;
-use crate::model::{Sha, Time};
+use crate::model::{Sha, Time, Trigger};
 
 pub struct Jenkins;
 
@@ -129,20 +127,21 @@ fn url(cx: &Context, configuration: &[String], more: &[&str], query: &[(&str, &s
     cx.api.url(path(cx, configuration).chain(more.iter().copied()), query)
 }
 
-/// The project's name, without the branch or pull request that a multibranch project adds, and the event.
-fn project(cx: &Context) -> (String, Option<&'static str>) {
+/// The project's name, without the branch or pull request that a multibranch project adds, and the trigger.
+fn project(cx: &Context) -> (String, Trigger) {
     let mut names: Vec<&str> = cx.ids().collect();
     names.pop();
     let (last, context) = (names.last().copied().unwrap_or_default(), cx.report.name());
     let pull = last.strip_prefix("PR-").map(|rest| rest.split_once('-').unwrap_or((rest, "")));
     let is_branch = || cx.commit.branches.iter().any(|branch| percent_decode_str(last).decode_utf8_lossy() == *branch);
-    let event = match pull.filter(|(number, _)| is_number(number)) {
-        Some((_, strategy)) if strategy == "head" || context.ends_with("/pr-head") => Some(PULL_REQUEST_HEAD),
-        Some(_) => Some(PULL_REQUEST),
-        None => (context.ends_with("/branch") || is_branch()).then_some(PUSH),
+    let trigger = match pull.filter(|(number, _)| is_number(number)) {
+        Some((_, strategy)) if strategy == "head" || context.ends_with("/pr-head") => Trigger::PullHead,
+        Some(_) => Trigger::PullMerge,
+        None if context.ends_with("/branch") || is_branch() => Trigger::Push,
+        None => Trigger::Unknown,
     };
-    names.truncate(names.len().saturating_sub(event.iter().count()));
-    (if names.is_empty() { "build".to_owned() } else { names.join("/") }, event)
+    names.truncate(names.len().saturating_sub(usize::from(trigger != Trigger::Unknown)));
+    (if names.is_empty() { "build".to_owned() } else { names.join("/") }, trigger)
 }
 
 /// Notes what Jenkins itself says in a log: the base that it merged, and stages that a failure kept from running.
@@ -197,11 +196,11 @@ impl System for Jenkins {
         Box::pin(async {
             let tree = format!("{RUN_FIELDS},runs[{RUN_FIELDS}]");
             let wire: WireBuild = cx.api.get(url(cx, &[], &["api", "json"], &[("tree", &tree)])).await?;
-            let ((project, event), number) = (project(cx), cx.ids().next_back().and_then(|it| it.parse().ok()));
+            let ((project, trigger), number) = (project(cx), cx.ids().next_back().and_then(|it| it.parse().ok()));
             // The list includes older builds' runs of configurations that this one left out.
             let runs = wire.runs.iter().flatten().filter(|run| run.number == number);
             let as_job = |run: &WireBuild| run.configuration().map(|name| run.as_job(cx, name.clone(), Some(name)));
-            let build = Build { event, outcome: wire.outcome(), ..Build::default() };
+            let build = Build { trigger, outcome: wire.outcome(), ..Build::default() };
             let mut jobs: Vec<BuildJob> = runs.filter_map(as_job).collect();
             if wire.runs.is_none() {
                 return Ok(Build { jobs: vec![wire.as_job(cx, project, None)], ..build });

@@ -6,12 +6,12 @@ use serde::Deserialize;
 use url::Url;
 
 use crate::ci::api::{Scheme, limit_log, missing};
-use crate::ci::build::{Build, BuildJob, Log, Outcome, PULL_REQUEST, PUSH, Rerun, TestResults, Tested};
+use crate::ci::build::{Build, BuildJob, Log, Outcome, Rerun, TestResults, Tested};
 use crate::ci::report::Report;
 use crate::ci::system::{About, Address, Answer, ApiAddress, Context, Link, System};
 use crate::ci::system::{full_sha, is_number, is_plain, root_before};
 use crate::http::{Result, optional};
-use crate::model::Time;
+use crate::model::{Time, Trigger};
 
 pub struct Prow;
 
@@ -131,7 +131,7 @@ async fn read_build(cx: &Context) -> Result<Build> {
         job.machine = started.node;
     }
     Ok(Build {
-        event: Some(if is_for_pull { PULL_REQUEST } else { PUSH }),
+        trigger: if is_for_pull { Trigger::PullMerge } else { Trigger::Push },
         outcome: job.outcome.clone(),
         commits,
         tested: base.filter(|_| is_for_pull).map(Tested::Base),

@@ -8,7 +8,7 @@ use rusqlite::params;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Reader;
-use super::cache::Stored;
+use super::cache::JobRow;
 use crate::model::{AsOf, BranchCommit, BranchFacts, CommitCoverage, Conclusion, Execution, Failure, JobKey, JobLine};
 use crate::model::{LandedPull, Results, Sha, Span, State, Time};
 use crate::store::columns::{JobKeyId, ShaId};
@@ -78,8 +78,8 @@ impl Reader<'_> {
                 wanted = index + 1 + CADENCE_COMMITS;
             }
             let all = self.stored_on(*id)?;
-            let stored: Vec<Stored> =
-                all.iter().filter(|it| it.is_known(at) && it.job.tests_branch()).cloned().collect();
+            let stored: Vec<JobRow> =
+                all.iter().filter(|it| it.is_known(at) && it.job.trigger.tests_branch()).cloned().collect();
             for of_job in stored.chunk_by(|a, b| a.key == b.key) {
                 match of_job.iter().rev().map(|it| it.job.state).find(|it| matches!(it, State::Passed | State::Failed))
                 {
@@ -107,10 +107,10 @@ impl Reader<'_> {
         })
     }
 
-    fn branch_commit(&mut self, id: ShaId, sha: &Sha, branch: &str, jobs: &[Stored], at: Time) -> Result<BranchCommit> {
+    fn branch_commit(&mut self, id: ShaId, sha: &Sha, branch: &str, jobs: &[JobRow], at: Time) -> Result<BranchCommit> {
         let commit = self.store.commits().get(self.id, sha, Some(branch))?.context("a commit is missing")?;
         let (place, mut runs) = (self.place(id)?, self.runs(id, at)?);
-        runs.retain(|run| run.as_job(&self.repo).tests_branch());
+        runs.retain(|run| run.trigger.tests_branch());
         Ok(BranchCommit {
             commit: Arc::new(commit),
             pr: place.commit(at).and_then(|commit| commit.pr).or(place.head(at).map(|head| head.pr)),
@@ -129,7 +129,7 @@ impl Reader<'_> {
     }
 
     /// Reads only the scans that bring a family which no earlier one of `jobs` has.
-    fn newest_failures<'s>(&self, jobs: impl Iterator<Item = &'s Stored>) -> Result<Vec<Failure>> {
+    fn newest_failures<'s>(&self, jobs: impl Iterator<Item = &'s JobRow>) -> Result<Vec<Failure>> {
         let (mut failures, mut seen) = (Vec::new(), FxHashSet::default());
         for stored in jobs.filter(|it| it.job.state == State::Failed && !it.job.signatures.is_empty()) {
             let has_news = stored.job.families.iter().any(|family| !seen.contains(family));
@@ -143,7 +143,7 @@ impl Reader<'_> {
         Ok(failures)
     }
 
-    fn job_lines(&mut self, commits: &[(BranchCommit, Vec<Stored>)], at: Time) -> Result<Vec<JobLine>> {
+    fn job_lines(&mut self, commits: &[(BranchCommit, Vec<JobRow>)], at: Time) -> Result<Vec<JobLine>> {
         let mut first_shards = FxHashMap::<JobKeyId, JobKeyId>::default();
         let mut lines = BTreeMap::<JobKeyId, Vec<(usize, Results)>>::new();
         let mut shards = FxHashMap::<JobKeyId, usize>::default();
@@ -175,7 +175,7 @@ impl Reader<'_> {
             for id in
                 self.store.db.column("SELECT id FROM failed_jobs WHERE sha = ? AND failed ORDER BY at, job", [sha])?
             {
-                let stands = |it: &Arc<Stored>| it.is_known(at) && it.follow_up.as_of(at).passed_unchanged.is_none();
+                let stands = |it: &Arc<JobRow>| it.is_known(at) && it.follow_up.as_of(at).passed_unchanged.is_none();
                 failed.extend(self.stored_failed_job(id)?.filter(stands).map(|stored| stored.job.clone()));
             }
         }

@@ -1,16 +1,14 @@
 //! Rows that many verdicts need, read once. They are held with all their dates and cut to the moment on the way out.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result};
 use rusqlite::{Row, params};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Reader;
-use crate::model::{
-    Conclusion, Execution, FollowUp, JobId, JobKey, LogCoverage, Origin, Results, Sha, State, Time, shards,
-};
-use crate::store::columns::{Hashes, JobKeyId, Json, ShaId};
+use crate::model::{Execution, FollowUp, JobId, JobKey, LogCoverage, Origin, Results, Sha, State, Time, shards};
+use crate::store::columns::{Hashes, JobKeyId, Json, ShaId, TRIGGER};
 use crate::store::{FailedJobId, Selection};
 
 /// Beyond this many entries the cache starts afresh, which bounds a long replay's memory.
@@ -29,9 +27,9 @@ pub struct Cache {
     similar: FxHashMap<JobKeyId, Arc<[(JobKeyId, Time)]>>,
     /// A job's shards among so many of those names.
     shards: FxHashMap<(JobKeyId, usize), Arc<[JobKeyId]>>,
-    by_key: FxHashMap<(ShaId, JobKeyId), Arc<[Stored]>>,
-    by_commit: FxHashMap<ShaId, Arc<[Stored]>>,
-    failed_jobs: FxHashMap<FailedJobId, Arc<Stored>>,
+    by_key: FxHashMap<(ShaId, JobKeyId), Arc<[JobRow]>>,
+    by_commit: FxHashMap<ShaId, Arc<[JobRow]>>,
+    failed_jobs: FxHashMap<FailedJobId, Arc<JobRow>>,
     pub innocent: FxHashMap<(JobKeyId, i64), Arc<[InnocentRow]>>,
     innocent_rows: usize,
     /// `None` for a commit that is never innocent.
@@ -99,16 +97,15 @@ impl Innocence {
 
 /// A job with the keys that lead to the rest of it.
 #[derive(Clone)]
-pub struct Stored {
+pub struct JobRow {
     pub job: Arc<Execution>,
     pub sha: ShaId,
     pub key: JobKeyId,
     pub failed_job: Option<FailedJobId>,
-    pub conclusion: Option<Conclusion>,
     pub follow_up: FollowUp,
 }
 
-impl Stored {
+impl JobRow {
     /// A job that has ended is dated by its end, so before then it is not known at all.
     pub fn is_known(&self, at: Time) -> bool {
         self.job.completed_at.is_none_or(|end| end <= at)
@@ -158,11 +155,14 @@ impl Place {
     }
 }
 
-const JOBS: &str =
-    "SELECT j.job_key, j.id, j.run, (SELECT name FROM events WHERE id = j.event), j.attempt, j.conclusion,
+static JOBS: LazyLock<String> = LazyLock::new(|| {
+    format!(
+        "SELECT j.job_key, j.id, j.run, (SELECT name FROM events WHERE id = j.event), j.attempt, j.conclusion,
     j.started_at, j.completed_at, j.url, (SELECT sha FROM shas WHERE id = j.base), j.failed_job, t.failed, t.scanner,
-    t.signatures, t.coverage, t.follow_up, t.families, j.reported_as
-    FROM jobs j LEFT JOIN failed_jobs t ON t.id = j.failed_job WHERE j.sha = ?";
+    t.signatures, t.coverage, t.follow_up, t.families, j.reported_as, {TRIGGER}
+    FROM jobs j LEFT JOIN failed_jobs t ON t.id = j.failed_job WHERE j.sha = ?"
+    )
+});
 
 impl Reader<'_> {
     pub(super) fn place_of(&mut self, sha: &Sha) -> Result<Option<Arc<Place>>> {
@@ -223,11 +223,11 @@ impl Reader<'_> {
         self.with_pull(pr, at, |pull| pull.target.clone())
     }
 
-    pub(super) fn origin(&mut self, stored: &Stored, at: Time) -> Result<Origin> {
+    pub(super) fn origin(&mut self, stored: &JobRow, at: Time) -> Result<Origin> {
         let place = self.place(stored.sha)?;
         let by_then = |time: Option<Time>| time.is_some_and(|time| time <= at);
         let reverted = by_then(place.reverted_at);
-        if let Some(commit) = place.commit(at).filter(|_| stored.job.tests_branch()) {
+        if let Some(commit) = place.commit(at).filter(|_| stored.job.trigger.tests_branch()) {
             return Ok(Origin {
                 pr: commit.pr.or(place.head(at).map(|head| head.pr)),
                 author: commit.author.clone(),
@@ -284,16 +284,16 @@ impl Reader<'_> {
         Ok(self.cache.shards.entry((id, known.len())).or_insert_with(|| [id].into()).clone())
     }
 
-    pub(super) fn stored_on(&mut self, sha: ShaId) -> Result<Arc<[Stored]>> {
+    pub(super) fn stored_on(&mut self, sha: ShaId) -> Result<Arc<[JobRow]>> {
         if let Some(jobs) = self.cache.by_commit.get(&sha) {
             return Ok(jobs.clone());
         }
-        let jobs = self.load(sha, JOBS, params![sha])?;
+        let jobs = self.load(sha, &JOBS, params![sha])?;
         self.cache.by_commit.insert(sha, jobs.clone());
         Ok(jobs)
     }
 
-    pub(super) fn stored_in(&mut self, sha: ShaId, key: JobKeyId) -> Result<Arc<[Stored]>> {
+    pub(super) fn stored_in(&mut self, sha: ShaId, key: JobKeyId) -> Result<Arc<[JobRow]>> {
         if let Some(jobs) = self.cache.by_key.get(&(sha, key)) {
             return Ok(jobs.clone());
         }
@@ -303,13 +303,13 @@ impl Reader<'_> {
                 let from = &all[all.partition_point(|stored| stored.job.key < name)..];
                 from.iter().take_while(|stored| stored.key == key).cloned().collect()
             }
-            None => self.load(sha, &format!("{JOBS} AND j.job_key = ?"), params![sha, key])?,
+            None => self.load(sha, &format!("{} AND j.job_key = ?", *JOBS), params![sha, key])?,
         };
         self.cache.by_key.insert((sha, key), Arc::clone(&jobs));
         Ok(jobs)
     }
 
-    pub(super) fn stored_failed_job(&mut self, id: FailedJobId) -> Result<Option<Arc<Stored>>> {
+    pub(super) fn stored_failed_job(&mut self, id: FailedJobId) -> Result<Option<Arc<JobRow>>> {
         if let Some(stored) = self.cache.failed_jobs.get(&id) {
             return Ok(Some(stored.clone()));
         }
@@ -329,7 +329,7 @@ impl Reader<'_> {
 
     /// `keys` are ordered by name.
     pub(super) fn executions(&mut self, sha: ShaId, keys: &[JobKeyId], at: Time) -> Result<Vec<Arc<Execution>>> {
-        let known = |jobs: &[Stored]| {
+        let known = |jobs: &[JobRow]| {
             jobs.iter()
                 .filter(|stored| stored.is_known(at))
                 .map(|stored| (stored.key, stored.job.clone()))
@@ -352,7 +352,7 @@ impl Reader<'_> {
     }
 
     /// In an order that does not depend on the order in which the records arrived.
-    fn load(&mut self, sha: ShaId, sql: &str, args: &[&dyn rusqlite::ToSql]) -> Result<Arc<[Stored]>> {
+    fn load(&mut self, sha: ShaId, sql: &str, args: &[&dyn rusqlite::ToSql]) -> Result<Arc<[JobRow]>> {
         let (place, store) = (self.place(sha)?, self.store);
         let mut statement = store.db.connection.prepare_cached(sql)?;
         let (mut rows, mut jobs) = (statement.query(args)?, Vec::new());
@@ -365,7 +365,7 @@ impl Reader<'_> {
         Ok(jobs.into())
     }
 
-    fn read_job(&mut self, place: &Place, row: &Row) -> Result<Stored> {
+    fn read_job(&mut self, place: &Place, row: &Row) -> Result<JobRow> {
         let (job_key_id, id, run): (JobKeyId, JobId, Option<i64>) = (row.get(0)?, row.get(1)?, row.get(2)?);
         let (key, conclusion) = (self.key(job_key_id)?, row.get(5)?);
         let failed = row.get::<_, Option<bool>>(11)?.unwrap_or(false);
@@ -376,8 +376,9 @@ impl Reader<'_> {
             sha: place.sha.clone(),
             run,
             event: row.get(3)?,
+            trigger: row.get(18)?,
             attempt: row.get::<_, Option<u32>>(4)?.unwrap_or(1),
-            state: if failed { State::Failed } else { State::of(conclusion, &[]) },
+            state: if failed { State::Failed } else { State::of(conclusion, None) },
             started_at: row.get(6)?,
             completed_at: row.get(7)?,
             url: row.get::<_, Option<String>>(8)?.or_else(derived_url),
@@ -389,13 +390,6 @@ impl Reader<'_> {
             key,
         };
         let follow_up = row.get::<_, Option<Json<FollowUp>>>(15)?.map(|Json(follow_up)| follow_up).unwrap_or_default();
-        Ok(Stored {
-            job: Arc::new(job),
-            sha: place.id,
-            key: job_key_id,
-            failed_job: row.get(10)?,
-            conclusion,
-            follow_up,
-        })
+        Ok(JobRow { job: Arc::new(job), sha: place.id, key: job_key_id, failed_job: row.get(10)?, follow_up })
     }
 }

@@ -7,10 +7,9 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::Reader;
-use super::cache::Stored;
+use super::cache::JobRow;
 use super::history::Shards;
 use crate::model::{Execution, Facts, FailedJob, History, Occurrence, Scan, Sha, State};
-use crate::model::{cancelled_by_fail_fast, found_no_runner, timed_out};
 use crate::store::columns::{FailedJobId, Json};
 use crate::store::jobs::Details;
 
@@ -24,7 +23,7 @@ impl Reader<'_> {
     pub fn add_failed_jobs(&mut self, facts: &mut Facts, jobs: &[Arc<Execution>]) -> Result<()> {
         let Some(place) = self.place_of(&facts.sha)? else { return Ok(()) };
         let on_commit = self.stored_on(place.id)?;
-        let by_id: FxHashMap<_, &Stored> = on_commit.iter().map(|it| ((it.job.id, &it.job.key), it)).collect();
+        let by_id: FxHashMap<_, &JobRow> = on_commit.iter().map(|it| ((it.job.id, &it.job.key), it)).collect();
         // All jobs of a run test one merge, so one log that names it speaks for the others.
         let named_bases: FxHashMap<_, &Sha> =
             facts.jobs.iter().filter_map(|job| Some(((&job.key.source, job.run?), job.base.as_ref()?))).collect();
@@ -54,7 +53,7 @@ impl Reader<'_> {
             failed.recent = self.recent(stored, if needs_rate { RATE_RUNS } else { RECENT_RUNS }, facts.at)?;
         }
         for ((_, named_base), members) in groups {
-            let failed: Vec<&Stored> = members.iter().map(|member| found[*member].0).collect();
+            let failed: Vec<&JobRow> = members.iter().map(|member| found[*member].0).collect();
             let keys = self.shards(failed[0].key, facts.at)?;
             let shards = Shards { failed: &failed, keys: &keys, named_base: named_base.as_ref() };
             let history = Arc::new(self.history(facts, &shards)?);
@@ -65,9 +64,10 @@ impl Reader<'_> {
     }
 
     /// Without its history.
-    fn failed_job(&self, stored: &Stored, id: FailedJobId) -> Result<FailedJob> {
-        let details = self.store.db.value("SELECT details FROM failed_jobs WHERE id = ?", [id])?;
-        let details: Details = details.map(|Json(details)| details).unwrap_or_default();
+    fn failed_job(&self, stored: &JobRow, id: FailedJobId) -> Result<FailedJob> {
+        let sql = "SELECT details, interruption FROM failed_jobs WHERE id = ?";
+        let row = self.store.db.one(sql, [id], |row| Ok((row.get::<_, Json<Details>>(0)?.0, row.get(1)?)))?;
+        let (details, interruption) = row.unwrap_or_default();
         let (scan, has_log) = match self.store.scans().get(id)? {
             Some((read, from_log)) => (read.scan, from_log && read.scanner == self.scanner),
             None => (Scan::default(), false),
@@ -76,9 +76,7 @@ impl Reader<'_> {
             job: stored.job.clone(),
             has_log,
             log_error: details.log_error,
-            timed_out: timed_out(stored.conclusion, &details.annotations),
-            found_no_runner: found_no_runner(&details.annotations),
-            fail_fast: cancelled_by_fail_fast(&details.annotations),
+            interruption,
             failed_step: details.failed_step.or_else(|| scan.failed_step.clone()),
             skipped_checks: details.skipped_checks,
             scan: Arc::new(scan),

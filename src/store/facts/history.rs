@@ -7,9 +7,9 @@ use rusqlite::params;
 use rustc_hash::FxHashMap;
 
 use super::Reader;
-use super::cache::{Place, Stored};
-use crate::model::{AsOf, Execution, Facts, History, Peer, Push, Recent, Results, Sha, State, Time};
-use crate::store::columns::{JobKeyId, ShaId, ValidFrom};
+use super::cache::{JobRow, Place};
+use crate::model::{AsOf, Execution, Facts, History, Peer, Push, Recent, Results, Sha, State, Time, Trigger};
+use crate::store::columns::{JobKeyId, ShaId, TRIGGER, Triggers, ValidFrom};
 
 /// How far a breakage is followed along its branch, in either direction.
 const MAX_BREAKAGE: usize = 100;
@@ -22,7 +22,7 @@ const PEER_RUNS: u32 = 40;
 /// The failed shards of one job on one commit, which share a history.
 pub(super) struct Shards<'a> {
     /// Never empty.
-    pub failed: &'a [&'a Stored],
+    pub failed: &'a [&'a JobRow],
     pub keys: &'a [JobKeyId],
     /// The commit that they were tested on top of, if a log of their run names it.
     pub named_base: Option<&'a Sha>,
@@ -71,7 +71,7 @@ impl Reader<'_> {
             if seen(true) {
                 self.add_descendants(&mut history, facts, base.id, keys)?;
             }
-            if facts.change.is_some() && shards.named_base.is_none() && first.job.tests_merge() {
+            if facts.change.is_some() && shards.named_base.is_none() && first.job.trigger == Trigger::PullMerge {
                 let started = first.job.started_at.map_or(at, |started| started.min(at));
                 history.base_in_doubt = self.child(base.id, &facts.branch, started)?.is_some();
             }
@@ -91,7 +91,7 @@ impl Reader<'_> {
     /// On a branch, jobs of pull requests that share the commit do not count.
     pub(super) fn on_branch(&mut self, sha: ShaId, keys: &[JobKeyId], at: Time) -> Result<Results> {
         let mut jobs = self.executions(sha, keys, at)?;
-        jobs.retain(|job| job.tests_branch());
+        jobs.retain(|job| job.trigger.tests_branch());
         Ok(Results::new(self.place(sha)?.sha.clone(), jobs))
     }
 
@@ -140,11 +140,12 @@ impl Reader<'_> {
         Ok(self.all_executions(sha, at)?.iter().any(|it| is_unread(it) && it.completed_at.is_some()))
     }
 
-    /// Whether any job has ended on a branch commit.
+    /// Whether any job has ended that a branch commit itself started.
     fn has_branch_job(&mut self, sha: ShaId, at: Time) -> Result<bool> {
-        let sql = "SELECT job_key FROM jobs WHERE sha = ? AND +completed_at <= ? AND (event IS NULL
-            OR (SELECT name FROM events WHERE id = event) IN ('push', 'merge_group')) LIMIT 1";
-        let key = self.store.db.value(sql, params![sha, at])?;
+        let sql =
+            format!("SELECT job_key FROM jobs j WHERE sha = ? AND +completed_at <= ? AND (1 << {TRIGGER}) & ? LIMIT 1");
+        let on_landing = Triggers(|it| it.tests_branch() && !it.is_repeating());
+        let key = self.store.db.value(&sql, params![sha, at, on_landing])?;
         // Reading it puts it in an export.
         key.map_or(Ok(false), |key| self.stored_in(sha, key).map(|_| true))
     }
@@ -194,7 +195,7 @@ impl Reader<'_> {
         Ok(near)
     }
 
-    fn pushes(&mut self, facts: &Facts, own: &Stored, keys: &[JobKeyId], near: Option<&Near>) -> Result<Vec<Push>> {
+    fn pushes(&mut self, facts: &Facts, own: &JobRow, keys: &[JobKeyId], near: Option<&Near>) -> Result<Vec<Push>> {
         let Some(head) = facts.change.as_ref().map(|change| &change.head) else { return Ok(Vec::new()) };
         let sql =
             "SELECT h.sha, patch, (SELECT sha FROM shas WHERE id = h.base) FROM heads h JOIN shas s ON s.id = h.sha
@@ -212,7 +213,7 @@ impl Reader<'_> {
         pushes.into_iter().map(push).collect()
     }
 
-    fn peers(&mut self, facts: &Facts, own: &Stored, keys: &[JobKeyId], near: &Near) -> Result<Vec<Peer>> {
+    fn peers(&mut self, facts: &Facts, own: &JobRow, keys: &[JobKeyId], near: &Near) -> Result<Vec<Peer>> {
         let (at, end) = (facts.at, own.job.completed_at.unwrap_or(facts.at));
         let mut runs = Vec::new();
         for (order, from, until) in [("DESC", at - self.policy.window, end), ("ASC", end, at)] {
@@ -233,8 +234,10 @@ impl Reader<'_> {
                 None => {
                     origin.base.as_ref().and_then(|base| near.get(base)).map(|(distance, _)| *distance).or_else(|| {
                         // Only a failed job's log names its base. The others tested the tip of their time.
-                        let started =
-                            stored.job.started_at.filter(|_| stored.job.tests_merge() && stored.job.base.is_none());
+                        let started = stored
+                            .job
+                            .started_at
+                            .filter(|_| stored.job.trigger == Trigger::PullMerge && stored.job.base.is_none());
                         let before = near.values().filter(|(_, made)| made.is_some() && *made <= started);
                         let (distance, _) = before.max_by_key(|(distance, made)| (*made, *distance))?;
                         Some(*distance).filter(|distance| *distance < self.policy.max_base_distance)
@@ -255,7 +258,7 @@ impl Reader<'_> {
     }
 
     /// Runs that ended in the same second are all in or all out, whatever order they arrived in.
-    pub(super) fn recent(&mut self, own: &Stored, most: u32, at: Time) -> Result<Vec<Recent>> {
+    pub(super) fn recent(&mut self, own: &JobRow, most: u32, at: Time) -> Result<Vec<Recent>> {
         let sql = "SELECT completed_at FROM jobs WHERE job_key = ? AND completed_at <= ?
             ORDER BY completed_at DESC LIMIT 1 OFFSET ?";
         let since = ValidFrom(self.store.db.value(sql, params![own.key, at, most - 1])?);
@@ -266,7 +269,7 @@ impl Reader<'_> {
         let mut found = Vec::new();
         for (sha, id) in runs.into_iter().filter(|(sha, _)| *sha != own.sha) {
             let stored = self.stored_in(sha, own.key)?;
-            let ended = |it: &&Stored| it.job.id == id && matches!(it.job.state, State::Passed | State::Failed);
+            let ended = |it: &&JobRow| it.job.id == id && matches!(it.job.state, State::Passed | State::Failed);
             if let Some(stored) = stored.iter().find(ended) {
                 found.push(Recent { job: stored.job.clone(), origin: self.origin(stored, at)? });
             }

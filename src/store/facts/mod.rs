@@ -155,7 +155,7 @@ impl<'a> Reader<'a> {
         } else if let Some(commit) = place.commit(at) {
             facts.branch = commit.branch.to_string();
             facts.base = commit.previous.map(|id| self.place(id)).transpose()?.map(|parent| parent.sha.clone());
-            facts.jobs.retain(|job| job.tests_branch() || place.head(at).is_none());
+            facts.jobs.retain(|job| job.trigger.tests_branch() || place.head(at).is_none());
         }
         if let Some(base) = facts.base.clone().filter(|_| !facts.runs.is_empty())
             && let Some(base) = self.place_of(&base)?
@@ -171,7 +171,7 @@ impl<'a> Reader<'a> {
         let jobs = self.stored_on(place.id)?;
         let job = jobs.iter().map(|stored| &stored.job).find(|job| job.id == past.id && job.key == past.key);
         Ok(job.map(|job| {
-            let on_branch = job.tests_branch() && place.commit(past.at).is_some();
+            let on_branch = job.trigger.tests_branch() && place.commit(past.at).is_some();
             (job.clone(), Subject::Commit { sha: past.sha.clone(), on_branch })
         }))
     }

@@ -61,7 +61,7 @@ impl Reader<'_> {
 
     fn whole_commit(&mut self, sha: ShaId, at: Time) -> Result<Results> {
         let mut jobs = self.all_executions(sha, at)?;
-        jobs.retain(|job| job.tests_branch());
+        jobs.retain(|job| job.trigger.tests_branch());
         Ok(Results::new(self.place(sha)?.sha.clone(), jobs))
     }
 }

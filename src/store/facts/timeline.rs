@@ -59,8 +59,9 @@ impl Reader<'_> {
                 let stored = self.stored_in(row.sha, row.key)?;
                 let counts =
                     |state, tests_branch| state == State::Failed && (tests_branch || row.innocence.landed_at.is_some());
-                let stored =
-                    stored.iter().find(|it| it.job.id == row.job && counts(it.job.state, it.job.tests_branch()));
+                let stored = stored
+                    .iter()
+                    .find(|it| it.job.id == row.job && counts(it.job.state, it.job.trigger.tests_branch()));
                 let Some(stored) = stored else { continue };
                 failed = Some((stored.job.clone(), stored.follow_up.as_of(at).passed_unchanged.is_some()));
             }

@@ -1,0 +1,18 @@
+-- What started a run and what cut a job short, as `Trigger` and `Interruption`, from GitHub's words for them.
+
+ALTER TABLE events ADD trigger INTEGER NOT NULL DEFAULT 0;
+INSERT OR IGNORE INTO events (name) SELECT DISTINCT event FROM runs WHERE event IS NOT NULL;
+UPDATE events SET trigger = CASE name
+    WHEN 'push' THEN 1 WHEN 'schedule' THEN 2 WHEN 'merge_group' THEN 3 WHEN 'pull_request' THEN 4
+    WHEN 'pull_request_head' THEN 5 WHEN 'pull_request_target' THEN 6 WHEN 'workflow_dispatch' THEN 7 WHEN 'dynamic' THEN 7
+    ELSE 8 END;
+ALTER TABLE runs ADD trigger INTEGER NOT NULL DEFAULT 0;
+UPDATE runs SET trigger = (SELECT trigger FROM events WHERE name = event) WHERE event IS NOT NULL;
+
+ALTER TABLE failed_jobs ADD interruption INTEGER;
+UPDATE failed_jobs AS t SET interruption = CASE
+    WHEN instr(details, 'was not acquired by Runner') OR instr(details, 'while awaiting a runner') THEN 1
+    WHEN instr(details, 'has exceeded the maximum execution time') THEN 0
+    WHEN instr(details, 'The strategy configuration was canceled because') OR instr(details, 'The job was canceled because') THEN 2
+    WHEN instr(details, 'Canceling since a higher priority') THEN 3
+    WHEN (SELECT conclusion FROM jobs WHERE sha = t.sha AND job_key = t.job_key AND id = t.job) = 5 THEN 0 END;
