@@ -1,16 +1,20 @@
 #!/usr/bin/env python3
-"""Fails on an import that points the wrong way, and on two files of one folder that import each other.
+"""Fails on an import that points the wrong way, and on files or folders of one folder that import each other in a ring.
 
 The order is that of the table in docs/architecture.md: a module may use only those above it.
 """
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 # What a module must not use although it stands above it.
 FORBIDDEN: dict[str, set[str]] = {"http": {"store", "derive", "query", "history"}}
+
+Module = tuple[str, ...]
 
 
 def layers() -> list[str]:
@@ -18,45 +22,67 @@ def layers() -> list[str]:
     return [name for row in table for name in re.findall(r"\w+", row)]
 
 
-def product_code(path: Path) -> str:
-    """Without comments, and without the tests at its end."""
-    code = re.split(r"^#\[cfg\(test\)\]\nmod \w+ \{", path.read_text(), flags=re.M)[0]
-    return re.sub(r"//.*", "", code)
+def product_modules() -> dict[Module, str]:
+    """Each module's code, without comments and without the tests at its end."""
+    found = {}
+    for path in sorted((ROOT / "src").rglob("*.rs")):
+        parts = path.relative_to(ROOT / "src").with_suffix("").parts
+        if parts[0] not in ("lib", "main", "testing") and "tests" not in parts:
+            code = re.split(r"^#\[cfg\(test\)\]\nmod \w+ \{", path.read_text(), flags=re.M)[0]
+            found[parts[:-1] if parts[-1] == "mod" else parts] = re.sub(r"//.*", "", code)
+    return found
 
 
-def first_names(code: str, prefix: str) -> Iterator[str]:
-    """`a` and `b` for each `PREFIX::a::x` or `PREFIX::{a::{x, y}, b}`."""
-    for found in re.finditer(rf"(?<![\w:]){prefix}::(?=[\w{{])", code):
-        depth, expects_name = 0, True
-        for token in re.findall(r"\w+|[{},;]", code[found.end():found.end() + 2000]):
-            if token[0] not in "{},;" and expects_name:
-                yield token
-            depth += {"{": 1, "}": -1}.get(token, 0)
-            expects_name = depth == 1 and token in "{,"
-            if depth <= 0:
-                break
+def paths(own: Module, code: str) -> Iterator[Module]:
+    """Every path that starts with `crate` or `super`, from the crate's root and with its braces expanded."""
+    for found in re.finditer(r"(?<![\w:])(?:crate|super)::", code):
+        prefixes: list[Module] = []
+        path = own
+        for token in re.findall(r"\w+|::|\S", code[found.start():found.start() + 2000]) + [";"]:
+            if token in ("crate", "super"):
+                path = () if token == "crate" else path[:-1]
+            elif token.isidentifier():
+                path += (token,)
+            elif token == "{" and (prefixes or code[:found.start()].endswith("use ")):
+                prefixes.append(path)
+            elif token != "::":
+                yield path
+                if token == "}" and prefixes:
+                    prefixes.pop()
+                if not prefixes:
+                    break
+                path = prefixes[-1]
+
+
+def sibling(modules: dict[Module, str], folder: Module, name: str) -> str | None:
+    """The file or folder in `folder` that is called `name`, or from which the folder's `mod.rs` exports it by name."""
+    if (*folder, name) in modules:
+        return name
+    export = re.search(rf"^pub(?:\(\w+\))? use (?:self::)?(\w+)::[^;]*\b{name}\b", modules.get(folder, ""), re.M)
+    return export[1] if export else None
 
 
 def faults() -> Iterator[str]:
-    order = layers()
-    siblings: set[tuple[Path, str, str]] = set()
-    for path in sorted((ROOT / "src").rglob("*.rs")):
-        parts = path.relative_to(ROOT / "src").with_suffix("").parts
-        if parts[0] in ("lib", "main", "testing") or "tests" in parts:
+    order, modules = layers(), product_modules()
+    graphs: dict[Module, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for own, code in modules.items():
+        name = "/".join(("src", *own))
+        if own[0] not in order:
+            yield f"{name}: `{own[0]}` is not in the table of docs/architecture.md"
             continue
-        name, code = path.relative_to(ROOT), product_code(path)
-        if parts[0] not in order:
-            yield f"{name}: `{parts[0]}` is not in the table of docs/architecture.md"
-            continue
-        allowed = set(order[:order.index(parts[0]) + 1]) - FORBIDDEN.get(parts[0], set())
-        for used in sorted(set(first_names(code, "crate")) & set(order) - allowed):
-            yield f"{name}: `{parts[0]}` may not use `{used}`"
-        own = parts[:-1] if parts[-1] == "mod" else parts
-        folder = ROOT.joinpath("src", *own[:-1])
-        for used in {*first_names(code, "super"), *first_names(code, "::".join(("crate", *own[:-1])))} - {own[-1]}:
-            if (folder, used, own[-1]) in siblings:
-                yield f"{name} and `{used}` beside it import each other"
-            siblings.add((folder, own[-1], used))
+        allowed = set(order[:order.index(own[0]) + 1]) - FORBIDDEN.get(own[0], set())
+        used = {path for path in paths(own, code) if path}
+        for layer in sorted({path[0] for path in used} & set(order) - allowed):
+            yield f"{name}: `{own[0]}` may not use `{layer}`"
+        for depth in range(1, len(own)):
+            inside = (path[depth] for path in used if path[:depth] == own[:depth] and len(path) > depth)
+            others = (sibling(modules, own[:depth], first) for first in inside)
+            graphs[own[:depth]][own[depth]] |= {other for other in others if other and other != own[depth]}
+    for folder, graph in graphs.items():
+        try:
+            TopologicalSorter(graph).prepare()
+        except CycleError as ring:
+            yield f"{'/'.join(('src', *folder))}: a ring of imports: {' -> '.join(reversed(ring.args[1]))}"
 
 
 if __name__ == "__main__":

@@ -3,10 +3,9 @@
 use askama::Template;
 use serde::Serialize;
 
+use super::failure::line_with_position;
 use super::json::FailureJson;
-use super::view::failure_line;
 use super::{Markup, count, one_line, printable};
-use crate::config::Config;
 use crate::health::{BranchStatus, Breakage, End, Start, Suspect, Undecided};
 use crate::model::{Class, JobId, Repo, RepoName, Sha, Time};
 use crate::query::branch::BranchHealth;
@@ -16,16 +15,6 @@ const SCHEMA: u32 = 1;
 pub const MAX_JOBS: usize = 5;
 pub const MAX_FAILURES: usize = 5;
 pub const MAX_SUSPECTS: usize = 10;
-
-/// The path of the page that shows the breakages which a branch commit has.
-pub fn breakages_path(repo: &RepoName, sha: &Sha) -> String {
-    format!("/{repo}/breakages/{sha}")
-}
-
-/// That page's address, where the config gives one.
-pub fn breakages_url(config: &Config, repo: &RepoName, sha: &Sha) -> Option<String> {
-    Some(format!("{}{}", config.web.public_url.as_ref()?.as_str(), breakages_path(repo, sha)))
-}
 
 /// The first line of a commit's message.
 pub fn subject(message: &str) -> String {
@@ -80,7 +69,7 @@ impl BreakageText<'_> {
     }
 
     pub fn failures(&self) -> Vec<String> {
-        let lines = self.breakage.failures.iter().take(MAX_FAILURES).map(|failure| failure_line(self.m, failure));
+        let lines = self.breakage.failures.iter().take(MAX_FAILURES).map(|failure| line_with_position(self.m, failure));
         match self.breakage.failures.len() {
             0 => vec!["The cause is not known: there is no log, or it states none.".to_owned()],
             all => lines.chain((all > MAX_FAILURES).then(|| format!("and {} more", all - MAX_FAILURES))).collect(),

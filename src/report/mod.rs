@@ -3,6 +3,7 @@
 //! Each sentence is written once, in `templates/phrases`, and rendered for a comment, a terminal or a page through
 //! [`Markup`]. Strangers' text reaches a template's output only through that type.
 
+pub mod addresses;
 mod backtest;
 pub mod branch;
 mod comment;

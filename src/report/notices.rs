@@ -3,7 +3,8 @@
 use askama::Template;
 use serde_json::{Value, json};
 
-use super::branch::{BreakageText, breakages_url};
+use super::addresses::breakages_url;
+use super::branch::BreakageText;
 use super::{Markup, count};
 use crate::config::Config;
 use crate::health::Breakage;

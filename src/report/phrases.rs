@@ -158,7 +158,7 @@ impl Phrasing<'_> {
         }
         // A page has a link of its own, which needs no public address.
         let breakage = verdict.broken_commit().filter(|_| self.markup != Markup::Html);
-        let url = breakage.and_then(|sha| super::branch::breakages_url(self.config, &self.repo.name, sha));
+        let url = breakage.and_then(|sha| super::addresses::breakages_url(self.config, &self.repo.name, sha));
         sentences.extend(url.map(|url| match self.markup {
             Markup::Terminal => format!("The breakage and its suspects: {url}"),
             m => format!("See {}.", m.link("the breakage and its suspects", &url)),
