@@ -17,6 +17,7 @@ mod http;
 mod learn;
 mod mcp;
 mod model;
+mod pattern;
 mod query;
 mod report;
 mod sanitize;

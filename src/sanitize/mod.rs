@@ -3,7 +3,6 @@
 //! Cleaning is idempotent and keeps the numbering of lines, so a cleaned log scans exactly like the raw one.
 
 mod control;
-pub mod pattern;
 mod rows;
 pub mod secrets;
 

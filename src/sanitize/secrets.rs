@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use super::pattern::{Candidates, Pattern, Prefilter};
+use crate::pattern::{Candidates, Pattern, Prefilter};
 
 const MASK: &str = "***";
 /// Rows of a PEM key are 64 characters long, but for the last.

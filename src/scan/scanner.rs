@@ -2,13 +2,12 @@
 
 use std::io::{self, Read};
 
-use super::baseline::Baseline;
-use super::check::{self, RuleCheck};
-use super::job::Job;
-use super::junit;
-use super::rule::{RuleConfig, RuleError};
-use super::ruleset::RuleSet;
-use super::step::Criteria;
+use super::rules::examples::{self, RuleCheck};
+use super::rules::set::RuleSet;
+use super::rules::spec::{RuleConfig, RuleError};
+use super::steps::job_reader::Job;
+use super::steps::step_reader::Criteria;
+use super::text::baseline::Baseline;
 use crate::model::Scan;
 
 /// What is known of a log besides its text.
@@ -23,7 +22,7 @@ pub struct LogContext<'a> {
 
 /// The built-in rules and a user's, ready to read logs on any number of threads.
 pub struct Scanner {
-    rules: RuleSet,
+    pub(super) rules: RuleSet,
 }
 
 impl Scanner {
@@ -56,14 +55,9 @@ impl Scanner {
         baseline.shared_with(&mut log, self.rules.prefilter())
     }
 
-    /// Reads one JUnit XML report.
-    pub fn scan_junit(&self, mut report: impl Read) -> anyhow::Result<Scan> {
-        junit::scan(&self.rules, &mut report)
-    }
-
     /// Runs every rule on its own examples.
     pub fn check_examples(&self) -> RuleCheck {
-        check::examples(&self.rules)
+        examples::examples(&self.rules)
     }
 
     #[cfg(test)]
@@ -74,7 +68,7 @@ impl Scanner {
     /// [`Self::scan_log`] with no prefilter: every rule is tried on every row.
     #[cfg(test)]
     pub fn scan_log_plainly(&self, mut log: impl Read) -> io::Result<Scan> {
-        let everything = crate::sanitize::pattern::Prefilter::new(self.rules.patterns().map(|_| None));
+        let everything = crate::pattern::Prefilter::new(self.rules.patterns().map(|_| None));
         self.job(LogContext::default()).scan(&mut log, &everything)
     }
 }

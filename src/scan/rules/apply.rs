@@ -4,14 +4,14 @@
 
 use rustc_hash::FxHashMap;
 
-use super::excerpt::Excerpt;
-use super::finding::{Finding, LONGEST_NAME};
-use super::network;
-use super::rule::RuleKind;
-use super::ruleset::Rule;
-use super::stack::{self, Frame};
-use super::window::Window;
+use super::rule_match::{Finding, LONGEST_NAME};
+use super::set::Rule;
+use super::spec::RuleKind;
 use crate::sanitize::head;
+use crate::scan::text::excerpt::Excerpt;
+use crate::scan::text::network;
+use crate::scan::text::stack::{self, Frame};
+use crate::scan::text::window::Window;
 
 const NEXT_ROWS: usize = 3;
 const LONGEST_NAME_ROWS: usize = 8;

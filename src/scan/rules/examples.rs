@@ -2,12 +2,12 @@
 
 use std::io::{self, Read};
 
-use super::matching;
-use super::rule::RuleError;
-use super::ruleset::RuleSet;
-use super::window::Window;
-use crate::sanitize::pattern::{Pattern, Prefilter};
+use super::apply;
+use super::set::RuleSet;
+use super::spec::RuleError;
+use crate::pattern::{Pattern, Prefilter};
 use crate::sanitize::secrets;
+use crate::scan::text::window::Window;
 
 const MOST_PROBE_MATCHES: usize = 100;
 
@@ -52,7 +52,7 @@ fn winners(set: &RuleSet, index: usize, example: &str) -> Vec<usize> {
     // Reading from memory cannot fail.
     let _ = Window::slide(&mut example.as_bytes(), set.prefilter(), |window, at| {
         let mut holding: Vec<_> = window.candidates(at).chain(set.ignores.iter().copied()).collect();
-        holding.retain(|&rule| matching::holds(&set.rules[rule], window, at));
+        holding.retain(|&rule| apply::holds(&set.rules[rule], window, at));
         holding.sort_unstable();
         if holding.contains(&index) {
             winners.extend(holding.into_iter().find(|&other| is_rival(other)));

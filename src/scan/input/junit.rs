@@ -9,17 +9,17 @@ use anyhow::{Result, anyhow, bail};
 use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 
-use super::describe;
-use super::excerpt::{Excerpt, LONGEST_TEXT};
-use super::finding::Finding;
-use super::merge::MOST_FAILURES;
-use super::network;
-use super::ruleset::RuleSet;
-use super::stack::{self, Frame};
 use crate::model::{Failure, FailureKind, Scan};
+use crate::pattern::Pattern;
 use crate::sanitize;
-use crate::sanitize::pattern::Pattern;
 use crate::sanitize::{clean_text, head};
+use crate::scan::failures::describe;
+use crate::scan::rules::MOST_FAILURES;
+use crate::scan::rules::rule_match::Finding;
+use crate::scan::rules::set::{self, RuleSet};
+use crate::scan::scanner::Scanner;
+use crate::scan::text::excerpt::{Excerpt, LONGEST_TEXT};
+use crate::scan::text::stack::{self, Frame};
 
 /// The parser holds one tag or text at a time, and so much at most.
 const LARGEST_NODE: usize = 32 << 20;
@@ -68,7 +68,14 @@ struct Report {
     found: usize,
 }
 
-pub fn scan(rules: &RuleSet, input: &mut dyn Read) -> Result<Scan> {
+impl Scanner {
+    /// Reads one JUnit XML report.
+    pub fn scan_junit(&self, mut report: impl Read) -> Result<Scan> {
+        scan(&self.rules, &mut report)
+    }
+}
+
+fn scan(rules: &RuleSet, input: &mut dyn Read) -> Result<Scan> {
     // Runners copy any bytes that a test printed into the report, so those that are not UTF-8 are replaced.
     let input = encoding_rs_io::DecodeReaderBytesBuilder::new()
         .encoding(Some(encoding_rs::UTF_8))
@@ -228,7 +235,7 @@ impl Case {
 
         let message: Vec<_> = finding.message.rows().collect();
         let summary = message.first().map_or_else(|| self.test.clone(), |first| format!("{}: {first}", self.test));
-        let excuse = network::excuse_for(rules, &summary, &message, None);
+        let excuse = set::excuse_for(rules, &summary, &message, None);
         let context: Vec<_> = text.lines().take(CONTEXT_ROWS).map(|row| head(row, 300).to_owned()).collect();
         let lines = [self.line, self.line + context.len().saturating_sub(1) as u64];
         finding.shown =

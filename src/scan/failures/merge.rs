@@ -2,13 +2,9 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::test_identity::{agree, words};
+use super::test_names::{agree, words};
 use crate::model::{Failure, Scan};
-
-/// The most failures, and the most flakes, that a scan holds.
-pub const MOST_FAILURES: usize = 1000;
-/// Failures further down the list keep no context and no commands.
-pub const WITH_CONTEXT: usize = 20;
+use crate::scan::rules::{MOST_FAILURES, WITH_CONTEXT};
 
 impl Scan {
     /// Adds what another source says of the same job. Of a test that both name, this scan's entry stays.
@@ -23,7 +19,7 @@ impl Scan {
     }
 
     /// Restores what the type promises: distinct signatures, generic failures only alone, bounded lists.
-    pub(super) fn tidy(&mut self) {
+    pub(in crate::scan) fn tidy(&mut self) {
         if self.failures.iter().any(|failure| !failure.is_generic()) {
             self.failures.retain(|failure| !failure.is_generic());
         }

@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use super::signature::Part;
 use super::volatile::{self, LONGEST_TEST_NUMBER};
+use crate::pattern::Pattern;
 use crate::sanitize::head;
-use crate::sanitize::pattern::Pattern;
 
 const KEPT_BYTES: usize = 3000;
 const SHOWN_ROWS: usize = 12;

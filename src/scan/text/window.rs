@@ -10,7 +10,7 @@ use std::ops::Range;
 use super::dialect::{self, Dialect, LOOKAHEAD, Line, Marker};
 use super::labels::{LOOKBACK, Label, Labels, Standing};
 use super::layout::{self, Layout, Layouts};
-use crate::sanitize::pattern::{Candidates, Prefilter};
+use crate::pattern::{Candidates, Prefilter};
 use crate::sanitize::secrets::{self, Masker};
 use crate::sanitize::{head, printable_rows};
 

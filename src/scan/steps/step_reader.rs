@@ -3,19 +3,20 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::baseline::Baseline;
-use super::finding::Finding;
-use super::findings::Findings;
-use super::matching::{self, Headings};
-use super::merge::{MOST_FAILURES, WITH_CONTEXT};
-use super::resolve::Resolver;
-use super::rule::{RuleKind, RuleSpec, Strength};
-use super::ruleset::RuleSet;
-use super::script::Script;
-use super::window::{REACH, Window};
-use super::{describe, reproduce, stack};
 use crate::model::{Failure, FailureKind, Scan};
 use crate::sanitize::head;
+use crate::scan::failures::resolve::Resolver;
+use crate::scan::failures::{describe, reproduce};
+use crate::scan::rules::apply::{self, Headings};
+use crate::scan::rules::collect::Findings;
+use crate::scan::rules::rule_match::Finding;
+use crate::scan::rules::set::RuleSet;
+use crate::scan::rules::spec::{RuleKind, RuleSpec, Strength};
+use crate::scan::rules::{MOST_FAILURES, WITH_CONTEXT};
+use crate::scan::text::baseline::Baseline;
+use crate::scan::text::script::Script;
+use crate::scan::text::stack;
+use crate::scan::text::window::{REACH, Window};
 
 const TAIL_ROWS: usize = 14;
 const LONGEST_PARAGRAPH: usize = 6;
@@ -156,7 +157,7 @@ impl<'a> Step<'a> {
     fn holds(&self, index: usize, window: &Window, at: usize) -> bool {
         let rule = &self.by.rules.rules[index];
         rule.applies_to(self.by.job)
-            && matching::holds(rule, window, at)
+            && apply::holds(rule, window, at)
             && rule.command.as_ref().is_none_or(|command| self.script.matches(command))
     }
 
@@ -166,11 +167,11 @@ impl<'a> Step<'a> {
             return self.start_again(at);
         }
         if self.findings.admit(index, &rule.spec, at) {
-            let mut finding = Finding { progress, ..matching::read(index, rule, window, at, &mut self.headings) };
+            let mut finding = Finding { progress, ..apply::read(index, rule, window, at, &mut self.headings) };
             // The end of one diagnostic says nothing about the next. A test's mentions do belong together.
             let earlier_end = self.findings.covered_to.filter(|&end| end < at && finding.test.is_none());
             let first_row = earlier_end.filter(|_| finding.file.is_some()).map_or(0, |end| end + 1).max(self.first_row);
-            matching::surround(&mut finding, rule, window, first_row, self.findings.wants_context(index));
+            apply::surround(&mut finding, rule, window, first_row, self.findings.wants_context(index));
             self.findings.add(&rule.spec, finding);
         }
     }

@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use crate::sanitize::pattern::Pattern;
+use crate::pattern::Pattern;
 
 static FRAME: LazyLock<Pattern> = LazyLock::new(|| {
     Pattern::built_in(concat!(

@@ -5,15 +5,15 @@
 
 use std::io::{self, Read};
 
-use super::dialect::Marker;
-use super::failed_steps::FailedSteps;
-use super::merge::MOST_FAILURES;
-use super::resolve::TAIL_RULE;
-use super::script::Script;
-use super::step::{Criteria, Step};
-use super::window::{REACH, Window};
+use super::combine::FailedSteps;
+use super::step_reader::{Criteria, Step};
 use crate::model::{Checkout, Failure, FailureKind, Scan};
-use crate::sanitize::pattern::Prefilter;
+use crate::pattern::Prefilter;
+use crate::scan::failures::resolve::TAIL_RULE;
+use crate::scan::rules::MOST_FAILURES;
+use crate::scan::text::dialect::Marker;
+use crate::scan::text::script::Script;
+use crate::scan::text::window::{REACH, Window};
 
 const MOST_NEW_ERRORS: usize = 3;
 

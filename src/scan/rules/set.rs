@@ -5,17 +5,18 @@ use std::sync::{LazyLock, OnceLock};
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-use super::rule::{RuleConfig, RuleError, RuleKind, RuleSpec};
-use super::signature;
-use super::window::REACH;
-use crate::sanitize::pattern::{Pattern, Prefilter};
+use super::spec::{RuleConfig, RuleError, RuleKind, RuleSpec};
+use crate::pattern::{Pattern, Prefilter};
 use crate::sanitize::secrets;
+use crate::scan::text::network;
+use crate::scan::text::signature;
+use crate::scan::text::window::REACH;
 
 /// Raise this whenever a change of code can change a signature, so that stored logs are scanned again.
 const VERSION: u32 = 4;
 
 macro_rules! rule_files {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../config/rules/", $name, ".toml")))),*] };
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../../config/rules/", $name, ".toml")))),*] };
 }
 
 /// Within a kind, earlier files win, so the rules for no tool in particular come last.
@@ -258,4 +259,15 @@ fn hash(config: &RuleConfig) -> u64 {
     let (version, config) = (VERSION.to_string(), serde_json::to_string(&config).unwrap_or_default());
     // A checkout on Windows may have changed the files' line endings.
     signature::digest(FILES.iter().flat_map(|(_, text)| text.lines()).chain([version.as_str(), config.as_str()]))
+}
+
+/// The rule that takes the blame off a failed test: a user's own, or one that says an outside host was unreachable.
+pub fn excuse_for<'a>(rules: &'a RuleSet, text: &str, message: &[&str], job: Option<&str>) -> Option<&'a Rule> {
+    let any = |test: &dyn Fn(&str) -> bool| message.iter().any(|row| test(row));
+    let is_outside =
+        any(&network::names_outside_host) && !any(&|row| network::is_assertion(row) || network::names_local_host(row));
+    rules.rules.iter().filter(|rule| rule.applies_to(job)).find(|rule| match rule.spec.remote {
+        true => is_outside && rule.spec.kind == RuleKind::Infra && any(&|row| rule.matches(row)),
+        false => rule.is_users_excuse() && (rule.matches(text) || any(&|row| rule.matches(row))),
+    })
 }

@@ -2,9 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::rule::RuleKind;
-use super::ruleset::{Rule, RuleSet};
-use crate::sanitize::pattern::Pattern;
+use crate::pattern::Pattern;
 
 static RESOLVER: LazyLock<Pattern> = LazyLock::new(|| Pattern::built_in(r"lookup \S+\.\S+ on \S+:53\b"));
 static LOCAL: LazyLock<Pattern> = LazyLock::new(|| {
@@ -81,16 +79,6 @@ pub fn is_assertion(text: &str) -> bool {
 
 pub fn names_outside_host(text: &str) -> bool {
     OUTSIDE_HOST.is_match(text)
-}
-
-/// The rule that takes the blame off a failed test: a user's own, or one that says an outside host was unreachable.
-pub fn excuse_for<'a>(rules: &'a RuleSet, text: &str, message: &[&str], job: Option<&str>) -> Option<&'a Rule> {
-    let any = |test: &dyn Fn(&str) -> bool| message.iter().any(|row| test(row));
-    let is_outside = any(&names_outside_host) && !any(&|row| ASSERTION.is_match(row) || names_local_host(row));
-    rules.rules.iter().filter(|rule| rule.applies_to(job)).find(|rule| match rule.spec.remote {
-        true => is_outside && rule.spec.kind == RuleKind::Infra && any(&|row| rule.matches(row)),
-        false => rule.is_users_excuse() && (rule.matches(text) || any(&|row| rule.matches(row))),
-    })
 }
 
 /// Whether an error is about getting something from elsewhere.

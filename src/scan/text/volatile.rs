@@ -4,7 +4,7 @@
 
 use std::sync::LazyLock;
 
-use crate::sanitize::pattern::Pattern;
+use crate::pattern::Pattern;
 
 /// What may differ between runs even in the name of a test.
 const IDS: &str = concat!(

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::volatile;
 use crate::model::Failure;
-use crate::sanitize::pattern::Pattern;
+use crate::pattern::Pattern;
 
 /// The words of which tools make their closing lines. Any other word says something about the cause.
 const EMPTY_WORDS: &str = "error errors err fatal fail fails failed failing failure failures test tests spec specs suite \

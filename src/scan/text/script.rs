@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use super::dialect::Work;
 use super::network;
+use crate::pattern::Pattern;
 use crate::sanitize::head;
-use crate::sanitize::pattern::Pattern;
 
 const LONGEST_SCRIPT: usize = 2000;
 const KEPT_OF_ECHOES: usize = 2000;

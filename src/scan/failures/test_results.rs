@@ -3,13 +3,13 @@
 use rustc_hash::FxHashSet;
 
 use super::describe::Description;
-use super::excerpt::Excerpt;
-use super::finding::Finding;
-use super::findings::Findings;
-use super::rule::{RuleKind, RuleSpec};
-use super::ruleset::RuleSet;
-use super::{network, test_identity};
+use super::test_names;
 use crate::model::Failure;
+use crate::scan::rules::collect::Findings;
+use crate::scan::rules::rule_match::Finding;
+use crate::scan::rules::set::{self, RuleSet};
+use crate::scan::rules::spec::{RuleKind, RuleSpec};
+use crate::scan::text::excerpt::Excerpt;
 
 const USUAL_LINES_BEFORE: u64 = 2;
 
@@ -27,7 +27,7 @@ pub fn collect(step: &Findings, rules: &RuleSet, job: Option<&str>) -> FailedTes
     let names = mentions.iter().filter_map(|finding| finding.test.as_deref());
     let parents: FxHashSet<_> = names.flat_map(|name| name.match_indices('/').map(|(at, _)| &name[..at])).collect();
     let (mut tests, mut failures) = (FailedTests { count: not_failed.len(), ..FailedTests::default() }, Vec::new());
-    let groups = test_identity::group(&mentions, step.test_output.findings.iter());
+    let groups = test_names::group(&mentions, step.test_output.findings.iter());
     let mut groups: Vec<_> = groups.into_iter().map(|members| Test { members, rules }).collect();
     // A summary may name a test after the hook that failed. If the reports add up to the totals, it adds nothing.
     let reported = groups.iter().filter(|test| test.is_reported() && !test.has_passed(step.runs));
@@ -50,7 +50,7 @@ pub fn collect(step: &Findings, rules: &RuleSet, job: Option<&str>) -> FailedTes
             continue;
         }
         let message: Vec<_> = reports.iter().flat_map(|report| report.message.rows()).collect();
-        if let Some(excuse) = network::excuse_for(rules, &shown.shown.text, &message, job) {
+        if let Some(excuse) = set::excuse_for(rules, &shown.shown.text, &message, job) {
             (failure.kind, failure.rule) = (excuse.spec.kind.failure_kind(), excuse.spec.id.clone());
         }
         failures.push((shown.row, failure));

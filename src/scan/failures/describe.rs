@@ -1,10 +1,10 @@
 //! Makes one failure of the findings that speak of it: its message, its place, its signature and its family.
 
-use super::excerpt::Excerpt;
-use super::finding::Finding;
-use super::signature::{self, Part};
-use super::{message, volatile};
 use crate::model::Failure;
+use crate::scan::rules::rule_match::Finding;
+use crate::scan::text::excerpt::Excerpt;
+use crate::scan::text::signature::{self, Part};
+use crate::scan::text::{message, volatile};
 
 /// What the findings about one failure say of it.
 pub struct Description<'a> {

@@ -1,10 +1,10 @@
 //! One match of a rule, with all that its groups captured. Several findings may turn out to be one failure.
 
-use super::excerpt::Excerpt;
-use super::message::Message;
-use super::stack::Frame;
-use super::window::Window;
 use crate::sanitize::head;
+use crate::scan::text::excerpt::Excerpt;
+use crate::scan::text::message::Message;
+use crate::scan::text::stack::Frame;
+use crate::scan::text::window::Window;
 
 pub const LONGEST_NAME: usize = 600;
 

@@ -4,7 +4,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::finding::Finding;
+use crate::scan::rules::rule_match::Finding;
 
 /// The words of a test's id, whatever separates them.
 pub fn words(test: &str) -> Vec<&str> {

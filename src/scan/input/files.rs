@@ -12,11 +12,11 @@ use flate2::read::MultiGzDecoder;
 use rayon::prelude::*;
 use zip::ZipArchive;
 
-use super::baseline::Baseline;
 use super::junit;
-use super::scanner::{LogContext, Scanner};
 use crate::model::Scan;
 use crate::sanitize::{clean_text, decoded};
+use crate::scan::scanner::{LogContext, Scanner};
+use crate::scan::text::baseline::Baseline;
 
 const UNPACKED_LIMIT: u64 = 4 << 30;
 const MOST_ENTRIES: usize = 50_000;

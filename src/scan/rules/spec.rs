@@ -160,7 +160,7 @@ pub struct RuleSpec {
 
 impl RuleSpec {
     /// Whether the rule is for rows that merely sound like errors.
-    pub(super) fn is_vague(&self) -> bool {
+    pub(in crate::scan) fn is_vague(&self) -> bool {
         self.kind == RuleKind::Guess && self.strength == Strength::Hint
     }
 }

@@ -8,9 +8,9 @@ use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::finding::Finding;
-use super::merge::{MOST_FAILURES, WITH_CONTEXT};
-use super::rule::{RuleKind, RuleSpec, RunEvent, Strength};
+use super::rule_match::Finding;
+use super::spec::{RuleKind, RuleSpec, RunEvent, Strength};
+use super::{MOST_FAILURES, WITH_CONTEXT};
 
 /// A test is often mentioned three times.
 const MOST_CAUSES: usize = 3 * MOST_FAILURES;

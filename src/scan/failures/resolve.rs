@@ -4,14 +4,15 @@
 
 use rustc_hash::FxHashMap;
 
-use super::finding::Finding;
-use super::findings::Findings;
-use super::network::{self, Fault};
-use super::rule::{RuleKind, RuleSpec, Strength};
-use super::ruleset::RuleSet;
-use super::script::Script;
-use super::{describe, failed_tests, signature, summary};
+use super::{describe, test_results};
 use crate::model::{Failure, FailureKind, Scan, Signature};
+use crate::scan::rules::collect::Findings;
+use crate::scan::rules::rule_match::Finding;
+use crate::scan::rules::set::RuleSet;
+use crate::scan::rules::spec::{RuleKind, RuleSpec, Strength};
+use crate::scan::text::network::{self, Fault};
+use crate::scan::text::script::Script;
+use crate::scan::text::{closing_lines, signature};
 
 /// A step that prints more ordinary rows than this after an error went on working.
 const NEAR: usize = 30;
@@ -46,7 +47,7 @@ impl<'a> Resolver<'a> {
 
     pub fn resolve(&self) -> Scan {
         let step = self.step;
-        let tests = failed_tests::collect(step, self.rules, self.job);
+        let tests = test_results::collect(step, self.rules, self.job);
         let mut scan = Scan { failures: tests.failures, flakes: tests.flakes, ..Scan::default() };
         let (errors, mut symptoms): (Vec<_>, Vec<_>) =
             self.errors(&scan.failures).into_iter().partition(|finding| self.spec(finding).strength == Strength::Cause);
@@ -100,7 +101,7 @@ impl<'a> Resolver<'a> {
         errors.retain(|error| {
             let spec = self.spec(error);
             let is_repeat = spec.restates && reported.contains(&sort(spec));
-            !is_repeat && !error.words().all(|row| summary::restates_test(row, tests))
+            !is_repeat && !error.words().all(|row| closing_lines::restates_test(row, tests))
         });
         errors
     }
@@ -169,7 +170,9 @@ impl<'a> Resolver<'a> {
         };
         let says_more = |finding: &&Finding| {
             let text = &finding.shown.text;
-            !summary::sums_up(text, failures) && !summary::reports_exit(text) && !summary::restates_test(text, failures)
+            !closing_lines::sums_up(text, failures)
+                && !closing_lines::reports_exit(text)
+                && !closing_lines::restates_test(text, failures)
         };
         let is_repeat = |finding: &&Finding| {
             let text = finding.words().next().unwrap_or_default();
@@ -231,10 +234,11 @@ impl<'a> Resolver<'a> {
     fn weak_failures(&self, weak: &[&Finding], are_alone: bool) -> Vec<Failure> {
         let mut failures = self.failures(weak);
         // Beside a stated error, vague lines only add to what must match. Alone they prove nothing.
-        let is_stated =
-            |it: &&Finding| (!self.spec(it).is_vague() || it.file.is_some()) && !summary::is_summary(&it.shown.text);
+        let is_stated = |it: &&Finding| {
+            (!self.spec(it).is_vague() || it.file.is_some()) && !closing_lines::is_summary(&it.shown.text)
+        };
         if weak.iter().any(is_stated) {
-            failures.retain(|failure| !summary::is_summary(&failure.text));
+            failures.retain(|failure| !closing_lines::is_summary(&failure.text));
         } else if are_alone {
             failures.iter_mut().for_each(|failure| failure.tentative = true);
         }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::window::Window;
 use super::{signature, volatile};
 use crate::model::Signature;
-use crate::sanitize::pattern::Prefilter;
+use crate::pattern::Prefilter;
 
 /// Lines beyond so many distinct ones count as new, which only makes the baseline less useful.
 const MOST_LINES: usize = 200_000;
@@ -22,7 +22,7 @@ pub struct Baseline {
 }
 
 impl Baseline {
-    pub(super) fn read(log: &mut dyn Read, prefilter: &Prefilter) -> io::Result<Self> {
+    pub(in crate::scan) fn read(log: &mut dyn Read, prefilter: &Prefilter) -> io::Result<Self> {
         let mut lines = BTreeSet::new();
         Window::slide(log, prefilter, |window, at| {
             if lines.len() < MOST_LINES {
@@ -33,7 +33,7 @@ impl Baseline {
     }
 
     /// The last lines of `log` that this has too.
-    pub(super) fn shared_with(&self, log: &mut dyn Read, prefilter: &Prefilter) -> io::Result<Self> {
+    pub(in crate::scan) fn shared_with(&self, log: &mut dyn Read, prefilter: &Prefilter) -> io::Result<Self> {
         let mut last = VecDeque::new();
         Window::slide(log, prefilter, |window, at| {
             last.extend(Some(hash(window.body(at))).filter(|line| self.lines.contains(line)));
@@ -42,7 +42,7 @@ impl Baseline {
         Ok(Self { lines: last.into_iter().collect() })
     }
 
-    pub(super) fn has(&self, row: &str) -> bool {
+    pub(in crate::scan) fn has(&self, row: &str) -> bool {
         self.lines.contains(&hash(row))
     }
 }

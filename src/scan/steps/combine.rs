@@ -1,7 +1,7 @@
 //! The failures of several steps together.
 
-use super::script::Script;
 use crate::model::{Failure, FailureKind, Scan};
+use crate::scan::text::script::Script;
 
 /// Beyond so many, steps are not read.
 const MOST_STEPS: usize = 200;

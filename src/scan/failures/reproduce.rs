@@ -3,8 +3,8 @@
 //! It starts as the step's own command does, and keeps the options that say how to build and configure. A test's name
 //! is a stranger's text, so every word is quoted.
 
-use super::script::Script;
 use crate::model::Failure;
+use crate::scan::text::script::Script;
 
 struct Runner {
     /// How the ids of its rules begin. Those after the first are shared with other tools, so they count only if the
