@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use super::rules::examples::{self, RuleCheck};
 use super::rules::set::RuleSet;
 use super::rules::spec::{RuleConfig, RuleError};
-use super::steps::job_reader::Job;
+use super::steps::job_reader::JobReader;
 use super::steps::step_reader::Criteria;
 use super::text::baseline::Baseline;
 use crate::model::Scan;
@@ -41,8 +41,11 @@ impl Scanner {
         self.job(context).scan(&mut log, self.rules.prefilter())
     }
 
-    fn job<'a>(&'a self, context: LogContext<'a>) -> Job<'a> {
-        Job::new(Criteria { rules: &self.rules, job: context.job, baseline: context.baseline }, context.failed_step)
+    fn job<'a>(&'a self, context: LogContext<'a>) -> JobReader<'a> {
+        JobReader::new(
+            Criteria { rules: &self.rules, job: context.job, baseline: context.baseline },
+            context.failed_step,
+        )
     }
 
     /// Reads the log of a run that passed.

@@ -1,19 +1,19 @@
-//! Makes one failure of the findings that speak of it: its message, its place, its signature and its family.
+//! Makes one failure of the matches that speak of it: its message, its place, its signature and its family.
 
 use crate::model::Failure;
-use crate::scan::rules::rule_match::Finding;
+use crate::scan::rules::rule_match::RuleMatch;
 use crate::scan::text::excerpt::Excerpt;
 use crate::scan::text::signature::{self, Part};
 use crate::scan::text::{message, volatile};
 
-/// What the findings about one failure say of it.
+/// What the matches about one failure say of it.
 pub struct Description<'a> {
     pub test: Option<&'a str>,
     pub package: Option<&'a str>,
-    /// The finding whose file and line stand.
-    pub located: &'a Finding,
+    /// The match whose file and line stand.
+    pub located: &'a RuleMatch,
     /// Those whose messages and stack traces count.
-    pub reports: &'a [&'a Finding],
+    pub reports: &'a [&'a RuleMatch],
     pub shown: &'a Excerpt,
 }
 
@@ -43,7 +43,7 @@ impl Description<'_> {
         let parts = names.into_iter().flatten().chain(frames).chain(sources.map(|code| in_words("source", code)));
         let (signature, family) = signature::identity(parts.chain(messages));
 
-        let Finding { file, file_line, file_column, .. } = self.located;
+        let RuleMatch { file, file_line, file_column, .. } = self.located;
         let mut frames = self.reports.iter().filter_map(|report| report.test_frame.as_ref()).chain(own_frames());
         let frame =
             frames.find(|it| file_line.is_none() && file.as_ref().is_none_or(|file| file.ends_with(it.file_name())));
@@ -77,8 +77,8 @@ impl Description<'_> {
     }
 }
 
-/// The failure that one finding makes alone.
-pub fn alone(finding: &Finding) -> Failure {
-    let test = finding.test.as_deref();
-    Description { test, package: None, located: finding, reports: &[finding], shown: &finding.shown }.failure()
+/// The failure that one match makes alone.
+pub fn alone(found: &RuleMatch) -> Failure {
+    let test = found.test.as_deref();
+    Description { test, package: None, located: found, reports: &[found], shown: &found.shown }.failure()
 }

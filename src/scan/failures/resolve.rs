@@ -1,4 +1,4 @@
-//! Turns one step's findings into its failures: causes before symptoms, consequences and repeats left out.
+//! Turns one step's matches into its failures: causes before symptoms, consequences and repeats left out.
 //!
 //! Every error that no listed failure accounts for is listed itself, or makes the reading incomplete.
 
@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 
 use super::{describe, test_results};
 use crate::model::{Failure, FailureKind, Scan, Signature};
-use crate::scan::rules::collect::Findings;
-use crate::scan::rules::rule_match::Finding;
+use crate::scan::rules::collect::StepMatches;
+use crate::scan::rules::rule_match::RuleMatch;
 use crate::scan::rules::set::RuleSet;
 use crate::scan::rules::spec::{RuleKind, RuleSpec, Strength};
 use crate::scan::text::network::{self, Fault};
@@ -25,24 +25,24 @@ pub const TAIL_RULE: &str = "tail";
 const SERVICE_RULE: &str = "infra.service-step";
 
 pub struct Resolver<'a> {
-    pub step: &'a Findings,
+    pub step: &'a StepMatches,
     pub script: &'a Script,
     pub rules: &'a RuleSet,
     pub job: Option<&'a str>,
 }
 
 impl<'a> Resolver<'a> {
-    fn spec(&self, finding: &Finding) -> &'a RuleSpec {
-        &self.rules.rules[finding.rule].spec
+    fn spec(&self, found: &RuleMatch) -> &'a RuleSpec {
+        &self.rules.rules[found.rule].spec
     }
 
     /// How many ordinary rows followed it.
-    fn distance(&self, finding: &Finding) -> usize {
-        self.step.progress - finding.progress
+    fn distance(&self, found: &RuleMatch) -> usize {
+        self.step.progress - found.progress
     }
 
-    fn is_near_end(&self, finding: &Finding) -> bool {
-        self.distance(finding) <= NEAR
+    fn is_near_end(&self, found: &RuleMatch) -> bool {
+        self.distance(found) <= NEAR
     }
 
     pub fn resolve(&self) -> Scan {
@@ -50,28 +50,28 @@ impl<'a> Resolver<'a> {
         let tests = test_results::collect(step, self.rules, self.job);
         let mut scan = Scan { failures: tests.failures, flakes: tests.flakes, ..Scan::default() };
         let (errors, mut symptoms): (Vec<_>, Vec<_>) =
-            self.errors(&scan.failures).into_iter().partition(|finding| self.spec(finding).strength == Strength::Cause);
+            self.errors(&scan.failures).into_iter().partition(|found| self.spec(found).strength == Strength::Cause);
         scan.failures.extend(self.failures(&errors));
         scan.failures.sort_by_key(|failure| failure.kind == FailureKind::Infra);
 
         let infra = self.decisive_infra();
-        let others = symptoms.len() + infra.len() + step.hints.findings.len();
-        let found = errors.len() + tests.count + others;
+        let others = symptoms.len() + infra.len() + step.hints.matches.len();
+        let listed = errors.len() + tests.count + others;
         let failed_parts = step.failed_parts.values().map(|parts| parts.len()).max().unwrap_or(0);
-        scan.incomplete = step.counted_tests > tests.count || step.counted_errors > found;
+        scan.incomplete = step.counted_tests > tests.count || step.counted_errors > listed;
         symptoms.retain(|symptom| !infra.iter().any(|error| self.explains(error, symptom)));
         symptoms.sort_by_key(|symptom| (!self.is_near_end(symptom), symptom.row));
 
         let has_cause = !scan.failures.is_empty() || symptoms.iter().any(|symptom| self.is_near_end(symptom));
         let mut weak = if has_cause { self.unaccounted(&scan.failures) } else { self.guesses() };
         if has_cause {
-            scan.incomplete |= weak.iter().any(|finding| !self.is_near_end(finding));
-            scan.incomplete |= infra.is_empty() && failed_parts > found + scan.flakes.len() + weak.len();
-            weak.retain(|finding| self.is_near_end(finding));
+            scan.incomplete |= weak.iter().any(|found| !self.is_near_end(found));
+            scan.incomplete |= infra.is_empty() && failed_parts > listed + scan.flakes.len() + weak.len();
+            weak.retain(|found| self.is_near_end(found));
         } else if infra.is_empty() {
             // What the step said long before its end may have nothing to do with why it failed.
             let is_fresh =
-                |finding: &&Finding| self.distance(finding) <= if self.spec(finding).is_vague() { LAST } else { FAR };
+                |found: &&RuleMatch| self.distance(found) <= if self.spec(found).is_vague() { LAST } else { FAR };
             let is_stale = !weak.iter().chain(&symptoms).any(is_fresh);
             scan.incomplete |= is_stale || step.hints.overflowed || step.guesses.overflowed;
         }
@@ -90,8 +90,8 @@ impl<'a> Resolver<'a> {
     }
 
     /// The causes that are no tests, less those that repeat another failure.
-    fn errors(&self, tests: &[Failure]) -> Vec<&'a Finding> {
-        let mut errors: Vec<_> = self.step.causes.iter().filter(|finding| finding.test.is_none()).collect();
+    fn errors(&self, tests: &[Failure]) -> Vec<&'a RuleMatch> {
+        let mut errors: Vec<_> = self.step.causes.iter().filter(|found| found.test.is_none()).collect();
         let in_full = errors.iter().map(|it| self.spec(it)).filter(|spec| !spec.restates);
         // What could not be set up was not built either.
         let sort = |spec: &RuleSpec| {
@@ -117,7 +117,7 @@ impl<'a> Resolver<'a> {
         scan.stopped_early = judges_code && (gave_up || self.step.is_unfinished || was_never_built);
     }
 
-    fn explains(&self, error: &Finding, symptom: &Finding) -> bool {
+    fn explains(&self, error: &RuleMatch, symptom: &RuleMatch) -> bool {
         if self.spec(error).strength != Strength::Hint {
             return symptom.progress + NEAR >= error.progress || symptom.words().any(network::is_about_writing);
         }
@@ -125,13 +125,13 @@ impl<'a> Resolver<'a> {
             && symptom.message.rows().chain([symptom.shown.text.as_str()]).any(network::is_about_fetching)
     }
 
-    /// One failure for each finding. The same diagnostic at a further position gets a signature of its own.
-    fn failures(&self, findings: &[&Finding]) -> Vec<Failure> {
+    /// One failure for each match. The same diagnostic at a further position gets a signature of its own.
+    fn failures(&self, matches: &[&RuleMatch]) -> Vec<Failure> {
         let mut positions: FxHashMap<Signature, Vec<_>> = FxHashMap::default();
-        let failure = |finding: &&Finding| {
-            let (spec, failure) = (self.spec(finding), describe::alone(finding));
+        let failure = |found: &&RuleMatch| {
+            let (spec, failure) = (self.spec(found), describe::alone(found));
             let known = positions.entry(failure.signature).or_default();
-            let position = (finding.file.clone(), finding.file_line, finding.file_column);
+            let position = (found.file.clone(), found.file_line, found.file_column);
             let ordinal = known.iter().position(|other| *other == position).unwrap_or_else(|| {
                 known.push(position);
                 known.len() - 1
@@ -140,50 +140,50 @@ impl<'a> Resolver<'a> {
                 if ordinal == 0 { failure.signature } else { signature::repeated(failure.signature, ordinal) };
             Failure { kind: spec.kind.failure_kind(), rule: spec.id.clone(), signature, ..failure }
         };
-        findings.iter().map(failure).collect()
+        matches.iter().map(failure).collect()
     }
 
     /// The infrastructure errors that the step did not get past.
-    fn decisive_infra(&self) -> Vec<&'a Finding> {
-        let is_decisive = |error: &&Finding| match self.spec(error).strength {
+    fn decisive_infra(&self) -> Vec<&'a RuleMatch> {
+        let is_decisive = |error: &&RuleMatch| match self.spec(error).strength {
             Strength::Cause => true,
             Strength::Symptom => self.distance(error) <= FAR,
             Strength::Hint => self.is_near_end(error),
         };
         // An error that names no host, in a script that calls this machine, may well be about this machine.
-        let may_be_local = |error: &&Finding| {
+        let may_be_local = |error: &&RuleMatch| {
             self.script.calls_local_host && self.spec(error).remote && !network::names_outside_host(&error.shown.text)
         };
-        self.step.infra.findings.iter().filter(is_decisive).filter(|error| !may_be_local(error)).collect()
+        self.step.infra.matches.iter().filter(is_decisive).filter(|error| !may_be_local(error)).collect()
     }
 
     /// The errors beside the causes that are another command's. Passing tests log errors too, so in a run of tests
     /// only what follows the runner's last word counts.
-    fn unaccounted(&self, failures: &[Failure]) -> Vec<&'a Finding> {
+    fn unaccounted(&self, failures: &[Failure]) -> Vec<&'a RuleMatch> {
         let step = self.step;
-        let last_word = step.causes.iter().map(|finding| finding.last_row).max().max(step.totals_row);
+        let last_word = step.causes.iter().map(|found| found.last_row).max().max(step.totals_row);
         let is_check = |failure: &Failure| matches!(failure.kind, FailureKind::Lint | FailureKind::Build);
         let ran_only_checks = !failures.is_empty() && failures.iter().all(is_check);
-        let is_apart = |finding: &&Finding| match Some(finding.row) > last_word {
-            true => self.distance(finding) <= FAR,
-            false => ran_only_checks && self.is_near_end(finding),
+        let is_apart = |found: &&RuleMatch| match Some(found.row) > last_word {
+            true => self.distance(found) <= FAR,
+            false => ran_only_checks && self.is_near_end(found),
         };
-        let says_more = |finding: &&Finding| {
-            let text = &finding.shown.text;
+        let says_more = |found: &&RuleMatch| {
+            let text = &found.shown.text;
             !closing_lines::sums_up(text, failures)
                 && !closing_lines::reports_exit(text)
                 && !closing_lines::restates_test(text, failures)
         };
-        let is_repeat = |finding: &&Finding| {
-            let text = finding.words().next().unwrap_or_default();
+        let is_repeat = |found: &&RuleMatch| {
+            let text = found.words().next().unwrap_or_default();
             step.causes
                 .iter()
                 .flat_map(|cause| cause.message.rows())
                 .any(|row| row.contains(text) || (row.len() > 20 && text.contains(row)))
         };
-        let guesses = step.guesses.findings.iter().filter(|guess| !failures.is_empty() && !self.spec(guess).is_vague());
+        let guesses = step.guesses.matches.iter().filter(|guess| !failures.is_empty() && !self.spec(guess).is_vague());
         step.hints
-            .findings
+            .matches
             .iter()
             .chain(guesses)
             .filter(is_apart)
@@ -193,48 +193,48 @@ impl<'a> Resolver<'a> {
     }
 
     /// All that may be the cause, where no rule found one.
-    fn guesses(&self) -> Vec<&'a Finding> {
+    fn guesses(&self) -> Vec<&'a RuleMatch> {
         let step = self.step;
         // Such a step was stopped from outside, or only reports on other jobs.
-        let has_no_cause = step.generic.findings.iter().any(|end| self.spec(end).strength == Strength::Cause);
-        step.hints.findings.iter().chain(&step.guesses.findings).filter(|_| !has_no_cause).collect()
+        let has_no_cause = step.generic.matches.iter().any(|end| self.spec(end).strength == Strength::Cause);
+        step.hints.matches.iter().chain(&step.guesses.matches).filter(|_| !has_no_cause).collect()
     }
 
-    fn drop_consequences(&self, weak: &mut Vec<&Finding>, infra: &[&Finding]) {
+    fn drop_consequences(&self, weak: &mut Vec<&RuleMatch>, infra: &[&RuleMatch]) {
         let Some(last) = infra.last() else { return };
         let strongest = infra.iter().map(|error| self.spec(error).strength).min();
         let is_service_step = self.script.only_calls_services();
-        weak.retain(|finding| {
-            let is_guess = self.spec(finding).kind == RuleKind::Guess;
+        weak.retain(|found| {
+            let is_guess = self.spec(found).kind == RuleKind::Guess;
             let is_apart = match strongest {
-                Some(Strength::Hint) => !(is_guess && (finding.row < last.row || is_service_step)),
+                Some(Strength::Hint) => !(is_guess && (found.row < last.row || is_service_step)),
                 // The code went on after the machine's trouble, and then broke in a way of its own.
                 Some(Strength::Symptom) => {
-                    !is_guess && finding.row > last.row && network::is_assertion(&finding.shown.text)
+                    !is_guess && found.row > last.row && network::is_assertion(&found.shown.text)
                 }
                 _ => false,
             };
-            let text = &finding.shown.text;
-            is_apart && self.is_near_end(finding) && !network::may_be_consequence(text)
+            let text = &found.shown.text;
+            is_apart && self.is_near_end(found) && !network::may_be_consequence(text)
         });
     }
 
-    fn sort_by_likelihood(&self, weak: &mut [&Finding]) {
-        weak.sort_by_key(|finding| {
-            let spec = self.spec(finding);
+    fn sort_by_likelihood(&self, weak: &mut [&RuleMatch]) {
+        weak.sort_by_key(|found| {
+            let spec = self.spec(found);
             let (doubt, reach) = match spec.kind {
                 _ if spec.is_vague() => (3, NEAR),
-                RuleKind::Guess => (if finding.flagged { 1 } else { 2 }, 3 * NEAR),
+                RuleKind::Guess => (if found.flagged { 1 } else { 2 }, 3 * NEAR),
                 _ => (0, 3 * NEAR),
             };
-            (self.distance(finding).saturating_sub(reach), doubt, finding.row)
+            (self.distance(found).saturating_sub(reach), doubt, found.row)
         });
     }
 
-    fn weak_failures(&self, weak: &[&Finding], are_alone: bool) -> Vec<Failure> {
+    fn weak_failures(&self, weak: &[&RuleMatch], are_alone: bool) -> Vec<Failure> {
         let mut failures = self.failures(weak);
         // Beside a stated error, vague lines only add to what must match. Alone they prove nothing.
-        let is_stated = |it: &&Finding| {
+        let is_stated = |it: &&RuleMatch| {
             (!self.spec(it).is_vague() || it.file.is_some()) && !closing_lines::is_summary(&it.shown.text)
         };
         if weak.iter().any(is_stated) {
@@ -244,7 +244,7 @@ impl<'a> Resolver<'a> {
         }
         let are_guesses = are_alone && failures.iter().all(|failure| !failure.is_recognised());
         if are_guesses && self.script.only_calls_services() {
-            match weak.iter().map(|finding| network::fault_in(&finding.shown.text)).max() {
+            match weak.iter().map(|found| network::fault_in(&found.shown.text)).max() {
                 Some(Fault::Service) => {
                     failures.retain(|failure| network::fault_in(&failure.text) == Fault::Service);
                     for failure in &mut failures {
@@ -262,9 +262,9 @@ impl<'a> Resolver<'a> {
     /// What to show of a step that states no error.
     fn last_resort(&self) -> Vec<Failure> {
         let step = self.step;
-        let warning = step.warnings.findings.iter().find(|warning| self.is_near_end(warning));
+        let warning = step.warnings.matches.iter().find(|warning| self.is_near_end(warning));
         let (ends, summaries): (Vec<_>, Vec<_>) =
-            step.generic.findings.iter().partition(|finding| self.spec(finding).strength == Strength::Cause);
+            step.generic.matches.iter().partition(|found| self.spec(found).strength == Strength::Cause);
         let mut failures = self.failures(&ends.into_iter().chain(warning).collect::<Vec<_>>());
         failures.extend(step.tail.iter().map(|tail| Failure { rule: TAIL_RULE.to_owned(), ..describe::alone(tail) }));
         failures.extend(self.failures(&summaries[summaries.len().saturating_sub(3)..]));

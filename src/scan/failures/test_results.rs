@@ -5,8 +5,8 @@ use rustc_hash::FxHashSet;
 use super::describe::Description;
 use super::test_names;
 use crate::model::Failure;
-use crate::scan::rules::collect::Findings;
-use crate::scan::rules::rule_match::Finding;
+use crate::scan::rules::collect::StepMatches;
+use crate::scan::rules::rule_match::RuleMatch;
 use crate::scan::rules::set::{self, RuleSet};
 use crate::scan::rules::spec::{RuleKind, RuleSpec};
 use crate::scan::text::excerpt::Excerpt;
@@ -21,13 +21,13 @@ pub struct FailedTests {
     pub count: usize,
 }
 
-pub fn collect(step: &Findings, rules: &RuleSet, job: Option<&str>) -> FailedTests {
+pub fn collect(step: &StepMatches, rules: &RuleSet, job: Option<&str>) -> FailedTests {
     let (not_failed, mentions): (Vec<_>, Vec<_>) =
-        step.causes.iter().filter(|finding| finding.test.is_some()).partition(|finding| finding.not_failed);
-    let names = mentions.iter().filter_map(|finding| finding.test.as_deref());
+        step.causes.iter().filter(|found| found.test.is_some()).partition(|found| found.not_failed);
+    let names = mentions.iter().filter_map(|found| found.test.as_deref());
     let parents: FxHashSet<_> = names.flat_map(|name| name.match_indices('/').map(|(at, _)| &name[..at])).collect();
     let (mut tests, mut failures) = (FailedTests { count: not_failed.len(), ..FailedTests::default() }, Vec::new());
-    let groups = test_names::group(&mentions, step.test_output.findings.iter());
+    let groups = test_names::group(&mentions, step.test_output.matches.iter());
     let mut groups: Vec<_> = groups.into_iter().map(|members| Test { members, rules }).collect();
     // A summary may name a test after the hook that failed. If the reports add up to the totals, it adds nothing.
     let reported = groups.iter().filter(|test| test.is_reported() && !test.has_passed(step.runs));
@@ -61,13 +61,13 @@ pub fn collect(step: &Findings, rules: &RuleSet, job: Option<&str>) -> FailedTes
 
 /// All mentions of one test, led by the one with its fullest name.
 struct Test<'a> {
-    members: Vec<&'a Finding>,
+    members: Vec<&'a RuleMatch>,
     rules: &'a RuleSet,
 }
 
 impl<'a> Test<'a> {
-    fn spec(&self, finding: &Finding) -> &'a RuleSpec {
-        &self.rules.rules[finding.rule].spec
+    fn spec(&self, found: &RuleMatch) -> &'a RuleSpec {
+        &self.rules.rules[found.rule].spec
     }
 
     fn name(&self) -> &'a str {
@@ -75,14 +75,14 @@ impl<'a> Test<'a> {
     }
 
     /// The mentions that say how the test ended.
-    fn verdicts(&self) -> impl Iterator<Item = &'a Finding> {
+    fn verdicts(&self) -> impl Iterator<Item = &'a RuleMatch> {
         self.members.iter().copied().filter(|member| self.spec(member).kind != RuleKind::TestOutput)
     }
 
     /// The mentions that say what went wrong, in order. A summary shortens messages, so it counts only alone.
-    fn reports(&self) -> Vec<&'a Finding> {
+    fn reports(&self) -> Vec<&'a RuleMatch> {
         let mut reports: Vec<_> = self.members.iter().copied().filter(|member| !member.message.is_empty()).collect();
-        let doubt = |report: &Finding| (report.retried, self.spec(report).restates);
+        let doubt = |report: &RuleMatch| (report.retried, self.spec(report).restates);
         let least = reports.iter().map(|report| doubt(report)).min();
         reports.retain(|report| Some(doubt(report)) == least);
         reports.sort_by_key(|report| report.row);
@@ -109,7 +109,7 @@ impl<'a> Test<'a> {
         rules.chunk_by(|a, b| a == b).map(<[_]>::len).max().unwrap_or(0)
     }
 
-    fn failure(&self, shown: &Finding, reports: &[&Finding]) -> Failure {
+    fn failure(&self, shown: &RuleMatch, reports: &[&RuleMatch]) -> Failure {
         let with_file = self.members.iter().copied().filter(|member| member.file.is_some());
         let first = with_file.clone().min_by_key(|member| (member.rule, member.row));
         let mut in_that_file = with_file.filter(|member| first.is_some_and(|first| first.file == member.file));
@@ -131,7 +131,7 @@ impl<'a> Test<'a> {
 
 /// A runner's summary names the test best, but its report says what went wrong. The excerpt takes in both if they
 /// are close; otherwise the report's lines are returned beside it.
-fn excerpt(shown: &Finding, report: Option<&Finding>) -> (Excerpt, Option<Excerpt>) {
+fn excerpt(shown: &RuleMatch, report: Option<&RuleMatch>) -> (Excerpt, Option<Excerpt>) {
     let without_lead = |excerpt: &Excerpt| excerpt.starting_at(excerpt.line.saturating_sub(USUAL_LINES_BEFORE));
     let alone = without_lead(&shown.shown);
     let Some((report, (_, line))) = report.and_then(|report| Some((report, report.message_at?))) else {

@@ -15,7 +15,7 @@ use crate::sanitize;
 use crate::sanitize::{clean_text, head};
 use crate::scan::failures::describe;
 use crate::scan::rules::MOST_FAILURES;
-use crate::scan::rules::rule_match::Finding;
+use crate::scan::rules::rule_match::RuleMatch;
 use crate::scan::rules::set::{self, RuleSet};
 use crate::scan::scanner::Scanner;
 use crate::scan::text::excerpt::{Excerpt, LONGEST_TEXT};
@@ -223,25 +223,25 @@ impl Report {
 impl Case {
     fn into_failure(self, rules: &RuleSet) -> Failure {
         let (text, stated) = (cleaned(&self.text), self.messages.join("\n"));
-        let mut finding = Finding { file: self.file, file_line: self.file_line, ..Finding::default() };
+        let mut found = RuleMatch { file: self.file, file_line: self.file_line, ..RuleMatch::default() };
         let rows = |text| str::lines(text).map(str::trim);
-        rows(&stated).filter(|row| !stack::is_trace(row)).for_each(|row| finding.message.push(row));
+        rows(&stated).filter(|row| !stack::is_trace(row)).for_each(|row| found.message.push(row));
         // Some runners put only "Failed" or the place of a panic in the attribute, and some only the first row of a diff.
         let is_terse = rows(&stated).all(|row| row.split(' ').count() < 3 || row.contains("panicked at"));
         let report = rows(&text).take_while(|row| !stack::is_trailing_frame(row) && !stack::starts_thread_dump(row));
         let is_message = |row: &&str| !stack::is_trace(row) && (is_terse || row.starts_with(['+', '-']));
-        report.filter(is_message).for_each(|row| finding.message.push(row));
-        finding.own_frame = rows(&text).filter(|row| stack::is_trace(row)).find_map(Frame::own);
+        report.filter(is_message).for_each(|row| found.message.push(row));
+        found.own_frame = rows(&text).filter(|row| stack::is_trace(row)).find_map(Frame::own);
 
-        let message: Vec<_> = finding.message.rows().collect();
+        let message: Vec<_> = found.message.rows().collect();
         let summary = message.first().map_or_else(|| self.test.clone(), |first| format!("{}: {first}", self.test));
         let excuse = set::excuse_for(rules, &summary, &message, None);
         let context: Vec<_> = text.lines().take(CONTEXT_ROWS).map(|row| head(row, 300).to_owned()).collect();
         let lines = [self.line, self.line + context.len().saturating_sub(1) as u64];
-        finding.shown =
+        found.shown =
             Excerpt { line: self.line, text: head(&summary, LONGEST_TEXT).to_owned(), lines, context: String::new() };
-        finding.test = Some(self.test);
-        let failure = describe::alone(&finding);
+        found.test = Some(self.test);
+        let failure = describe::alone(&found);
         Failure {
             kind: excuse.map_or(FailureKind::Test, |rule| rule.spec.kind.failure_kind()),
             rule: excuse.map_or("junit", |rule| &rule.spec.id).to_owned(),

@@ -4,7 +4,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::rule_match::{Finding, LONGEST_NAME};
+use super::rule_match::{LONGEST_NAME, RuleMatch};
 use super::set::Rule;
 use super::spec::RuleKind;
 use crate::sanitize::head;
@@ -62,27 +62,27 @@ fn row_before(window: &Window, at: usize) -> Option<usize> {
 }
 
 /// Reads the match of a rule that [`holds`] at the row.
-pub fn read(index: usize, rule: &Rule, window: &Window, at: usize, headings: &mut Headings) -> Finding {
-    let finding = Finding { rule: index, ..Finding::at(window, at) };
-    let mut reader = Reader { rule, window, finding };
+pub fn read(index: usize, rule: &Rule, window: &Window, at: usize, headings: &mut Headings) -> RuleMatch {
+    let found = RuleMatch { rule: index, ..RuleMatch::at(window, at) };
+    let mut reader = Reader { rule, window, found };
     reader.take(at, rule.pattern.groups_of_match(window.body(at)));
     reader.read_neighbours();
     reader.read_heading(headings);
     let named_at = reader.read_name();
-    if let (Some(suite), Some(test)) = (reader.finding.suite.take(), &mut reader.finding.test) {
+    if let (Some(suite), Some(test)) = (reader.found.suite.take(), &mut reader.found.test) {
         *test = format!("{suite}{}{test}", rule.spec.join.as_deref().unwrap_or("."));
     }
     reader.read_block(named_at);
-    let mut finding = reader.finding;
-    if rule.spec.kind == RuleKind::Test && finding.test.is_none() {
-        finding.test.clone_from(&finding.file);
+    let mut found = reader.found;
+    if rule.spec.kind == RuleKind::Test && found.test.is_none() {
+        found.test.clone_from(&found.file);
     }
-    finding
+    found
 }
 
-/// Widens a finding's excerpt to the rows around the match, from `first_row` at the earliest.
-pub fn surround(finding: &mut Finding, rule: &Rule, window: &Window, first_row: usize, with_context: bool) {
-    let (row, message_row) = (finding.row, finding.message_at.map(|(row, _)| row));
+/// Widens a match's excerpt to the rows around the match, from `first_row` at the earliest.
+pub fn surround(found: &mut RuleMatch, rule: &Rule, window: &Window, first_row: usize, with_context: bool) {
+    let (row, message_row) = (found.row, found.message_at.map(|(row, _)| row));
     let rows = |main: usize, before: usize, after: usize| {
         let is_output = |&row: &usize| !window.marker(row).is_some_and(|marker| marker.ends_output());
         // The reach of the window is counted from the match.
@@ -92,8 +92,8 @@ pub fn surround(finding: &mut Finding, rule: &Rule, window: &Window, first_row: 
     let wanted = [
         message_row.map(|row| row + SHORTEST_EXCERPT_AFTER),
         message_row.map(|row| row + USUAL_EXCERPT_AFTER),
-        finding.place_row,
-        Some(finding.last_row).filter(|last| last - row <= SHORT_BLOCK),
+        found.place_row,
+        Some(found.last_row).filter(|last| last - row <= SHORT_BLOCK),
     ]
     .into_iter()
     .flatten();
@@ -101,10 +101,10 @@ pub fn surround(finding: &mut Finding, rule: &Rule, window: &Window, first_row: 
         .map(|it| it.saturating_sub(row))
         .filter(|&rows| rows <= LONGEST_EXCERPT)
         .fold(USUAL_EXCERPT_AFTER, usize::max);
-    let is_lone = finding.last_row == row && finding.file.is_none() && finding.test.is_none();
+    let is_lone = found.last_row == row && found.file.is_none() && found.test.is_none();
     let before = match is_lone {
         // Enough to reach back to the test's other mention. What is not needed for that is dropped later.
-        _ if rule.spec.restates && finding.test.is_some() => LONGEST_EXCERPT / 2,
+        _ if rule.spec.restates && found.test.is_some() => LONGEST_EXCERPT / 2,
         _ if rule.spec.kind == RuleKind::TestOutput => LONE_EXCERPT_BEFORE + EXCERPT_BEFORE,
         true if matches!(rule.spec.kind, RuleKind::Guess | RuleKind::Error) => {
             rows_since_file_was_named(window, row).unwrap_or(0).max(LONE_EXCERPT_BEFORE)
@@ -112,14 +112,14 @@ pub fn surround(finding: &mut Finding, rule: &Rule, window: &Window, first_row: 
         true => LONE_EXCERPT_BEFORE,
         false => EXCERPT_BEFORE,
     };
-    let near = rows(row, before, (finding.last_row - row).clamp(SHORTEST_EXCERPT_AFTER, most));
+    let near = rows(row, before, (found.last_row - row).clamp(SHORTEST_EXCERPT_AFTER, most));
     if let Some(far) = message_row.filter(|&far| far >= near.end) {
         let mut excerpt = Excerpt::at(window, far);
         excerpt.widen(window, far, rows(far, LONE_EXCERPT_BEFORE, USUAL_EXCERPT_AFTER), with_context);
-        finding.far_message = Some(Box::new(excerpt));
+        found.far_message = Some(Box::new(excerpt));
     }
-    if near.contains(&finding.shown_row) {
-        finding.shown.widen(window, finding.shown_row, near, with_context);
+    if near.contains(&found.shown_row) {
+        found.shown.widen(window, found.shown_row, near, with_context);
     }
 }
 
@@ -137,67 +137,67 @@ fn rows_since_file_was_named(window: &Window, at: usize) -> Option<usize> {
 struct Reader<'a> {
     rule: &'a Rule,
     window: &'a Window,
-    finding: Finding,
+    found: RuleMatch,
 }
 
 impl Reader<'_> {
     fn take(&mut self, row: usize, groups: Option<Vec<(&str, &str)>>) {
-        self.finding.take(groups);
+        self.found.take(groups);
         self.note_row(row);
     }
 
     /// Remembers where the message and the place were first given.
     fn note_row(&mut self, row: usize) {
-        let finding = &mut self.finding;
-        if finding.message_at.is_none() && !finding.message.is_empty() {
-            finding.message_at = Some((row, self.window.line(row)));
+        let found = &mut self.found;
+        if found.message_at.is_none() && !found.message.is_empty() {
+            found.message_at = Some((row, self.window.line(row)));
         }
-        if finding.file_line.is_some() || finding.own_frame.is_some() {
-            finding.place_row.get_or_insert(row);
+        if found.file_line.is_some() || found.own_frame.is_some() {
+            found.place_row.get_or_insert(row);
         }
     }
 
     fn read_neighbours(&mut self) {
-        let (rule, window, at) = (self.rule, self.window, self.finding.row);
+        let (rule, window, at) = (self.rule, self.window, self.found.row);
         let before = rule.previous.as_ref().and_then(|_| row_before(window, at));
         for (pattern, row) in [(&rule.next, next_row(rule, window, at)), (&rule.previous, before)] {
             let (Some(pattern), Some(row)) = (pattern, row) else { continue };
-            let was_silent = self.finding.message.is_empty() && self.finding.test.is_none();
+            let was_silent = self.found.message.is_empty() && self.found.test.is_none();
             self.take(row, pattern.groups_of_match(window.body(row)));
-            let finding = &mut self.finding;
-            finding.last_row = finding.last_row.max(row);
-            if was_silent && (!finding.message.is_empty() || (finding.test.is_some() && rule.next.is_some())) {
-                (finding.shown_row, finding.shown) = (row, Excerpt::at(window, row));
+            let found = &mut self.found;
+            found.last_row = found.last_row.max(row);
+            if was_silent && (!found.message.is_empty() || (found.test.is_some() && rule.next.is_some())) {
+                (found.shown_row, found.shown) = (row, Excerpt::at(window, row));
             }
         }
     }
 
     fn read_heading(&mut self, headings: &mut Headings) {
-        let (Some(heading), window, at) = (&self.rule.heading, self.window, self.finding.row) else { return };
-        let (searched, found) = headings.entry(self.finding.rule).or_default();
+        let (Some(heading), window, at) = (&self.rule.heading, self.window, self.found.row) else { return };
+        let (searched, last) = headings.entry(self.found.rule).or_default();
         let mut rows = window.before(at, at.saturating_sub(*searched));
         if let Some(row) = rows.rfind(|&row| heading.is_match(window.body(row))) {
-            *found = Some(window.body(row).to_owned());
+            *last = Some(window.body(row).to_owned());
         }
         *searched = at;
-        self.take(at, found.as_ref().and_then(|row| heading.groups(row)));
+        self.take(at, last.as_ref().and_then(|row| heading.groups(row)));
     }
 
     /// Returns the row on which the test's name ends.
     fn read_name(&mut self) -> usize {
-        let (window, at) = (self.window, self.finding.row);
+        let (window, at) = (self.window, self.found.row);
         let Some(end) = self.rule.name_until.as_ref().filter(|end| !end.is_match(window.body(at))) else { return at };
         let Some(last) = window.after(at, LONGEST_NAME_ROWS).find(|&row| end.is_match(window.body(row))) else {
             return at;
         };
         let rest = (at + 1..=last).map(|row| window.body(row));
-        let name = self.finding.test.as_deref().into_iter().chain(rest).collect::<Vec<_>>().join(" ");
-        self.finding.test = Some(head(name.trim().trim_end_matches(':'), LONGEST_NAME).to_owned());
+        let name = self.found.test.as_deref().into_iter().chain(rest).collect::<Vec<_>>().join(" ");
+        self.found.test = Some(head(name.trim().trim_end_matches(':'), LONGEST_NAME).to_owned());
         last
     }
 
     fn read_block(&mut self, named_at: usize) {
-        let (rule, window, at) = (self.rule, self.window, self.finding.row);
+        let (rule, window, at) = (self.rule, self.window, self.found.row);
         let mut message_rows = rule.spec.message_rows;
         // Rows that are indented more than this belong to a nested part.
         let mut nested_below = None;
@@ -210,19 +210,19 @@ impl Reader<'_> {
             if is_outside || marker.is_some_and(|marker| marker.ends_output()) {
                 break;
             }
-            let is_next_match = window.candidates(row).any(|it| it == self.finding.rule) && rule.pattern.is_match(body);
+            let is_next_match = window.candidates(row).any(|it| it == self.found.rule) && rule.pattern.is_match(body);
             let is_end = rule.until.as_ref().is_some_and(|until| until.is_match(body));
             if !rule.spec.indented && (is_end || is_next_match) {
                 // A stack trace ends a message, and its first frame may say where the test is.
                 let detail = rule.detail.as_ref().filter(|_| is_end && stack::is_trace(body));
                 return self.take(row, detail.and_then(|detail| detail.groups(body)));
             }
-            self.finding.last_row = self.finding.last_row.max(row);
+            self.found.last_row = self.found.last_row.max(row);
             nested_below = nested_below.filter(|&outer| window.indentation(row) > outer);
             if is_end || (is_next_match && !rule.spec.encloses) {
                 nested_below.get_or_insert(window.indentation(row));
             }
-            if row != self.finding.shown_row && marker.is_none() && !body.is_empty() {
+            if row != self.found.shown_row && marker.is_none() && !body.is_empty() {
                 let has_stack = !matches!(rule.spec.kind, RuleKind::Lint | RuleKind::Build);
                 let is_quote = has_stack && self.read_frame(row);
                 if nested_below.is_none() {
@@ -234,40 +234,40 @@ impl Reader<'_> {
 
     fn read_row(&mut self, row: usize, is_quote: bool, message_rows: &mut usize) {
         let body = self.window.body(row);
-        if (stack::is_trailing_frame(body) && !self.finding.message.is_empty()) || stack::starts_thread_dump(body) {
+        if (stack::is_trailing_frame(body) && !self.found.message.is_empty()) || stack::starts_thread_dump(body) {
             *message_rows = 0;
         }
         if let Some(groups) = self.rule.detail.as_ref().and_then(|detail| detail.groups(body)) {
-            self.finding.take(Some(groups));
+            self.found.take(Some(groups));
         } else if *message_rows > 0 && !is_quote && !stack::is_trace(body) {
             *message_rows -= 1;
-            self.finding.message.push(body);
+            self.found.message.push(body);
         }
         self.note_row(row);
     }
 
     /// Notes the place that a row of a stack trace gives. Returns whether the row quotes the code at a frame.
     fn read_frame(&mut self, row: usize) -> bool {
-        let (window, finding) = (self.window, &mut self.finding);
+        let (window, found) = (self.window, &mut self.found);
         let (body, above) = (window.body(row), window.body(row - 1));
         let quote = |code| Some(head(code, LONGEST_NAME).to_owned());
         if stack::is_python_frame(above) && window.indentation(row) > window.indentation(row - 1) {
             if Frame::own(above).is_some() {
-                finding.source = quote(body);
+                found.source = quote(body);
             }
             return true;
         }
-        finding.source = finding.source.take().or_else(|| quote(stack::marked_source(body)?));
+        found.source = found.source.take().or_else(|| quote(stack::marked_source(body)?));
         // Python lists the innermost frame last, but first in the report of a crash.
         let is_innermost = stack::is_python_frame(body) && body.contains(", in ");
-        let is_wanted = finding.own_frame.is_none() || (finding.test_frame.is_none() && finding.test.is_some());
+        let is_wanted = found.own_frame.is_none() || (found.test_frame.is_none() && found.test.is_some());
         let may_be_frame = stack::may_be_frame(body);
         if let Some(frame) = ((is_wanted || is_innermost) && may_be_frame).then(|| Frame::own(body)).flatten() {
-            if finding.test_frame.is_none() && finding.test.as_deref().is_some_and(|test| frame.is_in(test)) {
-                finding.test_frame = Some(frame.clone());
+            if found.test_frame.is_none() && found.test.as_deref().is_some_and(|test| frame.is_in(test)) {
+                found.test_frame = Some(frame.clone());
             }
-            if is_innermost || finding.own_frame.is_none() {
-                finding.own_frame = Some(frame);
+            if is_innermost || found.own_frame.is_none() {
+                found.own_frame = Some(frame);
             }
         }
         false

@@ -8,7 +8,7 @@ use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::rule_match::Finding;
+use super::rule_match::RuleMatch;
 use super::spec::{RuleKind, RuleSpec, RunEvent, Strength};
 use super::{MOST_FAILURES, WITH_CONTEXT};
 
@@ -21,34 +21,34 @@ const RETRY_REACH: usize = 3;
 
 #[derive(Default)]
 pub struct Latest {
-    pub findings: VecDeque<Finding>,
+    pub matches: VecDeque<RuleMatch>,
     pub overflowed: bool,
 }
 
 impl Latest {
-    fn push(&mut self, finding: Finding, limit: usize) {
-        if self.findings.len() == limit {
-            self.findings.pop_front();
+    fn push(&mut self, found: RuleMatch, limit: usize) {
+        if self.matches.len() == limit {
+            self.matches.pop_front();
             self.overflowed = true;
         }
-        self.findings.push_back(finding);
+        self.matches.push_back(found);
     }
 
     /// A repeat moves the first mention along: what counts is how close to the end it was last said.
     /// It replaces a mention from before the row `attempt`, where the step began to try again.
-    fn push_distinct(&mut self, finding: Finding, attempt: usize) {
-        let is_same = |known: &Finding| known.shown.text == finding.shown.text && known.words().eq(finding.words());
-        let known = self.findings.iter().position(is_same);
-        match known.and_then(|at| self.findings.remove(at)).filter(|first| first.row >= attempt) {
-            Some(first) => self.findings.push_back(Finding { row: finding.row, progress: finding.progress, ..first }),
-            None => self.push(finding, MOST_OF_A_WEAK_KIND),
+    fn push_distinct(&mut self, found: RuleMatch, attempt: usize) {
+        let is_same = |known: &RuleMatch| known.shown.text == found.shown.text && known.words().eq(found.words());
+        let known = self.matches.iter().position(is_same);
+        match known.and_then(|at| self.matches.remove(at)).filter(|first| first.row >= attempt) {
+            Some(first) => self.matches.push_back(RuleMatch { row: found.row, progress: found.progress, ..first }),
+            None => self.push(found, MOST_OF_A_WEAK_KIND),
         }
     }
 }
 
 #[derive(Default)]
-pub struct Findings {
-    pub causes: Vec<Finding>,
+pub struct StepMatches {
+    pub causes: Vec<RuleMatch>,
     pub test_output: Latest,
     pub infra: Latest,
     pub hints: Latest,
@@ -75,7 +75,7 @@ pub struct Findings {
     /// How many ordinary rows the step has printed.
     pub progress: usize,
     /// The step's last words, for when it states no error.
-    pub tail: Option<Finding>,
+    pub tail: Option<RuleMatch>,
     /// The place in `causes` of each distinct one.
     seen: FxHashMap<u64, usize>,
     per_rule: FxHashMap<usize, usize>,
@@ -83,7 +83,7 @@ pub struct Findings {
     attempt: usize,
     /// How many of `causes` have been given their scope.
     scoped: usize,
-    /// The last row of the latest cause's block: lesser findings up to there are part of that cause.
+    /// The last row of the latest cause's block: lesser matches up to there are part of that cause.
     pub covered_to: Option<usize>,
     /// The last row of the latest block that quotes a failure.
     enclosed_to: Option<usize>,
@@ -94,12 +94,11 @@ fn is_cause(spec: &RuleSpec) -> bool {
     matches!(spec.kind, Test | Lint | Build | Setup | Error | Flaky) && spec.strength != Strength::Hint
 }
 
-impl Findings {
+impl StepMatches {
     /// Notes that a rule matched at a row, and says whether the match is worth reading.
     pub fn admit(&mut self, rule: usize, spec: &RuleSpec, row: usize) -> bool {
         // Before anything has failed, a list that breaks off is no list of failures.
-        let has_failure =
-            !self.causes.is_empty() || !self.hints.findings.is_empty() || !self.guesses.findings.is_empty();
+        let has_failure = !self.causes.is_empty() || !self.hints.matches.is_empty() || !self.guesses.matches.is_empty();
         self.cut_short |= spec.incomplete && (has_failure || spec.strength != Strength::Hint);
         self.stopped_early |= spec.stops_early;
         match spec.run {
@@ -112,7 +111,7 @@ impl Findings {
             RuleKind::Attempt | RuleKind::Ignore => false,
             RuleKind::Retry => {
                 self.attempt = row;
-                self.infra.findings.retain(|error| error.progress + RETRY_REACH < self.progress);
+                self.infra.matches.retain(|error| error.progress + RETRY_REACH < self.progress);
                 false
             }
             RuleKind::Generic | RuleKind::TestOutput => true,
@@ -139,59 +138,58 @@ impl Findings {
         self.per_rule.get(&rule).is_none_or(|&count| count < WITH_CONTEXT)
     }
 
-    pub fn add(&mut self, spec: &RuleSpec, mut finding: Finding) {
-        self.counted_tests = self.counted_tests.max(finding.tests);
-        self.counted_errors = self.counted_errors.max(finding.count);
-        self.summed_tests = self.summed_tests.saturating_add(finding.tests);
-        self.runs = self.runs.max(finding.runs);
-        if finding.tests + finding.count > 0 {
-            self.totals_row = Some(finding.row);
+    pub fn add(&mut self, spec: &RuleSpec, mut found: RuleMatch) {
+        self.counted_tests = self.counted_tests.max(found.tests);
+        self.counted_errors = self.counted_errors.max(found.count);
+        self.summed_tests = self.summed_tests.saturating_add(found.tests);
+        self.runs = self.runs.max(found.runs);
+        if found.tests + found.count > 0 {
+            self.totals_row = Some(found.row);
         }
-        if let Some(part) = finding.part.take() {
-            let parts = self.failed_parts.entry(finding.rule).or_default();
+        if let Some(part) = found.part.take() {
+            let parts = self.failed_parts.entry(found.rule).or_default();
             parts.extend((parts.len() <= MOST_FAILURES).then_some(part));
         }
         if spec.encloses {
-            self.enclosed_to = self.enclosed_to.max(Some(finding.last_row));
+            self.enclosed_to = self.enclosed_to.max(Some(found.last_row));
         }
-        if finding.scope.is_some() {
+        if found.scope.is_some() {
             let unscoped = self.causes[self.scoped..].iter_mut().filter(|cause| cause.package.is_none());
-            unscoped.for_each(|cause| cause.package.clone_from(&finding.scope));
+            unscoped.for_each(|cause| cause.package.clone_from(&found.scope));
             self.scoped = self.causes.len();
             self.seen.clear();
         }
         match spec.kind {
-            RuleKind::TestOutput if finding.test.is_some() => self.test_output.push(finding, MOST_TEST_OUTPUTS),
+            RuleKind::TestOutput if found.test.is_some() => self.test_output.push(found, MOST_TEST_OUTPUTS),
             // An assertion that fails outside any test, as in a suite's teardown, is a failure of its own.
             RuleKind::TestOutput if spec.strength == Strength::Cause && self.causes.len() < MOST_CAUSES => {
-                self.add_cause(spec, finding);
+                self.add_cause(spec, found);
             }
             RuleKind::TestOutput => {}
-            RuleKind::Infra => self.infra.push_distinct(finding, self.attempt),
-            RuleKind::Guess => self.guesses.push_distinct(finding, self.attempt),
-            RuleKind::Warning => self.warnings.push_distinct(finding, self.attempt),
-            RuleKind::Generic => self.generic.push_distinct(finding, self.attempt),
-            _ if is_cause(spec) => self.add_cause(spec, finding),
-            _ => self.hints.push_distinct(finding, self.attempt),
+            RuleKind::Infra => self.infra.push_distinct(found, self.attempt),
+            RuleKind::Guess => self.guesses.push_distinct(found, self.attempt),
+            RuleKind::Warning => self.warnings.push_distinct(found, self.attempt),
+            RuleKind::Generic => self.generic.push_distinct(found, self.attempt),
+            _ if is_cause(spec) => self.add_cause(spec, found),
+            _ => self.hints.push_distinct(found, self.attempt),
         }
     }
 
-    fn add_cause(&mut self, spec: &RuleSpec, finding: Finding) {
+    fn add_cause(&mut self, spec: &RuleSpec, found: RuleMatch) {
         if spec.strength == Strength::Cause {
-            self.covered_to = self.covered_to.max(Some(finding.last_row));
+            self.covered_to = self.covered_to.max(Some(found.last_row));
         }
-        let Finding { rule, test, package, file, file_line, file_column, message, .. } = &finding;
-        let text = (test.is_none() && message.is_empty()).then_some(&finding.shown.text);
-        let (place, outcome) =
-            ((package, file, file_line, file_column), (finding.flaky, finding.retried, finding.attempt));
+        let RuleMatch { rule, test, package, file, file_line, file_column, message, .. } = &found;
+        let text = (test.is_none() && message.is_empty()).then_some(&found.shown.text);
+        let (place, outcome) = ((package, file, file_line, file_column), (found.flaky, found.retried, found.attempt));
         match self.seen.entry(FxBuildHasher.hash_one((rule, test, place, message, text, outcome))) {
             // Of several attempts to set something up, the last is the one that counted.
-            Entry::Occupied(known) if spec.kind == RuleKind::Setup => self.causes[*known.get()] = finding,
+            Entry::Occupied(known) if spec.kind == RuleKind::Setup => self.causes[*known.get()] = found,
             Entry::Occupied(_) => {}
             Entry::Vacant(place) => {
                 place.insert(self.causes.len());
-                *self.per_rule.entry(finding.rule).or_default() += 1;
-                self.causes.push(finding);
+                *self.per_rule.entry(found.rule).or_default() += 1;
+                self.causes.push(found);
             }
         }
     }

@@ -1,4 +1,4 @@
-//! One match of a rule, with all that its groups captured. Several findings may turn out to be one failure.
+//! One match of a rule, with all that its groups captured. Several matches may turn out to be one failure.
 
 use crate::sanitize::head;
 use crate::scan::text::excerpt::Excerpt;
@@ -9,7 +9,7 @@ use crate::scan::text::window::Window;
 pub const LONGEST_NAME: usize = 600;
 
 #[derive(Clone, Default)]
-pub struct Finding {
+pub struct RuleMatch {
     pub rule: usize,
     pub row: usize,
     /// The row before or after, if that is the one that says what failed.
@@ -58,7 +58,7 @@ pub struct Finding {
     pub runs: usize,
 }
 
-impl Finding {
+impl RuleMatch {
     /// A row as it stands, by no rule.
     pub fn at(window: &Window, at: usize) -> Self {
         let (flagged, shown) = (window.layout(at).flagged, Excerpt::at(window, at));

@@ -6,7 +6,7 @@
 use std::io::{self, Read};
 
 use super::combine::FailedSteps;
-use super::step_reader::{Criteria, Step};
+use super::step_reader::{Criteria, StepReader};
 use crate::model::{Checkout, Failure, FailureKind, Scan};
 use crate::pattern::Prefilter;
 use crate::scan::failures::resolve::TAIL_RULE;
@@ -17,11 +17,11 @@ use crate::scan::text::window::{REACH, Window};
 
 const MOST_NEW_ERRORS: usize = 3;
 
-pub struct Job<'a> {
+pub struct JobReader<'a> {
     by: Criteria<'a>,
     /// The first step that failed the job, as the CI system names it.
     failed_step: Option<&'a str>,
-    step: Step<'a>,
+    step: StepReader<'a>,
     /// The current step has that name, and has not yet ended.
     is_in_failed_step: bool,
     failed: FailedSteps,
@@ -47,12 +47,12 @@ enum Ending {
     Unmarked,
 }
 
-impl<'a> Job<'a> {
+impl<'a> JobReader<'a> {
     pub fn new(by: Criteria<'a>, failed_step: Option<&'a str>) -> Self {
         Self {
             by,
             failed_step,
-            step: Step::new(by, 0),
+            step: StepReader::new(by, 0),
             is_in_failed_step: false,
             failed: FailedSteps::default(),
             tolerated: None,
@@ -170,10 +170,10 @@ impl<'a> Job<'a> {
 
     /// Begins a step after the row `at`, unless the last cannot have ended.
     fn begin(&mut self, window: &Window, at: usize, name: &str) {
-        let is_running = self.is_in_failed_step || (self.step.findings.is_unfinished && self.step.has_causes());
+        let is_running = self.is_in_failed_step || (self.step.matches.is_unfinished && self.step.has_causes());
         if is_running && self.step.script.is_shell {
             self.step.move_on();
-            (self.step.findings.is_unfinished, self.step.script) = (false, Script::default());
+            (self.step.matches.is_unfinished, self.step.script) = (false, Script::default());
         } else {
             self.end_step(window, at, Ending::Unmarked);
         }
@@ -189,7 +189,7 @@ impl<'a> Job<'a> {
 
     /// Ends the current step with the row `at`.
     fn end_step(&mut self, window: &Window, at: usize, ending: Ending) {
-        let mut step = std::mem::replace(&mut self.step, Step::new(self.by, at + 1));
+        let mut step = std::mem::replace(&mut self.step, StepReader::new(self.by, at + 1));
         (self.skip_to, self.is_in_failed_step) = (at + 1, false);
         let has_failed = ending == Ending::Failed || (step.flagged && !step.script.is_shell);
         if has_failed && self.failed.is_full() {

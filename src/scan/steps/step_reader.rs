@@ -8,8 +8,8 @@ use crate::sanitize::head;
 use crate::scan::failures::resolve::Resolver;
 use crate::scan::failures::{describe, reproduce};
 use crate::scan::rules::apply::{self, Headings};
-use crate::scan::rules::collect::Findings;
-use crate::scan::rules::rule_match::Finding;
+use crate::scan::rules::collect::StepMatches;
+use crate::scan::rules::rule_match::RuleMatch;
 use crate::scan::rules::set::RuleSet;
 use crate::scan::rules::spec::{RuleKind, RuleSpec, Strength};
 use crate::scan::rules::{MOST_FAILURES, WITH_CONTEXT};
@@ -32,7 +32,7 @@ pub struct Criteria<'a> {
     pub baseline: Option<&'a Baseline>,
 }
 
-pub struct Step<'a> {
+pub struct StepReader<'a> {
     by: Criteria<'a>,
     pub name: Option<String>,
     pub script: Script,
@@ -40,7 +40,7 @@ pub struct Step<'a> {
     pub first_row: usize,
     /// The CI system marked one of its rows as an error. That fails an action, but a script only by its exit code.
     pub flagged: bool,
-    pub findings: Findings,
+    pub matches: StepMatches,
     headings: Headings,
     /// The last row that says something of its own.
     last_words: Option<usize>,
@@ -52,7 +52,7 @@ pub struct Step<'a> {
     earlier_attempts: Scan,
 }
 
-impl<'a> Step<'a> {
+impl<'a> StepReader<'a> {
     pub fn new(by: Criteria<'a>, first_row: usize) -> Self {
         Self {
             by,
@@ -60,7 +60,7 @@ impl<'a> Step<'a> {
             script: Script::default(),
             first_row,
             flagged: false,
-            findings: Findings::default(),
+            matches: StepMatches::default(),
             headings: Headings::default(),
             last_words: None,
             vague_rows: VecDeque::new(),
@@ -75,7 +75,7 @@ impl<'a> Step<'a> {
 
     /// Goes on to another command, with no word on how the last one ended. Causes stay in case.
     pub fn move_on(&mut self) {
-        self.findings.forget_weak();
+        self.matches.forget_weak();
         self.vague_rows.clear();
     }
 
@@ -95,7 +95,7 @@ impl<'a> Step<'a> {
             self.note_echo(window, at);
         }
         if !body.starts_with("+ ") && !stack::is_trace(body) {
-            self.findings.progress += usize::from(!window.is_redraw(at));
+            self.matches.progress += usize::from(!window.is_redraw(at));
             if self.by.baseline.is_none_or(|baseline| !baseline.has(body)) {
                 self.last_words = Some(at);
             }
@@ -121,7 +121,7 @@ impl<'a> Step<'a> {
     /// Tries the rules on a row. The first that holds has it.
     #[inline(never)]
     pub fn read(&mut self, window: &Window, at: usize) {
-        let is_enclosed = self.findings.is_enclosed(at);
+        let is_enclosed = self.matches.is_enclosed(at);
         let is_tried = |&index: &usize| match self.spec(index).kind {
             RuleKind::Ignore => false,
             kind => !is_enclosed || kind == RuleKind::TestOutput,
@@ -134,7 +134,7 @@ impl<'a> Step<'a> {
             !is_deferred && self.holds(index, window, at)
         });
         let matched = matched.or(self.by.rules.flagged.filter(|_| window.layout(at).flagged));
-        let progress = self.findings.progress;
+        let progress = self.matches.progress;
         if let Some(index) = matched.filter(|&found| !self.is_harmless(found, window, at)) {
             return self.record(index, window, at, progress);
         }
@@ -166,13 +166,13 @@ impl<'a> Step<'a> {
         if rule.spec.kind == RuleKind::Attempt {
             return self.start_again(at);
         }
-        if self.findings.admit(index, &rule.spec, at) {
-            let mut finding = Finding { progress, ..apply::read(index, rule, window, at, &mut self.headings) };
+        if self.matches.admit(index, &rule.spec, at) {
+            let mut found = RuleMatch { progress, ..apply::read(index, rule, window, at, &mut self.headings) };
             // The end of one diagnostic says nothing about the next. A test's mentions do belong together.
-            let earlier_end = self.findings.covered_to.filter(|&end| end < at && finding.test.is_none());
-            let first_row = earlier_end.filter(|_| finding.file.is_some()).map_or(0, |end| end + 1).max(self.first_row);
-            apply::surround(&mut finding, rule, window, first_row, self.findings.wants_context(index));
-            self.findings.add(&rule.spec, finding);
+            let earlier_end = self.matches.covered_to.filter(|&end| end < at && found.test.is_none());
+            let first_row = earlier_end.filter(|_| found.file.is_some()).map_or(0, |end| end + 1).max(self.first_row);
+            apply::surround(&mut found, rule, window, first_row, self.matches.wants_context(index));
+            self.matches.add(&rule.spec, found);
         }
     }
 
@@ -182,7 +182,8 @@ impl<'a> Step<'a> {
         earlier.failures.extend(attempt.failures.into_iter().filter(|failure| failure.test.is_some()));
         earlier.flakes.append(&mut attempt.flakes);
         earlier.tidy();
-        (self.findings, self.first_row, self.last_words, self.has_exited) = (Findings::default(), at + 1, None, false);
+        (self.matches, self.first_row, self.last_words, self.has_exited) =
+            (StepMatches::default(), at + 1, None, false);
         self.vague_rows.clear();
     }
 
@@ -207,30 +208,30 @@ impl<'a> Step<'a> {
         let Some(last) = self.last_words.take().filter(|last| at - last + TAIL_ROWS < REACH) else { return };
         let rows = window.before(last, TAIL_ROWS).start.max(self.first_row).min(last)..last + 1;
         let shown = start_of_last_words(window, rows.clone());
-        let mut tail = Finding::at(window, shown);
+        let mut tail = RuleMatch::at(window, shown);
         tail.shown.widen(window, shown, rows, true);
-        self.findings.tail = Some(tail);
+        self.matches.tail = Some(tail);
     }
 
     pub fn has_lost_runner(&self) -> bool {
-        self.findings.infra.findings.iter().any(|error| self.spec(error.rule).strength == Strength::Cause)
+        self.matches.infra.matches.iter().any(|error| self.spec(error.rule).strength == Strength::Cause)
     }
 
     pub fn has_causes(&self) -> bool {
-        !self.findings.causes.is_empty() || !self.earlier_attempts.failures.is_empty()
+        !self.matches.causes.is_empty() || !self.earlier_attempts.failures.is_empty()
     }
 
     /// The first error that the step stated and the baseline lacks, as a guess at why a later step failed.
     pub fn new_error(&self) -> Option<Failure> {
         self.by.baseline?;
-        let stated = [&self.findings.hints, &self.findings.guesses].into_iter().flat_map(|list| &list.findings);
+        let stated = [&self.matches.hints, &self.matches.guesses].into_iter().flat_map(|list| &list.matches);
         let error = stated.filter(|it| !self.spec(it.rule).is_vague()).min_by_key(|it| it.row)?;
         let (rule, step) = (self.spec(error.rule).id.clone(), self.name.clone());
         Some(Failure { kind: FailureKind::Guess, tentative: true, rule, step, ..describe::alone(error) })
     }
 
     fn resolver(&self) -> Resolver<'_> {
-        Resolver { step: &self.findings, script: &self.script, rules: self.by.rules, job: self.by.job }
+        Resolver { step: &self.matches, script: &self.script, rules: self.by.rules, job: self.by.job }
     }
 
     /// What failed in the step, which ends before the row `at`.
@@ -249,7 +250,7 @@ impl<'a> Step<'a> {
     }
 
     fn only_failed_part(&self, rule: &str) -> Option<String> {
-        let (_, parts) = self.findings.failed_parts.iter().find(|(index, _)| self.spec(**index).id == rule)?;
+        let (_, parts) = self.matches.failed_parts.iter().find(|(index, _)| self.spec(**index).id == rule)?;
         parts.iter().next().filter(|_| parts.len() == 1).cloned()
     }
 
@@ -257,7 +258,7 @@ impl<'a> Step<'a> {
     fn settle_attempts(&mut self, scan: &mut Scan) {
         let Scan { failures: mut earlier, mut flakes, .. } = std::mem::take(&mut self.earlier_attempts);
         earlier.retain(|old| scan.failures.iter().all(|last| last.test != old.test));
-        let ran_tests = self.findings.totals_row.is_some() || scan.failures.iter().any(|it| it.test.is_some());
+        let ran_tests = self.matches.totals_row.is_some() || scan.failures.iter().any(|it| it.test.is_some());
         if ran_tests && !scan.incomplete && !scan.stopped_early {
             flakes.append(&mut earlier);
         } else if !earlier.is_empty() {
