@@ -23,6 +23,7 @@ mod report;
 mod sanitize;
 mod scan;
 mod store;
+mod sync;
 #[cfg(test)]
 mod testing;
 mod web;

@@ -5,14 +5,14 @@ use std::cmp::Reverse;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::collect::{Collector, Freshness, Records, is_out_of_quota, tolerate};
 use super::commands::{self, Comments};
-use super::concurrency::in_parallel;
 use super::update::{Depth, Pass};
 use crate::github::{Need, Quota};
 use crate::model::{Sha, Span, Status, Time};
 use crate::query::{replay, rollup};
 use crate::store::{GapScope, Watch};
+use crate::sync::concurrency::in_parallel;
+use crate::sync::{Collector, Freshness, Records, is_out_of_quota, tolerate};
 
 /// History fetched in one cycle, so that the next one is not late.
 const HISTORY_REQUESTS: u64 = 1_500;

@@ -10,8 +10,6 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinSet;
 
-use super::collect::{Collector, Connection, Repository, is_out_of_quota};
-use super::concurrency::lock;
 use super::cycle::maintain;
 use super::discovery::{Discovered, NONE_MATCHES, discover};
 use super::health;
@@ -23,6 +21,8 @@ use super::worker::{Preview, Worker};
 use crate::config::Settings;
 use crate::http::Priority;
 use crate::model::{RepoName, Span};
+use crate::sync::concurrency::lock;
+use crate::sync::{Collector, Connection, Repository, is_out_of_quota};
 use crate::{github, store};
 
 /// Deliveries come in bursts. Waiting this long after the first folds a burst into one write.

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::collect::Connection;
 use crate::config::{Config, RepoPattern};
 use crate::github::{ListedRepo, OwnerApi};
 use crate::http::{Activity, Priority};
 use crate::model::RepoName;
+use crate::sync::Connection;
 
 pub(super) const NONE_MATCHES: &str = "`repos` matches no repository that the token can see and that is not archived";
 

@@ -4,7 +4,6 @@ use anyhow::Result;
 use sha2::{Digest as _, Sha256};
 
 use super::check::check_run;
-use super::collect::Records;
 use super::commands::plan_retries;
 use crate::config::CheckMode;
 use crate::github::CheckRun;
@@ -12,6 +11,7 @@ use crate::model::{AsOf, State, Status, Time};
 use crate::query::{self, Judgement};
 use crate::report::{self, Comment, Digest};
 use crate::store::{Posted, Reader, Subject, Watch};
+use crate::sync::Records;
 
 /// Why a pull request is being published.
 #[derive(Clone, Copy)]

@@ -4,12 +4,12 @@ use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
 
-use super::collect::{Freshness, tolerate};
 use super::commands::{self, Comments};
-use super::concurrency::in_parallel;
 use super::update::Pass;
 use super::webhooks::Event;
 use crate::github::Need;
+use crate::sync::concurrency::in_parallel;
+use crate::sync::{Freshness, tolerate};
 
 /// Whom an event's news bears on.
 enum Affects {

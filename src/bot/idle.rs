@@ -3,12 +3,12 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::collect::{Collector, Repository};
 use super::cycle::LastCycle;
 use super::discovery::Discovered;
 use crate::derive::scanner_hash;
 use crate::model::{Span, Time};
 use crate::store::{RepoId, Store};
+use crate::sync::{Collector, Repository};
 
 const KEY: &str = "idle";
 /// A whole cycle comes after one to two of these in any case, for what no fingerprint shows. They are spread out so

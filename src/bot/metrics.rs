@@ -8,9 +8,9 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use super::concurrency::lock;
 use crate::http::{Activity, Counters};
 use crate::model::{CommitVerdict, Span, Time};
+use crate::sync::concurrency::lock;
 
 type By<M> = Family<[(&'static str, String); 1], M>;
 

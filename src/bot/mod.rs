@@ -5,9 +5,7 @@
 //! at any `await`.
 
 mod check;
-pub mod collect;
 mod commands;
-mod concurrency;
 mod cycle;
 mod daemon;
 pub mod discovery;
@@ -16,7 +14,6 @@ mod events;
 mod health;
 mod idle;
 mod metrics;
-mod parse;
 mod publish;
 #[cfg(test)]
 mod tests;

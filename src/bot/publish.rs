@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 
-use super::collect::{Collector, Feature};
-use super::concurrency::lock;
 use super::draft::{Draft, Drafter, Edits, Occasion};
 use super::worker::Worker;
 use crate::github::{self, CheckRun};
 use crate::report::{self, Comment, Digest};
 use crate::store::{Posted, Published, Watch};
+use crate::sync::concurrency::lock;
+use crate::sync::{Collector, Feature};
 
 /// Tries at creating a comment when the answers keep getting lost.
 const CREATE_TRIES: usize = 3;

@@ -9,15 +9,15 @@ use anyhow::Result;
 use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
 
-use super::collect::{Collector, Patience, Unexplained, is_out_of_quota, tolerate};
 use super::commands;
-use super::concurrency::{in_parallel, lock};
 use super::draft::{Edits, Occasion};
 use super::publish::{Outcome, Publisher, Verify};
 use super::worker::Worker;
 use crate::github::Need;
 use crate::http::Priority;
 use crate::store::Watch;
+use crate::sync::concurrency::{in_parallel, lock};
+use crate::sync::{Collector, Patience, Unexplained, is_out_of_quota, tolerate};
 
 /// Pull requests are published this many at a time, so that an outage shows as one.
 const BATCH: usize = 25;

@@ -7,9 +7,9 @@ use std::sync::{Arc, Mutex};
 use serde_json::Value;
 use tokio::sync::Notify;
 
-use super::concurrency::lock;
 use crate::model::{RepoName, Sha};
 use crate::report;
+use crate::sync::concurrency::lock;
 
 /// Beyond this many for one repository, events are dropped and polling finds their news.
 const MAX_EVENTS: usize = 10_000;

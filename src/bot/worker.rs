@@ -4,14 +4,14 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use super::collect::Repository;
-use super::concurrency::Locks;
 use super::health::DryRun;
 use super::metrics::Metrics;
 use super::webhooks::Mailbox;
 use crate::model::RepoName;
 use crate::query::Judgement;
 use crate::report::Digest;
+use crate::sync::Repository;
+use crate::sync::concurrency::Locks;
 
 /// Shows a comment that a dry run would have written.
 pub type Preview = Arc<dyn Fn(&RepoName, &Judgement, &str) + Send + Sync>;

@@ -7,11 +7,11 @@ use anyhow::{Context, Result};
 use super::args::Format;
 use super::setup::{Setup, runtime};
 use super::{files, live, output};
-use crate::bot::collect::Reach;
 use crate::derive::scanner_hash;
 use crate::health::BranchStatus;
 use crate::query::branch::{self, BranchHealth, Stretch};
 use crate::store::Reader;
+use crate::sync::Reach;
 use crate::{github, report};
 
 /// Returns the exit code.

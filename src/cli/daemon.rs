@@ -9,13 +9,13 @@ use anyhow::{Context, Result, ensure};
 use super::args::{Cycle, Format};
 use super::setup::{Setup, runtime, secret};
 use super::{FAILED, output};
-use crate::bot::collect::{Connection, Outlets, Reach, ShowDryRun, WEBHOOK_VARIABLE, Webhook};
 use crate::bot::{Bot, Preview, Scope, discovery};
 use crate::config::Settings;
 use crate::model::{RepoName, Span};
 use crate::query::{replay, rollup};
 use crate::report::{self, count};
 use crate::store::WriterLock;
+use crate::sync::{Connection, Outlets, Reach, ShowDryRun, WEBHOOK_VARIABLE, Webhook};
 use crate::{github, web};
 
 fn apply(setup: &mut Setup, cycle: &Cycle) {

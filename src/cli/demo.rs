@@ -10,7 +10,6 @@ use anyhow::{Result, anyhow};
 use super::args::Format;
 use super::setup::runtime;
 use super::{daemon, output};
-use crate::bot::collect::Connection;
 use crate::bot::{Bot, Scope};
 use crate::ci::Sites;
 use crate::clock::{Clock, SystemClock};
@@ -20,6 +19,7 @@ use crate::github::Credentials;
 use crate::model::Span;
 use crate::query::branch::Stretch;
 use crate::store::{Reader, Store};
+use crate::sync::Connection;
 use crate::{query, report};
 use triager_sandbox::{CI_TOKEN, CiSystem, OtherCi, PERSONAL_TOKEN, Sandbox, USER_LOGIN, demo};
 

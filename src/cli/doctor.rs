@@ -10,13 +10,13 @@ use serde_json::json;
 use super::args::{Common, Format};
 use super::output;
 use super::setup::{Setup, runtime, secret};
-use crate::bot::collect::{Connection, Sighting};
 use crate::bot::discovery;
 use crate::config::{CheckMode, Config};
 use crate::github::Right;
 use crate::model::{RepoName, Source, Span};
 use crate::report::{count, printable};
 use crate::store::Store;
+use crate::sync::{Connection, Sighting};
 
 /// A rough count of the requests for each run, and for each cycle whatever happens.
 const REQUESTS_PER_RUN: i64 = 5;

@@ -8,14 +8,12 @@ use anyhow::{Context, Result, bail};
 use super::setup::Setup;
 use super::target::Target;
 use super::{checkout, output};
-use crate::bot::collect::{
-    Collector, Connection, Freshness, Reach, Unexplained, is_out_of_quota, stops_everything, tolerate,
-};
 use crate::derive::scanner_hash;
 use crate::github::{self, PullInfo, RunInfo};
 use crate::model::{RepoName, Sha, Status};
 use crate::query::{self, Judgement};
 use crate::store::{Store, Subject, WriterLock};
+use crate::sync::{Collector, Connection, Freshness, Reach, Unexplained, is_out_of_quota, stops_everything, tolerate};
 
 /// No more of the past is begun after this many requests in all, so that the answer comes within about 40 round
 /// trips. A daemon's database has far more.

@@ -9,10 +9,10 @@ use super::live::{self, Searched};
 use super::server::Server;
 use super::setup::{Setup, runtime};
 use super::target::Target;
-use crate::bot::collect::{Connection, Freshness, Reach};
 use crate::github::Need;
 use crate::mcp::{self, Answer, Question, Topic};
 use crate::report;
+use crate::sync::{Connection, Freshness, Reach};
 
 /// The history that one call fetches where there is no database. The next call goes on from there.
 const HISTORY_REQUESTS: u64 = 200;

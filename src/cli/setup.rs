@@ -9,7 +9,6 @@ use anyhow::{Context, Result, anyhow, bail};
 use super::args::{Common, Format};
 use super::target::Target;
 use super::{checkout, output};
-use crate::bot::collect::{Collector, Connection, Repository, Sighting};
 use crate::ci::{self, Sites};
 use crate::clock::{Clock, SystemClock};
 use crate::config::{DEFAULTS, RepoPattern, Settings, WebUrl};
@@ -18,6 +17,7 @@ use crate::github::Credentials;
 use crate::http::Priority;
 use crate::model::RepoName;
 use crate::store::{RepoId, Store, WriterLock};
+use crate::sync::{Collector, Connection, Repository, Sighting};
 
 const CONFIG_FILE: &str = "triager.toml";
 

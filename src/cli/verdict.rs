@@ -9,10 +9,10 @@ use super::server::Server;
 use super::setup::{Setup, runtime};
 use super::target::{Target, host_of};
 use super::{checkout, output};
-use crate::bot::collect::{Connection, Reach};
 use crate::http;
 use crate::model::{Gap, Reason, RepoName, Sha, Span, State, Status};
 use crate::report::{self, count};
+use crate::sync::{Connection, Reach};
 
 const DEFAULT_INTERVAL: Span = Span(30);
 /// A log often comes a little after its job has ended, so an incomplete report is asked for this many times.

@@ -4,11 +4,11 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::invocation::{Invocation, Stage};
-use crate::bot::collect::{Collector, OVERLAP, Records, tolerate};
-use crate::bot::parse::{Command, commands};
 use crate::github::{self, Comment};
 use crate::model::Time;
 use crate::report::{self, Digest};
+use crate::sync::commands::{Command, commands};
+use crate::sync::{Collector, OVERLAP, Records, tolerate};
 
 const CURSOR: &str = "comments_read";
 

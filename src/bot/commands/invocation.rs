@@ -3,11 +3,11 @@
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::bot::collect::{Collector, Records};
-use crate::bot::parse::{Command, Merge};
 use crate::model::{Action, ActionKind, JobId, Sha, Time};
 use crate::query::Judgement;
 use crate::report::Reply;
+use crate::sync::commands::{Command, Merge};
+use crate::sync::{Collector, Records};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Invocation {

@@ -3,14 +3,14 @@
 use anyhow::Result;
 
 use super::invocation::{Invocation, MergePlan, Stage};
-use crate::bot::collect::{Collector, Records, stops_everything};
-use crate::bot::parse::Merge;
 use crate::classify;
 use crate::config::CheckMode;
 use crate::github::{self, PullInfo, RunFilter};
 use crate::model::{ActionKind, Class, Decision, Gap, Hold, State, Trigger};
 use crate::query::Judgement;
 use crate::report::Reply;
+use crate::sync::commands::Merge;
+use crate::sync::{Collector, Records, stops_everything};
 
 pub async fn begin(c: &Collector, invocation: &Invocation, info: &PullInfo, how: &Merge) -> Result<Stage> {
     let (pr, at) = (invocation.pr, invocation.at);

@@ -7,13 +7,13 @@ use anyhow::Result;
 
 use super::invocation::{Invocation, Rerun, RetryPlan, Stage};
 use super::retry_builds;
-use crate::bot::collect::{Collector, Records};
-use crate::bot::parse::Command;
 use crate::github::{self, PullInfo};
 use crate::http::optional;
 use crate::model::{ActionKind, Class, Gap, JobVerdict, Notice, Reason, Span, State, Status, Trigger};
 use crate::query::Judgement;
 use crate::report::Reply;
+use crate::sync::commands::Command;
+use crate::sync::{Collector, Records};
 
 /// The failed and cancelled GitHub Actions jobs of each run. A run without jobs cannot be re-run.
 fn unsuccessful_runs(judgement: &Judgement) -> BTreeMap<i64, Vec<&JobVerdict>> {

@@ -4,10 +4,10 @@
 use anyhow::Result;
 
 use super::invocation::{BuildRerun, Invocation, RetryPlan, Stage};
-use crate::bot::collect::{Collector, Records};
 use crate::ci::{self, Rerun, TroubleKind};
 use crate::model::{ActionKind, JobId, JobVerdict, Sha, State};
 use crate::report::Reply;
+use crate::sync::{Collector, Records};
 
 /// The failed and cancelled jobs that are `wanted`, by build.
 pub fn plan(

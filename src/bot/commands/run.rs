@@ -6,12 +6,12 @@ use anyhow::Result;
 
 use super::invocation::{Invocation, Stage};
 use super::{intake, merge, retry};
-use crate::bot::collect::{Collector, Named, failed_job_called, tolerate};
-use crate::bot::concurrency::in_parallel;
-use crate::bot::parse::Command;
 use crate::bot::worker::Worker;
 use crate::model::{ActionKind, Class, Span};
 use crate::report::{self, Reply};
+use crate::sync::commands::Command;
+use crate::sync::concurrency::in_parallel;
+use crate::sync::{Collector, Named, failed_job_called, tolerate};
 
 const REFRESH_GAP: Span = Span::MINUTE.times(2);
 

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Mutex;
 
-use crate::bot::collect::Collector;
-use crate::bot::concurrency::lock;
+use crate::sync::Collector;
+use crate::sync::concurrency::lock;
 
 #[derive(Default)]
 pub struct DryRun(Mutex<HashSet<String>>);

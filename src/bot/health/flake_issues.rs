@@ -6,13 +6,13 @@ use anyhow::Result;
 use tokio::sync::OnceCell;
 
 use super::dry_run::DryRun;
-use crate::bot::collect::{Collector, Records, tolerate};
 use crate::github::{IssueChange, IssueInfo};
 use crate::health::{self, Flake, FlakeDetail, Lull};
 use crate::model::{Family, FlakeIssue, FlakeMarker, Span, Time};
 use crate::query::flakes::{self, Period};
 use crate::query::rollup;
 use crate::report::flake_issue::IssueText;
+use crate::sync::{Collector, Records, tolerate};
 
 /// One of the bot's issues.
 struct Filed {

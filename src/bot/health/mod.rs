@@ -11,10 +11,10 @@ use std::sync::Arc;
 use anyhow::Result;
 
 pub use self::dry_run::DryRun;
-use super::collect::{Collector, is_out_of_quota, tolerate};
 use super::metrics::Metrics;
 use crate::github::Need;
 use crate::query::branch::DEPTH;
+use crate::sync::{Collector, is_out_of_quota, tolerate};
 
 /// All of it can wait for another cycle, so a lack of quota is no failure.
 pub async fn look_after(c: &Collector, metrics: &Metrics, dry_run: &DryRun) -> Result<()> {

@@ -6,11 +6,11 @@
 use anyhow::Result;
 
 use super::dry_run::DryRun;
-use crate::bot::collect::Collector;
 use crate::github::{self, RunFilter};
 use crate::health::{self, Probe, ProbeJobs};
 use crate::model::Span;
 use crate::query::branch::BranchHealth;
+use crate::sync::Collector;
 
 /// A new push may cancel the re-run too, so it gets one more try.
 const MAX_ATTEMPTS: u32 = 2;

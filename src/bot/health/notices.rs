@@ -8,7 +8,6 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::bot::collect::{Collector, WEBHOOK_VARIABLE, stops_everything};
 use crate::config::Config;
 use crate::github::Comment;
 use crate::health::{Announced, Breakage};
@@ -16,6 +15,7 @@ use crate::model::Sha;
 use crate::query::branch::BranchHealth;
 use crate::report::Markup;
 use crate::report::notices::{self, Moment};
+use crate::sync::{Collector, WEBHOOK_VARIABLE, stops_everything};
 
 const KEY: &str = "notices";
 /// A notice that has failed in this many cycles is given up.

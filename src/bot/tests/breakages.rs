@@ -9,12 +9,12 @@ use triager_sandbox::{Change, Effect, Job, PERSONAL_TOKEN, Pr};
 
 use super::{Scene, failing, host};
 use crate::bot::Bot;
-use crate::bot::collect::{Collector, Outlets, Repository, Webhook};
 use crate::config::Config;
 use crate::http::Priority;
 use crate::query::branch::{self, Stretch};
 use crate::report;
 use crate::store::Reader;
+use crate::sync::{Collector, Outlets, Repository, Webhook};
 
 const SECRET_PATH: &str = "/services/T0/B0/s3cr3t";
 

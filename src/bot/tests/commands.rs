@@ -2,8 +2,8 @@
 
 use super::{AUTHOR, MAINTAINER, Scene, failing};
 use crate::bot::Scope;
-use crate::bot::parse::{Command, commands};
 use crate::model::{ActionKind, Class};
+use crate::sync::commands::{Command, commands};
 use triager_sandbox::{Job, PERSONAL_TOKEN, READ_ONLY_TOKEN, USER_LOGIN};
 
 async fn red_pull(scene: &Scene) -> u64 {

@@ -33,7 +33,6 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use tempfile::TempDir;
 
-use crate::bot::collect::Connection;
 use crate::bot::update::Summary;
 use crate::bot::{Bot, Scope};
 use crate::ci::Sites;
@@ -45,6 +44,7 @@ use crate::model::Action;
 use crate::query;
 use crate::report::{self, Digest};
 use crate::store::{Reader, RepoId, Store};
+use crate::sync::Connection;
 use crate::testing::network::{ManualClock, host};
 use triager_sandbox::{APP_ID, CI_TOKEN, Comment, Counters, Effect, Job, PERSONAL_TOKEN, Pr, Repo, Sandbox};
 

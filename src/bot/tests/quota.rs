@@ -2,8 +2,8 @@
 
 use super::{Scene, failing};
 use crate::bot::Scope;
-use crate::bot::collect::is_out_of_quota;
 use crate::clock::Clock;
+use crate::sync::is_out_of_quota;
 use triager_sandbox::{Job, USER_LOGIN};
 
 const LIMIT: u32 = 5000;

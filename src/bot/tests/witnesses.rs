@@ -1,8 +1,8 @@
 //! The part of the past that bears on a failure is fetched before the first comment, within a budget.
 
 use super::{START, Scene, failing};
-use crate::bot::collect::{Collector, Reach, Repository, Unexplained};
 use crate::http::Priority;
+use crate::sync::{Collector, Reach, Repository, Unexplained};
 use triager_sandbox::{Job, Pr};
 
 /// Collects one pull request and its witnesses, as `classify` does.

@@ -9,12 +9,12 @@ use super::build_record::Builds;
 use super::collector::Collector;
 use super::patience::NOT_YET;
 use super::records::Records;
-use crate::bot::concurrency::{compute, in_parallel};
 use crate::ci::{Build, BuildJob, Located, TestResults, Tested, TroubleKind, Visit};
 use crate::derive::scanner_hash;
 use crate::model::{Job, JobId, Scan, Sha, Span};
 use crate::scan::{Scanner, is_report};
 use crate::store::{PackedLog, ReadScan};
+use crate::sync::concurrency::{compute, in_parallel};
 
 /// A system may report a job a little before it has filed its log.
 const LOG_PATIENCE: Span = Span::MINUTE.times(10);

@@ -8,10 +8,10 @@ use futures_util::future::BoxFuture;
 use super::collector::{Collector, reading};
 use super::records::Records;
 use super::runs::{Artifacts, Refetch};
-use crate::bot::concurrency::lock;
 use crate::github::{CommitKind, CommitRuns, RunInfo, Suite};
 use crate::model::{Gap, GapCause, Sha, Source};
 use crate::store::{self, Fetch, GapScope};
+use crate::sync::concurrency::lock;
 
 const SOURCES: [Source; 4] = [Source::Runs, Source::Logs, Source::CheckRuns, Source::Statuses];
 

@@ -10,10 +10,10 @@ use anyhow::Result;
 
 use super::collector::{Collector, tolerate};
 use super::commit::Freshness;
-use crate::bot::concurrency::{in_parallel, lock};
 use crate::github::{Need, PullInfo, RunFilter, RunInfo};
 use crate::model::{Class, Pull, Sha, Source, Time};
 use crate::query::Judgement;
+use crate::sync::concurrency::{in_parallel, lock};
 
 /// This many runs of any kind are as urgent as the branch's own, since other authors' results are among them.
 const PEER_RUNS: usize = 40;

@@ -3,10 +3,10 @@
 use anyhow::Result;
 
 use super::collector::{Collector, tolerate};
-use crate::bot::concurrency::compute;
 use crate::github::Need;
 use crate::model::CiSystem;
 use crate::store::PackedLog;
+use crate::sync::concurrency::compute;
 
 const MOST_IN_A_CYCLE: usize = 10;
 

@@ -5,11 +5,11 @@ use anyhow::Result;
 use super::build_record::{Linked, as_report};
 use super::collector::{Collector, tolerate};
 use super::commit::Freshness;
-use crate::bot::concurrency::in_parallel;
 use crate::ci::{self, BuildJob, Rerun, Trouble, TroubleKind};
 use crate::github::{CommitKind, Need};
 use crate::model::{JobId, Sha};
 use crate::store::Watch;
+use crate::sync::concurrency::in_parallel;
 
 const COMMITS_SURVEYED: usize = 3;
 const RETRIED_A_CYCLE: u32 = 100;

@@ -10,11 +10,11 @@ use super::commit::Freshness;
 use super::other_ci::source_of;
 use super::records::Records;
 use super::witnesses::Unexplained;
-use crate::bot::concurrency::in_parallel;
 use crate::http::Priority;
 use crate::model::{Class, Gap, GapCause, Results, Sha, Source, State};
 use crate::query::Judgement;
 use crate::store::GapScope;
+use crate::sync::concurrency::in_parallel;
 
 /// How many ancestors each wave may fetch. The rest follow in the next pass, or with the history.
 const WAVES: [usize; 6] = [0, 2, 8, 20, 20, 14];

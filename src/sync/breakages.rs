@@ -8,13 +8,13 @@ use super::collector::{Collector, tolerate};
 use super::commit::Freshness;
 use super::records::Records;
 use super::witnesses::{Reach, Unexplained};
-use crate::bot::concurrency::in_parallel;
 use crate::github::RunFilter;
 use crate::health::Start;
 use crate::model::{Commit, CommitCoverage, Sha, Source, State};
 use crate::query;
 use crate::query::branch::{self, BranchHealth, Stretch};
 use crate::store::Subject;
+use crate::sync::concurrency::in_parallel;
 
 /// How many commits each wave may fetch in search of a breakage's start. The rest follow in the next pass.
 const WAVES: [usize; 4] = [5, 10, 20, 40];

@@ -9,13 +9,13 @@ use tokio::sync::Semaphore;
 use super::patience::{Patience, PutOff};
 use super::records::Records;
 use super::repository::Repository;
-use crate::bot::concurrency::{Memo, compute, lock};
 use crate::config::Config;
 use crate::derive::{self, Unscanned, scanner_hash};
 use crate::github::{self, Api, Comment, Need, Protection, PullInfo, Workflow};
 use crate::http::Priority;
 use crate::model::{Gap, GapCause, Repo, Sha, Source, Span, Time};
 use crate::store::{self, RepoId};
+use crate::sync::concurrency::{Memo, compute, lock};
 
 /// A refused feature is tried again in the next cycle, or after this long if that is sooner.
 const RETRY_REFUSED_AFTER: Span = Span::MINUTE.times(30);

@@ -6,11 +6,11 @@ use anyhow::Result;
 
 use super::collector::Collector;
 use super::records::Records;
-use crate::bot::parse::{Command, commands};
 use crate::github::Comment;
 use crate::model::{Action, ActionKind, Time, can_be_about};
 use crate::query::{self, Judgement};
 use crate::report;
+use crate::sync::commands::{Command, commands};
 
 /// What a job's name in a comment stands for.
 pub enum Named {

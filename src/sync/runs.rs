@@ -8,12 +8,12 @@ use anyhow::Result;
 use super::changes::OVERLAP;
 use super::collector::Collector;
 use super::records::Records;
-use crate::bot::concurrency::in_parallel;
 use crate::github::{Annotation, JobInfo, RunInfo, Workflow};
 use crate::history::vocabulary::interruption_of;
 use crate::model::{Conclusion, Gap, GapCause, Interruption, Job, JobId, Run, Sha, Source, Span, State};
 use crate::sanitize::clean_text;
 use crate::store::PackedLog;
+use crate::sync::concurrency::in_parallel;
 
 const WORKFLOWS_KEY: &str = "workflows";
 /// Jobs cancelled within this long of each other were cancelled for one reason.

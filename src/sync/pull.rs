@@ -7,9 +7,9 @@ use super::collector::{Collector, tolerate};
 use super::commit::Freshness;
 use super::records::Records;
 use super::witnesses::Unexplained;
-use crate::bot::concurrency::in_parallel;
 use crate::model::{AsOf, Head, Pull, Sha, Source};
 use crate::store::GapScope;
+use crate::sync::concurrency::in_parallel;
 
 const MAX_STACK: usize = 20;
 

@@ -6,11 +6,11 @@ use anyhow::Result;
 use super::collector::{Collector, stops_everything, tolerate};
 use super::records::Records;
 use super::runs::{Artifacts, FetchedRun, has_failed};
-use crate::bot::concurrency::{compute, in_parallel};
 use crate::derive::scanner_hash;
 use crate::github::{self, ArtifactInfo};
 use crate::model::{Gap, GapCause, Job, Run, Scan, Sha, Source, Span, words};
 use crate::store::{AwaitedLog, FailedJobId, PackedLog, ReadScan, StoredJob};
+use crate::sync::concurrency::{compute, in_parallel};
 
 /// A log that has not appeared this long after its job ended never will.
 const LOG_PATIENCE: Span = Span::HOUR.times(2);

@@ -8,7 +8,6 @@ use futures_util::future::BoxFuture;
 use tokio::sync::OnceCell;
 
 use super::outlets::Outlets;
-use crate::bot::concurrency::{Locks, lock};
 use crate::ci::Sites;
 use crate::clock::Clock;
 use crate::config::{self, Settings};
@@ -16,6 +15,7 @@ use crate::github::{Client, Credentials};
 use crate::http::{Activity, ResponseCache};
 use crate::model::{RepoName, SavedResponse, Sha, Time};
 use crate::store::{Store, StoreThread};
+use crate::sync::concurrency::{Locks, lock};
 
 #[derive(Clone)]
 pub struct Connection {

@@ -10,9 +10,9 @@ use super::collector::{Collector, tolerate};
 use super::commit::Freshness;
 use super::records::Records;
 use super::witnesses::Reach;
-use crate::bot::concurrency::{in_parallel, lock};
 use crate::github::{RunInfo, RunWindow};
 use crate::model::{Sha, Source, Span, Time};
+use crate::sync::concurrency::{in_parallel, lock};
 
 const KEY: &str = "coverage";
 /// The runs that an error kept out of a window: when each was created, and how many tries it has left.
