@@ -28,9 +28,6 @@ mod sync;
 mod testing;
 mod web;
 
-#[cfg(test)]
-#[path = "../tests/inside/mod.rs"]
-mod tests;
 
 /// Runs the program on this process's arguments.
 pub fn main() -> std::process::ExitCode {

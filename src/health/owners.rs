@@ -1,6 +1,6 @@
 //! Who owns a file, by a CODEOWNERS file.
 
-use globset::GlobBuilder;
+use wildmatch::WildMatch;
 
 /// The owners on the last line whose pattern matches. A line without owners leaves the file without any.
 pub fn code_owners(codeowners: &str, path: &str) -> Vec<String> {
@@ -16,14 +16,22 @@ pub fn code_owners(codeowners: &str, path: &str) -> Vec<String> {
 /// As in gitignore, except that `docs/*` does not reach into folders and brackets are plain text.
 fn matches(pattern: &str, path: &str) -> bool {
     let (is_folder, bare) = (pattern.ends_with('/'), pattern.trim_end_matches('/'));
-    let anywhere = if bare.contains('/') { "" } else { "**/" };
-    let escaped = |c: char| if "[]{}".contains(c) { format!("\\{c}") } else { c.into() };
-    let glob = format!("{anywhere}{}", bare.trim_start_matches('/').chars().map(escaped).collect::<String>());
-    let inside = (is_folder || !bare.ends_with("/*")).then(|| format!("{}/**", glob.trim_end_matches('/')));
-    [(!is_folder).then_some(glob), inside].into_iter().flatten().any(|glob| {
-        let built = GlobBuilder::new(&glob).literal_separator(true).backslash_escape(true).build();
-        built.is_ok_and(|glob| glob.compile_matcher().is_match(path))
-    })
+    let anywhere = (!bare.contains('/')).then_some("**");
+    let parts = anywhere.into_iter().chain(bare.split('/').filter(|part| !part.is_empty()));
+    let names: Vec<&str> = path.split('/').collect();
+    // For each number of the path's leading names: whether the parts so far match just those.
+    let mut matched: Vec<bool> = (0..=names.len()).map(|count| count == 0).collect();
+    for part in parts {
+        let (glob, before) = (WildMatch::new(part), matched.clone());
+        for (count, is_matched) in matched.iter_mut().enumerate() {
+            *is_matched = match part {
+                "**" => before[..=count].contains(&true),
+                _ => count > 0 && before[count - 1] && glob.matches(names[count - 1]),
+            };
+        }
+    }
+    let (is_the_file, is_above_it) = (matched[names.len()], matched[..names.len()].contains(&true));
+    (is_the_file && !is_folder && !bare.ends_with("/**")) || (is_above_it && (is_folder || !bare.ends_with("/*")))
 }
 
 #[cfg(test)]

@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::Context;
-use backon::{BackoffBuilder, ExponentialBuilder};
 use reqwest::StatusCode;
 use reqwest::header::{self, HeaderMap};
 use tokio::time::Instant;
@@ -18,6 +17,7 @@ use super::request::{Kind, Request};
 use crate::clock::Clock;
 use crate::model::{Span, Time};
 
+const RETRY_PAUSES: [Duration; 3] = [Duration::from_millis(250), Duration::from_millis(750), Duration::from_millis(2250)];
 const MAX_WAITS: u32 = 3;
 const MAX_REDIRECTS: usize = 5;
 const MAX_JSON_BYTES: u64 = 64 << 20;
@@ -125,9 +125,7 @@ impl Client {
 
     /// Gives a success or a "not modified"; any other answer is an error.
     pub async fn send<S: Service>(&self, service: &S, request: Request) -> Result<Answer> {
-        let first_pause = Duration::from_millis(250);
-        let mut pauses =
-            ExponentialBuilder::new().with_min_delay(first_pause).with_factor(3.0).with_max_times(3).build();
+        let mut pauses = RETRY_PAUSES.into_iter();
         let (mut waits, mut renewed) = (0, false);
         loop {
             let slot = service.caller().slot().await;

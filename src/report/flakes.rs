@@ -54,7 +54,8 @@ impl ReadyIssue {
     /// GitHub's form for a new issue, filled in.
     pub fn form_url(&self, repo: &Repo) -> String {
         let fields = [("title", &self.title), ("labels", &self.label), ("body", &self.body)];
-        repo.url(format_args!("issues/new?{}", serde_urlencoded::to_string(fields).unwrap_or_default()))
+        let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+repo.url(format_args!("issues/new?{query}"))
     }
 
     fn lines(&self) -> Vec<String> {

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use anyhow::Result;
-use rusqlite::{Connection, OptionalExtension, Params, Row};
+use rusqlite::{Connection, OptionalExtension, Params, Row, Transaction, TransactionBehavior};
 use serde::de::DeserializeOwned;
 
 use super::columns::Json;
@@ -41,26 +41,23 @@ pub(super) struct Db {
 impl Db {
     /// Runs `work` in a transaction, or in the one that is already open.
     pub fn atomically<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.within("BEGIN IMMEDIATE", work)
+        self.within(TransactionBehavior::Immediate, work)
     }
 
     /// Runs `work` on one unchanging view of the database, without holding up its writer.
     pub fn read_transaction<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.within("BEGIN", work)
+        self.within(TransactionBehavior::Deferred, work)
     }
 
-    fn within<T>(&self, begin: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    fn within<T>(&self, behavior: TransactionBehavior, work: impl FnOnce() -> Result<T>) -> Result<T> {
         if !self.connection.is_autocommit() {
             return work();
         }
-        self.run(begin, [])?;
-        let result = work().and_then(|value| self.run("COMMIT", []).map(|_| value));
-        // After some faults, such as a full disk, SQLite has rolled back by itself.
-        if !self.connection.is_autocommit() {
-            self.run("ROLLBACK", [])?;
-        }
-        result
-    }
+        let transaction = Transaction::new_unchecked(&self.connection, behavior)?;
+let value = work()?;
+transaction.commit()?;
+Ok(value)
+}
 
     pub(super) fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
         Ok(self.connection.prepare_cached(sql)?.execute(params)?)

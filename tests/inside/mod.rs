@@ -1,1 +1,0 @@
-//! Tests that need the private modules of the library.
