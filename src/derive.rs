@@ -38,11 +38,14 @@ pub fn update_follow_ups(store: &Store) -> Result<()> {
 }
 
 /// Jobs whose output has been taken from the store, so that scanning it holds up nobody there.
-pub struct Unscanned(Vec<(FailedJobId, Sources)>);
+pub struct Unscanned(Vec<(Taken, Sources)>);
+
+/// A job, with its version in the store when its output was taken.
+struct Taken(FailedJobId, Option<i64>);
 
 pub struct Scanned {
     scanner: Signature,
-    jobs: Vec<(FailedJobId, Derived)>,
+    jobs: Vec<(Taken, Derived)>,
 }
 
 struct Derived {
@@ -55,7 +58,7 @@ struct Derived {
 impl Unscanned {
     /// Nothing for no jobs.
     pub fn load(store: &Store, failed_jobs: Vec<FailedJobId>) -> Result<Option<Self>> {
-        let load = |id| Ok((id, store.scans().sources(id)?.unwrap_or_default()));
+        let load = |id| Ok((Taken(id, store.scans().version(id)?), store.scans().sources(id)?.unwrap_or_default()));
         let jobs: Vec<_> = failed_jobs.into_iter().map(load).collect::<Result<_>>()?;
         Ok((!jobs.is_empty()).then_some(Self(jobs)))
     }
@@ -67,10 +70,14 @@ impl Unscanned {
 }
 
 impl Scanned {
+    /// Leaves out the jobs that have changed, or have been scanned by somebody else, since they were loaded.
     pub fn save(self, store: &Store) -> Result<()> {
         let current = self.scanner;
         store.atomically(|| {
-            for (failed_job, Derived { read, from_log, baseline }) in self.jobs {
+            for (Taken(failed_job, version), Derived { read, from_log, baseline }) in self.jobs {
+                if store.scans().version(failed_job)? != version {
+                    continue;
+                }
                 baseline.map(|lines| store.passing_logs().save_baseline(failed_job, &lines)).transpose()?;
                 let is_whole = from_log && read.scanner == current;
                 let coverage = if is_whole { coverage(&read.scan) } else { coverage_without_log(&read.scan) };

@@ -28,7 +28,6 @@ mod sync;
 mod testing;
 mod web;
 
-
 /// Runs the program on this process's arguments.
 pub fn main() -> std::process::ExitCode {
     cli::main()

@@ -145,13 +145,7 @@ pub enum Command {
     },
     /// Add a history file to the database
     #[command(after_help = "Example:\n  triager import history.jsonl.gz")]
-    Import {
-        #[arg(required_unless_present = "history")]
-        file: Option<PathBuf>,
-        /// The same as FILE
-        #[arg(long, value_name = "FILE", conflicts_with = "file")]
-        history: Option<PathBuf>,
-    },
+    Import { file: PathBuf },
     /// Copy the database, even while the daemon runs
     #[command(after_help = "Example:\n  triager backup triager-backup.db")]
     Backup {

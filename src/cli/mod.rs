@@ -65,7 +65,7 @@ fn run(Cli { command, common }: Cli) -> Result<u8> {
         Command::Backtest { history, summary } => files::backtest(setup()?, history.as_deref(), summary)?,
         Command::Flakes { limit } => flakes::flakes(&setup()?, limit)?,
         Command::Export { file, pr } => files::export(&setup()?, file.as_deref(), pr)?,
-        Command::Import { file, history } => files::import(&setup()?, &file.or(history).unwrap_or_default())?,
+        Command::Import { file } => files::import(&setup()?, &file)?,
         Command::Backup { file } => files::backup(&setup()?, &file)?,
         Command::RegisterApp(app) => register::register(&setup()?, &app)?,
         Command::Init => setup::init(&common)?,

@@ -210,7 +210,7 @@ async fn ask_server(server: &Server, repo: &RepoName, target: &Target, format: F
     let output = match progress.rendered.take() {
         _ if format == Format::Json => output::safe_json_line(json.replace(['\n', '\r', '\t'], "")),
         Some(text) => text.lines().map(|line| report::printable(line, usize::MAX) + "\n").collect(),
-        None => bail!("the server is too old to render a report; upgrade it, or pass --format json"),
+        None => bail!("the server sent no text of the report"),
     };
     Ok(Report { progress, output, reach: Reach::Whole, is_closed: false })
 }

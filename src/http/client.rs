@@ -17,7 +17,8 @@ use super::request::{Kind, Request};
 use crate::clock::Clock;
 use crate::model::{Span, Time};
 
-const RETRY_PAUSES: [Duration; 3] = [Duration::from_millis(250), Duration::from_millis(750), Duration::from_millis(2250)];
+const RETRY_PAUSES: [Duration; 3] =
+    [Duration::from_millis(250), Duration::from_millis(750), Duration::from_millis(2250)];
 const MAX_WAITS: u32 = 3;
 const MAX_REDIRECTS: usize = 5;
 const MAX_JSON_BYTES: u64 = 64 << 20;

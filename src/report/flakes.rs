@@ -55,7 +55,7 @@ impl ReadyIssue {
     pub fn form_url(&self, repo: &Repo) -> String {
         let fields = [("title", &self.title), ("labels", &self.label), ("body", &self.body)];
         let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
-repo.url(format_args!("issues/new?{query}"))
+        repo.url(format_args!("issues/new?{query}"))
     }
 
     fn lines(&self) -> Vec<String> {

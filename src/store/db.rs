@@ -54,10 +54,10 @@ impl Db {
             return work();
         }
         let transaction = Transaction::new_unchecked(&self.connection, behavior)?;
-let value = work()?;
-transaction.commit()?;
-Ok(value)
-}
+        let value = work()?;
+        transaction.commit()?;
+        Ok(value)
+    }
 
     pub(super) fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
         Ok(self.connection.prepare_cached(sql)?.execute(params)?)

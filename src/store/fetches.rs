@@ -30,19 +30,19 @@ impl Fetches<'_> {
     }
 
     pub fn note_fetched(&self, repo: RepoId, sha: &Sha, at: Time, complete: bool) -> Result<()> {
-        let sql = "INSERT INTO fetches VALUES (?1, ?2, ?3, 0, 0) ON CONFLICT DO UPDATE
+        let sql = "INSERT INTO fetches VALUES (?1, ?2, ?3, 0, 0, 0) ON CONFLICT DO UPDATE
             SET at = ?2, revision = revision + (stale OR complete != ?3), complete = ?3, stale = 0";
         self.0.run(sql, params![self.0.intern(repo, sha)?, at, complete]).map(drop)
     }
 
     pub fn note_changed(&self, repo: RepoId, sha: &Sha) -> Result<()> {
-        let sql = "INSERT INTO fetches VALUES (?, 0, 0, 1, 1) ON CONFLICT DO UPDATE SET revision = revision + 1";
+        let sql = "INSERT INTO fetches VALUES (?, 0, 0, 1, 1, 0) ON CONFLICT DO UPDATE SET revision = revision + 1";
         self.0.run(sql, [self.0.intern(repo, sha)?]).map(drop)
     }
 
     /// Marks a commit as behind until it is next fetched whole.
     pub fn note_stale(&self, repo: RepoId, sha: &Sha) -> Result<()> {
-        let sql = "INSERT INTO fetches VALUES (?, 0, 0, 1, 0) ON CONFLICT DO UPDATE SET stale = 1 WHERE NOT stale";
+        let sql = "INSERT INTO fetches VALUES (?, 0, 0, 1, 0, 0) ON CONFLICT DO UPDATE SET stale = 1 WHERE NOT stale";
         self.0.run(sql, [self.0.intern(repo, sha)?]).map(drop)
     }
 

@@ -84,12 +84,8 @@ impl Scans<'_> {
         current: Signature,
         coverage: LogCoverage,
     ) -> Result<()> {
-        if let Some((old, _)) = self.get(failed_job)?.filter(|(old, _)| old.scanner != read.scanner) {
-            self.save_successors(failed_job, &old.scan, &read.scan)?;
-        }
         self.0.run(
-            // The job may have been forgotten while its log was being scanned.
-            "REPLACE INTO scans SELECT id, ?2, ?3, ?4 FROM failed_jobs WHERE id = ?1",
+            "REPLACE INTO scans VALUES (?, ?, ?, ?)",
             params![failed_job, read.scanner, from_log, Packed(&read.scan)],
         )?;
         self.0.run("DELETE FROM occurrences WHERE failed_job = ?", [failed_job])?;
@@ -128,33 +124,9 @@ impl Scans<'_> {
         self.0.unsettle(sha)
     }
 
-    /// Remembers which signature each failure of a log has under the new rules, so that links to the old one still work.
-    fn save_successors(&self, failed_job: FailedJobId, old: &Scan, new: &Scan) -> Result<()> {
-        let new = || new.failures.iter().chain(&new.flakes).filter(|failure| !failure.is_generic());
-        for old in old.failures.iter().chain(&old.flakes).filter(|failure| !failure.is_generic()) {
-            let same = new()
-                .find(|it| it.line == old.line)
-                .or_else(|| new().find(|it| it.test.is_some() && it.test == old.test));
-            // What was listed apart may now be part of another failure.
-            let successor = same.or_else(|| new().min_by_key(|it| it.line.abs_diff(old.line)));
-            if let Some(successor) = successor.filter(|it| it.signature != old.signature) {
-                let row = params![failed_job, old.signature, successor.signature];
-                let repo = "(SELECT repo FROM failed_jobs WHERE id = ?1)";
-                self.0.run(
-                    &format!("UPDATE former_signatures SET successor = ?3 WHERE repo = {repo} AND successor = ?2"),
-                    row,
-                )?;
-                self.0.run(&format!("REPLACE INTO former_signatures VALUES ({repo}, ?2, ?3)"), row)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// The signature that a failure has today: `signature` itself, unless a change of rules has replaced it.
-    pub fn current_signature(&self, repo: RepoId, signature: Signature) -> Result<Signature> {
-        let sql = "SELECT successor FROM former_signatures WHERE repo = ?1 AND signature = ?2
-            AND NOT EXISTS (SELECT 1 FROM occurrences WHERE repo = ?1 AND signature = ?2 AND NOT outdated)";
-        Ok(self.0.value(sql, params![repo, signature])?.unwrap_or(signature))
+    /// Changes whenever a job is scanned, or what it is scanned from changes. Nothing for a job that was forgotten.
+    pub fn version(&self, failed_job: FailedJobId) -> Result<Option<i64>> {
+        self.0.value("SELECT scan_version FROM failed_jobs WHERE id = ?", [failed_job])
     }
 
     /// A job's failures, and whether they were read from its log.

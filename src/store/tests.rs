@@ -92,10 +92,6 @@ pub fn assert_holds_the_first_release(store: &Store, repo: RepoId, at: Time) {
 const RELEASES: [&[u8]; 2] =
     [include_bytes!("../../tests/releases/database-1.db.gz"), include_bytes!("../../tests/releases/database-2.db.gz")];
 
-fn first_release(folder: &tempfile::TempDir) -> Store {
-    open_release(folder, RELEASES[0])
-}
-
 fn open_release(folder: &tempfile::TempDir, gzip: &[u8]) -> Store {
     let path = folder.path().join("triager.db");
     let mut packed = flate2::read::GzDecoder::new(gzip);
@@ -116,24 +112,22 @@ fn the_database_of_each_release_opens() {
 }
 
 #[test]
-fn a_signature_of_the_first_release_leads_to_its_failure() {
+fn a_scan_of_a_log_that_was_replaced_meanwhile_is_not_saved() {
     let folder = tempfile::tempdir().unwrap();
-    let store = first_release(&folder);
+    let store = open_release(&folder, RELEASES[1]);
     let repo = store.repos().all().unwrap()[0].0;
-    let failures = || -> Vec<_> {
-        let scan = |log: &super::logs::LogEntry| store.scans().get(log.failed_job).unwrap().unwrap().0.scan;
-        store.logs().all(repo).unwrap().iter().flat_map(|log| scan(log).failures).collect()
+    let job = store.logs().all(repo).unwrap()[0].failed_job;
+    let save_log = |test: &str| {
+        let log = format!("=== short test summary info ===\nFAILED tests/test_a.py::{test} - assert 3 == 4\n");
+        store.logs().save(job, &super::PackedLog::pack(log.as_bytes()).unwrap()).unwrap();
     };
-    let old = failures();
+    save_log("test_old");
+    let slow = derive::Unscanned::load(&store, vec![job]).unwrap().unwrap().scan(&DEFAULTS.scanner);
+    save_log("test_new");
     derive::update(&store, &DEFAULTS.scanner).unwrap();
-    assert!(!old.is_empty() && old.len() == failures().len());
-    for (old, new) in old.iter().zip(failures()) {
-        assert_ne!(old.signature, new.signature);
-        assert_eq!(
-            (&old.test, store.scans().current_signature(repo, old.signature).unwrap()),
-            (&new.test, new.signature)
-        );
-    }
+    slow.save(&store).unwrap();
+    let failures = store.scans().get(job).unwrap().unwrap().0.scan.failures;
+    assert_eq!(failures[0].test.as_deref(), Some("tests/test_a.py::test_new"));
 }
 
 #[test]

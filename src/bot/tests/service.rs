@@ -75,8 +75,11 @@ async fn a_burst_in_either_content_type_and_any_order_is_one_write() {
         let deliveries = scene.github.world().take_deliveries();
         for delivery in deliveries.iter().rev().chain(&deliveries) {
             let json = delivery.payload.to_string();
-            let body =
-                if content_type == JSON { json } else { url::form_urlencoded::Serializer::new(String::new()).append_pair("payload", &json).finish() };
+            let body = if content_type == JSON {
+                json
+            } else {
+                url::form_urlencoded::Serializer::new(String::new()).append_pair("payload", &json).finish()
+            };
             assert_eq!(visitor.post(delivery.event, content_type, &sign(&body), &body).await, 202);
         }
         scene.cycle(Scope::Events).await;

@@ -16,3 +16,18 @@ UPDATE failed_jobs AS t SET interruption = CASE
     WHEN instr(details, 'The strategy configuration was canceled because') OR instr(details, 'The job was canceled because') THEN 2
     WHEN instr(details, 'Canceling since a higher priority') THEN 3
     WHEN (SELECT conclusion FROM jobs WHERE sha = t.sha AND job_key = t.job_key AND id = t.job) = 5 THEN 0 END;
+
+-- Links name the signatures of today's rules only.
+DROP TABLE former_signatures;
+
+-- Counts the news about a commit, so that a fetch clears only what it has seen.
+ALTER TABLE fetches ADD generation INTEGER NOT NULL DEFAULT 0;
+-- Changes whenever a job is scanned or must be scanned again, so that a scan of older output is not saved. It is
+-- random because a deleted job's id is used again.
+ALTER TABLE failed_jobs ADD scan_version INTEGER NOT NULL DEFAULT 0;
+CREATE TRIGGER first_scan_version AFTER INSERT ON failed_jobs BEGIN
+    UPDATE failed_jobs SET scan_version = random() WHERE id = new.id;
+END;
+CREATE TRIGGER next_scan_version AFTER UPDATE OF scanner ON failed_jobs BEGIN
+    UPDATE failed_jobs SET scan_version = random() WHERE id = new.id;
+END;

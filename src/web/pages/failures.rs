@@ -115,7 +115,6 @@ fn locate(v: &RepoContext, occurrence: &OccurrenceRow) -> Result<(Option<Failure
 
 pub fn one(v: &RepoContext) -> Outcome {
     let signature: Option<Signature> = v.params.part("signature").parse().ok();
-    let signature = signature.map(|linked| v.store.scans().current_signature(v.id, linked)).transpose()?;
     let Some(failure) = signature.map(|signature| v.store.failures().get(v.id, signature)).transpose()?.flatten()
     else {
         return Err(PageError::NotFound(format!(
