@@ -10,19 +10,21 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinSet;
 
-use super::cycle::maintain;
+use super::cycle::{maintain, refresh, whole_cycle};
 use super::discovery::{Discovered, NONE_MATCHES, discover};
+use super::events::handle_events;
 use super::health;
 use super::idle::{self, Activity};
 use super::metrics::Metrics;
+use super::outlets::Outlets;
 use super::update::{Depth, Pass, Summary};
 use super::webhooks::{Event, EventQueue, Pending};
-use super::worker::{Preview, Worker};
+use super::worker::Worker;
 use crate::config::Settings;
 use crate::http::Priority;
 use crate::model::{RepoName, Span};
 use crate::sync::concurrency::lock;
-use crate::sync::{Collector, Connection, Repository, is_out_of_quota};
+use crate::sync::{self, Connection, Repository, SyncContext, is_out_of_quota};
 use crate::{github, store};
 
 /// Deliveries come in bursts. Waiting this long after the first folds a burst into one write.
@@ -47,7 +49,7 @@ pub enum Scope {
 pub struct Bot {
     connection: Connection,
     settings: Settings,
-    preview: Preview,
+    outlets: Outlets,
     tasks: Mutex<Vec<Arc<Task>>>,
     cycle_slots: Arc<Semaphore>,
     pub events: Arc<EventQueue>,
@@ -67,11 +69,11 @@ struct Task {
 
 impl Bot {
     /// Serves the repositories that `settings` names or has a pattern for, each with its own settings.
-    pub fn new(connection: &Connection, settings: &Settings, preview: Preview) -> Self {
+    pub fn new(connection: &Connection, settings: &Settings, outlets: Outlets) -> Self {
         let bot = Self {
             connection: connection.clone(),
             settings: settings.clone(),
-            preview,
+            outlets,
             tasks: Mutex::default(),
             cycle_slots: Arc::new(Semaphore::new(CYCLES_AT_ONCE)),
             events: Arc::default(),
@@ -83,7 +85,7 @@ impl Bot {
 
     fn new_task(&self, name: &RepoName) -> Arc<Task> {
         let repository = Repository::new(&self.connection, name, self.settings.for_repo(name));
-        let worker = Worker::new(repository, self.metrics.clone(), self.preview.clone());
+        let worker = Worker::new(repository, self.metrics.clone(), self.outlets.clone());
         self.events.subscribe(name, &worker.mailbox);
         let (events, cycle_slots) = (self.events.clone(), self.cycle_slots.clone());
         Arc::new(Task { name: name.clone(), worker, events, discovered: Mutex::default(), cycle_slots })
@@ -312,12 +314,12 @@ impl Task {
             Scope::Events if events.iter().all(|event| *event == Event::Comments) => Priority::Urgent,
             Scope::Events => Priority::Normal,
         };
-        let c = Collector::open(&self.worker.repository, priority).await?;
+        let c = SyncContext::open(&self.worker.repository, priority).await?;
         self.events.subscribe(&c.repo.name, &self.worker.mailbox);
         let pass =
             Pass::new(&self.worker, c.clone(), if scope == Scope::Everything { Depth::Whole } else { Depth::Quick });
         let mut result = self.work(&pass, scope, events.clone()).await;
-        if result.as_ref().is_err_and(store::is_unreadable_record) && c.repair().await? > 0 {
+        if result.as_ref().is_err_and(store::is_unreadable_record) && sync::repair(&c).await? > 0 {
             result = self.work(&pass, scope, events).await;
         }
         *summary = pass.summary();
@@ -331,21 +333,22 @@ impl Task {
     }
 
     async fn work(&self, pass: &Pass<'_>, scope: Scope, events: HashSet<Event>) -> Result<()> {
-        pass.c.rescan().await?;
-        pass.c.take_up_imports().await?;
+        sync::rescan(&pass.c).await?;
+        sync::take_up_imports(&pass.c).await?;
         match scope {
-            Scope::Running => Box::pin(pass.refresh()).await,
+            Scope::Running => Box::pin(refresh(pass)).await,
             Scope::Events => {
-                Box::pin(pass.handle_events(events)).await?;
+                Box::pin(handle_events(pass, events)).await?;
                 Box::pin(pass.catch_up_with_ci()).await
             }
             Scope::Everything => {
-                let result = Box::pin(pass.whole_cycle()).await;
+                let result = Box::pin(whole_cycle(pass)).await;
                 if !result.as_ref().is_err_and(store::is_fault) {
                     maintain(&pass.c, pass.summary().unserved).await?;
                 }
                 result?;
-                Box::pin(health::look_after(&pass.c, &self.worker.metrics, &self.worker.dry_run)).await
+                Box::pin(health::look_after(&pass.c, &self.worker.metrics, &self.worker.outlets, &self.worker.dry_run))
+                    .await
             }
         }
     }

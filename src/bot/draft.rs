@@ -1,4 +1,4 @@
-//! What is to be published about a pull request, made on the store's thread from the store alone.
+//! What is to be published about a pull request, made from the store alone.
 
 use anyhow::Result;
 use sha2::{Digest as _, Sha256};
@@ -11,7 +11,7 @@ use crate::model::{AsOf, State, Status, Time};
 use crate::query::{self, Judgement};
 use crate::report::{self, Comment, Digest};
 use crate::store::{Posted, Reader, Subject, Watch};
-use crate::sync::Records;
+use crate::sync::{Records, freshness};
 
 /// Why a pull request is being published.
 #[derive(Clone, Copy)]
@@ -59,7 +59,7 @@ pub struct Drafter<'a> {
 impl<'a> Drafter<'a> {
     pub fn new(db: &'a Records<'a>) -> Result<Self> {
         let reader = db.reader()?;
-        let (incidents, gaps) = (reader.directives().incidents(db.now), db.store.gaps().shared(db.id)?);
+        let (incidents, gaps) = (reader.directives().incidents(db.now), freshness::shared_gaps(db)?);
         let required = db.store.commits().required_checks(db.id, &db.repo.default_branch, AsOf::Latest)?;
         let context = format!("{} {:?} {incidents:?} {required:?} {gaps:?}", env!("CARGO_PKG_VERSION"), db.config());
         Ok(Self { db, reader, context: hex::encode(&Sha256::digest(context)[..8]) })
@@ -69,10 +69,9 @@ impl<'a> Drafter<'a> {
     pub fn draft(&mut self, pr: u32, occasion: Occasion) -> Result<Option<Draft>> {
         let (db, config) = (self.db, self.db.config());
         let Some((watch, head)) = db.watch(pr)?.zip(db.newest_head(pr)?) else { return Ok(None) };
-        let fetch = db.store.fetches().get(db.id, &watch.head)?.unwrap_or_default();
-        let judged = (fetch.revision, self.context.clone());
-        let is_unchanged =
-            !fetch.stale && watch.status == Some(Status::Passed) && watch.judged.as_ref() == Some(&judged);
+        let (judged, is_behind) =
+            ((freshness::revision(db, &watch.head)?, self.context.clone()), freshness::is_behind(db, &watch.head)?);
+        let is_unchanged = !is_behind && watch.status == Some(Status::Passed) && watch.judged.as_ref() == Some(&judged);
         if is_unchanged && matches!(occasion, Occasion::Rejudged) {
             return Ok(None);
         }
@@ -87,7 +86,7 @@ impl<'a> Drafter<'a> {
         let active_at = signs_of_life.into_iter().flatten().fold(head.at, Time::max);
         let is_active = active_at >= db.now - config.comment.active_for;
         let is_running = verdict.count(State::Pending) > 0
-            || entry.as_ref().map_or(Ok(false), |entry| db.store.fetches().is_unfinished(db.id, &entry.sha))?;
+            || entry.as_ref().map_or(Ok(false), |entry| freshness::is_running(db, &entry.sha))?;
 
         // A check that has passed must not outlast its verdict, however old the pull request is.
         let has_checks = config.post
@@ -108,7 +107,7 @@ impl<'a> Drafter<'a> {
             may_create: !config.comment.only_on_failure
                 || verdict.failed().next().is_some()
                 || judgement.queue.is_some(),
-            is_behind: fetch.stale || !watch.detailed,
+            is_behind: is_behind || !watch.detailed,
             watch,
             judgement,
             checks,
@@ -139,7 +138,7 @@ impl Draft {
     }
 
     /// Records that all of it is on GitHub, and orders the automatic retries that it calls for.
-    pub fn finish(self, db: &Records) -> Result<()> {
+    pub fn finish(&self, db: &Records) -> Result<()> {
         if self.is_active {
             plan_retries(db, &self.judgement)?;
         }
@@ -148,7 +147,7 @@ impl Draft {
                 return;
             }
             (watch.status, watch.running) = (Some(self.judgement.verdict.status), self.is_running);
-            (watch.active_at, watch.judged) = (Some(self.active_at), Some(self.judged));
+            (watch.active_at, watch.judged) = (Some(self.active_at), Some(self.judged.clone()));
             match self.occasion {
                 Occasion::Collected { changes } => {
                     (watch.due, watch.checked_at) = (self.is_behind || watch.changes != changes, Some(db.now));

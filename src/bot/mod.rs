@@ -1,4 +1,4 @@
-//! The cycle: collect, judge, publish, run commands. It holds no SQL and no markup.
+//! The cycle: sync, judge, publish, run commands. It holds no SQL and no markup.
 //!
 //! Each repository has a task of its own, in which its cycle, its webhooks and its commands go on side by side.
 //! Everything that must be remembered is in the store before the write that depends on it, so the bot can be stopped
@@ -14,6 +14,7 @@ mod events;
 mod health;
 mod idle;
 mod metrics;
+mod outlets;
 mod publish;
 #[cfg(test)]
 mod tests;
@@ -24,5 +25,5 @@ mod worker;
 pub use cycle::LastCycle;
 pub use daemon::{Bot, Scope};
 pub use metrics::{Health, Metrics};
+pub use outlets::{Outlets, Preview, ShowDryRun, WEBHOOK_VARIABLE, Webhook};
 pub use webhooks::EventQueue;
-pub use worker::Preview;

@@ -8,7 +8,7 @@ use crate::github::{self, CheckRun};
 use crate::report::{self, Comment, Digest};
 use crate::store::{Posted, Published, Watch};
 use crate::sync::concurrency::lock;
-use crate::sync::{Collector, Feature};
+use crate::sync::{self, Feature, Records, SyncContext};
 
 /// Tries at creating a comment when the answers keep getting lost.
 const CREATE_TRIES: usize = 3;
@@ -16,7 +16,7 @@ const CHECK_RUNS: Feature = "writing check runs (commit statuses stand in)";
 
 pub struct Publisher<'a> {
     pub worker: &'a Worker,
-    pub c: Collector,
+    pub c: SyncContext,
     pub edits: Edits,
 }
 
@@ -42,7 +42,7 @@ impl Publisher<'_> {
         let Some(watch) = c.db(move |db| db.watch(pr)).await? else { return Ok(Outcome::MovedOn) };
         // Halfway through a fetch, the head would read as incomplete.
         let not_being_fetched = c.repository.commit_locks.lock(&watch.head).await;
-        let Some(draft) = c.db(move |db| Drafter::new(db)?.draft(pr, occasion)).await? else {
+        let Some(draft) = c.query(move |db| Drafter::new(db)?.draft(pr, occasion)).await? else {
             return Ok(Outcome::NothingToWrite);
         };
         drop(not_being_fetched);
@@ -51,7 +51,7 @@ impl Publisher<'_> {
         let comment = self.keep_comment(&draft, verify).await;
         let outcome = checks.and(comment)?;
         if outcome != Outcome::MovedOn {
-            c.db(|db| draft.finish(db)).await?;
+            c.db(move |db| draft.finish(db)).await?;
         }
         Ok(outcome)
     }
@@ -60,25 +60,30 @@ impl Publisher<'_> {
     pub async fn sift(&self, pulls: &[u32]) -> Result<Vec<u32>> {
         let guards: Vec<_> = pulls.iter().map(|pr| (*pr, self.worker.publish_locks.try_lock(pr))).collect();
         let edits = self.edits;
-        self.c
-            .db(move |db| {
-                let (mut drafter, mut changed) = (Drafter::new(db)?, Vec::new());
-                for (pr, guard) in guards {
-                    // One that another pass is publishing waits its turn, and is judged then.
-                    match guard.as_ref().map(|_| drafter.draft(pr, Occasion::Rejudged)).transpose()? {
-                        Some(None) => {}
-                        Some(Some(draft))
-                            if !draft.is_news(draft.watch.comment.as_ref(), edits)
-                                && draft.unwritten_checks().is_empty() =>
-                        {
-                            draft.finish(db)?;
-                        }
-                        _ => changed.push(pr),
+        let judge = move |db: &Records| {
+            let (mut drafter, mut changed, mut same) = (Drafter::new(db)?, Vec::new(), Vec::new());
+            for (pr, guard) in guards {
+                // One that another pass is publishing waits its turn, and is judged then.
+                match guard.as_ref().map(|_| drafter.draft(pr, Occasion::Rejudged)).transpose()? {
+                    Some(None) => {}
+                    Some(Some(draft))
+                        if !draft.is_news(draft.watch.comment.as_ref(), edits)
+                            && draft.unwritten_checks().is_empty() =>
+                    {
+                        same.push((draft, guard));
                     }
+                    _ => changed.push(pr),
                 }
-                Ok(changed)
+            }
+            Ok((changed, same))
+        };
+        let (changed, same) = self.c.query(judge).await?;
+        self.c
+            .db(|db| {
+                db.store.atomically(|| same.iter().try_for_each(|(draft, _)| draft.finish(db))).map(|()| drop(same))
             })
             .await
+            .map(|()| changed)
     }
 
     async fn update_watch(&self, pr: u32, change: impl FnOnce(&mut Watch) + Send + 'static) -> Result<()> {
@@ -93,7 +98,7 @@ impl Publisher<'_> {
             if draft.is_news(posted.as_ref(), self.edits)
                 && lock(&self.worker.previewed).insert(pr, comment.digest.clone()).as_ref() != Some(&comment.digest)
             {
-                (self.worker.preview)(&c.repo.name, &draft.judgement, &comment.body);
+                (self.worker.outlets.preview)(&c.repo.name, &draft.judgement, &comment.body);
             }
             return Ok(Outcome::NothingToWrite);
         }
@@ -109,7 +114,8 @@ impl Publisher<'_> {
         let is_unsure = posted.is_none() && (draft.may_create || watch.judged.is_none() || watch.may_have_duplicate);
         let must_look = is_unsure || (watch.may_have_duplicate && verify == Verify::Yes);
         if must_look {
-            let read_earlier = c.take_comments(pr).filter(|_| watch.comment.is_none() && !watch.may_have_duplicate);
+            let read_earlier =
+                sync::take_comments(c, pr).filter(|_| watch.comment.is_none() && !watch.may_have_duplicate);
             posted = self.find_comment(pr, read_earlier.as_deref()).await?;
         }
         if must_look || posted != watch.comment {
@@ -123,7 +129,7 @@ impl Publisher<'_> {
         if !draft.is_news(posted.as_ref(), self.edits) {
             return Ok(Outcome::NothingToWrite);
         }
-        let now = c.current_pull(pr).await?;
+        let now = sync::current_pull(c, pr).await?;
         if now.head != watch.head || now.pull.closed_at.is_some() || now.pull.has_label(&c.config().comment.mute_label)
         {
             return Ok(Outcome::MovedOn);

@@ -17,7 +17,7 @@ use crate::github::Need;
 use crate::http::Priority;
 use crate::store::Watch;
 use crate::sync::concurrency::{in_parallel, lock};
-use crate::sync::{Collector, Patience, Unexplained, is_out_of_quota, tolerate};
+use crate::sync::{self, Patience, SyncContext, Unexplained, freshness, is_out_of_quota, tolerate};
 
 /// Pull requests are published this many at a time, so that an outage shows as one.
 const BATCH: usize = 25;
@@ -50,7 +50,7 @@ pub enum Depth {
 
 /// One pass over one repository.
 pub struct Pass<'a> {
-    pub c: Collector,
+    pub c: SyncContext,
     publisher: Publisher<'a>,
     depth: Depth,
     progress: Mutex<Progress>,
@@ -75,7 +75,7 @@ struct Collected {
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(worker: &'a Worker, c: Collector, depth: Depth) -> Self {
+    pub fn new(worker: &'a Worker, c: SyncContext, depth: Depth) -> Self {
         let c = c.with_patience(Patience::Brief);
         let edits = if depth == Depth::Whole { Edits::Any } else { Edits::InSubstance };
         let publisher = Publisher { worker, c: c.with_priority(c.api.priority().max(Priority::Normal)), edits };
@@ -92,7 +92,7 @@ impl<'a> Pass<'a> {
     }
 
     pub fn may_be_active(&self, watch: &Watch) -> bool {
-        watch.seen_at.max(watch.active_at) >= Some(self.c.now() - self.c.config().comment.active_for)
+        freshness::may_be_active(watch, self.c.now() - self.c.config().comment.active_for)
     }
 
     /// The same as [`Self::update_pulls`], for those that count as unserved until it has worked.
@@ -145,7 +145,7 @@ impl<'a> Pass<'a> {
             return Ok(());
         };
         let c = self.c.with_need(Need::Leaving(PUBLISH_REQUESTS * (unpublished.fetch_add(1, Ordering::Relaxed) + 5)));
-        match tolerate(format!("{}#{pr}", c.repo.name), c.collect_pull(pr).await)? {
+        match tolerate(format!("{}#{pr}", c.repo.name), sync::collect_pull(&c, pr).await)? {
             Some(unexplained) => {
                 ready.send(Collected { index, pr, occasion: Occasion::Collected { changes }, unexplained }).await?
             }
@@ -158,7 +158,7 @@ impl<'a> Pass<'a> {
         if self.depth == Depth::Whole {
             let unexplained: BTreeSet<_> =
                 batch.iter_mut().flat_map(|it| std::mem::take(&mut it.unexplained)).collect();
-            let fetched = self.c.collect_witnesses(unexplained, None, WITNESS_REQUESTS).await;
+            let fetched = sync::collect_witnesses(&self.c, unexplained, None, WITNESS_REQUESTS).await;
             tolerate_lack_of_quota(tolerate("history", fetched).map(drop))?;
         }
         batch.sort_by_key(|it| it.index);
@@ -196,7 +196,7 @@ impl<'a> Pass<'a> {
             let mut behind = Vec::new();
             for pr in pulls {
                 let Some(watch) = db.watch(pr)? else { continue };
-                db.store.fetches().note_stale(db.id, &watch.head)?;
+                freshness::note_news(db, &watch.head)?;
                 let is_published = watch.comment.is_some() || watch.has_check_run || watch.checks[0].is_some();
                 behind.extend(is_published.then_some((pr, Occasion::Rejudged)));
             }
@@ -219,7 +219,7 @@ impl<'a> Pass<'a> {
 
     /// Comes back, this time to wait, to the pull requests for which another CI system was too slow.
     pub async fn catch_up_with_ci(&self) -> Result<()> {
-        let mut watches = self.c.take_put_off().await?;
+        let mut watches = sync::take_put_off(&self.c).await?;
         watches.retain(|watch| self.may_be_active(watch));
         if watches.is_empty() {
             return Ok(());

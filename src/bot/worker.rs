@@ -1,4 +1,4 @@
-//! What the passes over one repository share beyond its collector: where results go, and the locks that keep two passes
+//! What the passes over one repository share beyond its data: where results go, and the locks that keep two passes
 //! from writing the same thing.
 
 use std::collections::HashMap;
@@ -6,21 +6,17 @@ use std::sync::{Arc, Mutex};
 
 use super::health::DryRun;
 use super::metrics::Metrics;
+use super::outlets::Outlets;
 use super::webhooks::Mailbox;
-use crate::model::RepoName;
-use crate::query::Judgement;
 use crate::report::Digest;
 use crate::sync::Repository;
 use crate::sync::concurrency::Locks;
-
-/// Shows a comment that a dry run would have written.
-pub type Preview = Arc<dyn Fn(&RepoName, &Judgement, &str) + Send + Sync>;
 
 pub struct Worker {
     pub repository: Arc<Repository>,
     pub mailbox: Arc<Mailbox>,
     pub metrics: Arc<Metrics>,
-    pub preview: Preview,
+    pub outlets: Outlets,
     /// What a dry run has shown, so that a daemon does not show it every cycle.
     pub previewed: Mutex<HashMap<u32, Digest>>,
     pub dry_run: DryRun,
@@ -33,14 +29,14 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(repository: Arc<Repository>, metrics: Arc<Metrics>, preview: Preview) -> Self {
+    pub fn new(repository: Arc<Repository>, metrics: Arc<Metrics>, outlets: Outlets) -> Self {
         Self {
+            dry_run: DryRun::new(outlets.show.clone()),
             repository,
             mailbox: Arc::default(),
             metrics,
-            preview,
+            outlets,
             previewed: Mutex::default(),
-            dry_run: DryRun::default(),
             publish_locks: Locks::default(),
             intake_lock: ().into(),
             command_locks: Locks::default(),

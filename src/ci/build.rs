@@ -127,7 +127,7 @@ pub struct TestResults {
 
 /// How a request to run jobs again ended.
 #[derive(Debug, PartialEq)]
-pub enum Rerun {
+pub enum RerunAnswer {
     Started,
     /// The system takes the request only once the build has ended.
     NotYet,

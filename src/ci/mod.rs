@@ -15,7 +15,7 @@ mod systems;
 #[cfg(test)]
 mod tests;
 
-pub use build::{Build, BuildJob, Rerun, TestResults, Tested};
+pub use build::{Build, BuildJob, Log, RerunAnswer, TestResults, Tested};
 pub use health::{Trouble, TroubleKind};
 pub use report::Report;
 pub use sites::{Located, Sites, Visit, check_config};

@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::api::{Account, Api};
-use super::build::{Build, BuildJob, Log, Outcome, Rerun, TestResults};
+use super::build::{Build, BuildJob, Log, Outcome, RerunAnswer, TestResults};
 use super::health::{Health, Scope, Trouble, TroubleKind};
 use super::jobs::{self, Naming};
 use super::report::Report;
@@ -208,7 +208,7 @@ impl Visit {
         self.site.health.guard(Scope::Extra, self.site.system.test_results(&self.cx, build, job)).await
     }
 
-    pub async fn rerun(&self, build: &Build, jobs: &[&BuildJob]) -> Result<Rerun, Trouble> {
+    pub async fn rerun(&self, build: &Build, jobs: &[&BuildJob]) -> Result<RerunAnswer, Trouble> {
         self.site.health.guard(Scope::Extra, self.site.system.rerun(&self.cx, build, jobs)).await
     }
 

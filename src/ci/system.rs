@@ -4,7 +4,7 @@ use futures_util::future::BoxFuture;
 use url::Url;
 
 use super::api::{Api, QuotaHeaders, Scheme};
-use super::build::{Build, BuildJob, Log, Rerun, TestResults};
+use super::build::{Build, BuildJob, Log, RerunAnswer, TestResults};
 use super::report::Report;
 use crate::http::Result;
 use crate::model::{Glob, Sha, Time};
@@ -26,7 +26,7 @@ pub trait System: Sync {
     fn test_results<'a>(&self, cx: &'a Context, build: &'a Build, job: &'a BuildJob) -> Answer<'a, TestResults>;
 
     /// `jobs` are among the build's newest attempts, and have failed or were cancelled.
-    fn rerun<'a>(&self, cx: &'a Context, build: &'a Build, jobs: &'a [&'a BuildJob]) -> Answer<'a, Rerun>;
+    fn rerun<'a>(&self, cx: &'a Context, build: &'a Build, jobs: &'a [&'a BuildJob]) -> Answer<'a, RerunAnswer>;
 
     /// The name that a job has both on pull requests and on the branch, as far as it can be guessed.
     fn paired_name<'a>(&self, name: &'a str) -> &'a str {

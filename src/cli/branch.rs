@@ -11,7 +11,7 @@ use crate::derive::scanner_hash;
 use crate::health::BranchStatus;
 use crate::query::branch::{self, BranchHealth, Stretch};
 use crate::store::Reader;
-use crate::sync::Reach;
+use crate::sync::{self, Reach};
 use crate::{github, report};
 
 /// Returns the exit code.
@@ -45,12 +45,12 @@ pub fn live(setup: &Setup, name: &str) -> Result<u8> {
     let repo = setup.repo().context("this is not a checkout of a GitHub repository; name one with --repo")?;
     let (connection, _lock) = live::connect(setup, &repo)?;
     let (health, reach) = runtime()?.block_on(async {
-        let c = setup.collector(&connection, &repo).await?;
-        let reach = match Box::pin(c.collect_branch(name)).await {
+        let c = setup.sync_context(&connection, &repo).await?;
+        let reach = match Box::pin(sync::collect_branch(&c, name)).await {
             Err(error) if matches!(error.downcast_ref(), Some(github::Error::NotFound(_))) => None,
             reach => Some(reach?),
         };
-        let found = c.branch_health(name, branch::DEPTH).await?.zip(reach);
+        let found = sync::branch_health(&c, name, branch::DEPTH).await?.zip(reach);
         found.with_context(|| format!("{repo} has no branch {name}"))
     })?;
     if reach == Reach::Partial && health.open().next().is_some() {

@@ -9,13 +9,12 @@ use anyhow::{Context, Result, ensure};
 use super::args::{Cycle, Format};
 use super::setup::{Setup, runtime, secret};
 use super::{FAILED, output};
-use crate::bot::{Bot, Preview, Scope, discovery};
+use crate::bot::{Bot, Outlets, Preview, Scope, ShowDryRun, WEBHOOK_VARIABLE, Webhook, discovery};
 use crate::config::Settings;
 use crate::model::{RepoName, Span};
 use crate::query::{replay, rollup};
 use crate::report::{self, count};
-use crate::store::WriterLock;
-use crate::sync::{Connection, Outlets, Reach, ShowDryRun, WEBHOOK_VARIABLE, Webhook};
+use crate::sync::{self, Connection, Reach};
 use crate::{github, web};
 
 fn apply(setup: &mut Setup, cycle: &Cycle) {
@@ -48,25 +47,24 @@ fn show_dry_run(format: Format) -> ShowDryRun {
     })
 }
 
-fn connect(setup: &mut Setup) -> Result<(Connection, WriterLock)> {
+fn outlets(setup: &Setup) -> Result<Outlets> {
     let (config, address) = (&setup.settings.config, secret(WEBHOOK_VARIABLE));
     let lacks_address = config.post && config.notices.webhook && address.is_none();
     ensure!(!lacks_address, "`notices.webhook` is on, but {WEBHOOK_VARIABLE} is not set");
     let webhook = address.map(|address| Webhook::new(&address.into(), setup.clock.clone())).transpose()?;
-    let outlets = Outlets { webhook: webhook.map(Arc::new), show: show_dry_run(setup.format) };
-    setup.connect().map(|(connection, lock)| (Connection { outlets, ..connection }, lock))
+    Ok(Outlets { webhook: webhook.map(Arc::new), preview: preview(setup.format), show: show_dry_run(setup.format) })
 }
 
 pub fn sync(mut setup: Setup, cycle: &Cycle) -> Result<u8> {
     apply(&mut setup, cycle);
-    let (connection, _lock) = connect(&mut setup)?;
-    let (show, shown) = (preview(setup.format), Arc::new(AtomicUsize::new(0)));
+    let (outlets, (connection, _lock)) = (outlets(&setup)?, setup.connect()?);
+    let (show, shown) = (outlets.preview.clone(), Arc::new(AtomicUsize::new(0)));
     let counter = shown.clone();
     let counted: Preview = Arc::new(move |repo, judgement, body| {
         counter.fetch_add(1, Ordering::Relaxed);
         show(repo, judgement, body);
     });
-    let bot = Bot::new(&connection, &setup.settings, counted);
+    let bot = Bot::new(&connection, &setup.settings, Outlets { preview: counted, ..outlets });
     let Some(summary) = runtime()?.block_on(until_stopped(bot.cycle(Scope::Everything)))? else { return Ok(FAILED) };
     summary.faults.iter().for_each(output::complain);
     if summary.unserved > 0 {
@@ -87,11 +85,11 @@ pub fn serve(mut setup: Setup, cycle: &Cycle, listen: Option<SocketAddr>) -> Res
     apply(&mut setup, cycle);
     let web = &mut setup.settings.config.web;
     web.listen = listen.unwrap_or(web.listen);
-    let (connection, _lock) = connect(&mut setup)?;
+    let (outlets, (connection, _lock)) = (outlets(&setup)?, setup.connect()?);
     runtime()?.block_on(async {
         let listener = bind(setup.settings.config.web.listen).await?;
         tracing::info!(post = setup.settings.config.post, "serving on http://{}", listener.local_addr()?);
-        run(&connection, &setup.settings, preview(setup.format), listener, || ()).await
+        run(&connection, &setup.settings, outlets, listener, || ()).await
     })
 }
 
@@ -103,11 +101,11 @@ pub async fn bind(address: SocketAddr) -> Result<tokio::net::TcpListener> {
 pub async fn run(
     connection: &Connection,
     settings: &Settings,
-    preview: Preview,
+    outlets: Outlets,
     listener: tokio::net::TcpListener,
     after_cycle: impl Fn(),
 ) -> Result<()> {
-    let bot = Bot::new(connection, settings, preview);
+    let bot = Bot::new(connection, settings, outlets);
     let site = web::Site {
         db: settings.config.db.clone(),
         settings: settings.clone(),
@@ -168,9 +166,13 @@ async fn backfill_repo(setup: &Setup, connection: &Connection, name: &RepoName, 
     };
     loop {
         let fill = async {
-            let c = setup.collector(connection, name).await?;
-            tokio::try_join!(c.poll_pulls(), c.poll_issues(), c.list_branch(&c.repo.default_branch))?;
-            let reach = c.fill_history(start - span, &progress).await?;
+            let c = setup.sync_context(connection, name).await?;
+            tokio::try_join!(
+                sync::poll_pulls(&c),
+                sync::poll_issues(&c),
+                sync::list_branch(&c, &c.repo.default_branch)
+            )?;
+            let reach = sync::fill_history(&c, start - span, &progress).await?;
             ensure!(reach == Reach::Whole, "the token may not read workflow runs; grant \"Actions: read\"");
             c.db(|db| {
                 crate::derive::update_follow_ups(db.store)?;

@@ -10,7 +10,7 @@ use anyhow::{Result, anyhow};
 use super::args::Format;
 use super::setup::runtime;
 use super::{daemon, output};
-use crate::bot::{Bot, Scope};
+use crate::bot::{Bot, Outlets, Scope};
 use crate::ci::Sites;
 use crate::clock::{Clock, SystemClock};
 use crate::config::Settings;
@@ -46,7 +46,7 @@ pub fn demo(format: Format, once: bool, listen: Option<SocketAddr>) -> Result<()
 
     runtime()?.block_on(async {
         if once {
-            let (bot, mut shown) = (Bot::new(&connection, &settings, Arc::new(|_, _, _| ())), HashSet::new());
+            let (bot, mut shown) = (Bot::new(&connection, &settings, Outlets::default()), HashSet::new());
             for cycle in 1..=CYCLES_TO_TELL_THE_STORY {
                 bot.cycle(Scope::Everything).await?.faults.pop().map_or(Ok(()), Err)?;
                 if cycle == 1 || (cycle == CYCLES_TO_TELL_THE_STORY && format != Format::Json) {
@@ -70,7 +70,7 @@ pub fn demo(format: Format, once: bool, listen: Option<SocketAddr>) -> Result<()
             }
             advance();
         };
-        daemon::run(&connection, &settings, Arc::new(|_, _, _| ()), listener, after_cycle).await
+        daemon::run(&connection, &settings, Outlets::default(), listener, after_cycle).await
     })
 }
 

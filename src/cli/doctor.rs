@@ -16,7 +16,7 @@ use crate::github::Right;
 use crate::model::{RepoName, Source, Span};
 use crate::report::{count, printable};
 use crate::store::Store;
-use crate::sync::{Connection, Sighting};
+use crate::sync::{self, Connection, Sighting};
 
 /// A rough count of the requests for each run, and for each cycle whatever happens.
 const REQUESTS_PER_RUN: i64 = 5;
@@ -199,7 +199,7 @@ fn rights(config: &Config) -> Vec<(Right, &'static str, &'static str, Grade)> {
 }
 
 async fn check_repo(setup: &Setup, connection: &Connection, name: &RepoName, findings: &mut Findings) -> Result<()> {
-    let c = setup.collector(connection, name).await?;
+    let c = setup.sync_context(connection, name).await?;
     findings.add(Grade::Ok, format!("{name}: signed in as {}", c.api.login().await?));
     if !name.is(c.repo.name.as_str()) {
         findings.add(Grade::Note, format!("{name} is now called {}; update `repos`", c.repo.name));
@@ -224,7 +224,7 @@ async fn check_repo(setup: &Setup, connection: &Connection, name: &RepoName, fin
             format!("{name}: cannot download a log: {error}. Logs come from another host, which a firewall must let through."),
         ),
     }
-    for sighting in findings.check("other CI systems", c.survey_ci().await).unwrap_or_default() {
+    for sighting in findings.check("other CI systems", sync::survey_ci(&c).await).unwrap_or_default() {
         let (grade, text) = match sighting {
             Sighting::Configured { title, trouble: None } => (Grade::Ok, format!("read a build from {title}")),
             Sighting::Configured { trouble: Some(cause), .. } => {

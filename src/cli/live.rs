@@ -13,7 +13,9 @@ use crate::github::{self, PullInfo, RunInfo};
 use crate::model::{RepoName, Sha, Status};
 use crate::query::{self, Judgement};
 use crate::store::{Store, Subject, WriterLock};
-use crate::sync::{Collector, Connection, Freshness, Reach, Unexplained, is_out_of_quota, stops_everything, tolerate};
+use crate::sync::{
+    self, Connection, Freshness, Reach, SyncContext, Unexplained, is_out_of_quota, stops_everything, tolerate,
+};
 
 /// No more of the past is begun after this many requests in all, so that the answer comes within about 40 round
 /// trips. A daemon's database has far more.
@@ -53,13 +55,14 @@ enum Found {
 pub struct Searched(BTreeSet<Unexplained>, Option<Reach>);
 
 /// The reach is partial only where more of the past might change the verdict.
-pub async fn judge(c: &Collector, target: &Target, searched: &mut Searched) -> Result<(Judgement, Reach)> {
+pub async fn judge(c: &SyncContext, target: &Target, searched: &mut Searched) -> Result<(Judgement, Reach)> {
     // What nearly every verdict needs is asked for at once, to save round trips.
-    let commits = async { tolerate("commits", c.list_branch(&c.repo.default_branch).await) };
-    let workflows = async { Ok(c.workflows().await.ok()) };
-    let (found, (), _, _) = tokio::try_join!(collect_target(c, target), c.poll_issues(), commits, workflows)?;
+    let commits = async { tolerate("commits", sync::list_branch(c, &c.repo.default_branch).await) };
+    let workflows = async { Ok(sync::list_workflows(c).await.ok()) };
+    let (found, (), _, _) = tokio::try_join!(collect_target(c, target), sync::poll_issues(c), commits, workflows)?;
     let judge = || {
-        c.db_with(&found, |db, found| match found {
+        let found = found.clone();
+        c.query(move |db| match &found {
             Found::Pull(pr) => db.judge(*pr)?.context("the pull request has no head"),
             Found::Commit(subject) => query::commit(&mut db.reader()?, subject, db.now),
         })
@@ -84,7 +87,7 @@ pub async fn judge(c: &Collector, target: &Target, searched: &mut Searched) -> R
         }
     };
     let reach = tokio::select! {
-        reach = c.collect_witnesses(unexplained, own, REQUESTS.saturating_sub(c.requests())) => reach,
+        reach = sync::collect_witnesses(c, unexplained, own, REQUESTS.saturating_sub(c.requests())) => reach,
         never = show_progress => never,
     };
     bar.finish_and_clear();
@@ -96,7 +99,7 @@ pub async fn judge(c: &Collector, target: &Target, searched: &mut Searched) -> R
     with_reach(judge().await?, searched.1)
 }
 
-async fn collect_target(c: &Collector, target: &Target) -> Result<Found> {
+async fn collect_target(c: &SyncContext, target: &Target) -> Result<Found> {
     match target {
         Target::Checkout => collect_pull(c, &pull_of_checkout(c).await?).await,
         Target::Pull(_, number) => match c.api.pull(*number).await {
@@ -108,16 +111,16 @@ async fn collect_target(c: &Collector, target: &Target) -> Result<Found> {
     }
 }
 
-async fn collect_pull(c: &Collector, info: &PullInfo) -> Result<Found> {
+async fn collect_pull(c: &SyncContext, info: &PullInfo) -> Result<Found> {
     match info.pull.closed_at {
-        Some(_) => c.note_push(info, &info.head, info.created_at).await?,
-        None => c.note_pull(info).await?,
+        Some(_) => sync::note_push(c, info, &info.head, info.created_at).await?,
+        None => sync::note_pull(c, info).await?,
     }
-    c.collect_pull(info.pull.number).await?;
+    sync::collect_pull(c, info.pull.number).await?;
     Ok(Found::Pull(info.pull.number))
 }
 
-async fn pull_of_checkout(c: &Collector) -> Result<PullInfo> {
+async fn pull_of_checkout(c: &SyncContext) -> Result<PullInfo> {
     let branch = checkout::branch();
     let mut found = Vec::new();
     if let Some(branch) = &branch {
@@ -138,11 +141,11 @@ async fn pull_of_checkout(c: &Collector) -> Result<PullInfo> {
 }
 
 /// Collects the commit that a run tested, which need not be any pull request's newest head.
-async fn collect_subject(c: &Collector, info: RunInfo) -> Result<Found> {
+async fn collect_subject(c: &SyncContext, info: RunInfo) -> Result<Found> {
     let sha: &Sha = &info.run.sha;
     let (owner, branch) = (info.owner.as_deref().unwrap_or_default(), info.branch.as_deref().unwrap_or_default());
     if let Some((pr, _)) = info.queue_entry() {
-        c.db_with(&info, |db, info| db.note_run(info)).await?;
+        c.db_with(&info, sync::note_run).await?;
         return collect_pull(c, &c.api.pull(pr).await?).await;
     }
     let may_be_a_pull = info.is_for_a_pull() || branch != c.repo.default_branch;
@@ -152,8 +155,8 @@ async fn collect_subject(c: &Collector, info: RunInfo) -> Result<Found> {
     }
     if let Some(pull) = pulls.iter().find(|pull| pull.created_at <= info.updated_at) {
         let pr = pull.pull.number;
-        c.note_push(pull, sha, info.run.at).await?;
-        c.collect_commit(sha, Freshness::Stored).await?;
+        sync::note_push(c, pull, sha, info.run.at).await?;
+        sync::collect_commit(c, sha, Freshness::Stored).await?;
         let head = c
             .db_with(sha, move |db, sha| db.store.pulls().head(db.id, pr, sha))
             .await?
@@ -161,17 +164,17 @@ async fn collect_subject(c: &Collector, info: RunInfo) -> Result<Found> {
         collect_base(c, &pull.pull.target, head.base.as_ref()).await?;
         return Ok(Found::Commit(Subject::Head(head)));
     }
-    c.list_from(branch, sha).await?;
+    sync::list_from(c, branch, sha).await?;
     // By itself too, since a branch commit is not fetched with every run that names it.
-    c.collect_run(info.clone()).await?;
-    c.collect_commit(sha, Freshness::Latest).await?;
+    sync::collect_run(c, info.clone()).await?;
+    sync::collect_commit(c, sha, Freshness::Latest).await?;
     let commit = c.db_with(sha, |db, sha| db.store.commits().get(db.id, sha, None)).await?;
     collect_base(c, branch, commit.and_then(|commit| commit.parent).as_ref()).await?;
     Ok(Found::Commit(Subject::Commit { sha: sha.clone(), on_branch: true }))
 }
 
-async fn collect_base(c: &Collector, branch: &str, base: Option<&Sha>) -> Result<()> {
+async fn collect_base(c: &SyncContext, branch: &str, base: Option<&Sha>) -> Result<()> {
     let Some(base) = base else { return Ok(()) };
-    c.list_from(branch, base).await?;
-    c.collect_commit(base, Freshness::Stored).await
+    sync::list_from(c, branch, base).await?;
+    sync::collect_commit(c, base, Freshness::Stored).await
 }

@@ -12,7 +12,7 @@ use super::target::Target;
 use crate::github::Need;
 use crate::mcp::{self, Answer, Question, Topic};
 use crate::report;
-use crate::sync::{Connection, Freshness, Reach};
+use crate::sync::{self, Connection, Freshness, Reach};
 
 /// The history that one call fetches where there is no database. The next call goes on from there.
 const HISTORY_REQUESTS: u64 = 200;
@@ -35,7 +35,7 @@ struct Sources {
     connection: OnceCell<Connection>,
 }
 
-impl mcp::Source for Sources {
+impl mcp::Answerer for Sources {
     async fn ask(&self, question: &Question) -> Result<Answer> {
         if let Some(server) = &self.server {
             return Ok(Answer { data: ask_server(server, question).await?, caveat: None });
@@ -63,7 +63,7 @@ impl Sources {
     }
 
     async fn ask_github(&self, connection: &Connection, Question { repo, topic }: &Question) -> Result<Answer> {
-        let c = self.setup.collector(connection, repo).await?;
+        let c = self.setup.sync_context(connection, repo).await?;
         let caveat = |reach| (reach == Reach::Partial).then_some(PARTIAL);
         let (reach, missing) = match topic {
             Topic::Verdict { pr } => {
@@ -75,25 +75,30 @@ impl Sources {
             }
             Topic::Log { sha, .. } => {
                 let known = c.db_with(sha, |db, start| db.store.commits().find_sha(db.id, start)).await?;
-                c.collect_commit(known.as_ref().unwrap_or(sha), Freshness::Latest).await?;
+                sync::collect_commit(&c, known.as_ref().unwrap_or(sha), Freshness::Latest).await?;
                 (Reach::Whole, "that commit has no such failed job with a log")
             }
             Topic::Breakages { branch } => {
-                tokio::try_join!(c.poll_issues(), c.list_branch(branch))?;
+                tokio::try_join!(sync::poll_issues(&c), sync::list_branch(&c, branch))?;
                 let may_go_on = |_| c.requests() < HISTORY_REQUESTS && c.api.can_afford(Need::Spare);
-                (c.fill_history(c.now() - c.config().poll.history, &may_go_on).await?, "there is no such branch")
+                (
+                    sync::fill_history(&c, c.now() - c.config().poll.history, &may_go_on).await?,
+                    "there is no such branch",
+                )
             }
             Topic::Occurrences { .. } | Topic::Flakes { .. } => {
-                tokio::try_join!(c.poll_pulls(), c.poll_issues(), c.list_branch(&c.repo.default_branch))?;
+                tokio::try_join!(
+                    sync::poll_pulls(&c),
+                    sync::poll_issues(&c),
+                    sync::list_branch(&c, &c.repo.default_branch)
+                )?;
                 let may_go_on = |_| c.requests() < HISTORY_REQUESTS && c.api.can_afford(Need::Spare);
-                let reach = c.fill_history(c.now() - c.config().poll.history, &may_go_on).await?;
+                let reach = sync::fill_history(&c, c.now() - c.config().poll.history, &may_go_on).await?;
                 (reach, "no such failure is in the history that was read; take its signature from a verdict")
             }
         };
-        let data = c.db_with(topic, |db, topic| {
-            crate::derive::update_follow_ups(db.store)?;
-            mcp::from_store(db.store, db.id, db.settings, db.now, topic)
-        });
+        let topic = topic.clone();
+        let data = c.query(move |db| mcp::from_store(db.store, db.id, db.settings, db.now, &topic));
         Ok(Answer { data: data.await?.context(missing)?, caveat: caveat(reach) })
     }
 }

@@ -17,7 +17,7 @@ use crate::github::Credentials;
 use crate::http::Priority;
 use crate::model::RepoName;
 use crate::store::{RepoId, Store, WriterLock};
-use crate::sync::{Collector, Connection, Repository, Sighting};
+use crate::sync::{self, Connection, Repository, Sighting, SyncContext};
 
 const CONFIG_FILE: &str = "triager.toml";
 
@@ -168,10 +168,10 @@ impl Setup {
     }
 
     /// For one command's look at a repository, which somebody is waiting for.
-    pub async fn collector(&self, connection: &Connection, name: &RepoName) -> Result<Collector> {
-        let c =
-            Collector::open(&Repository::new(connection, name, self.settings.for_repo(name)), Priority::Urgent).await?;
-        c.rescan().await.map(|()| c)
+    pub async fn sync_context(&self, connection: &Connection, name: &RepoName) -> Result<SyncContext> {
+        let c = SyncContext::open(&Repository::new(connection, name, self.settings.for_repo(name)), Priority::Urgent)
+            .await?;
+        sync::rescan(&c).await.map(|()| c)
     }
 
     /// A copy of the database that vanishes, or an empty one if there is none.
@@ -241,7 +241,7 @@ fn unconfigured_systems(common: &Common) -> Result<Vec<(&'static str, String)>> 
     let connection = setup.connect_to(Store::scratch()?, setup.credentials()?)?;
     let survey = async {
         for name in setup.repos()?.iter().filter_map(RepoPattern::named) {
-            for sighting in setup.collector(&connection, name).await?.survey_ci().await? {
+            for sighting in sync::survey_ci(&setup.sync_context(&connection, name).await?).await? {
                 let Sighting::Unconfigured { title, lines } = sighting else { continue };
                 found.extend(Some((title, lines)).filter(|new| !found.contains(new)));
             }

@@ -60,7 +60,7 @@ struct Report {
     is_closed: bool,
 }
 
-enum Source {
+enum Judge {
     Server(Box<Server>),
     GitHub { connection: Box<Connection>, searched: Searched },
 }
@@ -69,7 +69,7 @@ struct Asker<'a> {
     setup: &'a Setup,
     repo: RepoName,
     target: Target,
-    source: Source,
+    source: Judge,
 }
 
 pub fn classify(setup: &Setup, target: Target, watch: &Watch) -> Result<u8> {
@@ -77,10 +77,10 @@ pub fn classify(setup: &Setup, target: Target, watch: &Watch) -> Result<u8> {
     // The server knows commits, and not which of them a run tested.
     let server = Server::of(setup)?.filter(|_| matches!(target, Target::Checkout | Target::Pull(..)));
     let (source, _lock) = match server {
-        Some(server) => (Source::Server(Box::new(server)), None),
+        Some(server) => (Judge::Server(Box::new(server)), None),
         None => {
             let (connection, lock) = live::connect(setup, &repo)?;
-            (Source::GitHub { connection: Box::new(connection), searched: Searched::default() }, lock)
+            (Judge::GitHub { connection: Box::new(connection), searched: Searched::default() }, lock)
         }
     };
     let (mut asker, mut latest) = (Asker { setup, repo, target, source }, None);
@@ -151,9 +151,9 @@ impl Asker<'_> {
     async fn ask(&mut self) -> Result<Report> {
         let (setup, repo, target) = (self.setup, &self.repo, &self.target);
         let report = match &mut self.source {
-            Source::Server(server) => ask_server(server, repo, target, setup.format).await?,
-            Source::GitHub { connection, searched } => {
-                let c = setup.collector(connection, repo).await?;
+            Judge::Server(server) => ask_server(server, repo, target, setup.format).await?,
+            Judge::GitHub { connection, searched } => {
+                let c = setup.sync_context(connection, repo).await?;
                 let site = host_of(&c.repo.url(format_args!("")).parse()?);
                 if let Some(host) = target.place().and_then(|place| place.host.as_ref()) {
                     let api = c.config().github.api_url.as_str();

@@ -166,7 +166,8 @@ impl Api {
         Ok(self.counted::<WireArtifact>(url, Keep::No).await?.into_iter().filter(|it| !it.expired).map(info).collect())
     }
 
-    pub async fn artifact_zip(&self, id: i64) -> Result<Option<SpooledTempFile>> {
+    /// A zip, or the one file that was uploaded as it is.
+    pub async fn artifact(&self, id: i64) -> Result<Option<SpooledTempFile>> {
         optional(self.download(&format!("actions/artifacts/{id}/zip"), MAX_ARTIFACT_BYTES).await)
     }
 

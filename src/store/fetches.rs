@@ -17,22 +17,37 @@ pub struct Fetch {
     pub stale: bool,
     /// Rises whenever a fetch changes what is stored.
     pub revision: i64,
+    /// Rises with each piece of news from a service.
+    pub generation: i64,
 }
 
 pub struct Fetches<'a>(pub(super) &'a Db);
 
 impl Fetches<'_> {
     pub fn get(&self, repo: RepoId, sha: &Sha) -> Result<Option<Fetch>> {
-        let sql = "SELECT nullif(at, 0), complete, stale, revision FROM fetches WHERE sha = ?";
+        let sql = "SELECT nullif(at, 0), complete, stale, revision, generation FROM fetches WHERE sha = ?";
         self.0.one(sql, [self.0.sha_id(repo, sha)?], |row| {
-            Ok(Fetch { at: row.get(0)?, complete: row.get(1)?, stale: row.get(2)?, revision: row.get(3)? })
+            Ok(Fetch {
+                at: row.get(0)?,
+                complete: row.get(1)?,
+                stale: row.get(2)?,
+                revision: row.get(3)?,
+                generation: row.get(4)?,
+            })
         })
     }
 
-    pub fn note_fetched(&self, repo: RepoId, sha: &Sha, at: Time, complete: bool) -> Result<()> {
+    /// The commit stays behind if it has had news since `generation`.
+    pub fn note_fetched(&self, repo: RepoId, sha: &Sha, at: Time, complete: bool, generation: i64) -> Result<()> {
         let sql = "INSERT INTO fetches VALUES (?1, ?2, ?3, 0, 0, 0) ON CONFLICT DO UPDATE
-            SET at = ?2, revision = revision + (stale OR complete != ?3), complete = ?3, stale = 0";
-        self.0.run(sql, params![self.0.intern(repo, sha)?, at, complete]).map(drop)
+            SET at = ?2, revision = revision + (stale OR complete != ?3), complete = ?3, stale = generation != ?4";
+        self.0.run(sql, params![self.0.intern(repo, sha)?, at, complete, generation]).map(drop)
+    }
+
+    pub fn note_news(&self, repo: RepoId, sha: &Sha) -> Result<()> {
+        let sql = "INSERT INTO fetches VALUES (?, 0, 0, 1, 0, 1)
+            ON CONFLICT DO UPDATE SET stale = 1, generation = generation + 1";
+        self.0.run(sql, [self.0.intern(repo, sha)?]).map(drop)
     }
 
     pub fn note_changed(&self, repo: RepoId, sha: &Sha) -> Result<()> {

@@ -10,7 +10,7 @@ use rusqlite::params;
 
 use super::columns::{FailedJobId, RepoId};
 use super::db::Db;
-use crate::model::{JobId, JobKey, Sha, Time};
+use crate::model::{JobId, JobKey, Sha};
 use crate::sanitize::clean_log;
 
 /// A log as it is stored: masked, then compressed. There is no way to make one that skips the masking.
@@ -47,13 +47,6 @@ pub struct LogEntry {
     pub sha: Sha,
 }
 
-/// A failed job whose log has not come yet.
-pub struct AwaitedLog {
-    pub failed_job: FailedJobId,
-    pub job: JobId,
-    pub at: Time,
-}
-
 pub struct Logs<'a>(pub(super) &'a Db);
 
 impl Logs<'_> {
@@ -83,10 +76,8 @@ impl Logs<'_> {
         self.0.run("UPDATE failed_jobs SET log_wanted = ? WHERE id = ?", params![wanted, failed_job]).map(drop)
     }
 
-    pub fn awaited(&self, repo: RepoId, sha: &Sha) -> Result<Vec<AwaitedLog>> {
-        let sql = "SELECT id, job, at FROM failed_jobs WHERE sha = ? AND log_wanted ORDER BY at";
-        self.0.all(sql, [self.0.sha_id(repo, sha)?], |row| {
-            Ok(AwaitedLog { failed_job: row.get(0)?, job: row.get(1)?, at: row.get(2)? })
-        })
+    /// The failed jobs on a commit whose logs have not come yet.
+    pub fn awaited(&self, repo: RepoId, sha: &Sha) -> Result<Vec<FailedJobId>> {
+        self.0.column("SELECT id FROM failed_jobs WHERE sha = ? AND log_wanted", [self.0.sha_id(repo, sha)?])
     }
 }

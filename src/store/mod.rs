@@ -48,7 +48,7 @@ pub use failures::OccurrenceRow;
 pub use fetches::Fetch;
 pub use gaps::GapScope;
 pub use jobs::{FailedJobRow, StoredJob};
-pub use logs::{AwaitedLog, PackedLog};
+pub use logs::PackedLog;
 pub use open::{WriterLock, is_fault};
 pub use repair::is_unreadable_record;
 pub use scans::{ReadScan, Sources};

@@ -89,14 +89,18 @@ pub fn assert_holds_the_first_release(store: &Store, repo: RepoId, at: Time) {
 }
 
 /// One for each released format. All hold the same records.
-const RELEASES: [&[u8]; 2] =
+pub const RELEASES: [&[u8]; 2] =
     [include_bytes!("../../tests/releases/database-1.db.gz"), include_bytes!("../../tests/releases/database-2.db.gz")];
 
 fn open_release(folder: &tempfile::TempDir, gzip: &[u8]) -> Store {
+    Store::open(&unpack_release(folder, gzip)).unwrap()
+}
+
+pub fn unpack_release(folder: &tempfile::TempDir, gzip: &[u8]) -> std::path::PathBuf {
     let path = folder.path().join("triager.db");
     let mut packed = flate2::read::GzDecoder::new(gzip);
     std::io::copy(&mut packed, &mut std::fs::File::create(&path).unwrap()).unwrap();
-    Store::open(&path).unwrap()
+    path
 }
 
 #[test]

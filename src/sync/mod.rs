@@ -1,44 +1,51 @@
-//! Brings what GitHub has into the store. It reads only, so the daemon and `classify` share it.
+//! Brings the store up to date with GitHub and the other CI systems. It only reads from them, so the daemon and
+//! `classify` share it. Each step is a function of a [`SyncContext`]; [`freshness`] alone says what is stale or due.
 //!
 //! Whatever is learnt is saved before the cursor that led to it moves, so a crash at any moment only repeats work.
-//! Several collectors may work on one repository at once. A commit is fetched by one at a time, and a record is read,
+//! Several passes may work on one repository at once. A commit is fetched by one at a time, and a record is read,
 //! changed and saved within one closure on the store's thread.
 
-mod baseline;
-mod branch;
-mod breakages;
-mod build_output;
-mod build_record;
-mod builds;
-mod changes;
-mod ci_survey;
-mod collector;
+mod catch_up;
 pub mod commands;
 mod commit;
 pub mod concurrency;
-mod corrections;
-mod history;
+mod context;
+mod errors;
+pub mod freshness;
 mod imports;
-mod issues;
-mod other_ci;
-mod outlets;
-mod output;
-mod passing_logs;
+mod lists;
+mod past;
 mod patience;
 mod pull;
-mod pushes;
 mod records;
 mod repository;
-mod runs;
-mod witnesses;
+mod scanning;
+mod survey;
 
-pub use changes::OVERLAP;
-pub use ci_survey::Sighting;
-pub use collector::{Collector, Feature, is_out_of_quota, stops_everything, tolerate};
-pub use commit::Freshness;
-pub use corrections::{Named, failed_job_called};
-pub use outlets::{Outlets, ShowDryRun, WEBHOOK_VARIABLE, Webhook};
+pub use catch_up::{collect_builds, retry_unread_builds, take_put_off};
+pub use commit::build_record::unsuccessful_by_build;
+pub use commit::builds::find_build;
+pub use commit::collect::{collect_commit, collect_jobs, collect_run};
+pub use commit::runs::list_workflows;
+pub use context::{Feature, SyncContext};
+pub use errors::{is_out_of_quota, stops_everything, tolerate};
+pub use freshness::{Freshness, OVERLAP};
+pub use imports::take_up_imports;
+pub use lists::branches::{list_branch, list_from, read_rules};
+pub use lists::changes::{current_pull, note_pull, note_run, poll_pulls, poll_pulls_once, poll_runs};
+pub use lists::issues::{can_write, poll_issues};
+pub use past::breakages::{branch_health, collect_branch, collect_breakages};
+pub use past::coverage::{Reach, has_history, stored_coverage};
+pub use past::history::fill_history;
+pub use past::passing_logs::fetch_passing_logs;
+pub use past::witnesses::collect_witnesses;
 pub use patience::Patience;
+pub use pull::baseline::Unexplained;
+pub use pull::collect::collect_pull;
+pub use pull::corrections::{Named, failed_job_called, restore_corrections, save_action, take_comments};
+pub use pull::pushes::note_push;
+pub use pull::stack::pull_below;
 pub use records::Records;
 pub use repository::{Connection, Repository};
-pub use witnesses::{Reach, Unexplained};
+pub use scanning::{repair, rescan};
+pub use survey::{Sighting, survey_ci};

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use super::concurrency::lock;
 use crate::ci::{Located, Trouble, TroubleKind};
 use crate::model::Sha;
-use crate::sync::concurrency::lock;
 
 const BRIEF_WAIT: Duration = Duration::from_secs(3);
 /// The cause of what has merely been put off.

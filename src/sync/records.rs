@@ -1,10 +1,11 @@
-//! One repository's part of the store, as a closure on the store's thread sees it.
+//! One repository's part of the store, as a closure on one of its connections sees it.
 
 use anyhow::Result;
 
 use crate::config::{Config, Settings};
-use crate::derive::{self, scanner_hash};
-use crate::model::{AsOf, Head, Pull, Repo, Time};
+use crate::derive::scanner_hash;
+use crate::github::CommitKind;
+use crate::model::{AsOf, Head, Job, Pull, Repo, Sha, Time};
 use crate::query::{self, Judgement};
 use crate::store::{Reader, RepoId, Store, Watch};
 
@@ -43,9 +44,8 @@ impl<'a> Records<'a> {
         Ok(self.store.pulls().newest_head(self.id, head.pr, true, AsOf::Latest)?.filter(|entry| entry.at >= head.at))
     }
 
-    /// A reader of all that has been collected so far.
+    /// For use within [`super::SyncContext::query`], which first brings what is derived up to date.
     pub fn reader(&self) -> Result<Reader<'a>> {
-        derive::update_follow_ups(self.store)?;
         Reader::new(self.store, self.id, &self.config().verdicts, scanner_hash(&self.settings.scanner))
     }
 
@@ -58,5 +58,34 @@ impl<'a> Records<'a> {
         let Some(head) = self.newest_head(pr)? else { return Ok(None) };
         let last_activity = self.store.jobs().activity(self.id, &head.sha)?.map_or(head.at, |(_, last)| last);
         query::pull(reader, pr, self.now.max(head.at).max(last_activity))
+    }
+
+    pub fn merge_targets(&self, head: &Sha) -> Result<Vec<String>> {
+        let mut targets = Vec::new();
+        for pr in self.store.pulls().with_head(self.id, head)? {
+            targets.extend(self.pull(pr)?.map(|pull| self.repo.merge_target(&pull).to_owned()));
+        }
+        Ok(targets)
+    }
+
+    pub fn other_jobs(&self, sha: &Sha) -> Result<Vec<Job>> {
+        let jobs = self.store.jobs().on(self.id, sha)?.into_iter().map(|stored| stored.job);
+        Ok(jobs.filter(|job| !job.source.is_actions()).collect())
+    }
+
+    pub fn is_on_a_branch(&self, sha: &Sha) -> Result<bool> {
+        Ok(self.store.commits().get(self.id, sha, None)?.is_some())
+    }
+
+    /// Only the default branch's tip gathers runs that are not about it, so on another branch a head stays a head.
+    pub fn kind_of(&self, sha: &Sha) -> Result<CommitKind> {
+        let is_on_default = self.store.commits().get(self.id, sha, Some(&self.repo.default_branch))?.is_some();
+        let is_on_other = self.is_on_a_branch(sha)? && self.store.pulls().with_head(self.id, sha)?.is_empty();
+        Ok(if is_on_default || is_on_other { CommitKind::OnBranch } else { CommitKind::Head })
+    }
+
+    pub fn has_with_parent(&self, sha: &Sha) -> Result<bool> {
+        let Some(commit) = self.store.commits().get(self.id, sha, None)? else { return Ok(false) };
+        commit.parent.map_or(Ok(true), |parent| self.is_on_a_branch(&parent))
     }
 }

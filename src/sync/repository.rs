@@ -7,7 +7,7 @@ use anyhow::Result;
 use futures_util::future::BoxFuture;
 use tokio::sync::OnceCell;
 
-use super::outlets::Outlets;
+use super::concurrency::{Locks, lock};
 use crate::ci::Sites;
 use crate::clock::Clock;
 use crate::config::{self, Settings};
@@ -15,7 +15,6 @@ use crate::github::{Client, Credentials};
 use crate::http::{Activity, ResponseCache};
 use crate::model::{RepoName, SavedResponse, Sha, Time};
 use crate::store::{Store, StoreThread};
-use crate::sync::concurrency::{Locks, lock};
 
 #[derive(Clone)]
 pub struct Connection {
@@ -24,14 +23,13 @@ pub struct Connection {
     pub client: Arc<Client>,
     /// The other CI systems.
     pub sites: Arc<Sites>,
-    pub outlets: Outlets,
 }
 
 impl Connection {
     pub fn new(store: Store, github: &config::GitHub, credentials: Credentials, clock: Arc<dyn Clock>) -> Result<Self> {
         let store = Arc::new(StoreThread::start(store)?);
         let client = Client::new(github, credentials, clock.clone(), store.clone())?;
-        Ok(Self { store, clock, client, sites: Arc::default(), outlets: Outlets::default() })
+        Ok(Self { store, clock, client, sites: Arc::default() })
     }
 
     pub fn with_sites(self, sites: Sites) -> Self {

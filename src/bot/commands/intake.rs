@@ -8,7 +8,7 @@ use crate::github::{self, Comment};
 use crate::model::Time;
 use crate::report::{self, Digest};
 use crate::sync::commands::{Command, commands};
-use crate::sync::{Collector, OVERLAP, Records, tolerate};
+use crate::sync::{self, OVERLAP, Records, SyncContext, tolerate};
 
 const CURSOR: &str = "comments_read";
 
@@ -21,31 +21,31 @@ struct Cursor {
     last_before_start: i64,
 }
 
-async fn recent_comments(c: &Collector, since: Time) -> Result<Option<Vec<Comment>>> {
+async fn recent_comments(c: &SyncContext, since: Time) -> Result<Option<Vec<Comment>>> {
     let mut comments = c.if_allowed("reading commands", c.api.comments_since(since)).await?;
     comments.iter_mut().for_each(|comments| comments.sort_by_key(|comment| comment.id));
     Ok(comments)
 }
 
 /// Marks the first start with this database. Only later commands count.
-pub async fn record_start_time(c: &Collector) -> Result<()> {
+pub async fn record_start_time(c: &SyncContext) -> Result<()> {
     let now = c.now();
-    if !c.config().commands.enabled || c.db(|db| db.cursor()).await?.is_some() {
+    if !c.config().commands.enabled || c.db(stored_cursor).await?.is_some() {
         return Ok(());
     }
     let Some(comments) = tolerate("commands", recent_comments(c, now).await)?.flatten() else { return Ok(()) };
     let cursor = Cursor { read: now, first_start: now, last_before_start: comments.last().map_or(0, |it| it.id) };
-    c.db(move |db| db.store.state().set(db.id, CURSOR, &db.cursor()?.unwrap_or(cursor))).await
+    c.db(move |db| db.store.state().set(db.id, CURSOR, &stored_cursor(db)?.unwrap_or(cursor))).await
 }
 
 /// Returns the pull requests on which the bot seems to have a second report.
-pub async fn read_comments(c: &Collector) -> Result<Vec<u32>> {
+pub async fn read_comments(c: &SyncContext) -> Result<Vec<u32>> {
     let (now, config) = (c.now(), c.config());
     if !config.commands.enabled && !config.post {
         return Ok(Vec::new());
     }
     record_start_time(c).await?;
-    let cursor = c.db(|db| db.cursor()).await?.filter(|_| config.commands.enabled);
+    let cursor = c.db(stored_cursor).await?.filter(|_| config.commands.enabled);
     let since = cursor.map_or(now - config.poll.interval.0, |cursor| cursor.read) - OVERLAP;
     let Some(comments) = recent_comments(c, since).await? else { return Ok(Vec::new()) };
     if let Some(cursor) = cursor {
@@ -63,7 +63,7 @@ pub async fn read_comments(c: &Collector) -> Result<Vec<u32>> {
     note_duplicates(c, comments).await
 }
 
-async fn note_duplicates(c: &Collector, mut comments: Vec<Comment>) -> Result<Vec<u32>> {
+async fn note_duplicates(c: &SyncContext, mut comments: Vec<Comment>) -> Result<Vec<u32>> {
     comments.retain(|comment| c.config().post && Digest::of_comment(&comment.body).is_some());
     if comments.is_empty() {
         return Ok(Vec::new());
@@ -84,7 +84,7 @@ async fn note_duplicates(c: &Collector, mut comments: Vec<Comment>) -> Result<Ve
     .await
 }
 
-async fn store_commands(c: &Collector, comment: &Comment) -> Result<()> {
+async fn store_commands(c: &SyncContext, comment: &Comment) -> Result<()> {
     if !comment.may_hold_commands() {
         return Ok(());
     }
@@ -99,14 +99,14 @@ async fn store_commands(c: &Collector, comment: &Comment) -> Result<()> {
         match c.api.pull(pr).await {
             // It is an issue.
             Err(github::Error::NotFound(_)) => return Ok(()),
-            info => c.note_pull(&info?).await?,
+            info => sync::note_pull(c, &info?).await?,
         }
     }
     // A database restored from a backup has forgotten what it did since; the reaction has not.
     let stage = if c.api.has_acknowledged(id).await? { Stage::Done } else { Stage::New };
     if stage == Stage::Done && commands.iter().any(|command| matches!(command, Command::Mark { .. })) {
-        c.collect_pull(pr).await?;
-        c.restore_corrections(pr).await?;
+        sync::collect_pull(c, pr).await?;
+        sync::restore_corrections(c, pr).await?;
     }
     let (by, at) = (Some(comment.author.clone()), comment.created_at);
     c.db(move |db| {
@@ -117,8 +117,6 @@ async fn store_commands(c: &Collector, comment: &Comment) -> Result<()> {
     .await
 }
 
-impl Records<'_> {
-    fn cursor(&self) -> Result<Option<Cursor>> {
-        self.store.state().get(self.id, CURSOR)
-    }
+fn stored_cursor(db: &Records) -> Result<Option<Cursor>> {
+    db.store.state().get(db.id, CURSOR)
 }

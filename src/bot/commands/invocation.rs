@@ -1,4 +1,4 @@
-//! One command as it is stored, with how far it has come. Records of earlier versions must still parse.
+//! One command as it is stored, with how far it has come.
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -7,7 +7,7 @@ use crate::model::{Action, ActionKind, JobId, Sha, Time};
 use crate::query::Judgement;
 use crate::report::Reply;
 use crate::sync::commands::{Command, Merge};
-use crate::sync::{Collector, Records};
+use crate::sync::{self, Records, SyncContext};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Invocation {
@@ -35,20 +35,43 @@ pub enum Stage {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RetryPlan {
     pub sha: Sha,
-    pub reruns: Vec<Rerun>,
-    /// Why GitHub refused the first run that it refused. It is passed on once the others have been dealt with.
-    pub refusal: Option<String>,
-    /// Those in other CI systems.
-    #[serde(default)]
-    pub builds: Vec<BuildRerun>,
-    /// The answer about the first of them that was not run again.
-    pub build_refusal: Option<Reply>,
+    pub reruns: Vec<PlannedRerun>,
+    /// The answer about the first that was refused. It is given once the others have been dealt with.
+    pub refusal: Option<Reply>,
 }
 
-impl RetryPlan {
-    pub fn new(sha: Sha, reruns: Vec<Rerun>, builds: Vec<BuildRerun>) -> Self {
-        Self { sha, reruns, refusal: None, builds, build_refusal: None }
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum PlannedRerun {
+    Run(RunRerun),
+    Build(BuildRerun),
+}
+
+impl PlannedRerun {
+    pub fn mark_sent(&mut self) {
+        let (Self::Run(RunRerun { sent, .. }) | Self::Build(BuildRerun { sent, .. })) = self;
+        *sent = true;
     }
+
+    /// What is recorded once it has started.
+    pub fn actions(self) -> Vec<ActionKind> {
+        match self {
+            Self::Run(RunRerun { run, attempt, jobs, .. }) => vec![ActionKind::Retry { run: Some(run), attempt, jobs }],
+            Self::Build(BuildRerun { run, jobs, .. }) => jobs
+                .into_iter()
+                .map(|(_, name, attempt)| ActionKind::Retry { run, attempt, jobs: vec![name] })
+                .collect(),
+        }
+    }
+}
+
+/// How asking for one re-run went.
+pub enum RerunProgress {
+    Started,
+    /// Somebody else has run it again.
+    Needless,
+    Waiting,
+    Refused(Reply),
 }
 
 /// Jobs of one build.
@@ -62,7 +85,7 @@ pub struct BuildRerun {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Rerun {
+pub struct RunRerun {
     pub run: i64,
     /// The attempt that failed. Once the run is past it, it has been re-run.
     pub attempt: u32,
@@ -88,13 +111,13 @@ impl Invocation {
         db.store.commands().save(db.id, self.key, self.at, self.stage == Stage::Done, self)
     }
 
-    pub async fn advance(&mut self, c: &Collector, stage: Stage) -> Result<()> {
+    pub async fn advance(&mut self, c: &SyncContext, stage: Stage) -> Result<()> {
         self.stage = stage;
         c.db_with(self, |db, invocation| invocation.save(db)).await
     }
 
     pub fn record(&self, db: &Records, sha: Sha, kind: ActionKind) -> Result<()> {
-        db.save_action(&Action { pr: self.pr, sha, at: self.at, by: self.by.clone(), kind })?;
+        sync::save_action(db, &Action { pr: self.pr, sha, at: self.at, by: self.by.clone(), kind })?;
         db.store.watches().mark_due(db.id, self.pr)
     }
 
@@ -109,17 +132,43 @@ impl Invocation {
     }
 
     /// A verdict on what GitHub has now.
-    pub async fn judge_afresh(&self, c: &Collector) -> Result<Judgement> {
+    pub async fn judge_afresh(&self, c: &SyncContext) -> Result<Judgement> {
         let pr = self.pr;
         if let Some(watch) = c.db(move |db| db.watch(pr)).await? {
-            c.expect_news(&watch.head);
+            c.fetched.expect_news(&watch.head);
         }
-        c.collect_pull(pr).await?;
+        sync::collect_pull(c, pr).await?;
         self.judge_stored(c).await
     }
 
-    pub async fn judge_stored(&self, c: &Collector) -> Result<Judgement> {
+    pub async fn judge_stored(&self, c: &SyncContext) -> Result<Judgement> {
         let pr = self.pr;
-        c.db(move |db| db.judge(pr)).await?.context("the pull request has no head")
+        c.query(move |db| db.judge(pr)).await?.context("the pull request has no head")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::Store;
+    use crate::store::tests::{RELEASES, unpack_release};
+
+    #[test]
+    fn a_retry_that_was_under_way_in_the_second_format_goes_on() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = unpack_release(&folder, RELEASES[1]);
+        let record = r#"{"key":[9,0],"pr":7,"by":"dev-1","at":"2026-03-02T12:00:00Z","command":"retry","stage":{"retrying":{
+            "sha":"abc","reruns":[{"run":4,"attempt":1,"jobs":["ci / test"],"only":null,"sent":true}],"refusal":"too old",
+            "builds":[{"run":null,"jobs":[[5,"unit",2]],"sent":false}],"build_refusal":null}}}"#;
+        let insert = "INSERT INTO commands VALUES (1, 9, 0, 0, 0, ?)";
+        rusqlite::Connection::open(&path).unwrap().execute(insert, [record]).unwrap();
+        let store = Store::open(&path).unwrap();
+        let open: Vec<Invocation> = store.commands().open(store.repos().all().unwrap()[0].0).unwrap();
+        let run = RunRerun { run: 4, attempt: 1, jobs: vec!["ci / test".into()], only: None, sent: true };
+        let build = BuildRerun { run: None, jobs: vec![(JobId(5), "unit".into(), 2)], sent: false };
+        let reruns = vec![PlannedRerun::Run(run), PlannedRerun::Build(build)];
+        let plan =
+            RetryPlan { sha: "abc".parse().unwrap(), reruns, refusal: Some(Reply::GitHubRefused("too old".into())) };
+        assert_eq!(open[0].stage, Stage::Retrying(plan));
     }
 }

@@ -10,15 +10,15 @@ use crate::model::{ActionKind, Class, Decision, Gap, Hold, State, Trigger};
 use crate::query::Judgement;
 use crate::report::Reply;
 use crate::sync::commands::Merge;
-use crate::sync::{Collector, Records, stops_everything};
+use crate::sync::{self, SyncContext, freshness, stops_everything};
 
-pub async fn begin(c: &Collector, invocation: &Invocation, info: &PullInfo, how: &Merge) -> Result<Stage> {
+pub async fn begin(c: &SyncContext, invocation: &Invocation, info: &PullInfo, how: &Merge) -> Result<Stage> {
     let (pr, at) = (invocation.pr, invocation.at);
     let retargeted =
         c.db(move |db| db.store.pulls().get(db.id, pr, at)).await?.is_some_and(|then| then.target != info.pull.target);
-    Ok(if info.pull.is_ghstack() || c.pull_below(&info.pull).await?.is_some() {
+    Ok(if info.pull.is_ghstack() || sync::pull_below(c, &info.pull).await?.is_some() {
         Stage::Replying(Reply::Stacked)
-    } else if c.read_rules(&info.pull.target).await?.is_some_and(|rules| rules.has_merge_queue) {
+    } else if sync::read_rules(c, &info.pull.target).await?.is_some_and(|rules| rules.has_merge_queue) {
         // REST cannot enqueue, and a token that may bypass the queue would do so without a word.
         Stage::Replying(Reply::MergeQueue)
     } else if retargeted || !head_came_first(c, invocation, info).await? {
@@ -35,7 +35,7 @@ pub async fn begin(c: &Collector, invocation: &Invocation, info: &PullInfo, how:
 
 /// A commit's own date is whatever its author says, so only times that GitHub stamped count. Every push starts a
 /// run, even one back to an older commit: the branch's newest run must be for this head, and older than the comment.
-async fn head_came_first(c: &Collector, invocation: &Invocation, info: &PullInfo) -> Result<bool> {
+async fn head_came_first(c: &SyncContext, invocation: &Invocation, info: &PullInfo) -> Result<bool> {
     let branch = info.pull.branch.as_deref().unwrap_or_default();
     let mut runs = c.api.recent_runs(RunFilter::Branch(branch)).await?;
     runs.retain(|run| {
@@ -51,8 +51,8 @@ async fn head_came_first(c: &Collector, invocation: &Invocation, info: &PullInfo
         && c.api.first_suite_at(&info.head).await?.is_some_and(|pushed| pushed < invocation.at))
 }
 
-pub async fn resume(c: &Collector, invocation: &mut Invocation, mut plan: MergePlan) -> Result<Stage> {
-    let (pr, info) = (invocation.pr, c.current_pull(invocation.pr).await?);
+pub async fn resume(c: &SyncContext, invocation: &mut Invocation, mut plan: MergePlan) -> Result<Stage> {
+    let (pr, info) = (invocation.pr, sync::current_pull(c, invocation.pr).await?);
     if info.pull.closed_at.is_some() {
         return if info.merged && plan.sent_over.is_some() {
             merged(c, invocation, plan).await
@@ -67,7 +67,7 @@ pub async fn resume(c: &Collector, invocation: &mut Invocation, mut plan: MergeP
         return Ok(Stage::Replying(Reply::MergingIsOff));
     }
     let afresh = async {
-        c.poll_issues().await?;
+        sync::poll_issues(c).await?;
         invocation.judge_afresh(c).await
     };
     let judgement = match afresh.await {
@@ -83,7 +83,7 @@ pub async fn resume(c: &Collector, invocation: &mut Invocation, mut plan: MergeP
 
     // GitHub may require the bot's own check, which must first catch up with this verdict.
     let is_gated = c.config().check.mode == CheckMode::Gating && plan.how == Merge::WhenSafe;
-    if is_gated && !c.db(move |db| is_published(db, pr)).await? {
+    if is_gated && !c.db(move |db| freshness::is_published(db, pr)).await? {
         return c.db(move |db| db.store.watches().mark_due(db.id, pr)).await.map(|()| invocation.stage.clone());
     }
 
@@ -106,14 +106,8 @@ pub async fn resume(c: &Collector, invocation: &mut Invocation, mut plan: MergeP
     }
 }
 
-fn is_published(db: &Records, pr: u32) -> Result<bool> {
-    let Some(watch) = db.watch(pr)? else { return Ok(true) };
-    let revision = db.store.fetches().get(db.id, &watch.head)?.map(|fetch| fetch.revision);
-    Ok(watch.judged.map(|(judged, _)| judged) == revision)
-}
-
 /// What happens instead of merging: a reply, or the same stage again to wait.
-fn obstacle(c: &Collector, invocation: &Invocation, plan: &MergePlan, judgement: &Judgement) -> Option<Stage> {
+fn obstacle(c: &SyncContext, invocation: &Invocation, plan: &MergePlan, judgement: &Judgement) -> Option<Stage> {
     let verdict = match plan.how {
         Merge::Forced(_) => return None,
         Merge::WhenSafe => judgement.verdict.clone(),
@@ -140,7 +134,7 @@ fn obstacle(c: &Collector, invocation: &Invocation, plan: &MergePlan, judgement:
     Some(Stage::Replying(reply))
 }
 
-async fn merged(c: &Collector, invocation: &Invocation, plan: MergePlan) -> Result<Stage> {
+async fn merged(c: &SyncContext, invocation: &Invocation, plan: MergePlan) -> Result<Stage> {
     tracing::info!(repo = %c.repo.name, pr = invocation.pr, sha = %plan.sha, "merged");
     c.db_with(invocation, |db, invocation| {
         if let Merge::Forced(reason) = plan.how {

@@ -4,8 +4,8 @@
 mod intake;
 mod invocation;
 mod merge;
+mod rerun_builds;
 mod retry;
-mod retry_builds;
 mod run;
 
 pub use intake::record_start_time;

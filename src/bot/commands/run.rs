@@ -11,7 +11,7 @@ use crate::model::{ActionKind, Class, Span};
 use crate::report::{self, Reply};
 use crate::sync::commands::Command;
 use crate::sync::concurrency::in_parallel;
-use crate::sync::{Collector, Named, failed_job_called, tolerate};
+use crate::sync::{self, Named, SyncContext, failed_job_called, tolerate};
 
 const REFRESH_GAP: Span = Span::MINUTE.times(2);
 
@@ -23,7 +23,7 @@ pub enum Comments {
 }
 
 /// Returns the pull requests whose comments must be brought up to date.
-pub async fn run(worker: &Worker, c: &Collector, comments: Comments) -> Result<Vec<u32>> {
+pub async fn run(worker: &Worker, c: &SyncContext, comments: Comments) -> Result<Vec<u32>> {
     let (mut touched, mut acknowledged) = (BTreeSet::new(), BTreeSet::new());
     if comments == Comments::Read {
         let _only_one = worker.intake_lock.lock().await;
@@ -45,11 +45,11 @@ pub async fn run(worker: &Worker, c: &Collector, comments: Comments) -> Result<V
     Ok(touched.into_iter().collect())
 }
 
-async fn open(c: &Collector) -> Result<Vec<Invocation>> {
+async fn open(c: &SyncContext) -> Result<Vec<Invocation>> {
     c.db(|db| db.store.commands().open(db.id)).await
 }
 
-async fn hold(c: &Collector, waiting: Vec<Invocation>) -> Result<()> {
+async fn hold(c: &SyncContext, waiting: Vec<Invocation>) -> Result<()> {
     for mut invocation in waiting {
         tracing::info!(repo = %c.repo.name, pr = invocation.pr, "a command is waiting for --post");
         if is_expired(c, &invocation) {
@@ -60,7 +60,7 @@ async fn hold(c: &Collector, waiting: Vec<Invocation>) -> Result<()> {
 }
 
 /// Returns the pull request if a command made it due. Without a new command, it is left to a pass that is at it already.
-async fn run_on_pull(worker: &Worker, c: &Collector, pr: u32, has_new: bool) -> Result<Option<u32>> {
+async fn run_on_pull(worker: &Worker, c: &SyncContext, pr: u32, has_new: bool) -> Result<Option<u32>> {
     let guard = if has_new { Some(worker.command_locks.lock(&pr).await) } else { worker.command_locks.try_lock(&pr) };
     let Some(_only_one) = guard else { return Ok(None) };
     let mut has_moved = false;
@@ -75,12 +75,12 @@ async fn run_on_pull(worker: &Worker, c: &Collector, pr: u32, has_new: bool) -> 
     Ok((has_moved && is_due).then_some(pr))
 }
 
-fn is_expired(c: &Collector, invocation: &Invocation) -> bool {
+fn is_expired(c: &SyncContext, invocation: &Invocation) -> bool {
     c.now() - invocation.at > c.config().commands.expire_after
 }
 
 /// Stops when the command is done, must wait, meets an error of its own, or no longer `may_go_on`.
-async fn carry_out(c: &Collector, invocation: &mut Invocation, may_go_on: fn(&Invocation) -> bool) -> Result<()> {
+async fn carry_out(c: &SyncContext, invocation: &mut Invocation, may_go_on: fn(&Invocation) -> bool) -> Result<()> {
     while may_go_on(invocation) {
         let what = format!("a command on {}#{}", c.repo.name, invocation.pr);
         match tolerate(what, Box::pin(next_stage(c, invocation)).await)? {
@@ -91,7 +91,7 @@ async fn carry_out(c: &Collector, invocation: &mut Invocation, may_go_on: fn(&In
     Ok(())
 }
 
-async fn next_stage(c: &Collector, invocation: &mut Invocation) -> Result<Stage> {
+async fn next_stage(c: &SyncContext, invocation: &mut Invocation) -> Result<Stage> {
     Ok(match invocation.stage.clone() {
         Stage::Done => Stage::Done,
         // A command whose comment has been deleted is withdrawn.
@@ -108,7 +108,7 @@ async fn next_stage(c: &Collector, invocation: &mut Invocation) -> Result<Stage>
 }
 
 /// An earlier try may have posted it and lost the answer, so it is looked for first.
-async fn answer(c: &Collector, invocation: &Invocation, reply: &Reply) -> Result<()> {
+async fn answer(c: &SyncContext, invocation: &Invocation, reply: &Reply) -> Result<()> {
     let (marker, login) = (report::reply_marker(invocation.key.0, invocation.key.1), c.api.login().await?);
     let comments = c.api.comments_on(invocation.pr).await?;
     if comments.iter().any(|comment| comment.is_by(&login) && comment.body.trim_end().ends_with(&marker)) {
@@ -122,7 +122,7 @@ async fn answer(c: &Collector, invocation: &Invocation, reply: &Reply) -> Result
 }
 
 /// Checks who gave a command, and does what needs no waiting.
-async fn begin(c: &Collector, invocation: &Invocation) -> Result<Stage> {
+async fn begin(c: &SyncContext, invocation: &Invocation) -> Result<Stage> {
     let command = &invocation.command;
     match command {
         Command::Help => return Ok(Stage::Replying(Reply::Help)),
@@ -130,14 +130,14 @@ async fn begin(c: &Collector, invocation: &Invocation) -> Result<Stage> {
         Command::Merge(_) if !c.config().commands.merge => return Ok(Stage::Replying(Reply::MergingIsOff)),
         _ => {}
     }
-    let info = c.current_pull(invocation.pr).await?;
+    let info = sync::current_pull(c, invocation.pr).await?;
     if info.pull.closed_at.is_some() {
         return Ok(Stage::Replying(Reply::Closed));
     }
     let by = invocation.by.as_deref().unwrap_or_default();
     let is_author = info.pull.author.as_deref().is_some_and(|author| author.eq_ignore_ascii_case(by));
     if !(*command == Command::Refresh || *command == Command::Retry && is_author) {
-        match c.can_write(by).await? {
+        match sync::can_write(c, by).await? {
             Some(true) => {}
             Some(false) if *command == Command::Retry => return Ok(Stage::Replying(Reply::NeedsAuthorOrWriteAccess)),
             Some(false) => return Ok(Stage::Replying(Reply::NeedsWriteAccess)),
@@ -152,14 +152,14 @@ async fn begin(c: &Collector, invocation: &Invocation) -> Result<Stage> {
     }
 }
 
-async fn refresh(c: &Collector, invocation: &Invocation) -> Result<Stage> {
+async fn refresh(c: &SyncContext, invocation: &Invocation) -> Result<Stage> {
     let (pr, at) = (invocation.pr, invocation.at);
     let Some(watch) = c.db(move |db| db.watch(pr)).await? else { return Ok(Stage::Done) };
     if watch.refreshed_at.is_some_and(|last| last != at && at - last < REFRESH_GAP) {
         return Ok(Stage::Replying(Reply::RefreshedJustNow));
     }
-    c.poll_issues().await?;
-    c.expect_news(&watch.head);
+    sync::poll_issues(c).await?;
+    c.fetched.expect_news(&watch.head);
     c.db(move |db| {
         db.store.watches().update(db.id, pr, |watch| {
             watch.refreshed_at = Some(at);
@@ -170,7 +170,7 @@ async fn refresh(c: &Collector, invocation: &Invocation) -> Result<Stage> {
     Ok(Stage::Done)
 }
 
-async fn mark(c: &Collector, invocation: &Invocation, name: &str, class: Class, reason: &str) -> Result<Stage> {
+async fn mark(c: &SyncContext, invocation: &Invocation, name: &str, class: Class, reason: &str) -> Result<Stage> {
     let judgement = invocation.judge_afresh(c).await?;
     Ok(match failed_job_called(&judgement, name, invocation.at) {
         Named::None => Stage::Replying(Reply::NoSuchFailedJob(name.to_owned())),

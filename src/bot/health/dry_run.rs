@@ -3,17 +3,23 @@
 use std::collections::HashSet;
 use std::sync::Mutex;
 
-use crate::sync::Collector;
+use crate::bot::outlets::ShowDryRun;
 use crate::sync::concurrency::lock;
 
-#[derive(Default)]
-pub struct DryRun(Mutex<HashSet<String>>);
+pub struct DryRun {
+    shown: Mutex<HashSet<String>>,
+    show: ShowDryRun,
+}
 
 impl DryRun {
+    pub fn new(show: ShowDryRun) -> Self {
+        Self { shown: Mutex::default(), show }
+    }
+
     /// `what` says what would be done, and to what.
-    pub fn show_once(&self, c: &Collector, what: String, text: &str) {
-        if lock(&self.0).insert(what.clone()) {
-            (c.repository.connection.outlets.show)(&what, text);
+    pub fn show_once(&self, what: String, text: &str) {
+        if lock(&self.shown).insert(what.clone()) {
+            (self.show)(&what, text);
         }
     }
 }

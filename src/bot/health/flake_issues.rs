@@ -12,7 +12,7 @@ use crate::model::{Family, FlakeIssue, FlakeMarker, Span, Time};
 use crate::query::flakes::{self, Period};
 use crate::query::rollup;
 use crate::report::flake_issue::IssueText;
-use crate::sync::{Collector, Records, tolerate};
+use crate::sync::{self, Records, SyncContext, tolerate};
 
 /// One of the bot's issues.
 struct Filed {
@@ -21,7 +21,7 @@ struct Filed {
 }
 
 /// A flake as it stands now.
-struct Finding {
+struct FlakeState {
     detail: FlakeDetail,
     /// The file that holds its test, from the repository's root.
     path: Option<String>,
@@ -32,41 +32,44 @@ struct Finding {
 }
 
 struct Keeper<'a> {
-    c: &'a Collector,
+    c: &'a SyncContext,
     dry_run: &'a DryRun,
     codeowners: OnceCell<String>,
 }
 
-impl Records<'_> {
-    fn finding(&self, family: Family, reopened: Option<Time>, closed: Option<Time>) -> Result<Option<Finding>> {
-        let period = Period::window(self.settings, self.now);
-        let Some(detail) = flakes::one(self.store, self.id, self.settings, family, period)? else { return Ok(None) };
-        let lull = flakes::lull(self.store, self.id, &detail, reopened, self.now)?;
-        Ok(Some(Finding {
-            path: flakes::path(self.store, self.id, &detail.failure)?,
-            gone: (lull.chance() < self.config().flakes.close_below_chance.0).then_some(lull),
-            is_on_newer_code: closed
-                .map_or(Ok(false), |at| flakes::occurred_on_code_after(self.store, self.id, &detail, at))?,
-            detail,
-        }))
-    }
-
-    /// New rules give a flake a new family, and leave none of its occurrences in the old one.
-    fn present_families(&self, markers: &[FlakeMarker], ranked: &[Flake]) -> Result<Vec<Family>> {
-        let mut families: Vec<Family> = markers.iter().map(|marker| marker.family).collect();
-        for (index, marker) in markers.iter().enumerate() {
-            if self.store.failures().newest_of_family(self.id, marker.family, self.now)?.is_none() {
-                let successor = ranked.iter().find(|it| it.test_key() == marker.test && !families.contains(&it.family));
-                families[index] = successor.map_or(marker.family, |flake| flake.family);
-            }
-        }
-        Ok(families)
-    }
+fn flake_state(
+    db: &Records,
+    family: Family,
+    reopened: Option<Time>,
+    closed: Option<Time>,
+) -> Result<Option<FlakeState>> {
+    let period = Period::window(db.settings, db.now);
+    let Some(detail) = flakes::one(db.store, db.id, db.settings, family, period)? else { return Ok(None) };
+    let lull = flakes::lull(db.store, db.id, &detail, reopened, db.now)?;
+    Ok(Some(FlakeState {
+        path: flakes::path(db.store, db.id, &detail.failure)?,
+        gone: (lull.chance() < db.config().flakes.close_below_chance.0).then_some(lull),
+        is_on_newer_code: closed
+            .map_or(Ok(false), |at| flakes::occurred_on_code_after(db.store, db.id, &detail, at))?,
+        detail,
+    }))
 }
 
-pub async fn update(c: &Collector, dry_run: &DryRun) -> Result<()> {
+/// New rules give a flake a new family, and leave none of its occurrences in the old one.
+fn present_families(db: &Records, markers: &[FlakeMarker], ranked: &[Flake]) -> Result<Vec<Family>> {
+    let mut families: Vec<Family> = markers.iter().map(|marker| marker.family).collect();
+    for (index, marker) in markers.iter().enumerate() {
+        if db.store.failures().newest_of_family(db.id, marker.family, db.now)?.is_none() {
+            let successor = ranked.iter().find(|it| it.test_key() == marker.test && !families.contains(&it.family));
+            families[index] = successor.map_or(marker.family, |flake| flake.family);
+        }
+    }
+    Ok(families)
+}
+
+pub async fn update(c: &SyncContext, dry_run: &DryRun) -> Result<()> {
     // With part of the history, an issue's figures would shrink and its flake would seem to have gone.
-    if !c.config().flakes.file_issues || !c.has_issues || !c.db(|db| db.has_history()).await? {
+    if !c.config().flakes.file_issues || !c.has_issues || !c.db(sync::has_history).await? {
         return Ok(());
     }
     let stored = c.db(|db| Ok((flakes::issues(db.store, db.id)?, rollup::stored_flakes(db.store, db.id)?)));
@@ -83,7 +86,7 @@ pub async fn update(c: &Collector, dry_run: &DryRun) -> Result<()> {
         listed.into_iter().filter_map(|info| Some(Filed { marker: FlakeMarker::read(&info.issue.body)?, info }));
     let filed: Vec<Filed> = marked.collect();
     let given = (filed.iter().map(|it| it.marker.clone()).collect::<Vec<_>>(), ranked.clone());
-    let families = c.db_with(&given, |db, (markers, ranked)| db.present_families(markers, ranked)).await?;
+    let families = c.db_with(&given, |db, (markers, ranked)| present_families(db, markers, ranked)).await?;
 
     let (keeper, mut issues) = (Keeper { c, dry_run, codeowners: OnceCell::new() }, Vec::<FlakeIssue>::new());
     for (own, family) in filed.iter().zip(families) {
@@ -104,8 +107,8 @@ pub async fn update(c: &Collector, dry_run: &DryRun) -> Result<()> {
 }
 
 impl Keeper<'_> {
-    async fn owners(&self, finding: &Finding) -> Result<Vec<String>> {
-        let Some(path) = &finding.path else { return Ok(Vec::new()) };
+    async fn owners(&self, state: &FlakeState) -> Result<Vec<String>> {
+        let Some(path) = &state.path else { return Ok(Vec::new()) };
         let read = async || {
             let file = self.c.if_allowed("reading CODEOWNERS (Contents: read)", self.c.api.codeowners()).await?;
             anyhow::Ok(file.flatten().unwrap_or_default())
@@ -113,19 +116,19 @@ impl Keeper<'_> {
         Ok(health::code_owners(self.codeowners.get_or_try_init(read).await?, path))
     }
 
-    fn text<'a>(&'a self, finding: &'a Finding, owners: &'a [String], gone: Option<Lull>) -> IssueText<'a> {
-        IssueText { repo: &self.c.repo, config: self.c.config(), detail: &finding.detail, owners, gone }
+    fn text<'a>(&'a self, state: &'a FlakeState, owners: &'a [String], gone: Option<Lull>) -> IssueText<'a> {
+        IssueText { repo: &self.c.repo, config: self.c.config(), detail: &state.detail, owners, gone }
     }
 
     /// Nothing if its flake is not known, in which case the issue is left as it is.
     async fn keep(&self, Filed { info, marker }: &Filed, family: Family) -> Result<Option<FlakeIssue>> {
         let (c, issue, closed) = (self.c, &info.issue, info.issue.closed_at);
         let reopened = if closed.is_none() && marker.resolved { Some(c.now()) } else { marker.reopened };
-        let Some(finding) = c.db(move |db| db.finding(family, reopened, closed)).await? else { return Ok(None) };
+        let Some(state) = c.query(move |db| flake_state(db, family, reopened, closed)).await? else { return Ok(None) };
         let has_returned =
-            if marker.resolved { Some(finding.detail.flake.last_seen) > closed } else { finding.is_on_newer_code };
+            if marker.resolved { Some(state.detail.flake.last_seen) > closed } else { state.is_on_newer_code };
         let change = match closed {
-            None if finding.gone.is_some() => IssueChange::Close,
+            None if state.gone.is_some() => IssueChange::Close,
             None => IssueChange::BodyOnly,
             // A quarantine ends when its issue closes, so its label must not come back with it.
             Some(_) if has_returned => {
@@ -138,10 +141,10 @@ impl Keeper<'_> {
             }
             Some(_) => return Ok(None),
         };
-        let (owners, resolved) = (self.owners(&finding).await?, change == IssueChange::Close);
-        let text = self.text(&finding, &owners, finding.gone.filter(|_| resolved));
+        let (owners, resolved) = (self.owners(&state).await?, change == IssueChange::Close);
+        let text = self.text(&state, &owners, state.gone.filter(|_| resolved));
         let next =
-            FlakeMarker { family, test: finding.detail.flake.test_key(), resolved, reopened, digest: text.digest() };
+            FlakeMarker { family, test: state.detail.flake.test_key(), resolved, reopened, digest: text.digest() };
         let mut is_open = closed.is_none();
         if next != *marker || change != IssueChange::BodyOnly {
             if c.config().post {
@@ -153,7 +156,7 @@ impl Keeper<'_> {
                     IssueChange::Close => "close",
                     IssueChange::Reopen(_) => "reopen",
                 };
-                self.dry_run.show_once(c, format!("{verb} {}#{}", c.repo.name, issue.number), &text.body(&next));
+                self.dry_run.show_once(format!("{verb} {}#{}", c.repo.name, issue.number), &text.body(&next));
             }
         }
         let assignees: Vec<String> = info.assignees.iter().map(|login| format!("@{login}")).collect();
@@ -170,19 +173,18 @@ impl Keeper<'_> {
             {
                 continue;
             }
-            let finding = c.db(move |db| db.finding(family, None, None)).await?;
-            let Some(finding) = finding.filter(|it| it.gone.is_none() && it.detail.flake.waived_by.is_none()) else {
+            let state = c.query(move |db| flake_state(db, family, None, None)).await?;
+            let Some(state) = state.filter(|it| it.gone.is_none() && it.detail.flake.waived_by.is_none()) else {
                 continue;
             };
-            let owners = self.owners(&finding).await?;
-            let text = self.text(&finding, &owners, None);
+            let owners = self.owners(&state).await?;
+            let text = self.text(&state, &owners, None);
             let marker =
                 FlakeMarker { family, test: flake.test_key(), resolved: false, reopened: None, digest: text.digest() };
             let (title, body) = (text.title(), text.body(&marker));
             most -= 1;
             if !c.config().post {
                 self.dry_run.show_once(
-                    c,
                     format!("file an issue in {} for the flake {family}", c.repo.name),
                     &format!("{title}\n\n{body}"),
                 );

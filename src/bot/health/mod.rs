@@ -12,30 +12,31 @@ use anyhow::Result;
 
 pub use self::dry_run::DryRun;
 use super::metrics::Metrics;
+use super::outlets::Outlets;
 use crate::github::Need;
 use crate::query::branch::DEPTH;
-use crate::sync::{Collector, is_out_of_quota, tolerate};
+use crate::sync::{self, SyncContext, is_out_of_quota, tolerate};
 
 /// All of it can wait for another cycle, so a lack of quota is no failure.
-pub async fn look_after(c: &Collector, metrics: &Metrics, dry_run: &DryRun) -> Result<()> {
-    let results = [breakages(c, metrics, dry_run).await, flake_issues::update(c, dry_run).await];
+pub async fn look_after(c: &SyncContext, metrics: &Metrics, outlets: &Outlets, dry_run: &DryRun) -> Result<()> {
+    let results = [breakages(c, metrics, outlets, dry_run).await, flake_issues::update(c, dry_run).await];
     for result in results.into_iter().filter(|result| !result.as_ref().is_err_and(is_out_of_quota)) {
         tolerate(&c.repo.name, result)?;
     }
     Ok(())
 }
 
-async fn breakages(c: &Collector, metrics: &Metrics, dry_run: &DryRun) -> Result<()> {
+async fn breakages(c: &SyncContext, metrics: &Metrics, outlets: &Outlets, dry_run: &DryRun) -> Result<()> {
     let (branch, config) = (&c.repo.default_branch, c.config());
     if c.api.can_afford(Need::Spare) {
-        Box::pin(c.collect_breakages(branch)).await?;
+        Box::pin(sync::collect_breakages(c, branch)).await?;
     }
     let announces = config.notices.comment || config.notices.webhook;
-    let Some(health) = c.branch_health(branch, if announces { DEPTH } else { 1 }).await? else { return Ok(()) };
+    let Some(health) = sync::branch_health(c, branch, if announces { DEPTH } else { 1 }).await? else { return Ok(()) };
     let health = Arc::new(health);
     metrics.note_breakages(c.repo.name.as_str(), branch, health.open().count());
     if announces {
-        notices::update(c, &health).await?;
+        notices::update(c, outlets, &health).await?;
     }
     if config.retry.narrow { narrow::narrow(c, &health, dry_run).await } else { Ok(()) }
 }

@@ -10,7 +10,7 @@ use crate::github::{self, RunFilter};
 use crate::health::{self, Probe, ProbeJobs};
 use crate::model::Span;
 use crate::query::branch::BranchHealth;
-use crate::sync::Collector;
+use crate::sync::{SyncContext, freshness};
 
 /// A new push may cancel the re-run too, so it gets one more try.
 const MAX_ATTEMPTS: u32 = 2;
@@ -19,10 +19,10 @@ const RERUN_PERIOD: Span = Span::DAY.times(30);
 /// The runs that are asked about in one cycle.
 const MAX_CONSIDERED: usize = 10;
 
-pub async fn narrow(c: &Collector, health: &BranchHealth, dry_run: &DryRun) -> Result<()> {
+pub async fn narrow(c: &SyncContext, health: &BranchHealth, dry_run: &DryRun) -> Result<()> {
     let probes: Vec<Probe> =
         health.open().flat_map(|it| health::probes(&health.facts, it)).take(MAX_CONSIDERED).collect();
-    let has_budget = c.db(|db| {
+    let has_budget = c.query(|db| {
         let used = db.store.commands().count_automatic_since(db.id, db.now - Span::HOUR)?;
         Ok(used < db.config().retry.per_hour && db.reader()?.directives().incidents(db.now).is_empty())
     });
@@ -45,7 +45,7 @@ pub async fn narrow(c: &Collector, health: &BranchHealth, dry_run: &DryRun) -> R
             continue;
         }
         if !c.config().post {
-            dry_run.show_once(c, format!("re-run the cancelled run {run} on {} of {}", sha.short(), c.repo.name), "");
+            dry_run.show_once(format!("re-run the cancelled run {run} on {} of {}", sha.short(), c.repo.name), "");
             return Ok(());
         }
         let ask = async {
@@ -57,7 +57,7 @@ pub async fn narrow(c: &Collector, health: &BranchHealth, dry_run: &DryRun) -> R
         };
         c.db_with(&sha, move |db, sha| {
             db.store.commands().save(db.id, key, db.now, true, &serde_json::json!({ "narrows": sha }))?;
-            db.store.fetches().note_stale(db.id, sha)
+            freshness::note_news(db, sha)
         })
         .await?;
         match ask.await {

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::bot::outlets::{Outlets, WEBHOOK_VARIABLE};
 use crate::config::Config;
 use crate::github::Comment;
 use crate::health::{Announced, Breakage};
@@ -15,7 +16,7 @@ use crate::model::Sha;
 use crate::query::branch::BranchHealth;
 use crate::report::Markup;
 use crate::report::notices::{self, Moment};
-use crate::sync::{Collector, WEBHOOK_VARIABLE, stops_everything};
+use crate::sync::{self, SyncContext, stops_everything};
 
 const KEY: &str = "notices";
 /// A notice that has failed in this many cycles is given up.
@@ -25,7 +26,7 @@ const TRIES: u8 = 8;
 struct Ledger {
     open: Vec<Entry>,
     /// Oldest first.
-    unsent: Vec<Notice>,
+    unsent: Vec<Unsent>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -39,14 +40,14 @@ struct Entry {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Notice {
+struct Unsent {
     /// Nothing for the chat.
     pr: Option<u32>,
     text: String,
     failures: u8,
 }
 
-impl Notice {
+impl Unsent {
     fn chat(text: String) -> Self {
         Self { pr: None, text, failures: 0 }
     }
@@ -63,9 +64,9 @@ impl Ledger {
         for entry in self.open.extract_if(.., has_ended) {
             let past = health.breakages.iter().find(|it| entry.breakage.is_of(it, facts));
             let text = |m| notices::ended(m, facts, &entry.name, past, health.open().count());
-            self.unsent.extend(entry.told_chat.then(|| Notice::chat(text(Markup::Slack))));
+            self.unsent.extend(entry.told_chat.then(|| Unsent::chat(text(Markup::Slack))));
             self.unsent
-                .extend(entry.told_pull.iter().map(|it| Notice::comment(it, &text(Markup::Markdown), Moment::Ended)));
+                .extend(entry.told_pull.iter().map(|it| Unsent::comment(it, &text(Markup::Markdown), Moment::Ended)));
         }
         // Until the past is known, one failure may be an old flake.
         let is_certain = |it: &&Breakage| it.is_confirmed && (has_history || it.times > 1);
@@ -81,18 +82,18 @@ impl Ledger {
             let entry = &mut self.open[index];
             entry.breakage.add(breakage);
             if config.notices.webhook && !std::mem::replace(&mut entry.told_chat, true) {
-                self.unsent.push(Notice::chat(notices::opened(Markup::Slack, config, facts, breakage)));
+                self.unsent.push(Unsent::chat(notices::opened(Markup::Slack, config, facts, breakage)));
             }
             let culprit = breakage.culprit().and_then(|it| Some((it.pr?, it.commit.sha.clone())));
             if let Some(culprit) = culprit.filter(|_| config.notices.comment && entry.told_pull.is_none()) {
                 let text = notices::opened(Markup::Markdown, config, facts, breakage);
-                self.unsent.push(Notice::comment(entry.told_pull.insert(culprit), &text, Moment::Opened));
+                self.unsent.push(Unsent::comment(entry.told_pull.insert(culprit), &text, Moment::Opened));
             }
         }
     }
 }
 
-pub async fn update(c: &Collector, health: &Arc<BranchHealth>) -> Result<()> {
+pub async fn update(c: &SyncContext, outlets: &Outlets, health: &Arc<BranchHealth>) -> Result<()> {
     // A dry run keeps a ledger of its own, so that a later run with `--post` still sends what it showed.
     let key = if c.config().post { KEY.to_owned() } else { format!("{KEY}_dry_run") };
     let save = async |ledger: &Ledger| {
@@ -101,7 +102,7 @@ pub async fn update(c: &Collector, health: &Arc<BranchHealth>) -> Result<()> {
     let given = (key.clone(), health.clone());
     let advanced = c.db_with(&given, |db, (key, health)| {
         let mut ledger: Ledger = db.store.state().get(db.id, key)?.unwrap_or_default();
-        ledger.advance(health, db.config(), db.has_history()?);
+        ledger.advance(health, db.config(), sync::has_history(db)?);
         db.store.state().set(db.id, key, &ledger).map(|()| ledger)
     });
     let mut ledger = advanced.await?;
@@ -112,7 +113,7 @@ pub async fn update(c: &Collector, health: &Arc<BranchHealth>) -> Result<()> {
             index += 1;
             continue;
         }
-        match send(c, notice).await {
+        match send(c, outlets, notice).await {
             Ok(()) => drop(ledger.unsent.remove(index)),
             Err(error) if stops_everything(&error) => return Err(error),
             Err(error) if notice.failures + 1 >= TRIES => {
@@ -130,8 +131,8 @@ pub async fn update(c: &Collector, health: &Arc<BranchHealth>) -> Result<()> {
     Ok(())
 }
 
-async fn send(c: &Collector, notice: &Notice) -> Result<()> {
-    let (text, repo, outlets) = (&notice.text, &c.repo.name, &c.repository.connection.outlets);
+async fn send(c: &SyncContext, outlets: &Outlets, notice: &Unsent) -> Result<()> {
+    let (text, repo) = (&notice.text, &c.repo.name);
     match notice.pr {
         Some(pr) if !c.config().post => (outlets.show)(&format!("write on {repo}#{pr}"), text),
         None if !c.config().post => (outlets.show)("send to the webhook", text),

@@ -9,12 +9,13 @@ use triager_sandbox::{Change, Effect, Job, PERSONAL_TOKEN, Pr};
 
 use super::{Scene, failing, host};
 use crate::bot::Bot;
+use crate::bot::{Outlets, Webhook};
 use crate::config::Config;
 use crate::http::Priority;
 use crate::query::branch::{self, Stretch};
 use crate::report;
 use crate::store::Reader;
-use crate::sync::{Collector, Outlets, Repository, Webhook};
+use crate::sync::{Repository, SyncContext};
 
 const SECRET_PATH: &str = "/services/T0/B0/s3cr3t";
 
@@ -51,11 +52,12 @@ impl Scene {
         self.restart();
         let (shown, clock) = (Arc::<Mutex<Vec<String>>>::default(), self.clock.clone());
         let seen = shown.clone();
-        self.connection.outlets = Outlets {
+        self.outlets = Outlets {
+            preview: self.outlets.preview.clone(),
             webhook: webhook.map(|url| Arc::new(Webhook::new(&url.into(), clock).unwrap())),
             show: Arc::new(move |what, text| seen.lock().unwrap().push(format!("{what}: {text}"))),
         };
-        self.bot = Bot::new(&self.connection, &self.settings, Arc::new(|_, _, _| ()));
+        self.bot = Bot::new(&self.connection, &self.settings, self.outlets.clone());
         shown
     }
 
@@ -155,7 +157,7 @@ async fn a_notice_waits_for_a_webhook_that_is_down_and_a_lost_database_repeats_n
     scene.restart_with(Some(&chat.url));
     scene.sync().await;
     assert_eq!((chat.messages().len(), scene.notices_on(pr).len()), (0, 1));
-    let error = scene.connection.outlets.webhook.as_ref().unwrap().send("Hello").await.unwrap_err();
+    let error = scene.outlets.webhook.as_ref().unwrap().send("Hello").await.unwrap_err();
     assert_eq!(format!("{error:#}"), "the webhook gave no usable answer");
 
     *chat.is_down.lock().unwrap() = false;
@@ -259,7 +261,9 @@ async fn a_command_without_a_database_follows_a_long_breakage_to_its_start_and_w
     (0..25).for_each(|_| _ = scene.land([failing("test_total"), Job::passed("lint")]));
     scene.wait(600);
     let repository = Repository::new(&scene.connection, &super::SHOP.parse().unwrap(), scene.settings.clone());
-    Collector::open(&repository, Priority::Urgent).await.unwrap().collect_branch("main").await.unwrap();
+    crate::sync::collect_branch(&SyncContext::open(&repository, Priority::Urgent).await.unwrap(), "main")
+        .await
+        .unwrap();
     let breakage = &scene.breakages()[0];
     assert_eq!((suspects(breakage), &breakage["suspects"][0]["pr"]), (vec![culprit.as_str()], &json!(pr)));
     assert_eq!(scene.traffic().writes, []);

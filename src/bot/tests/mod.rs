@@ -34,7 +34,7 @@ use base64::prelude::BASE64_STANDARD;
 use tempfile::TempDir;
 
 use crate::bot::update::Summary;
-use crate::bot::{Bot, Scope};
+use crate::bot::{Bot, Outlets, Scope};
 use crate::ci::Sites;
 use crate::clock::Clock;
 use crate::config::{Config, Settings};
@@ -76,6 +76,7 @@ struct Scene {
     folder: TempDir,
     bot: Bot,
     connection: Connection,
+    outlets: Outlets,
     /// A second connection to the bot's database.
     store: Store,
     /// What a dry run last showed for each pull request.
@@ -96,9 +97,15 @@ fn boot(settings: &Settings, token: &str, clock: &Arc<ManualClock>) -> (Bot, Con
     let bot = Bot::new(
         &connection,
         settings,
-        Arc::new(move |_, judgement, body| {
-            shown.lock().unwrap().insert(judgement.facts.change.as_ref().unwrap().pull.number.into(), body.to_owned());
-        }),
+        Outlets {
+            preview: Arc::new(move |_, judgement, body| {
+                shown
+                    .lock()
+                    .unwrap()
+                    .insert(judgement.facts.change.as_ref().unwrap().pull.number.into(), body.to_owned());
+            }),
+            ..Outlets::default()
+        },
     );
     (bot, connection, store, previews)
 }
@@ -119,7 +126,18 @@ impl Scene {
         settings.config.github.api_url.0 = github.url().parse().unwrap();
         configure(&mut settings.config);
         let (bot, connection, store, previews) = boot(&settings, token, &clock);
-        let scene = Self { github, clock, settings, token, folder, bot, connection, store, previews };
+        let scene = Self {
+            github,
+            clock,
+            settings,
+            token,
+            folder,
+            bot,
+            connection,
+            outlets: Outlets::default(),
+            store,
+            previews,
+        };
         scene.shop().grant(MAINTAINER, "write");
         scene.land([Job::passed("test"), Job::passed("lint")]);
         scene

@@ -2,17 +2,17 @@
 
 use super::{START, Scene, failing};
 use crate::http::Priority;
-use crate::sync::{Collector, Reach, Repository, Unexplained};
+use crate::sync::{self, Reach, Repository, SyncContext, Unexplained};
 use triager_sandbox::{Job, Pr};
 
 /// Collects one pull request and its witnesses, as `classify` does.
 async fn look_at(scene: &Scene, pr: u64, budget: u64) -> Reach {
     let repository =
         Repository::new(&scene.connection, scene.settings.config.only_repo().unwrap(), scene.settings.clone());
-    let c = Collector::open(&repository, Priority::Urgent).await.unwrap();
-    let info = c.current_pull(pr as u32).await.unwrap();
-    let unexplained: Vec<Unexplained> = c.collect_pull(pr as u32).await.unwrap();
-    let reach = c.collect_witnesses(unexplained.into_iter().collect(), Some(&info.pull), budget).await.unwrap();
+    let c = SyncContext::open(&repository, Priority::Urgent).await.unwrap();
+    let info = sync::current_pull(&c, pr as u32).await.unwrap();
+    let unexplained: Vec<Unexplained> = sync::collect_pull(&c, pr as u32).await.unwrap();
+    let reach = sync::collect_witnesses(&c, unexplained.into_iter().collect(), Some(&info.pull), budget).await.unwrap();
     c.db(|db| crate::derive::update_follow_ups(db.store)).await.map(|()| reach).unwrap()
 }
 

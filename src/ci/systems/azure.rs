@@ -8,7 +8,7 @@ use serde_json::json;
 use url::Url;
 
 use crate::ci::api::{MAX_PAGES, Scheme, cut_short, limit_log, missing};
-use crate::ci::build::{Build, BuildJob, Log, Outcome, Rerun, TestResults, Tested};
+use crate::ci::build::{Build, BuildJob, Log, Outcome, RerunAnswer, TestResults, Tested};
 use crate::ci::junit::{self, FailedTest};
 use crate::ci::report::Report;
 use crate::ci::system::{About, Address, Answer, ApiAddress, Context, Link, System};
@@ -337,19 +337,19 @@ impl System for Azure {
     }
 
     /// No call re-runs one job, only all that failed.
-    fn rerun<'a>(&self, cx: &'a Context, build: &'a Build, jobs: &'a [&'a BuildJob]) -> Answer<'a, Rerun> {
+    fn rerun<'a>(&self, cx: &'a Context, build: &'a Build, jobs: &'a [&'a BuildJob]) -> Answer<'a, RerunAnswer> {
         Box::pin(async move {
             let is_newest = |job: &&BuildJob| {
                 build.jobs.iter().all(|it| it.address != job.address || it.earlier_attempts <= job.earlier_attempts)
             };
             let mut failed = build.jobs.iter().filter(|job| job.outcome.is_failure()).filter(is_newest);
             if build.is_running() {
-                Ok(Rerun::NotYet)
+                Ok(RerunAnswer::NotYet)
             } else if failed.all(|failed| jobs.iter().any(|job| job.id == failed.id)) {
                 let url = build_url(cx, &[], &[("retry", "true")]);
-                cx.api.write(Method::PATCH, url, json!({})).await.map(|()| Rerun::Started)
+                cx.api.write(Method::PATCH, url, json!({})).await.map(|()| RerunAnswer::Started)
             } else {
-                Ok(Rerun::Impossible)
+                Ok(RerunAnswer::Impossible)
             }
         })
     }

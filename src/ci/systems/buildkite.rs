@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::ci::api::{QuotaHeaders, Scheme, missing};
-use crate::ci::build::{Build, BuildJob, Log, Outcome, Rerun, TestResults};
+use crate::ci::build::{Build, BuildJob, Log, Outcome, RerunAnswer, TestResults};
 use crate::ci::report::Report;
 use crate::ci::system::{About, Address, Answer, ApiAddress, Context, Link, System, is_number, is_plain, time};
 use crate::model::Trigger;
@@ -210,13 +210,13 @@ impl System for Buildkite {
         })
     }
 
-    fn rerun<'a>(&self, cx: &'a Context, _: &'a Build, jobs: &'a [&'a BuildJob]) -> Answer<'a, Rerun> {
+    fn rerun<'a>(&self, cx: &'a Context, _: &'a Build, jobs: &'a [&'a BuildJob]) -> Answer<'a, RerunAnswer> {
         Box::pin(async move {
             for job in jobs {
-                let Some(id) = &job.link_id else { return Ok(Rerun::Impossible) };
+                let Some(id) = &job.link_id else { return Ok(RerunAnswer::Impossible) };
                 cx.api.write(Method::PUT, url(cx, &["jobs", id, "retry"], &[]), json!({})).await?;
             }
-            Ok(Rerun::Started)
+            Ok(RerunAnswer::Started)
         })
     }
 }

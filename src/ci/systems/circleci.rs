@@ -10,7 +10,7 @@ use serde_json::json;
 use url::Url;
 
 use crate::ci::api::{Scheme, limit_log, missing};
-use crate::ci::build::{Build, BuildJob, Log, Outcome, Rerun, TestResults};
+use crate::ci::build::{Build, BuildJob, Log, Outcome, RerunAnswer, TestResults};
 use crate::ci::junit::{self, FailedTest};
 use crate::ci::report::Report;
 use crate::ci::system::{About, Address, Answer, ApiAddress, Context, Link, System};
@@ -320,11 +320,13 @@ impl System for CircleCi {
         })
     }
 
-    fn rerun<'a>(&self, cx: &'a Context, build: &'a Build, jobs: &'a [&'a BuildJob]) -> Answer<'a, Rerun> {
+    fn rerun<'a>(&self, cx: &'a Context, build: &'a Build, jobs: &'a [&'a BuildJob]) -> Answer<'a, RerunAnswer> {
         Box::pin(async move {
-            let Some(workflow) = jobs.first().and_then(|job| job.address.first()) else { return Ok(Rerun::Impossible) };
+            let Some(workflow) = jobs.first().and_then(|job| job.address.first()) else {
+                return Ok(RerunAnswer::Impossible);
+            };
             if build.is_running() {
-                return Ok(Rerun::NotYet);
+                return Ok(RerunAnswer::NotYet);
             }
             let mut failed = build.jobs.iter().filter(|job| job.outcome.is_failure());
             let body = match failed.all(|failed| jobs.iter().any(|job| job.id == failed.id)) {
@@ -332,7 +334,7 @@ impl System for CircleCi {
                 false => json!({ "jobs": jobs.iter().filter_map(|job| job.address.get(1)).collect::<Vec<_>>() }),
             };
             let url = cx.api.url(["v2", "workflow", workflow, "rerun"], &[]);
-            cx.api.write(Method::POST, url, body).await.map(|()| Rerun::Started)
+            cx.api.write(Method::POST, url, body).await.map(|()| RerunAnswer::Started)
         })
     }
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use url::Url;
 
 use crate::ci::api::Scheme;
-use crate::ci::build::{Build, BuildJob, Log, Outcome, Rerun, TestResults, Tested};
+use crate::ci::build::{Build, BuildJob, Log, Outcome, RerunAnswer, TestResults, Tested};
 use crate::ci::junit::{self, FailedTest};
 use crate::ci::report::Report;
 use crate::ci::system::{About, Address, Answer, ApiAddress, Context, Link, System, full_sha, is_number, root_before};
@@ -236,7 +236,7 @@ impl System for Jenkins {
         })
     }
 
-    fn rerun<'a>(&self, _: &'a Context, _: &'a Build, _: &'a [&'a BuildJob]) -> Answer<'a, Rerun> {
-        Box::pin(async { Ok(Rerun::Impossible) })
+    fn rerun<'a>(&self, _: &'a Context, _: &'a Build, _: &'a [&'a BuildJob]) -> Answer<'a, RerunAnswer> {
+        Box::pin(async { Ok(RerunAnswer::Impossible) })
     }
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use url::Url;
 
 use crate::ci::api::{Scheme, limit_log, missing};
-use crate::ci::build::{Build, BuildJob, Log, Outcome, Rerun, TestResults, Tested};
+use crate::ci::build::{Build, BuildJob, Log, Outcome, RerunAnswer, TestResults, Tested};
 use crate::ci::report::Report;
 use crate::ci::system::{About, Address, Answer, ApiAddress, Context, Link, System};
 use crate::ci::system::{full_sha, is_number, is_plain, root_before};
@@ -186,8 +186,8 @@ impl System for Prow {
         })
     }
 
-    fn rerun<'a>(&self, cx: &'a Context, _: &'a Build, _: &'a [&'a BuildJob]) -> Answer<'a, Rerun> {
-        Box::pin(async { Ok(Rerun::ByComment(format!("/test {}", job_name(cx)))) })
+    fn rerun<'a>(&self, cx: &'a Context, _: &'a Build, _: &'a [&'a BuildJob]) -> Answer<'a, RerunAnswer> {
+        Box::pin(async { Ok(RerunAnswer::ByComment(format!("/test {}", job_name(cx)))) })
     }
 
     fn paired_name<'a>(&self, mut name: &'a str) -> &'a str {

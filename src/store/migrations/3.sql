@@ -31,3 +31,13 @@ END;
 CREATE TRIGGER next_scan_version AFTER UPDATE OF scanner ON failed_jobs BEGIN
     UPDATE failed_jobs SET scan_version = random() WHERE id = new.id;
 END;
+
+-- A retry that is under way has one list of re-runs, and one refusal.
+UPDATE commands SET record = json_set(
+    json_remove(record, '$.stage.retrying.builds', '$.stage.retrying.build_refusal'),
+    '$.stage.retrying.reruns', json((SELECT json_group_array(json(value)) FROM (
+        SELECT value FROM json_each(record, '$.stage.retrying.reruns')
+        UNION ALL SELECT value FROM json_each(record, '$.stage.retrying.builds')))),
+    '$.stage.retrying.refusal', json(iif(record ->> '$.stage.retrying.refusal' IS NULL,
+        record -> '$.stage.retrying.build_refusal', json_object('git_hub_refused', record ->> '$.stage.retrying.refusal'))))
+WHERE iif(json_valid(record), json_type(record, '$.stage.retrying') = 'object', 0);

@@ -145,7 +145,7 @@ async fn a_system_that_hangs_is_given_up_on() {
     let clock: Arc<dyn Clock> = project.clock.clone();
     let sites = crate::ci::Sites::new(&impatient, |_| None, &clock).unwrap();
     let connection = project.connection.clone().with_sites(sites);
-    project.scene.bot = crate::bot::Bot::new(&connection, &project.settings, Arc::new(|_, _, _| ()));
+    project.scene.bot = crate::bot::Bot::new(&connection, &project.settings, Default::default());
     let pr = project.open([failing(&["test_b"])]);
     project.ci.world().hangs = true;
     project.sync().await;

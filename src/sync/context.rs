@@ -6,16 +6,17 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use tokio::sync::Semaphore;
 
+use super::concurrency::{Memo, lock};
+use super::freshness::FetchedInPass;
 use super::patience::{Patience, PutOff};
 use super::records::Records;
 use super::repository::Repository;
 use crate::config::Config;
-use crate::derive::{self, Unscanned, scanner_hash};
+use crate::derive;
 use crate::github::{self, Api, Comment, Need, Protection, PullInfo, Workflow};
 use crate::http::Priority;
 use crate::model::{Gap, GapCause, Repo, Sha, Source, Span, Time};
-use crate::store::{self, RepoId};
-use crate::sync::concurrency::{Memo, compute, lock};
+use crate::store::{RepoId, Store};
 
 /// A refused feature is tried again in the next cycle, or after this long if that is sooner.
 const RETRY_REFUSED_AFTER: Span = Span::MINUTE.times(30);
@@ -28,21 +29,22 @@ pub type Feature = &'static str;
 
 /// Clones share what has been fetched, so a pass fetches nothing twice.
 #[derive(Clone)]
-pub struct Collector {
+pub struct SyncContext {
     pub repository: Arc<Repository>,
     pub api: Api,
     pub id: RepoId,
     pub repo: Arc<Repo>,
     pub has_issues: bool,
-    pub(super) fetched: Arc<Fetched>,
+    pub fetched: Arc<FetchedInPass>,
+    pub(super) pass: Arc<PassMemory>,
     pub(super) patience: Patience,
     /// Bounds the logs that are held in memory before they are packed.
     pub(super) downloads: Arc<Semaphore>,
 }
 
+/// Answers that one pass asks for only once.
 #[derive(Default)]
-pub(super) struct Fetched {
-    pub commits: Mutex<HashSet<Sha>>,
+pub(super) struct PassMemory {
     pub put_off: PutOff,
     pub workflows: Memo<(), Arc<[Workflow]>>,
     pub branches: Memo<String, ()>,
@@ -57,7 +59,7 @@ pub(super) struct Fetched {
     pub witnesses: Mutex<HashSet<(String, Option<i64>)>>,
 }
 
-impl Collector {
+impl SyncContext {
     pub async fn open(repository: &Arc<Repository>, priority: Priority) -> Result<Self> {
         let (connection, name) = (&repository.connection, repository.name());
         let mut api = connection.client.api(&name, priority, repository.activity.clone()).await?;
@@ -75,6 +77,7 @@ impl Collector {
             repo,
             has_issues: info.has_issues,
             fetched: Arc::default(),
+            pass: Arc::default(),
             patience: Patience::Whole,
             downloads: download_slots(&repository.settings.config),
         })
@@ -113,15 +116,29 @@ impl Collector {
 
     /// Runs `work` on the store's thread.
     pub async fn db<T: Send + 'static>(&self, work: impl FnOnce(&Records) -> Result<T> + Send + 'static) -> Result<T> {
-        let (connection, settings) = (&self.repository.connection, self.repository.settings.clone());
-        let (id, repo, clock) = (self.id, self.repo.clone(), connection.clock.clone());
-        let work = move |store: &_| work(&Records { store, id, repo: &repo, settings: &settings, now: clock.now() });
-        let result = connection.store.run(work).await;
+        let result = self.repository.connection.store.run(self.on_records(work)).await;
         self.repository.activity.note_progress(self.now());
         result
     }
 
-    /// The same, with a copy of `value`.
+    /// Runs `work`, which only reads, on all that has been collected so far. It holds up no writer, so it is the place
+    /// for judging.
+    pub async fn query<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Records) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let result = self.repository.connection.store.read(derive::update_follow_ups, self.on_records(work)).await;
+        self.repository.activity.note_progress(self.now());
+        result
+    }
+
+    fn on_records<T, W: FnOnce(&Records) -> Result<T>>(&self, work: W) -> impl FnOnce(&Store) -> Result<T> + use<T, W> {
+        let (settings, clock) = (self.repository.settings.clone(), self.repository.connection.clock.clone());
+        let (id, repo) = (self.id, self.repo.clone());
+        move |store: &Store| work(&Records { store, id, repo: &repo, settings: &settings, now: clock.now() })
+    }
+
+    /// The same as [`Self::db`], with a copy of `value`.
     pub async fn db_with<V: Clone + Send + Sync + 'static, T: Send + 'static>(
         &self,
         value: &V,
@@ -129,50 +146,6 @@ impl Collector {
     ) -> Result<T> {
         let value = value.clone();
         self.db(move |db| work(db, &value)).await
-    }
-
-    /// Scans what other rules had scanned, or a crash left unscanned. It must come before any other work, and does
-    /// something only the first time.
-    pub async fn rescan(&self) -> Result<()> {
-        self.repository.rescanned.get_or_try_init(|| self.scan(None)).await.copied()
-    }
-
-    /// Scans the output that awaits it: one commit's, whose lock must be held, or the whole repository's.
-    pub(super) async fn scan(&self, sha: Option<&Sha>) -> Result<()> {
-        let load = |db: &Records, sha: &Option<Sha>| {
-            let (scans, scanner) = (db.store.scans(), scanner_hash(&db.settings.scanner));
-            let jobs = match sha {
-                Some(sha) => scans.unscanned_on(db.id, sha, scanner, derive::BATCH)?,
-                None => scans.unscanned_in(db.id, scanner, derive::BATCH)?,
-            };
-            Unscanned::load(db.store, jobs)
-        };
-        while let Some(batch) = self.db_with(&sha.cloned(), load).await? {
-            let scanner = self.repository.settings.scanner.clone();
-            let scanned = compute(move || batch.scan(&scanner)).await?;
-            self.db(|db| scanned.save(db.store)).await?;
-        }
-        Ok(())
-    }
-
-    /// Sets aside the stored records that do not parse, and has what they held read again. Returns how many there were.
-    pub async fn repair(&self) -> Result<usize> {
-        let count = self.db(|db| {
-            let count = db.store.repair().set_aside_unreadable(db.id)?;
-            if count > 0 {
-                tracing::warn!(repo = %db.repo.name, "{count} stored records did not parse; they are now in the table `unreadable`");
-                db.store.state().remove(db.id, PULLS_CURSOR)?;
-                db.store.state().remove(db.id, ISSUES_CURSOR)?;
-            }
-            Ok(count)
-        });
-        let count = count.await?;
-        self.scan(None).await.map(|()| count)
-    }
-
-    /// Lets a commit be fetched again in this pass.
-    pub fn expect_news(&self, sha: &Sha) {
-        lock(&self.fetched.commits).remove(sha);
     }
 
     pub(super) fn is_switched_off(&self, feature: Feature) -> bool {
@@ -220,9 +193,6 @@ impl Collector {
     }
 }
 
-pub(super) const PULLS_CURSOR: &str = "pulls_read";
-pub(super) const ISSUES_CURSOR: &str = "issues_read";
-
 fn download_slots(config: &Config) -> Arc<Semaphore> {
     Arc::new(Semaphore::new(config.github.parallel_reads.get().into()))
 }
@@ -236,24 +206,4 @@ pub(super) fn reading(source: Source) -> Feature {
         Source::BranchRules => "reading branch rules (Contents: read and Metadata: read)",
         Source::Issues => "reading issues (Issues: read)",
     }
-}
-
-/// Whether an error is about more than the one thing that was being done.
-pub fn stops_everything(error: &anyhow::Error) -> bool {
-    store::is_fault(error) || error.downcast_ref::<github::Error>().is_some_and(github::Error::stops_everything)
-}
-
-/// Logs an error that concerns one thing only, and passes on any other.
-pub fn tolerate<T>(what: impl std::fmt::Display, result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(error) if !stops_everything(&error) => {
-            tracing::warn!("{what}: {error:#}");
-            Ok(None)
-        }
-        result => result.map(Some),
-    }
-}
-
-pub fn is_out_of_quota(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(github::Error::OutOfQuota(_)))
 }

@@ -5,12 +5,10 @@ use std::collections::HashSet;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::records::Records;
 use crate::ci::{Commit, Located, Report, Sites};
 use crate::github::OtherJob;
-use crate::model::{Gap, Job, JobId, Sha, Span, Time};
-
-const CONFIG_KEY: &str = "ci_config";
+use crate::model::{Gap, Job, JobId, Sha, Time};
+use crate::sync::records::Records;
 
 /// Stored for each commit that has such reports.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -52,11 +50,6 @@ impl ReadBuild {
 impl Builds {
     pub fn has_output_of(&self, job: JobId) -> bool {
         self.read.iter().any(|build| build.unsuccessful.contains(&job) && !build.awaited.contains(&job))
-    }
-
-    /// Never later than the trouble has lasted, so tries grow rarer.
-    pub fn retry_at(&self, now: Time) -> Option<Time> {
-        self.unfinished_since.map(|since| now + (now - since).clamp(Span(1), Span::DAY))
     }
 }
 
@@ -128,40 +121,20 @@ impl Linked {
     }
 }
 
-impl Records<'_> {
-    pub(super) fn builds(&self, sha: &Sha) -> Result<Builds> {
-        Ok(self.store.builds().get(self.id, sha)?.unwrap_or_default())
-    }
+pub fn stored_builds(db: &Records, sha: &Sha) -> Result<Builds> {
+    Ok(db.store.builds().get(db.id, sha)?.unwrap_or_default())
+}
 
-    /// The jobs that ended badly in each build that has been read.
-    pub fn unsuccessful_by_build(&self, sha: &Sha) -> Result<Vec<Vec<JobId>>> {
-        Ok(self.builds(sha)?.read.into_iter().map(|build| build.unsuccessful).collect())
-    }
+/// The jobs that ended badly in each build that has been read.
+pub fn unsuccessful_by_build(db: &Records, sha: &Sha) -> Result<Vec<Vec<JobId>>> {
+    Ok(stored_builds(db, sha)?.read.into_iter().map(|build| build.unsuccessful).collect())
+}
 
-    pub(super) fn ci_commit(&self, sha: &Sha) -> Result<Commit> {
-        let mut branches = vec![self.repo.default_branch.clone()];
-        branches.extend(self.store.commits().get(self.id, sha, None)?.map(|commit| commit.branch));
-        for pr in self.store.pulls().with_head(self.id, sha)? {
-            branches.extend(self.pull(pr)?.and_then(|pull| pull.branch));
-        }
-        Ok(Commit { sha: sha.clone(), branches, junit_artifacts: self.config().poll.junit_artifacts.clone() })
+pub fn ci_commit(db: &Records, sha: &Sha) -> Result<Commit> {
+    let mut branches = vec![db.repo.default_branch.clone()];
+    branches.extend(db.store.commits().get(db.id, sha, None)?.map(|commit| commit.branch));
+    for pr in db.store.pulls().with_head(db.id, sha)? {
+        branches.extend(db.pull(pr)?.and_then(|pull| pull.branch));
     }
-
-    /// Whether a commit's statuses were last looked at before the systems that are configured now were.
-    pub(super) fn predates_ci_config(&self, sha: &Sha) -> Result<bool> {
-        let entries = &self.config().ci;
-        if entries.is_empty() {
-            return Ok(false);
-        }
-        let addresses: Vec<String> = entries
-            .iter()
-            .map(|it| format!("{} {}", it.system, it.url.as_ref().map_or("", |url| url.as_str())))
-            .collect();
-        let since = match self.store.state().get::<(Vec<String>, Time)>(self.id, CONFIG_KEY)? {
-            Some((known, since)) if known == addresses => since,
-            _ => self.store.state().set(self.id, CONFIG_KEY, &(addresses, self.now)).map(|()| self.now)?,
-        };
-        let fetched_at = self.store.fetches().get(self.id, sha)?.and_then(|fetch| fetch.at);
-        Ok(fetched_at.is_some_and(|at| at < since) && self.store.builds().has_other_jobs(self.id, sha)?)
-    }
+    Ok(Commit { sha: sha.clone(), branches, junit_artifacts: db.config().poll.junit_artifacts.clone() })
 }

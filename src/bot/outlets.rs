@@ -1,4 +1,4 @@
-//! Where notices go besides GitHub: a chat's webhook, or the terminal in a dry run.
+//! Where the bot's words go besides GitHub: a chat's webhook, or the terminal in a dry run.
 
 use std::sync::Arc;
 
@@ -10,23 +10,28 @@ use url::Url;
 
 use crate::clock::Clock;
 use crate::http::{self, Activity, Answer, Caller, Explanation, Kind, Limits, Priority, Request};
-use crate::model::Span;
+use crate::model::{RepoName, Span};
+use crate::query::Judgement;
 use crate::report::notices::chat_message;
 
 pub const WEBHOOK_VARIABLE: &str = "TRIAGER_NOTICE_WEBHOOK_URL";
 
-/// Shows what a dry run would have done: a few words, and the text that it would have written.
+/// Shows a comment that a dry run would have written.
+pub type Preview = Arc<dyn Fn(&RepoName, &Judgement, &str) + Send + Sync>;
+
+/// Shows what else a dry run would have done: a few words, and the text that it would have written.
 pub type ShowDryRun = Arc<dyn Fn(&str, &str) + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Outlets {
     pub webhook: Option<Arc<Webhook>>,
+    pub preview: Preview,
     pub show: ShowDryRun,
 }
 
 impl Default for Outlets {
     fn default() -> Self {
-        Self { webhook: None, show: Arc::new(|_, _| ()) }
+        Self { webhook: None, preview: Arc::new(|_, _, _| ()), show: Arc::new(|_, _| ()) }
     }
 }
 

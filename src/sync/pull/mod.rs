@@ -1,0 +1,8 @@
+//! Fetches what one pull request's verdict needs beyond its head's jobs.
+
+pub mod baseline;
+pub mod collect;
+pub mod corrections;
+pub mod head;
+pub mod pushes;
+pub mod stack;
