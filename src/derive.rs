@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use crate::learn;
 use crate::model::{Failure, FailureKind, LogCoverage, Scan, Signature};
-use crate::scan::{Baseline, LogContext, Scanner};
+use crate::scan::{self, Baseline, LogContext, Scanner};
 use crate::store::{FailedJobId, PackedLog, ReadScan, RepoId, Sources, Store};
 
 /// Logs are held compressed, so this many fit in memory.
@@ -124,6 +124,8 @@ fn read(scanner: &Scanner, sources: Sources) -> Derived {
     if let Some(report) = sources.test_report {
         scan.merge(report.scan);
     }
+    let names = sources.failed_step.as_deref().or(scan.failed_step.as_deref()).into_iter().chain([&*sources.key.name]);
+    scan.awaited = scan::awaited(&scan.failures, names);
     Derived { read: ReadScan { scanner: current, scan }, from_log: has_log, baseline }
 }
 

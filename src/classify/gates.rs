@@ -1,27 +1,15 @@
 //! Jobs that fail, or are cancelled, only because others failed.
 //!
-//! A gate is a short job that starts after the failed ones end, and whose failed step runs no check of its own. Its
-//! name is no evidence.
+//! A gate is a short job that starts after the failed ones end, and whose failed step runs no check and makes no
+//! complaint of its own. Its name is no evidence.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use regex::Regex;
 use rustc_hash::FxHashMap;
 
 use super::context::JobContext;
 use super::current::current_jobs;
-use crate::model::{Execution, Facts, JobId, Policy, State, has_word, words};
-
-/// How a CI system words a job's result.
-const RESULTS: [&str; 4] = ["success", "failure", "cancelled", "skipped"];
-
-static ABOUT_JOBS: LazyLock<Regex> = LazyLock::new(|| {
-    let jobs = r"\b(?:jobs|needs\.[!-~]+|(?:required|dependent|upstream|needed|preceding|prerequisite) (?:job|check|workflow)s?)\b";
-    let bad = r"\b(?:fail(?:ed|ure|ures)?|cancell?ed|unsuccessful|not (?:all )?(?:succe\w+|pass\w*|green))\b";
-    Regex::new(&format!(r"(?i-u:{jobs}[ -~]{{0,80}}{bad}|{bad}[ -~]{{0,40}}{jobs}|\bnot all[ -~]{{0,30}}{jobs})"))
-        .expect("a fixed pattern")
-});
-static QUOTED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#""[^"]*"|'[^']*'"#).expect("a fixed pattern"));
+use crate::model::{Execution, Facts, FailedJob, FailureTopic, JobId, Policy, State, has_word, words};
 
 fn is_listed(policy: &Policy, job: &Execution) -> bool {
     policy.gates.iter().any(|pattern| pattern.matches_job(&job.key))
@@ -31,9 +19,16 @@ fn is_short(policy: &Policy, job: &Execution) -> bool {
     job.duration().is_some_and(|length| length <= policy.gate_max_duration)
 }
 
+/// Such a job follows the one that should have made the artifact, however long it ran.
+pub fn lacks_an_artifact(failed: &FailedJob) -> bool {
+    let failures = &failed.scan.failures;
+    !failures.is_empty() && failures.iter().all(|failure| failure.is_about(FailureTopic::MissingArtifact))
+}
+
 /// The jobs whose failure could have made this one fail, if it is a gate.
 pub fn possible_causes(facts: &Facts, policy: &Policy, gate: &Execution) -> Vec<Arc<Execution>> {
-    if is_listed(policy, gate) || is_short(policy, gate) {
+    let failed = facts.failed_jobs.iter().find(|it| it.job.id == gate.id && it.job.key == gate.key);
+    if is_listed(policy, gate) || is_short(policy, gate) || failed.is_some_and(lacks_an_artifact) {
         causes(&current_jobs(facts), policy, gate)
     } else {
         Vec::new()
@@ -56,53 +51,27 @@ fn causes(current: &[Arc<Execution>], policy: &Policy, gate: &Execution) -> Vec<
 /// it is never compared with anything.
 pub fn gate_causes(cx: JobContext) -> Option<Vec<Arc<Execution>>> {
     let (failed, listed) = (cx.failed, is_listed(cx.policy, &cx.failed.job));
+    if lacks_an_artifact(failed) {
+        return Some(causes(&cx.commit.current, cx.policy, &failed.job));
+    }
     let has_own_cause = failed.scan.failures.iter().any(|failure| failure.is_recognised());
     if !failed.has_log || failed.timed_out() || has_own_cause || !(listed || is_short(cx.policy, &failed.job)) {
         return None;
     }
     let causes = causes(&cx.commit.current, cx.policy, &failed.job);
-    let is_about_jobs = |line: &str| ABOUT_JOBS.is_match(line) || causes.iter().any(|job| gives_result_of(line, job));
-    let runs_nothing = |script: &str| only_tests_results(script) && !failed.scan.incomplete;
     let only_reports = failed.scan.failures.iter().all(|failure| {
-        let script = failure.command.as_deref().or_else(|| failed.failed_step.as_deref()?.strip_prefix("Run "));
-        let output = || [&failure.text].into_iter().chain(&failure.context).filter(|_| !failure.is_comparable());
-        script.is_some_and(runs_nothing) || is_about_jobs(&failure.text) || output().any(|line| is_about_jobs(line))
+        let names_a_cause = |line: &String| causes.iter().any(|job| gives_result_of(line, job));
+        (failure.is_about(FailureTopic::OtherJobs) && !failed.scan.incomplete)
+            || failure.stated_results.iter().any(names_a_cause)
     });
     (listed || (only_reports && !failed.scan.failures.is_empty())).then_some(causes)
 }
 
-/// Whether a line gives a job's result under its name, as in `test: failure` or `job test failed`.
+/// Whether a stated result is under a job's name, as in `test: failure` or `job test failed`.
 fn gives_result_of(line: &str, job: &Execution) -> bool {
-    let says_result =
-        has_word(line, &["failure", "cancelled"]) || (has_word(line, &["job"]) && has_word(line, &["failed"]));
     let name = job.key.matrix();
     let is_terse = words(line).count() <= words(name).count() + 6;
-    says_result && is_terse && words(name).all(|word| has_word(line, &[word]))
-}
-
-/// Whether a shell script does nothing but print, exit, and test values that are other jobs' results.
-fn only_tests_results(script: &str) -> bool {
-    let has_results = has_word(script, &RESULTS) || has_word(script, &["needs"]);
-    let compares_constants = has_word(script, &["true", "false"]) && !script.contains('$');
-    let is_comment = |line: &&str| line.trim_start().starts_with('#');
-    let code = script.lines().filter(|line| !is_comment(line)).collect::<Vec<_>>().join("\n");
-    let substitutes = code.contains('`')
-        || code.split("$(").skip(1).any(|inner| !inner.starts_with("echo") && !inner.starts_with("jq"));
-    let code = QUOTED.replace_all(&code, "_").replace("\\\n", " ").replace(">&", ">");
-    let is_harmless = |command: &str| {
-        let keywords = ["if", "then", "else", "elif", "fi", "do", "done", "esac", "{", "}", "!"];
-        let mut parts = command.split_whitespace().skip_while(|part| keywords.contains(part));
-        match parts.next() {
-            None | Some("exit" | "echo" | "printf" | "true" | "false" | "set") => true,
-            Some("[" | "[[" | "test") => {
-                let tests_a_file = parts.any(|part| ["-e", "-f", "-d", "-s", "-x", "-r", "-nt", "-ot"].contains(&part));
-                (has_results || compares_constants) && !tests_a_file
-            }
-            Some("_" | "for" | "jq") => has_results && !command.contains(".json"),
-            Some(assignment) => has_results && assignment.contains('=') && parts.next().is_none(),
-        }
-    };
-    !substitutes && code.split(['\n', ';', '&', '|']).all(is_harmless)
+    is_terse && words(name).all(|word| has_word(line, &[word]))
 }
 
 /// A run, its workflow, and one of its matrices or else all its jobs.
@@ -133,31 +102,6 @@ impl<'a> FailFast<'a> {
                 .filter(|it| it.completed_at <= cancelled.completed_at)
                 .map(|it| it.id)
                 .collect(),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::only_tests_results;
-
-    #[test]
-    fn a_script_is_a_gate_only_if_it_checks_nothing_of_its_own() {
-        for (script, is_gate) in [
-            ("exit 1", true),
-            ("echo \"::error::CI is red; see above\" >&2\nexit 1", true),
-            ("if [[ \"failure\" != \"success\" || \"success\" != \"success\" ]]; then\n  exit 1\nfi", true),
-            ("jq --exit-status 'all(.result == \"success\")' <<< '{\"test\": {\"result\": \"failure\"}}'", true),
-            ("# Fail if anything did\nresult=\"cancelled\"\ntest \"$result\" = success", true),
-            ("git diff --quiet || exit 1", false),
-            ("test -f dist/app.js", false),
-            ("[ -s report.txt ] && echo success", false),
-            ("[ \"$(git status --porcelain)\" = \"\" ] || { echo failure; exit 1; }", false),
-            ("[ \"$COVERAGE\" -ge 80 ]", false),
-            ("jq -e '.status == \"success\"' report.json", false),
-            ("./ci/check.sh", false),
-        ] {
-            assert_eq!(only_tests_results(script), is_gate, "{script}");
         }
     }
 }

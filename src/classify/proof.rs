@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 
 use super::context::CommitContext;
+use super::gates;
 use crate::model::{
     Completeness, Decision, Execution, FailedJob, FailureKind, Hold, JobVerdict, Reason, Scan, State, Time,
 };
@@ -100,10 +101,11 @@ impl JobCleared {
             }
         }
         let ran_checks = || commit.job(&verdict.job).is_some_and(|cx| ran_its_checks(cx.failed));
+        let lacks_an_artifact = commit.job(&verdict.job).is_some_and(|cx| gates::lacks_an_artifact(cx.failed));
         let is_gate = reason == Reason::FollowsOthers;
         let own = [
             weakest,
-            (needs_checks && !ran_checks()).then_some(Hold::NotChecked),
+            ((needs_checks && !ran_checks()) || (is_gate && lacks_an_artifact)).then_some(Hold::NotChecked),
             (!is_gate && skipped.is_behind(&verdict.job)).then_some(Hold::SkippedJobs),
             evidence_in_doubt(commit),
         ];
@@ -150,7 +152,8 @@ fn ran_its_checks(failed: &FailedJob) -> bool {
         history: _,
         recent: _,
     } = failed;
-    let Scan { failures, incomplete, stopped_early, flakes: _, failed_step: _, checkout: _ } = scan.as_ref();
+    let Scan { failures, incomplete, stopped_early, flakes: _, failed_step: _, checkout: _, awaited: _ } =
+        scan.as_ref();
     let (mut checked, mut cut_short) = (false, false);
     for failure in failures {
         match failure.kind {

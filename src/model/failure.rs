@@ -2,10 +2,11 @@
 //!
 //! These types are stored and exported as JSON, so a field may be added but never renamed.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 /// A 64-bit hash that is written as 16 hexadecimal digits.
 macro_rules! hash_type {
@@ -82,9 +83,54 @@ pub enum FailureKind {
     Generic,
 }
 
+/// What a failure is about, as its rule or its own words show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureTopic {
+    /// Time ran out, or something hung.
+    Timeout,
+    /// A process died, where an assertion or an error would have been reported.
+    Crash,
+    /// Dependencies could not be fetched or resolved.
+    Dependencies,
+    /// A credential is missing or empty, or the token may not write.
+    MissingCredential,
+    /// The pull request's own label, title, description, sign-off or approvals.
+    PullRequest,
+    /// The step stopped waiting for something.
+    GaveUp,
+    /// The step only reports that other jobs failed, or says nothing of its own.
+    OtherJobs,
+    /// What another job should have uploaded is not there.
+    MissingArtifact,
+}
+
+/// A place in the project's own code that a stack trace passes through.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Frame {
+    /// As printed, so it may be absolute or only the end of a path. A JVM's package is given as folders.
+    pub file: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
+}
+
+/// A number in an error's message.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Quantity(pub f64, pub Unit);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unit {
+    /// A whole number, which the signature covers.
+    Count,
+    /// A number with decimals.
+    Fraction,
+    Seconds,
+    Bytes,
+}
+
 /// One thing that went wrong. All its text is masked and free of control codes.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(remote = "Self")]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
     pub kind: FailureKind,
     /// The one line to show, counted from 1.
@@ -114,6 +160,17 @@ pub struct Failure {
     /// The exception's class, or the tool's code for the error.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error_type: Option<String>,
+    /// Innermost first, and those of the deepest cause before the others.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub frames: Vec<Frame>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub topics: BTreeSet<FailureTopic>,
+    /// The first numbers of its message, less ids, dates and places.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub values: Vec<Quantity>,
+    /// Short lines that give a result under some name, as `test: failure` does. The name may be a job's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stated_results: Vec<String>,
     /// The name of the step that printed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub step: Option<String>,
@@ -132,24 +189,11 @@ pub struct Failure {
     pub rule: String,
 }
 
-impl Serialize for Failure {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Self::serialize(self, serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Failure {
-    /// A failure that was stored before there were families is alone in its own.
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut failure = Self::deserialize(deserializer)?;
-        if failure.family == Family::default() {
-            failure.family = Family(failure.signature.0);
-        }
-        Ok(failure)
-    }
-}
-
 impl Failure {
+    pub fn is_about(&self, topic: FailureTopic) -> bool {
+        self.topics.contains(&topic)
+    }
+
     pub fn is_generic(&self) -> bool {
         self.kind == FailureKind::Generic
     }
@@ -207,7 +251,7 @@ pub struct Checkout {
 }
 
 /// All that was read from one job's log or test report.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Scan {
     /// Most telling first, with distinct signatures. Generic ones appear only when there is nothing else.
@@ -225,4 +269,7 @@ pub struct Scan {
     pub failed_step: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checkout: Option<Checkout>,
+    /// The job says that it waits for something, and this text may name it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub awaited: Option<String>,
 }

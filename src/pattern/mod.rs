@@ -101,6 +101,13 @@ impl Pattern {
         Some(named.collect())
     }
 
+    /// Where it matches, from left to right.
+    pub fn find_all<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
+        let matches =
+            self.compiled().filter(|it| it.is_match(text)).into_iter().flat_map(move |it| it.regex.find_iter(text));
+        matches.map(move |found| whole_characters(text, found.range()))
+    }
+
     /// Replaces every match, or only the first group of each if the pattern has groups. `None` if nothing changes.
     pub fn replace(&self, text: &str, replacement: &str) -> Option<String> {
         let compiled = self.compiled().filter(|compiled| compiled.is_match(text))?;

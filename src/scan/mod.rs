@@ -16,6 +16,7 @@ mod steps;
 mod tests;
 mod text;
 
+pub use failures::topics::awaited;
 pub use input::files::{read_baseline, scan_inputs};
 pub use input::junit::is_report;
 pub use rules::examples::Probe;

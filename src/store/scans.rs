@@ -1,8 +1,8 @@
 //! The failures that were read from logs and test reports.
 
 use anyhow::Result;
-use rusqlite::params;
-use serde::{Deserialize, Serialize};
+use rusqlite::{Row, params};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::columns::{FailedJobId, Hashes, Json, Packed, RepoId, ShaId};
 use super::db::Db;
@@ -10,15 +10,36 @@ use super::jobs::Details;
 use super::logs::{Logs, PackedLog};
 use super::passing_logs::PassingLogs;
 use super::search;
-use crate::model::{Failure, JobKey, LogCoverage, Scan, Sha, Signature, Time, outdated};
+use crate::model::{Failure, Family, JobKey, LogCoverage, Scan, Sha, Signature, Time, outdated};
 use crate::scan::Baseline;
 
 /// Failures, with the hash of the scanner that read them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReadScan {
     pub scanner: Signature,
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "of_any_release")]
     pub scan: Scan,
+}
+
+/// A scan as any release has stored it.
+#[derive(Deserialize)]
+struct StoredScan(#[serde(deserialize_with = "of_any_release")] Scan);
+
+/// A failure that was stored before there were families is alone in its own.
+fn of_any_release<'de, D: Deserializer<'de>>(stored: D) -> Result<Scan, D::Error> {
+    let mut scan = Scan::deserialize(stored)?;
+    for failure in scan.failures.iter_mut().chain(&mut scan.flakes).filter(|it| it.family == Family::default()) {
+        failure.family = Family(failure.signature.0);
+    }
+    Ok(scan)
+}
+
+impl ReadScan {
+    /// From a row that starts with `scanner, scan`.
+    fn from_row(row: &Row) -> rusqlite::Result<Self> {
+        let Packed(StoredScan(scan)) = row.get(1)?;
+        Ok(Self { scanner: row.get(0)?, scan })
+    }
 }
 
 /// All that can be read about one job that ended badly.
@@ -47,11 +68,7 @@ impl Scans<'_> {
             Ok((key, row.get::<_, Json<Details>>(3)?.0))
         })?;
         let Some((key, details)) = found else { return Ok(None) };
-        let read = |sql: &str| {
-            self.0.one(sql, [failed_job], |row| {
-                Ok(ReadScan { scanner: row.get(0)?, scan: row.get::<_, Packed<_>>(1)?.0 })
-            })
-        };
+        let read = |sql: &str| self.0.one(sql, [failed_job], ReadScan::from_row);
         let log = Logs(self.0).get(failed_job)?;
         let from_lost_log = match log {
             Some(_) => None,
@@ -132,7 +149,7 @@ impl Scans<'_> {
     /// A job's failures, and whether they were read from its log.
     pub fn get(&self, failed_job: FailedJobId) -> Result<Option<(ReadScan, bool)>> {
         self.0.one("SELECT scanner, scan, from_log FROM scans WHERE failed_job = ?", [failed_job], |row| {
-            Ok((ReadScan { scanner: row.get(0)?, scan: row.get::<_, Packed<_>>(1)?.0 }, row.get(2)?))
+            Ok((ReadScan::from_row(row)?, row.get(2)?))
         })
     }
 

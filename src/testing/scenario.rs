@@ -112,9 +112,9 @@ impl Scenario {
         });
         if let Some(output) = output {
             job["conclusion"] = "failure".into();
-            job["failed_step"] = "Run ./ci.sh".into();
+            job["failed_step"] = "Run pytest".into();
             job["log_text"] =
-                format!("##[group]Run ./ci.sh\n##[endgroup]\n{output}\n##[error]Process completed with exit code 1.\n")
+                format!("##[group]Run pytest\npytest\nshell: /bin/sh\n##[endgroup]\n{output}\n##[error]Process completed with exit code 1.\n")
                     .into();
         }
         self.add(job)

@@ -4,7 +4,7 @@ use crate::model::Failure;
 use crate::scan::rules::rule_match::RuleMatch;
 use crate::scan::text::excerpt::Excerpt;
 use crate::scan::text::signature::{self, Part};
-use crate::scan::text::{message, volatile};
+use crate::scan::text::{message, trace, volatile};
 
 /// What the matches about one failure say of it.
 pub struct Description<'a> {
@@ -58,6 +58,12 @@ impl Description<'_> {
             file_column: *file_column,
             message: message::shown(self.reports.iter().map(|report| &report.message), longest_number),
             error_type,
+            frames: trace::distinct(self.reports.iter().flat_map(|report| &report.trace), self.test),
+            values: self
+                .reports
+                .first()
+                .map(|report| volatile::values(report.words(), longest_number))
+                .unwrap_or_default(),
             signature,
             family,
             ..Failure::default()

@@ -6,3 +6,4 @@ pub mod reproduce;
 pub mod resolve;
 pub mod test_names;
 pub mod test_results;
+pub mod topics;

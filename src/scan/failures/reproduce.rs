@@ -5,6 +5,7 @@
 
 use crate::model::Failure;
 use crate::scan::text::script::Script;
+use crate::scan::text::shell;
 
 struct Runner {
     /// How the ids of its rules begin. Those after the first are shared with other tools, so they count only if the
@@ -204,14 +205,12 @@ impl Runner {
             return None;
         }
         let mut folder = None;
-        for line in script.replace("\\\n", " ").lines().filter_map(shlex::split) {
-            for words in line.split(|word| matches!(word.as_str(), "&&" | "||" | "|" | ";" | "then" | "do" | "if")) {
-                let words: Vec<_> = words.iter().map(|word| word.trim_end_matches(';')).collect();
-                if let ["cd", path] = words[..] {
-                    folder = operand(path).filter(|path| !path.contains('$'));
-                } else if let Some(command) = self.start_in(&words) {
-                    return Some((folder, command));
-                }
+        for command in shell::parse(script) {
+            let words: Vec<_> = command.words.iter().map(|word| word.text.as_str()).collect();
+            if let ["cd", path] = words[..] {
+                folder = operand(path).filter(|path| !path.contains('$'));
+            } else if let Some(command) = self.start_in(&words) {
+                return Some((folder, command));
             }
         }
         None

@@ -52,6 +52,7 @@ impl<'a> Resolver<'a> {
         let (errors, mut symptoms): (Vec<_>, Vec<_>) =
             self.errors(&scan.failures).into_iter().partition(|found| self.spec(found).strength == Strength::Cause);
         scan.failures.extend(self.failures(&errors));
+        join_bystanders(&mut scan.failures, &tests.bystanders);
         scan.failures.sort_by_key(|failure| failure.kind == FailureKind::Infra);
 
         let infra = self.decisive_infra();
@@ -138,7 +139,7 @@ impl<'a> Resolver<'a> {
             });
             let signature =
                 if ordinal == 0 { failure.signature } else { signature::repeated(failure.signature, ordinal) };
-            Failure { kind: spec.kind.failure_kind(), rule: spec.id.clone(), signature, ..failure }
+            spec.claim(Failure { signature, ..failure })
         };
         matches.iter().map(failure).collect()
     }
@@ -269,5 +270,16 @@ impl<'a> Resolver<'a> {
         failures.extend(step.tail.iter().map(|tail| Failure { rule: TAIL_RULE.to_owned(), ..describe::alone(tail) }));
         failures.extend(self.failures(&summaries[summaries.len().saturating_sub(3)..]));
         failures
+    }
+}
+
+/// Which tests a data race strikes is chance, so they are of the race's family.
+fn join_bystanders(failures: &mut [Failure], bystanders: &[Signature]) {
+    let Some(family) = failures.iter().filter(|it| it.kind == FailureKind::Error).map(|it| it.family).min() else {
+        return;
+    };
+    for failure in failures.iter_mut().filter(|it| bystanders.contains(&it.signature)) {
+        failure.signature = Signature(signature::digest([failure.signature.0, family.0].map(u64::to_be_bytes)));
+        failure.family = family;
     }
 }

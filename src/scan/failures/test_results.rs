@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::describe::Description;
 use super::test_names;
-use crate::model::Failure;
+use crate::model::{Failure, Signature};
 use crate::scan::rules::collect::StepMatches;
 use crate::scan::rules::rule_match::RuleMatch;
 use crate::scan::rules::set::{self, RuleSet};
@@ -17,6 +17,8 @@ const USUAL_LINES_BEFORE: u64 = 2;
 pub struct FailedTests {
     pub failures: Vec<Failure>,
     pub flakes: Vec<Failure>,
+    /// The failures that say only that an error was reported while the test ran.
+    pub bystanders: Vec<Signature>,
     /// How many failures the runner would count for these.
     pub count: usize,
 }
@@ -45,6 +47,9 @@ pub fn collect(step: &StepMatches, rules: &RuleSet, job: Option<&str>) -> Failed
             continue;
         }
         let mut failure = test.failure(shown, &reports);
+        if reports.iter().map(|report| report.is_bystander && report.message.rows().count() == 1).eq([true]) {
+            tests.bystanders.push(failure.signature);
+        }
         if has_passed {
             tests.flakes.push(failure);
             continue;
@@ -124,8 +129,7 @@ impl<'a> Test<'a> {
             reports,
             shown: &excerpt,
         };
-        let spec = self.spec(shown);
-        Failure { kind: spec.kind.failure_kind(), rule: spec.id.clone(), report, ..description.failure() }
+        self.spec(shown).claim(Failure { report, ..description.failure() })
     }
 }
 

@@ -13,13 +13,14 @@ use crate::model::{Failure, FailureKind, Scan};
 use crate::pattern::Pattern;
 use crate::sanitize;
 use crate::sanitize::{clean_text, head};
-use crate::scan::failures::describe;
+use crate::scan::failures::{describe, topics};
 use crate::scan::rules::MOST_FAILURES;
 use crate::scan::rules::rule_match::RuleMatch;
 use crate::scan::rules::set::{self, RuleSet};
 use crate::scan::scanner::Scanner;
 use crate::scan::text::excerpt::{Excerpt, LONGEST_TEXT};
-use crate::scan::text::stack::{self, Frame};
+use crate::scan::text::stack::{self, StackFrame};
+use crate::scan::text::trace;
 
 /// The parser holds one tag or text at a time, and so much at most.
 const LARGEST_NODE: usize = 32 << 20;
@@ -231,7 +232,8 @@ impl Case {
         let report = rows(&text).take_while(|row| !stack::is_trailing_frame(row) && !stack::starts_thread_dump(row));
         let is_message = |row: &&str| !stack::is_trace(row) && (is_terse || row.starts_with(['+', '-']));
         report.filter(is_message).for_each(|row| found.message.push(row));
-        found.own_frame = rows(&text).filter(|row| stack::is_trace(row)).find_map(Frame::own);
+        found.own_frame = rows(&text).filter(|row| stack::is_trace(row)).find_map(StackFrame::own);
+        found.trace = trace::own_frames(rows(&text));
 
         let message: Vec<_> = found.message.rows().collect();
         let summary = message.first().map_or_else(|| self.test.clone(), |first| format!("{}: {first}", self.test));
@@ -242,13 +244,15 @@ impl Case {
             Excerpt { line: self.line, text: head(&summary, LONGEST_TEXT).to_owned(), lines, context: String::new() };
         found.test = Some(self.test);
         let failure = describe::alone(&found);
-        Failure {
+        let mut failure = Failure {
             kind: excuse.map_or(FailureKind::Test, |rule| rule.spec.kind.failure_kind()),
             rule: excuse.map_or("junit", |rule| &rule.spec.id).to_owned(),
             error_type: self.error_type.map(|name| head(&name, LONGEST_TEXT).to_owned()).or(failure.error_type),
             context,
             ..failure
-        }
+        };
+        topics::mark(&mut failure);
+        failure
     }
 }
 

@@ -10,9 +10,13 @@ use super::spec::RuleKind;
 use crate::sanitize::head;
 use crate::scan::text::excerpt::Excerpt;
 use crate::scan::text::network;
-use crate::scan::text::stack::{self, Frame};
-use crate::scan::text::window::Window;
+use crate::scan::text::stack::{self, StackFrame};
+use crate::scan::text::trace;
+use crate::scan::text::window::{REACH, Window};
 
+const LONGEST_TRACEBACK: usize = 200;
+/// A heading, a function's name or quoted code may stand between two frames.
+const WIDEST_GAP_IN_TRACE: usize = 4;
 const NEXT_ROWS: usize = 3;
 const LONGEST_NAME_ROWS: usize = 8;
 const EXCERPT_BEFORE: usize = 2;
@@ -74,10 +78,32 @@ pub fn read(index: usize, rule: &Rule, window: &Window, at: usize, headings: &mu
     }
     reader.read_block(named_at);
     let mut found = reader.found;
+    if matches!(rule.spec.kind, RuleKind::Test | RuleKind::TestOutput | RuleKind::Error) && !rule.spec.restates {
+        found.trace = trace::own_frames(rows_of_trace(rule, window, &found).map(|row| window.body(row)));
+    }
     if rule.spec.kind == RuleKind::Test && found.test.is_none() {
         found.test.clone_from(&found.file);
     }
     found
+}
+
+/// A match's block, with the stack trace that runs on after it, or the traceback that leads up to it.
+fn rows_of_trace(rule: &Rule, window: &Window, found: &RuleMatch) -> impl Iterator<Item = usize> {
+    let at = found.row;
+    let in_traceback = |&row: &usize| {
+        let (body, above) = (window.body(row), window.body(row.saturating_sub(1)));
+        stack::is_python_frame(body) || stack::is_python_frame(above) || !body.contains(char::is_alphanumeric)
+    };
+    let first = window.before(at, LONGEST_TRACEBACK).rev().take_while(in_traceback).last();
+    let first = first.filter(|_| found.test.is_none()).unwrap_or(at);
+    let mut last = found.last_row;
+    for row in rows_after(window, at, REACH).filter(|&row| row > found.last_row && rule.spec.block > 0) {
+        if row > last + WIDEST_GAP_IN_TRACE || rule.pattern.is_match(window.body(row)) {
+            break;
+        }
+        last = if trace::is_frame(window.body(row)) { row } else { last };
+    }
+    (first..=at).chain(rows_after(window, at, last - at))
 }
 
 /// Widens a match's excerpt to the rows around the match, from `first_row` at the earliest.
@@ -252,7 +278,7 @@ impl Reader<'_> {
         let (body, above) = (window.body(row), window.body(row - 1));
         let quote = |code| Some(head(code, LONGEST_NAME).to_owned());
         if stack::is_python_frame(above) && window.indentation(row) > window.indentation(row - 1) {
-            if Frame::own(above).is_some() {
+            if StackFrame::own(above).is_some() {
                 found.source = quote(body);
             }
             return true;
@@ -262,7 +288,7 @@ impl Reader<'_> {
         let is_innermost = stack::is_python_frame(body) && body.contains(", in ");
         let is_wanted = found.own_frame.is_none() || (found.test_frame.is_none() && found.test.is_some());
         let may_be_frame = stack::may_be_frame(body);
-        if let Some(frame) = ((is_wanted || is_innermost) && may_be_frame).then(|| Frame::own(body)).flatten() {
+        if let Some(frame) = ((is_wanted || is_innermost) && may_be_frame).then(|| StackFrame::own(body)).flatten() {
             if found.test_frame.is_none() && found.test.as_deref().is_some_and(|test| frame.is_in(test)) {
                 found.test_frame = Some(frame.clone());
             }

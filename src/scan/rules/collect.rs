@@ -81,6 +81,8 @@ pub struct StepMatches {
     per_rule: FxHashMap<usize, usize>,
     /// The row of the latest notice of another attempt.
     attempt: usize,
+    /// The row at which the current stage began.
+    stage: Option<usize>,
     /// How many of `causes` have been given their scope.
     scoped: usize,
     /// The last row of the latest cause's block: lesser matches up to there are part of that cause.
@@ -104,10 +106,12 @@ impl StepMatches {
         match spec.run {
             Some(RunEvent::Start | RunEvent::Killed) => self.is_unfinished = true,
             Some(RunEvent::End) => (self.is_unfinished, self.totals_row) = (false, Some(row)),
+            Some(RunEvent::Stage) => self.stage = Some(row),
+            Some(RunEvent::StagePassed) => self.forget_stage(),
             None => {}
         }
         match spec.kind {
-            _ if spec.run == Some(RunEvent::Start) => false,
+            _ if matches!(spec.run, Some(RunEvent::Start | RunEvent::Stage | RunEvent::StagePassed)) => false,
             RuleKind::Attempt | RuleKind::Ignore => false,
             RuleKind::Retry => {
                 self.attempt = row;
@@ -192,6 +196,17 @@ impl StepMatches {
                 self.causes.push(found);
             }
         }
+    }
+
+    fn forget_stage(&mut self) {
+        let Some(first) = self.stage.take() else { return };
+        for list in [&mut self.infra, &mut self.hints, &mut self.guesses, &mut self.warnings, &mut self.generic] {
+            list.matches.retain(|found| found.row < first);
+            list.overflowed &= !list.matches.is_empty();
+        }
+        self.causes.retain(|found| found.row < first);
+        self.scoped = self.scoped.min(self.causes.len());
+        self.seen.clear();
     }
 
     /// Another command has begun, so the last one passed unless the script ignores failures. Causes stay in case.

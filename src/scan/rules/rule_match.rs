@@ -3,7 +3,7 @@
 use crate::sanitize::head;
 use crate::scan::text::excerpt::Excerpt;
 use crate::scan::text::message::Message;
-use crate::scan::text::stack::Frame;
+use crate::scan::text::stack::StackFrame;
 use crate::scan::text::window::Window;
 
 pub const LONGEST_NAME: usize = 600;
@@ -40,8 +40,10 @@ pub struct RuleMatch {
     /// The line of code that failed, as the tool quotes it.
     pub source: Option<String>,
     /// The innermost frame in the project's own code, and the innermost in the test itself.
-    pub own_frame: Option<Frame>,
-    pub test_frame: Option<Frame>,
+    pub own_frame: Option<StackFrame>,
+    pub test_frame: Option<StackFrame>,
+    /// All frames in the project's own code, innermost first.
+    pub trace: Vec<StackFrame>,
     /// The tool's own count of failed tests, and of errors of any kind.
     pub tests: usize,
     pub count: usize,
@@ -53,6 +55,8 @@ pub struct RuleMatch {
     pub retried: bool,
     /// The test is listed like a failure, but is pending, or fails only through its subtests.
     pub not_failed: bool,
+    /// The runner fails the test for an error that it reports apart, such as a data race.
+    pub is_bystander: bool,
     /// In which re-run the test failed, counted from 0 for the first run, and how many runs there were.
     pub attempt: Option<usize>,
     pub runs: usize,
@@ -94,6 +98,7 @@ impl RuleMatch {
                 "runs" => self.runs = number(),
                 "flaky" => self.flaky = true,
                 "retried" => self.retried = true,
+                "bystander" => self.is_bystander = true,
                 "not_failed" => self.not_failed = true,
                 _ => {}
             }

@@ -13,7 +13,7 @@ use crate::scan::text::signature;
 use crate::scan::text::window::REACH;
 
 /// Raise this whenever a change of code can change a signature, so that stored logs are scanned again.
-const VERSION: u32 = 4;
+const VERSION: u32 = 5;
 
 macro_rules! rule_files {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../../config/rules/", $name, ".toml")))),*] };
@@ -37,7 +37,8 @@ const FILES: [(&str, &str); 15] = rule_files!(
     "tools",
     "fallback"
 );
-const GROUP_NAMES: [&str; 18] = [
+const GROUP_NAMES: [&str; 19] = [
+    "bystander",
     "not_failed",
     "test",
     "suite",

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::FailureKind;
+use crate::model::{Failure, FailureKind, FailureTopic};
 
 /// The `[rules]` table of a user's configuration.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -97,6 +97,10 @@ pub enum RunEvent {
     End,
     /// The process was killed.
     Killed,
+    /// A stage of the step begins, such as a command of a Dockerfile.
+    Stage,
+    /// That stage has passed, so nothing that it printed failed the step.
+    StagePassed,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -150,6 +154,8 @@ pub struct RuleSpec {
     #[serde(default)]
     pub restates: bool,
     pub run: Option<RunEvent>,
+    /// What the failure is about, where its words may not show it.
+    pub topic: Option<FailureTopic>,
     #[serde(default)]
     pub jobs: Vec<String>,
     #[serde(default)]
@@ -159,6 +165,12 @@ pub struct RuleSpec {
 }
 
 impl RuleSpec {
+    /// `failure` as one that this rule found.
+    pub(in crate::scan) fn claim(&self, failure: Failure) -> Failure {
+        let topics = self.topic.into_iter().collect();
+        Failure { kind: self.kind.failure_kind(), rule: self.id.clone(), topics, ..failure }
+    }
+
     /// Whether the rule is for rows that merely sound like errors.
     pub(in crate::scan) fn is_vague(&self) -> bool {
         self.kind == RuleKind::Guess && self.strength == Strength::Hint

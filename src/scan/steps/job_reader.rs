@@ -191,6 +191,12 @@ impl<'a> JobReader<'a> {
     fn end_step(&mut self, window: &Window, at: usize, ending: Ending) {
         let mut step = std::mem::replace(&mut self.step, StepReader::new(self.by, at + 1));
         (self.skip_to, self.is_in_failed_step) = (at + 1, false);
+        if step.script.text().is_none()
+            && let Some(command) = self.failed_step.and_then(|name| name.strip_prefix("Run "))
+            && step.name.is_none()
+        {
+            step.script.add_line(command);
+        }
         let has_failed = ending == Ending::Failed || (step.flagged && !step.script.is_shell);
         if has_failed && self.failed.is_full() {
             self.failed.scan.incomplete = true;

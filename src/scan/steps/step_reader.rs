@@ -6,7 +6,7 @@ use std::ops::Range;
 use crate::model::{Failure, FailureKind, Scan};
 use crate::sanitize::head;
 use crate::scan::failures::resolve::Resolver;
-use crate::scan::failures::{describe, reproduce};
+use crate::scan::failures::{describe, reproduce, topics};
 use crate::scan::rules::apply::{self, Headings};
 use crate::scan::rules::collect::StepMatches;
 use crate::scan::rules::rule_match::RuleMatch;
@@ -94,7 +94,7 @@ impl<'a> StepReader<'a> {
         if matches!(body.as_bytes(), [b'+' | b'>' | b'$', b' ', ..]) {
             self.note_echo(window, at);
         }
-        if !body.starts_with("+ ") && !stack::is_trace(body) {
+        if !is_shell_trace(body) && !stack::is_trace(body) {
             self.matches.progress += usize::from(!window.is_redraw(at));
             if self.by.baseline.is_none_or(|baseline| !baseline.has(body)) {
                 self.last_words = Some(at);
@@ -241,6 +241,8 @@ impl<'a> StepReader<'a> {
         self.settle_attempts(&mut scan);
         for (index, failure) in scan.failures.iter_mut().enumerate().chain(scan.flakes.iter_mut().enumerate()) {
             failure.step.clone_from(&self.name);
+            topics::mark(failure);
+            topics::mark_gate(failure, &self.script);
             if index < WITH_CONTEXT {
                 failure.command = self.script.text().map(str::to_owned);
                 failure.reproduce = reproduce::command(failure, &self.script, &|rule| self.only_failed_part(rule));
@@ -282,4 +284,9 @@ fn start_of_last_words(window: &Window, rows: Range<usize>) -> usize {
         (window.body(last).ends_with('.') && (first..=last).all(is_prose)).then_some(first)
     };
     echoed.or_else(paragraph).unwrap_or(last)
+}
+
+/// `set -x` repeats the sign for each level of subshell.
+fn is_shell_trace(body: &str) -> bool {
+    body.starts_with('+') && body.trim_start_matches('+').starts_with(' ')
 }

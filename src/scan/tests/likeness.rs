@@ -63,7 +63,9 @@ fn the_last_row_of_a_long_diff_counts() {
 #[test]
 fn a_failure_stored_without_a_family_is_alone_in_its_own() {
     let stored = r#"{"kind":"test","line":1,"excerpt":[1,1],"text":"a","signature":"00000000000000ab","rule":"b"}"#;
-    assert_eq!(serde_json::from_str::<Failure>(stored).unwrap().family.0, 0xab);
+    let read: crate::store::ReadScan =
+        serde_json::from_str(&format!(r#"{{"scanner":"1","failures":[{stored}]}}"#)).unwrap();
+    assert_eq!(read.scan.failures[0].family.0, 0xab);
 }
 
 #[test]

@@ -18,6 +18,7 @@ mod secrets;
 mod sets;
 mod structure;
 mod tools;
+mod topics;
 
 use std::sync::LazyLock;
 

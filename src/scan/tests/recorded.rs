@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::{SCANNER, scan, step};
-use crate::model::{Failure, Scan};
+use crate::model::{Class, Failure};
 use crate::scan::scan_inputs;
+use crate::testing::Scenario;
 
 /// RSpec's totals count the example that called `exit` as run, so only the words that it printed tell of it.
 const UNSEEN: [&str; 1] = ["rspec/hidden-exit"];
@@ -23,10 +24,14 @@ fn said(failure: &Failure) -> String {
         .fold(failure.text.clone(), |all, it| all + " " + it)
 }
 
-/// Whether all of `head` is known to have failed in `base` too.
-fn is_inherited(head: &Scan, base: &Scan) -> bool {
-    let is_on_base = |failure: &Failure| base.failures.iter().any(|known| known.signature == failure.signature);
-    !head.incomplete && head.failures.iter().all(|failure| failure.is_comparable() && is_on_base(failure))
+/// Whether a pull request with the log `head` is excused by a base with the log `base`.
+fn is_inherited(head: &str, base: &str) -> bool {
+    let mut scenario = Scenario::green();
+    scenario.main(&[Some("")]);
+    scenario.last("job")["log_text"] = base.into();
+    scenario.fail("");
+    scenario.last("job")["log_text"] = head.into();
+    scenario.judge().verdict.jobs[0].class == Some(Class::BrokenBase)
 }
 
 #[test]
@@ -38,7 +43,7 @@ fn only_the_same_failure_of_each_runner_is_inherited_and_it_is_read_whole() {
         let read = |variant: &str| {
             let output = fs::read_to_string(tool.join(format!("{variant}.log"))).ok()?;
             let exit = format!("##[error]Process completed with exit code {}.", about["exit_codes"][variant]);
-            Some(scan(step(text("command"), &[&output, &exit])))
+            Some(step(text("command"), &[&output, &exit]))
         };
         let base = read("base").unwrap();
         let mut checks: Vec<_> = about["exit_codes"]
@@ -52,6 +57,7 @@ fn only_the_same_failure_of_each_runner_is_inherited_and_it_is_read_whole() {
                 ))
             })
             .collect();
+        let base = scan(base);
         let first = &base.failures[0];
         checks.extend([
             ("name and message", said(first).contains(text("a")) && said(first).contains(text("message"))),
@@ -60,7 +66,7 @@ fn only_the_same_failure_of_each_runner_is_inherited_and_it_is_read_whole() {
             ("stops early", base.stopped_early || about["stops_early"] != true),
             (
                 "retried on the base",
-                read("retried").is_none_or(|retried| retried.failures.iter().all(|it| it.test != first.test)),
+                read("retried").is_none_or(|retried| scan(retried).failures.iter().all(|it| it.test != first.test)),
             ),
         ]);
         faults.extend(checks.iter().filter(|(_, holds)| !holds).map(|(check, _)| format!("{}/{check}", text("tool"))));
@@ -77,13 +83,7 @@ fn each_sample_has_its_class_and_says_what_it_must() {
         let path = folder("samples").join(sample["file"].as_str().unwrap());
         let found = scan_inputs(&SCANNER, &[path], None, &|_, _| ()).remove(0).1.unwrap();
         let is_said = |text: &str| found.failures.iter().any(|failure| said(failure).contains(text));
-        let class = if super::is_infra(&found) {
-            "infra"
-        } else if found.failures.iter().all(Failure::is_generic) {
-            "unknown"
-        } else {
-            "real"
-        };
+        let class = crate::classify::log_class(&found).name();
         assert!(
             list("class").any(|it| it == class) && list("shown").all(is_said) && !list("absent").any(is_said),
             "{line}\n{found:#?}"

@@ -97,7 +97,7 @@ fn only_the_first_checkout_action_says_what_was_merged() {
     let checkout = |output: &str| format!("##[group]Run actions/checkout@v4\n##[endgroup]\n{output}\n");
     let reused = format!("[command]/usr/bin/git reset --hard HEAD\nHEAD is now at 7654321 Older\n{merge}");
     assert_eq!(scan(checkout(&reused)).checkout, Some(Checkout { head, base }));
-    assert_eq!(scan(checkout("HEAD is now at 7654321 Topic") + &checkout(&merge)).checkout, None);
+    assert_eq!(scan(checkout("HEAD is now at 7654321 FailureTopic") + &checkout(&merge)).checkout, None);
     assert_eq!(scan(step("./claim", &[&merge])).checkout, None);
 }
 

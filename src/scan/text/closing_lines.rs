@@ -30,6 +30,13 @@ pub fn is_summary(text: &str) -> bool {
     volatile::words(text).all(is_empty_word)
 }
 
+/// The same, in the words of a job that only sums up others.
+pub fn says_only_that_ci_failed(text: &str) -> bool {
+    const ABOUT_CI: &str = "ci red green all any at least jobs workflow pipeline required needed upstream dependent \
+        dependency dependencies cancelled canceled skipped something gate because so";
+    volatile::words(text).all(|word| is_empty_word(word) || ABOUT_CI.split(' ').any(|it| it.eq_ignore_ascii_case(word)))
+}
+
 /// Whether `text` is a summary that at most names the tool which reported one of these failures.
 pub fn sums_up(text: &str, failures: &[Failure]) -> bool {
     let is_tool = |word: &str| {

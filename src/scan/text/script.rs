@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use super::dialect::Work;
 use super::network;
+use super::shell::{self, Command};
+use crate::model::has_word;
 use crate::pattern::Pattern;
 use crate::sanitize::head;
 
@@ -21,17 +23,18 @@ static REPORTING_ACTION: LazyLock<Pattern> = LazyLock::new(|| {
 });
 static SERVICE_COMMAND: LazyLock<Pattern> = LazyLock::new(|| {
     Pattern::built_in(concat!(
-        r"^(?:sudo(?: -\w+)* )?(?:\w+=\S* )*(?:apt|apt-get|add-apt-repository|apk|dnf|yum|zypper|pacman|snap|brew|choco|winget",
+        r"^(?:apt|apt-get|add-apt-repository|apk|dnf|yum|zypper|pacman|snap|brew|choco|winget",
         r"|scoop|rustup|sdkmanager|curl|wget|codecov|coveralls|docker (?:pull|push|login)|git (?:clone|fetch|lfs)",
         r"|gh (?:run|release) download|aws s3|gsutil|xcrun simctl)(?: |$)",
     ))
 });
-/// Commands that neither check anything nor call on a service.
-static PLAIN_COMMAND: LazyLock<Pattern> = LazyLock::new(|| {
-    Pattern::built_in(
-        r"^(?:#|(?:sudo )?(?:set|echo|printf|export|cd|mkdir|chmod|sleep|exit|true|false|then|else|fi)(?: |$)|if \[)",
-    )
-});
+/// Programs that neither check anything nor call on a service.
+const PLAIN_PROGRAMS: [&str; 21] = [
+    "", "set", "echo", "printf", "export", "cd", "pushd", "popd", "mkdir", "chmod", "sleep", "exit", "true", "false",
+    ":", "for", "case", "unset", "ulimit", "shopt", "trap",
+];
+/// How a CI system words a job's result.
+const RESULTS: [&str; 5] = ["success", "failure", "cancelled", "skipped", "needs"];
 
 static FAIL_FAST: LazyLock<Pattern> = LazyLock::new(|| {
     Pattern::built_in(
@@ -120,18 +123,21 @@ impl Script {
         self.matches(&FAIL_FAST)
     }
 
-    /// The commands that do something, or `None` if the script is not known in full.
-    fn commands(&self) -> Option<Vec<String>> {
-        let text = self.text().filter(|_| !self.is_cut)?.replace("\\\n", " ").replace("&&", ";");
-        let commands = text.split(['\n', ';', '|']).map(str::trim);
-        Some(commands.filter(|it| !it.is_empty() && !PLAIN_COMMAND.is_match(it)).map(str::to_owned).collect())
+    /// `None` if the script is not known in full.
+    pub fn commands(&self) -> Option<Vec<Command>> {
+        self.text().filter(|_| !self.is_cut).map(shell::parse)
+    }
+
+    /// The commands that do something.
+    fn actions(&self) -> Option<Vec<Command>> {
+        let is_branch = |it: &Command| it.is_condition && matches!(it.program(), "[" | "[[");
+        Some(self.commands()?.into_iter().filter(|it| !is_plain(it) && !is_branch(it)).collect())
     }
 
     /// Whether the step only prepares the machine or moves files, and runs none of the project's code.
     pub fn only_calls_services(&self) -> bool {
-        let are_services =
-            |commands: Vec<String>| !commands.is_empty() && commands.iter().all(|it| SERVICE_COMMAND.is_match(it));
-        self.work == Work::System || SERVICE_ACTION.is_match(&self.text) || self.commands().is_some_and(are_services)
+        let are_services = |commands: Vec<Command>| !commands.is_empty() && commands.iter().all(calls_service);
+        self.work == Work::System || SERVICE_ACTION.is_match(&self.text) || self.actions().is_some_and(are_services)
     }
 
     /// Whether the step only passes on what other steps made, and so fails when they made nothing.
@@ -141,6 +147,69 @@ impl Script {
 
     /// Whether the script checks nothing itself, as with `exit 1` on behalf of an earlier step.
     pub fn only_exits(&self) -> bool {
-        self.is_shell && self.commands().is_some_and(|commands| commands.is_empty())
+        self.is_shell && self.actions().is_some_and(|commands| commands.is_empty())
+    }
+
+    /// Whether the script does nothing but print, exit, and test other jobs' results. Unless it does test those, all
+    /// that it prints must be `is_silent`.
+    pub fn only_reports_results(&self, is_silent: &dyn Fn(&str) -> bool) -> bool {
+        let Some(commands) = self.commands() else { return false };
+        let (printing, others): (Vec<_>, Vec<_>) =
+            commands.iter().partition(|it| matches!(it.program(), "echo" | "printf") && it.joint != shell::Joint::Pipe);
+        // The parser leaves out what is fed to a command, which is where `jq` gets the results.
+        let has_results = others.iter().any(|command| match command.program() {
+            "jq" => has_word(&self.text, &RESULTS),
+            _ => command.words.iter().any(|word| has_word(&word.text, &RESULTS)),
+        });
+        let compares_constants = has_word(&self.text, &["true", "false"]) && !self.text.contains('$');
+        let is_harmless = |command: &&Command| match command.program() {
+            "exit" | "true" | "false" | "set" | "echo" | "printf" => true,
+            "[" | "[[" | "test" => (has_results || compares_constants) && !tests_a_file(command),
+            "" | "for" | "case" | "jq" => has_results && !command.arguments().any(|word| word.ends_with(".json")),
+            _ => false,
+        };
+        let says_nothing = |command: &&Command| is_silent(&command.operands().collect::<Vec<_>>().join(" "));
+        others.iter().all(is_harmless) && (has_results || printing.iter().all(says_nothing))
+    }
+}
+
+pub fn is_plain(command: &Command) -> bool {
+    PLAIN_PROGRAMS.contains(&command.program())
+}
+
+pub fn calls_service(command: &Command) -> bool {
+    SERVICE_COMMAND.is_match(&command.line())
+}
+
+pub fn tests_a_file(command: &Command) -> bool {
+    command.arguments().any(|word| ["-e", "-f", "-d", "-s", "-x", "-r", "-nt", "-ot"].contains(&word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Script;
+    use crate::scan::text::closing_lines::says_only_that_ci_failed;
+
+    #[test]
+    fn a_script_is_a_gate_only_if_it_checks_and_says_nothing_of_its_own() {
+        for (script, is_gate) in [
+            ("exit 1", true),
+            ("echo \"::error::CI is red; see above\" >&2\nexit 1", true),
+            ("if [[ \"failure\" != \"success\" || \"success\" != \"success\" ]]; then\n  exit 1\nfi", true),
+            ("jq --exit-status 'all(.result == \"success\")' <<< '{\"test\": {\"result\": \"failure\"}}'", true),
+            ("# Fail if anything did\nresult=\"cancelled\"\ntest \"$result\" = success", true),
+            ("echo 'Run make generate.' && exit 1", false),
+            ("echo 'Code generation failure'; exit 1", false),
+            ("if [ true = true ]; then echo 'The lock file is stale'; exit 1; fi", false),
+            ("git diff --quiet || exit 1", false),
+            ("test -f dist/app.js", false),
+            ("[ -s report.txt ] && echo success", false),
+            ("[ \"$(git status --porcelain)\" = \"\" ] || { echo failure; exit 1; }", false),
+            ("[ \"$COVERAGE\" -ge 80 ]", false),
+            ("jq -e '.status == \"success\"' report.json", false),
+            ("./ci/check.sh", false),
+        ] {
+            assert_eq!(Script::of_command(script).only_reports_results(&says_only_that_ci_failed), is_gate, "{script}");
+        }
     }
 }

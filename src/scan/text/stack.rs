@@ -16,7 +16,15 @@ static FRAME: LazyLock<Pattern> = LazyLock::new(|| {
         r"|^(?P<file6>\S+\.go):(?P<line6>\d+) \+0x",
     ))
 });
-const LIBRARY_FOLDERS: [&str; 13] = [
+const LIBRARY_FOLDERS: [&str; 21] = [
+    "/vendor/",
+    "/usr/include/",
+    "/sysdeps/",
+    "/csu/",
+    "/libsanitizer/",
+    "/compiler-rt/",
+    "/.rustup/",
+    "/lib/ruby/",
     "node_modules/",
     "node:",
     "site-packages/",
@@ -31,7 +39,17 @@ const LIBRARY_FOLDERS: [&str; 13] = [
     "/.cargo/",
     "/gems/",
 ];
-const LIBRARY_PACKAGES: [&str; 16] = [
+const LIBRARY_PACKAGES: [&str; 26] = [
+    "kotlinx.",
+    "groovy.",
+    "org.codehaus.groovy.",
+    "org.gradle.",
+    "org.apache.maven.",
+    "org.scalatest.",
+    "System.",
+    "Microsoft.",
+    "Xunit.",
+    "NUnit.",
     "java.",
     "javax.",
     "jdk.",
@@ -52,20 +70,25 @@ const LIBRARY_PACKAGES: [&str; 16] = [
 
 /// A frame in the project's own code.
 #[derive(Clone)]
-pub struct Frame {
+pub struct StackFrame {
     pub file: String,
     pub line: Option<u32>,
     pub function: String,
 }
 
-impl Frame {
+impl StackFrame {
     /// `None` for another sort of row, and for a frame of the language or a library.
     pub fn own(body: &str) -> Option<Self> {
+        Self::own_by(&FRAME, body)
+    }
+
+    /// The same, by a pattern with the groups `file`, `line` and `function`.
+    pub fn own_by(pattern: &Pattern, body: &str) -> Option<Self> {
         let is_in_package = |name: &str| LIBRARY_PACKAGES.iter().any(|package| name.starts_with(package));
         if body.strip_prefix("at ").is_some_and(is_in_package) || LIBRARY_FOLDERS.iter().any(|it| body.contains(it)) {
             return None;
         }
-        let groups = FRAME.groups(body)?;
+        let groups = pattern.groups(body)?;
         let group = |wanted| groups.iter().find(|(name, _)| *name == wanted).map(|(_, value)| *value);
         let (file, function) = (group("file")?.replace('\\', "/"), group("function").unwrap_or_default());
         let is_own = !is_in_package(function)

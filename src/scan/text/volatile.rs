@@ -4,6 +4,7 @@
 
 use std::sync::LazyLock;
 
+use crate::model::{Quantity, Unit};
 use crate::pattern::Pattern;
 
 /// What may differ between runs even in the name of a test.
@@ -26,6 +27,7 @@ static IN_MESSAGES: LazyLock<Pattern> = LazyLock::new(|| Pattern::built_in(&form
 
 /// A number this long in a test's message is a time or an id, not a value that the test expects.
 pub const LONGEST_TEST_NUMBER: usize = 9;
+const MOST_VALUES: usize = 24;
 const SHORTEST_HEX_ID: usize = 8;
 /// In the message of a tool, shorter numbers than in a test's are ids.
 pub const LONGEST_TOOL_NUMBER: usize = SHORTEST_HEX_ID - 1;
@@ -57,6 +59,60 @@ pub fn mask(text: &str, longest_number: usize) -> String {
     let masked = mask_hex_ids(&replace(&IN_MESSAGES, whole_words(text)), longest_number);
     let is_evenly_spaced = masked.bytes().all(|b| matches!(b, b' '..=b'~')) && !masked.contains("  ");
     if is_evenly_spaced { masked.trim().to_owned() } else { masked.split_whitespace().collect::<Vec<_>>().join(" ") }
+}
+
+/// The first numbers in the rows of a message, with the durations and sizes that [`mask`] hides.
+pub fn values<'a>(rows: impl Iterator<Item = &'a str>, longest_number: usize) -> Vec<Quantity> {
+    let mut values = Vec::new();
+    for row in rows.filter(|row| row.contains(|c: char| c.is_ascii_digit())).take(MOST_VALUES) {
+        let (row, mut done) = (whole_words(row), 0);
+        for span in IN_MESSAGES.find_all(row).chain(std::iter::once(row.len()..row.len())) {
+            let between = row.get(done..span.start).unwrap_or_default();
+            let words = between.split(|c: char| !c.is_alphanumeric() && c != '.' && c != '_');
+            values.extend(words.filter_map(|word| number(word.trim_end_matches('.'), longest_number)));
+            values.extend(measure(&row[span.clone()]));
+            done = span.end;
+        }
+    }
+    values.truncate(MOST_VALUES);
+    values
+}
+
+fn number(word: &str, longest_number: usize) -> Option<Quantity> {
+    let (whole, unit) = word.split_once('.').map_or((word, Unit::Count), |(whole, _)| (whole, Unit::Fraction));
+    let is_number = whole.len() <= longest_number && word.bytes().all(|b| b.is_ascii_digit() || b == b'.');
+    is_number.then(|| Some(Quantity(rounded(word.parse().ok()?), unit)))?
+}
+
+/// So that a value is the same after a trip through JSON.
+fn rounded(amount: f64) -> f64 {
+    format!("{amount:.11e}").parse().unwrap_or(amount)
+}
+
+/// `1m30s` or `2.5 MB`.
+fn measure(mut text: &str) -> Option<Quantity> {
+    let mut sum = None;
+    while !text.is_empty() {
+        let (amount, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.' && c != ',')?);
+        let (unit, rest) = rest.split_at(rest.find(|c: char| c.is_ascii_digit()).unwrap_or(rest.len()));
+        let (factor, unit) = match unit.trim() {
+            "h" => (3600.0, Unit::Seconds),
+            "ns" => (1e-9, Unit::Seconds),
+            "us" | "µs" => (1e-6, Unit::Seconds),
+            unit if unit == "ms" || unit.starts_with("milli") => (1e-3, Unit::Seconds),
+            unit if unit == "m" || unit.starts_with("min") => (60.0, Unit::Seconds),
+            unit if unit == "s" || unit.starts_with("sec") => (1.0, Unit::Seconds),
+            "KB" | "KiB" => (1e3, Unit::Bytes),
+            "MB" | "MiB" => (1e6, Unit::Bytes),
+            "GB" | "GiB" => (1e9, Unit::Bytes),
+            _ => return None,
+        };
+        // A comma before three digits parts thousands.
+        let is_grouped = amount.split_once(',').is_some_and(|(_, rest)| rest.len() == 3);
+        let amount = amount.replace(',', if is_grouped { "" } else { "." }).parse::<f64>().ok()? * factor;
+        (sum, text) = (Some(Quantity(rounded(amount + sum.map_or(0.0, |Quantity(before, _)| before)), unit)), rest);
+    }
+    sum.filter(|Quantity(amount, _)| amount.is_finite())
 }
 
 fn replace(pattern: &Pattern, text: &str) -> String {
