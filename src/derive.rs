@@ -92,7 +92,8 @@ impl Scanned {
 fn read(scanner: &Scanner, sources: Sources) -> Derived {
     let (current, name) = (scanner_hash(scanner), sources.key.to_string());
     let context = LogContext { job: Some(&name), ..LogContext::default() };
-    let log_context = LogContext { failed_step: sources.failed_step.as_deref(), ..context };
+    let log_context =
+        LogContext { failed_step: sources.failed_step.as_deref(), steps: &sources.steps, outline: true, ..context };
     let mut baseline = sources.baseline;
     // A stored log that no longer unpacks counts as missing.
     let from_log = match sources.from_lost_log {
@@ -124,6 +125,10 @@ fn read(scanner: &Scanner, sources: Sources) -> Derived {
     if let Some(report) = sources.test_report {
         scan.merge(report.scan);
     }
+    // A runner that is lost leaves its log in mid-step, and is the whole story.
+    scan.incomplete |= scan.is_cut_off && scan.failures.iter().all(|failure| failure.rule != RUNNER_RULE);
+    // Only a job that may be excused, or may excuse another, is ever compared.
+    scan.outline.take_if(|_| !scan.failures.iter().any(Failure::is_comparable) && scan.flakes.is_empty());
     let names = sources.failed_step.as_deref().or(scan.failed_step.as_deref()).into_iter().chain([&*sources.key.name]);
     scan.awaited = scan::awaited(&scan.failures, names);
     Derived { read: ReadScan { scanner: current, scan }, from_log: has_log, baseline }

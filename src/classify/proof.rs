@@ -152,8 +152,17 @@ fn ran_its_checks(failed: &FailedJob) -> bool {
         history: _,
         recent: _,
     } = failed;
-    let Scan { failures, incomplete, stopped_early, flakes: _, failed_step: _, checkout: _, awaited: _ } =
-        scan.as_ref();
+    let Scan {
+        failures,
+        incomplete,
+        stopped_early,
+        flakes: _,
+        failed_step: _,
+        checkout: _,
+        awaited: _,
+        is_cut_off: _,
+        outline: _,
+    } = scan.as_ref();
     let (mut checked, mut cut_short) = (false, false);
     for failure in failures {
         match failure.kind {

@@ -12,7 +12,7 @@ use super::api::{Api, Keep};
 use super::runs::RunInfo;
 use super::wire::{ending, refusal};
 use crate::http::{Error, MAX_ARTIFACT_BYTES, MAX_LOG_BYTES, Result, optional};
-use crate::model::{Artifact, CiSystem, Conclusion, Job, JobId, JobKey, Run, Time, is_a_check_step};
+use crate::model::{Artifact, CiSystem, Conclusion, Job, JobId, JobKey, JobStep, Run, Time};
 
 #[derive(Serialize, Deserialize)]
 struct WireJob {
@@ -34,6 +34,8 @@ struct WireJob {
 struct Step {
     name: String,
     conclusion: Option<Conclusion>,
+    started_at: Option<Time>,
+    completed_at: Option<Time>,
 }
 
 pub struct JobInfo {
@@ -73,9 +75,6 @@ impl WireJob {
 
     fn info(&self, of: &RunInfo) -> JobInfo {
         let (run, inferred) = (&of.run, self.inferred_conclusion(of));
-        let failed = self.steps.iter().position(|step| step.conclusion == Some(Conclusion::Failure));
-        let is_skipped_check =
-            |step: &Step| step.conclusion == Some(Conclusion::Skipped) && is_a_check_step(&step.name);
         let key = JobKey { source: CiSystem::Actions, workflow: run.workflow.clone(), name: self.name.clone() };
         let conclusion = ending(Some(&self.status), self.conclusion).or(inferred);
         let job = Job {
@@ -88,10 +87,15 @@ impl WireJob {
             trigger: run.trigger,
             attempt: self.run_attempt,
             runner: self.runner_name.clone(),
-            failed_step: failed.map(|index| self.steps[index].name.clone()),
-            skipped_checks: failed.is_some_and(|index| self.steps[index..].iter().any(is_skipped_check)),
             ..Job::new(self.id, run.sha.clone(), key)
         };
+        let steps = self.steps.iter().map(|Step { name, conclusion, started_at, completed_at }| JobStep {
+            name: name.clone(),
+            conclusion: *conclusion,
+            started_at: *started_at,
+            completed_at: *completed_at,
+        });
+        let job = job.with_steps(steps.collect());
         let never_started = !matches!(self.status.as_str(), "in_progress" | "completed")
             || self.conclusion == Some(Conclusion::Cancelled);
         JobInfo { job, has_steps: !self.steps.is_empty(), was_left_behind: inferred.is_some(), never_started }

@@ -37,6 +37,9 @@ struct JobOutput {
     scan: Option<ReadScan>,
     #[serde(skip_serializing_if = "Option::is_none")]
     test_report: Option<ReadScan>,
+    /// What was read from the log of a job that passed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outline: Option<crate::model::Outline>,
     /// The lines of the log that a passing run has too.
     #[serde(skip_serializing_if = "Option::is_none")]
     passing_lines: Option<crate::scan::Baseline>,

@@ -14,7 +14,8 @@ use serde::de::DeserializeOwned;
 
 use super::vocabulary::{interruption_of, trigger_of};
 use super::{ConfigRecord, FileFields, GapRecord, JobOutput, SnapshotRecord, VERSION};
-use crate::model::{Action, Commit, Gap, Head, Issue, Job, Pull, Repo, RequiredChecks, Run, Time};
+use crate::model::{Action, Commit, Conclusion, Gap, Head, Issue, Job, Pull, Repo, RequiredChecks, Run, Time};
+use crate::scan;
 use crate::store::{self, FailedJobId, GapScope, PackedLog, RepoId, Store};
 
 /// A line holds at most one log.
@@ -23,6 +24,8 @@ const MAX_LINE_BYTES: u64 = 512 << 20;
 const MAX_HELD_BYTES: usize = 2 << 30;
 const MAX_LOG_BYTES: u64 = 4 << 30;
 const TURN: Duration = Duration::from_secs(1);
+
+type ReadLog<T> = fn(&mut dyn Read) -> io::Result<T>;
 
 #[derive(Debug)]
 pub struct Imported {
@@ -210,10 +213,16 @@ impl Importer<'_> {
             "job" => {
                 let mut job: Job = parse(line)?;
                 (job.trigger, job.interruption) = (trigger_of(job.event.as_deref()), interruption_of(&job.annotations));
+                let steps = std::mem::take(&mut job.steps);
+                let job = job.with_steps(steps);
                 let undated = job.conclusion.is_some() && job.completed_at.or(job.started_at).is_none();
                 ensure!(!undated, "a job with a conclusion needs `completed_at`");
                 if let Some(failed_job) = store.jobs().save(repo, &self.repo, &job)? {
                     self.save_output(number, failed_job, parse(line)?)?;
+                } else if job.conclusion == Some(Conclusion::Success)
+                    && ["\"log", "\"outline\""].iter().any(|it| line.contains(it))
+                {
+                    self.save_outline(number, &job, parse(line)?)?;
                 }
                 [job.started_at, job.completed_at, None]
             }
@@ -264,13 +273,22 @@ impl Importer<'_> {
         Ok(())
     }
 
+    fn save_outline(&mut self, number: usize, job: &Job, output: JobOutput) -> Result<()> {
+        let outline = self.log(number, &output, |log| scan::outline_of_pass(log))?.or(output.outline);
+        let save = |outline| self.store.outlines().save(self.done.repo, (&job.sha, &job.key(), job.id), Some(&outline));
+        outline.map_or(Ok(()), save)
+    }
+
+    fn log<T>(&mut self, number: usize, output: &JobOutput, read: ReadLog<T>) -> Result<Option<T>> {
+        match (&output.log_text, &output.log) {
+            (Some(text), _) => Ok(Some(read(&mut text.as_bytes())?)),
+            (None, Some(path)) => self.read_log(number, path, read).with_context(|| format!("log {}", path.display())),
+            (None, None) => Ok(None),
+        }
+    }
+
     fn save_output(&mut self, number: usize, failed_job: FailedJobId, output: JobOutput) -> Result<()> {
-        let log = match (&output.log_text, &output.log) {
-            (Some(text), _) => Some(PackedLog::pack(text.as_bytes())?),
-            (None, Some(path)) => self.read_log(number, path).with_context(|| format!("log {}", path.display()))?,
-            (None, None) => None,
-        };
-        match (log, &output.scan) {
+        match (self.log(number, &output, |log| PackedLog::pack(log))?, &output.scan) {
             (Some(log), _) => self.store.logs().save(failed_job, &log)?,
             (None, Some(scan)) => self.store.scans().save_for_lost_log(failed_job, scan)?,
             (None, None) => {}
@@ -279,7 +297,7 @@ impl Importer<'_> {
         output.test_report.map_or(Ok(()), |report| self.store.scans().save_test_report(failed_job, &report))
     }
 
-    fn read_log(&mut self, number: usize, path: &Path) -> Result<Option<PackedLog>> {
+    fn read_log<T>(&mut self, number: usize, path: &Path, read: ReadLog<T>) -> Result<Option<T>> {
         let is_absolute = matches!(path.components().next(), Some(Component::RootDir | Component::Prefix(_)));
         ensure!(!is_absolute, "the path must be relative to the history file");
         let path = self.folder.join(path);
@@ -288,7 +306,7 @@ impl Importer<'_> {
             return Ok(None);
         }
         let mut limited = open(&path)?.take(MAX_LOG_BYTES);
-        let log = PackedLog::pack(&mut limited)?;
+        let log = read(&mut limited)?;
         ensure!(limited.limit() > 0, "it unpacks to more than the limit of 4 GiB");
         Ok(Some(log))
     }

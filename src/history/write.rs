@@ -86,7 +86,9 @@ pub fn export(store: &Store, repo: RepoId, settings: &Settings, what: Export, ou
         out.all("run", records.runs)?;
         for stored in records.jobs {
             let output = stored.failed_job.map(|failed_job| output(store, failed_job, &mut log_budget)).transpose()?;
-            out.with("job", &stored.job, output.unwrap_or_default())?;
+            let job = &stored.job;
+            let outline = store.outlines().get(repo, (&job.sha, &job.key(), job.id))?;
+            out.with("job", job, JobOutput { outline, ..output.unwrap_or_default() })?;
         }
         out.all("action", records.actions)?;
         out.all("artifact", records.artifacts)?;

@@ -8,6 +8,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::Outline;
+
 /// A 64-bit hash that is written as 16 hexadecimal digits.
 macro_rules! hash_type {
     ($(#[$doc:meta])* $name:ident) => {
@@ -107,9 +109,11 @@ pub enum FailureTopic {
 
 /// A place in the project's own code that a stack trace passes through.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Frame {
-    /// As printed, so it may be absolute or only the end of a path. A JVM's package is given as folders.
+pub struct SourceFrame {
+    /// Unless `is_from_root`, it may be absolute or only the end of a path. A JVM's package is given as folders.
     pub file: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_from_root: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub line: Option<u32>,
 }
@@ -147,9 +151,14 @@ pub struct Failure {
     /// The test runner's own id of the test.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub test: Option<String>,
-    /// The source file as the tool printed it, with forward slashes.
+    /// The source file, with forward slashes: from the repository's root if `is_from_root`, else as the tool printed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_from_root: bool,
+    /// The folder of the repository in which the tool ran, where the log shows it and it is not the root.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file_line: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -162,7 +171,7 @@ pub struct Failure {
     pub error_type: Option<String>,
     /// Innermost first, and those of the deepest cause before the others.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub frames: Vec<Frame>,
+    pub frames: Vec<SourceFrame>,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub topics: BTreeSet<FailureTopic>,
     /// The first numbers of its message, less ids, dates and places.
@@ -177,7 +186,10 @@ pub struct Failure {
     /// The start of that step's script; absent, like `context`, for failures far down the list.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
-    /// A shell command that runs this test, or checks this file, alone.
+    /// The tool's own command to mend it, for a shell at the repository's root.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fix: Option<String>,
+    /// Such a command that runs this test, or checks this file, alone, and changes nothing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reproduce: Option<String>,
     /// The line was chosen for where it stands, or because a passing run lacks it, and not for what it says.
@@ -217,14 +229,16 @@ impl Failure {
         let ends_with = |long: &str, short: &str| {
             long.strip_suffix(short).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'))
         };
-        changed.iter().find(|path| ends_with(path, file) || ends_with(file, path))
+        changed
+            .iter()
+            .find(|path| *path == file || (!self.is_from_root && (ends_with(path, file) || ends_with(file, path))))
     }
 
     /// Its file's path from the repository's root, as far as that can be told.
     pub fn repository_path<'a>(&'a self, changed: &'a [String]) -> Option<&'a str> {
         let is_own =
             |path: &&str| path.split('/').all(|it| !matches!(it, "" | ".." | "node_modules" | "site-packages"));
-        let relative = self.file.as_deref().map(|file| in_workspace(file).unwrap_or(file).trim_start_matches("./"));
+        let relative = self.file.as_deref().map(|file| file.trim_start_matches("./"));
         let relative = relative.filter(|path| !path.contains(':')).filter(is_own);
         self.located_in(changed).map(String::as_str).or(relative)
     }
@@ -233,14 +247,6 @@ impl Failure {
     pub fn is_recognised(&self) -> bool {
         !matches!(self.kind, FailureKind::Guess | FailureKind::Generic)
     }
-}
-
-/// The rest of a path in the folder to which Actions checks out: `NAME/NAME` in the runner's work folder.
-fn in_workspace(path: &str) -> Option<&str> {
-    ["/work/", "/_work/", "/__w/", ":/a/"].iter().find_map(|work| {
-        let (name, rest) = path.split_once(work)?.1.split_once('/')?;
-        rest.strip_prefix(name)?.strip_prefix('/')
-    })
 }
 
 /// The merge that the first checkout step of a job says it checked out. A log can claim anything.
@@ -272,4 +278,10 @@ pub struct Scan {
     /// The job says that it waits for something, and this text may name it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub awaited: Option<String>,
+    /// The log ends before the line with which its system ends a failed step.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_cut_off: bool,
+    /// Made only on request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outline: Option<Outline>,
 }

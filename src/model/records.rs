@@ -4,7 +4,7 @@
 use serde::{Deserialize, Deserializer, Serialize};
 use strum::{FromRepr, IntoStaticStr};
 
-use super::{CiSystem, Class, Family, JobId, JobKey, RepoName, Sha, Time, Trigger};
+use super::{CiSystem, Class, Family, JobId, JobKey, RepoName, Sha, Time, Trigger, is_a_check_step};
 
 /// Reads `null` like an absent field.
 fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(input: D) -> Result<T, D::Error> {
@@ -209,6 +209,9 @@ pub struct Job {
     pub runner: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failed_step: Option<String>,
+    /// In the order in which they ran.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub steps: Vec<JobStep>,
     /// Steps that would have checked something were skipped after the failed one.
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
     pub skipped_checks: bool,
@@ -230,7 +233,25 @@ pub struct Job {
     pub url: Option<String>,
 }
 
+/// One step of a job, as its CI system lists it. One that was allowed to fail has the conclusion `success`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobStep {
+    pub name: String,
+    pub conclusion: Option<Conclusion>,
+    pub started_at: Option<Time>,
+    pub completed_at: Option<Time>,
+}
+
 impl Job {
+    /// Sets the steps, and what follows from them.
+    pub fn with_steps(self, steps: Vec<JobStep>) -> Self {
+        let mut from_failed = steps.iter().skip_while(|step| step.conclusion != Some(Conclusion::Failure));
+        let failed_step = self.failed_step.or(from_failed.next().map(|step| step.name.clone()));
+        let is_skipped_check =
+            |step: &JobStep| step.conclusion == Some(Conclusion::Skipped) && is_a_check_step(&step.name);
+        Self { failed_step, skipped_checks: self.skipped_checks || from_failed.any(is_skipped_check), steps, ..self }
+    }
+
     /// A job that has not ended and of which nothing else is known.
     pub fn new(id: JobId, sha: Sha, key: JobKey) -> Self {
         Self {
@@ -249,6 +270,7 @@ impl Job {
             attempt: None,
             runner: None,
             failed_step: None,
+            steps: Vec::new(),
             skipped_checks: false,
             annotations: Vec::new(),
             interruption: None,

@@ -38,6 +38,8 @@ pub struct FailureJson<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     reproduce: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    fix: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     excerpt_text: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<Reason>,
@@ -65,6 +67,7 @@ impl<'a> From<&'a Failure> for FailureJson<'a> {
             step: failure.step.as_deref(),
             command: failure.command.as_deref(),
             reproduce: failure.reproduce.as_deref(),
+            fix: failure.fix.as_deref(),
             excerpt_text: failure.excerpt_text(),
             reason: None,
             history: None,

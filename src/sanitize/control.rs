@@ -118,5 +118,23 @@ fn cut_middle(text: &mut String) {
     let end = text.ceil_char_boundary(text.len() - KEPT_TAIL);
     let back = text.as_bytes()[..start].iter().rev().take(LONGEST_WORD).position(is_gap).unwrap_or(0);
     let forth = text.as_bytes()[end..].iter().take(LONGEST_WORD).position(is_gap).unwrap_or(0);
-    text.replace_range(start - back..end + forth, " … ");
+    let mark = Dropped::default().with(&text.as_bytes()[start - back..end + forth]).mark();
+    text.replace_range(start - back..end + forth, &mark);
+}
+
+/// A hash of what was cut from a row, so that two rows which differ only there still differ.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Dropped(u32);
+
+impl Dropped {
+    /// Byte by byte, so that it does not matter in which pieces they come.
+    pub fn with(self, bytes: &[u8]) -> Self {
+        Self(bytes.iter().fold(self.0, |hash, &byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)))
+    }
+
+    /// In letters and a digit, so that it is taken neither for an id nor for a word.
+    pub fn mark(self) -> String {
+        let letters: String = (0..8).map(|at| char::from(b'g' + (self.0 >> (4 * at) & 15) as u8)).collect();
+        format!(" …{letters}0… ")
+    }
 }

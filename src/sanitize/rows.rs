@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use memchr::memmem::Finder;
 
-use super::control::{ESCAPE, LONGEST_ROW, SPELLED_ESCAPE, after_escape, has_invisible};
+use super::control::{Dropped, ESCAPE, LONGEST_ROW, SPELLED_ESCAPE, after_escape, has_invisible};
 
 /// Of a longer row only this much of each end is kept.
 const KEPT_AT_EACH_END: usize = 8 * 1024;
@@ -39,7 +39,7 @@ pub fn split(input: &mut dyn Read, mut visit: impl FnMut(Raw, bool) -> io::Resul
     let mut input = decoded(input);
     // Most logs in a history are tiny, so the buffer is earned.
     let mut buffer = vec![0; FIRST_READ];
-    let (mut partial, mut scratch) = (Vec::new(), Vec::new());
+    let (mut partial, mut scratch) = (LongRow::default(), Vec::new());
     loop {
         let filled = match input.read(&mut buffer) {
             Ok(0) => break,
@@ -49,21 +49,21 @@ pub fn split(input: &mut dyn Read, mut visit: impl FnMut(Raw, bool) -> io::Resul
         };
         let mut rest = &buffer[..filled];
         while let Some(end) = memchr::memchr2(b'\n', b'\r', rest) {
-            append(&mut partial, &rest[..end]);
-            visit(Raw::Unchecked(&partial), rest[end] == b'\n')?;
-            partial.clear();
+            partial.append(&rest[..end]);
+            visit(partial.finish(), rest[end] == b'\n')?;
+            partial.bytes.clear();
             rest = &rest[end + 1..];
             if let Some(last) = memchr::memrchr2(b'\n', b'\r', &rest[..rest.len().min(PIECE)]) {
                 split_piece(&rest[..=last], &mut scratch, &mut visit)?;
                 rest = &rest[last + 1..];
             }
         }
-        append(&mut partial, rest);
+        partial.append(rest);
         if filled == buffer.len() && filled < LARGEST_READ {
             buffer.resize(filled * 8, 0);
         }
     }
-    if partial.is_empty() { Ok(()) } else { visit(Raw::Unchecked(&partial), true) }
+    if partial.bytes.is_empty() { Ok(()) } else { visit(partial.finish(), true) }
 }
 
 /// Splits whole rows. Cleaning and checking many at once costs a fraction of doing each.
@@ -117,9 +117,26 @@ fn has_rare_control(bytes: &[u8]) -> bool {
     rare != 0 || memchr::memchr(DELETE, bytes).is_some()
 }
 
-fn append(row: &mut Vec<u8>, more: &[u8]) {
-    row.extend_from_slice(more);
-    if row.len() > 2 * KEPT_AT_EACH_END {
-        row.drain(KEPT_AT_EACH_END..row.len() - KEPT_AT_EACH_END);
+/// A row that is read in pieces.
+#[derive(Default)]
+struct LongRow {
+    bytes: Vec<u8>,
+    dropped: Option<Dropped>,
+}
+
+impl LongRow {
+    fn append(&mut self, more: &[u8]) {
+        self.bytes.extend_from_slice(more);
+        if self.bytes.len() > 2 * KEPT_AT_EACH_END {
+            let middle = self.bytes.drain(KEPT_AT_EACH_END..self.bytes.len() - KEPT_AT_EACH_END);
+            self.dropped = Some(self.dropped.unwrap_or_default().with(middle.as_slice()));
+        }
+    }
+
+    fn finish(&mut self) -> Raw<'_> {
+        if let Some(dropped) = self.dropped.take() {
+            self.bytes.splice(KEPT_AT_EACH_END..KEPT_AT_EACH_END, dropped.mark().into_bytes());
+        }
+        Raw::Unchecked(&self.bytes)
     }
 }

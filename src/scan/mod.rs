@@ -1,14 +1,15 @@
 //! Turns the bytes of a log or a test report into failures, by the rules in `config/rules`.
 //!
 //! A log takes one streaming pass. `input` opens it; `steps` follows the job through it; for each step, `text` gives
-//! the cleaned rows, `rules` what matches in them, and `failures` what those matches amount to. Imports run one way:
-//! `input`, `scanner`, `steps`, `failures`, `rules`, `text`.
+//! the cleaned rows, `rules` what matches in them, and `failures` what those matches amount to; `outline` sums up its work. Imports run one way:
+//! `input`, `scanner`, `steps`, `failures`, `outline`, `rules`, `text`.
 //!
 //! Invariants: no network, database or clock; memory is bounded whatever the input; the result depends on the bytes
 //! and the rules alone, never on how the reader delivers them.
 
 mod failures;
 mod input;
+mod outline;
 mod rules;
 mod scanner;
 mod steps;
@@ -21,5 +22,5 @@ pub use input::files::{read_baseline, scan_inputs};
 pub use input::junit::is_report;
 pub use rules::examples::Probe;
 pub use rules::spec::{RuleConfig, RuleError};
-pub use scanner::{LogContext, Scanner};
+pub use scanner::{LogContext, Scanner, outline_of_pass};
 pub use text::baseline::Baseline;

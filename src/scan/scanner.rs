@@ -1,14 +1,15 @@
 //! The entry point for reading one log or one test report.
 
 use std::io::{self, Read};
+use std::sync::LazyLock;
 
 use super::rules::examples::{self, RuleCheck};
 use super::rules::set::RuleSet;
 use super::rules::spec::{RuleConfig, RuleError};
 use super::steps::job_reader::JobReader;
-use super::steps::step_reader::Criteria;
+use super::steps::step_reader::{Criteria, Outlining};
 use super::text::baseline::Baseline;
-use crate::model::Scan;
+use crate::model::{JobStep, Outline, Scan};
 
 /// What is known of a log besides its text.
 #[derive(Clone, Copy, Default)]
@@ -17,7 +18,18 @@ pub struct LogContext<'a> {
     pub job: Option<&'a str>,
     /// The first step that failed the job. Steps that failed before it were allowed to.
     pub failed_step: Option<&'a str>,
+    /// Their times tell which of the log's steps they are.
+    pub steps: &'a [JobStep],
     pub baseline: Option<&'a Baseline>,
+    /// Whether to outline the steps that failed.
+    pub outline: bool,
+}
+
+/// Outlines the log of a run that passed. That needs no rules, so it stays valid when they change.
+pub fn outline_of_pass(mut log: impl Read) -> io::Result<Outline> {
+    static NO_RULES: LazyLock<RuleSet> = LazyLock::new(RuleSet::default);
+    let by = Criteria { rules: &NO_RULES, job: None, baseline: None, outlining: Outlining::EveryStep };
+    Ok(JobReader::new(by, None, &[]).scan(&mut log, NO_RULES.prefilter())?.outline.unwrap_or_default())
 }
 
 /// The built-in rules and a user's, ready to read logs on any number of threads.
@@ -42,10 +54,9 @@ impl Scanner {
     }
 
     fn job<'a>(&'a self, context: LogContext<'a>) -> JobReader<'a> {
-        JobReader::new(
-            Criteria { rules: &self.rules, job: context.job, baseline: context.baseline },
-            context.failed_step,
-        )
+        let outlining = if context.outline { Outlining::FailedSteps } else { Outlining::Nothing };
+        let by = Criteria { rules: &self.rules, job: context.job, baseline: context.baseline, outlining };
+        JobReader::new(by, context.failed_step, context.steps)
     }
 
     /// Reads the log of a run that passed.

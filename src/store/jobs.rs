@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::columns::{FailedJobId, JobKeyId, Json, RepoId, ShaId, TRIGGER};
 use super::db::Db;
-use crate::model::{Artifact, Conclusion, Interruption, Job, JobId, JobKey, Repo, Run, Sha, State, Time};
+use crate::model::{Artifact, Conclusion, Interruption, Job, JobId, JobKey, JobStep, Repo, Run, Sha, State, Time};
 use crate::sanitize::clean_text;
 
 /// The fields of a job that are kept only if it ended badly.
@@ -15,6 +15,8 @@ use crate::sanitize::clean_text;
 pub(super) struct Details {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failed_step: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<JobStep>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub annotations: Vec<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -130,6 +132,7 @@ impl Jobs<'_> {
         let details = Details {
             failed_step: job.failed_step.as_deref().map(clean_text),
             annotations: job.annotations.iter().map(|text| clean_text(text)).collect(),
+            steps: job.steps.iter().map(|step| JobStep { name: clean_text(&step.name), ..step.clone() }).collect(),
             skipped_checks: job.skipped_checks,
             log_is_summary: job.log_is_summary,
             log_error: job.log_error.as_deref().map(clean_text),
@@ -201,6 +204,7 @@ impl Jobs<'_> {
                 url: row.get(12)?,
                 base: row.get(13)?,
                 failed_step: details.failed_step,
+                steps: details.steps,
                 skipped_checks: details.skipped_checks,
                 annotations: details.annotations,
                 log_is_summary: details.log_is_summary,

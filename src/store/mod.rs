@@ -21,6 +21,7 @@ mod landings;
 mod learning;
 mod logs;
 mod open;
+mod outlines;
 mod passing_logs;
 mod pulls;
 mod repair;
@@ -83,6 +84,7 @@ handles! {
     jobs: Jobs,
     learning: Learning,
     logs: Logs,
+    outlines: Outlines,
     passing_logs: PassingLogs,
     pulls: Pulls,
     repair: Repair,

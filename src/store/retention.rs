@@ -41,7 +41,7 @@ impl Retention<'_> {
             for sha in self.expired_commits(repo, history)? {
                 let sql = "DELETE FROM gaps WHERE repo = ? AND scope = (SELECT 'commit ' || sha FROM shas WHERE id = ?)";
                 self.0.run(sql, params![repo, sha])?;
-                for table in ["jobs", "failed_jobs", "runs", "commits", "heads", "landed_heads", "artifacts", "actions", "builds", "fetches"] {
+                for table in ["jobs", "failed_jobs", "outlines", "runs", "commits", "heads", "landed_heads", "artifacts", "actions", "builds", "fetches"] {
                     self.0.run(&format!("DELETE FROM {table} WHERE sha = ?"), [sha])?;
                 }
             }

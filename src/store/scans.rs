@@ -10,7 +10,7 @@ use super::jobs::Details;
 use super::logs::{Logs, PackedLog};
 use super::passing_logs::PassingLogs;
 use super::search;
-use crate::model::{Failure, Family, JobKey, LogCoverage, Scan, Sha, Signature, Time, outdated};
+use crate::model::{Failure, Family, JobKey, JobStep, LogCoverage, Scan, Sha, Signature, Time, outdated};
 use crate::scan::Baseline;
 
 /// Failures, with the hash of the scanner that read them.
@@ -49,6 +49,7 @@ pub struct Sources {
     pub annotations: Vec<String>,
     pub log_is_summary: bool,
     pub failed_step: Option<String>,
+    pub steps: Vec<JobStep>,
     pub log: Option<PackedLog>,
     /// What was read from a log that is now gone.
     pub from_lost_log: Option<ReadScan>,
@@ -77,12 +78,13 @@ impl Scans<'_> {
         let test_report = read("SELECT scanner, scan FROM test_reports WHERE failed_job = ?")?;
         let baseline = PassingLogs(self.0).baseline(failed_job)?;
         let passing_log = if baseline.is_none() { PassingLogs(self.0).of_job(failed_job)? } else { None };
-        let Details { annotations, log_is_summary, failed_step, .. } = details;
+        let Details { annotations, log_is_summary, failed_step, steps, .. } = details;
         Ok(Some(Sources {
             key,
             annotations,
             log_is_summary,
             failed_step,
+            steps,
             log,
             from_lost_log,
             test_report,

@@ -58,6 +58,7 @@ impl Description<'_> {
             file_column: *file_column,
             message: message::shown(self.reports.iter().map(|report| &report.message), longest_number),
             error_type,
+            folder: self.located.folder.clone(),
             frames: trace::distinct(self.reports.iter().flat_map(|report| &report.trace), self.test),
             values: self
                 .reports

@@ -13,6 +13,10 @@ impl Scan {
         add_new(&mut self.flakes, other.flakes);
         self.incomplete |= other.incomplete;
         self.stopped_early |= other.stopped_early;
+        self.is_cut_off |= other.is_cut_off;
+        if let Some(other) = other.outline {
+            self.outline.get_or_insert_default().steps.extend(other.steps);
+        }
         self.failed_step = self.failed_step.take().or(other.failed_step);
         self.checkout = self.checkout.take().or(other.checkout);
         self.tidy();
@@ -27,7 +31,7 @@ impl Scan {
             let mut seen = FxHashSet::default();
             list.retain(|failure| seen.insert(failure.signature));
             list.iter_mut().skip(WITH_CONTEXT).for_each(|failure| {
-                (failure.context, failure.report, failure.command, failure.reproduce) = Default::default();
+                (failure.context, failure.report, failure.command, failure.reproduce, failure.fix) = Default::default();
             });
         }
         self.incomplete |= self.failures.len() > MOST_FAILURES;

@@ -6,12 +6,15 @@ use rustc_hash::FxHashMap;
 
 use super::{describe, test_results};
 use crate::model::{Failure, FailureKind, Scan, Signature};
+use crate::scan::outline;
 use crate::scan::rules::collect::StepMatches;
 use crate::scan::rules::rule_match::RuleMatch;
 use crate::scan::rules::set::RuleSet;
 use crate::scan::rules::spec::{RuleKind, RuleSpec, Strength};
+use crate::scan::text::excerpt::Excerpt;
 use crate::scan::text::network::{self, Fault};
 use crate::scan::text::script::Script;
+use crate::scan::text::shell::Joint;
 use crate::scan::text::{closing_lines, signature};
 
 /// A step that prints more ordinary rows than this after an error went on working.
@@ -20,8 +23,9 @@ const NEAR: usize = 30;
 const LAST: usize = 5;
 /// How long a step may struggle on after a failure of its machine.
 const FAR: usize = 200;
-/// Not rules of a file: these are for the step's last words, and for a service's fault in words that no rule knows.
+/// Not rules of a file: these are for the step's last words, for a formatter's list, and for a service's fault in words that no rule knows.
 pub const TAIL_RULE: &str = "tail";
+const UNFORMATTED_RULE: &str = "formatter.listed-file";
 const SERVICE_RULE: &str = "infra.service-step";
 
 pub struct Resolver<'a> {
@@ -53,6 +57,7 @@ impl<'a> Resolver<'a> {
             self.errors(&scan.failures).into_iter().partition(|found| self.spec(found).strength == Strength::Cause);
         scan.failures.extend(self.failures(&errors));
         join_bystanders(&mut scan.failures, &tests.bystanders);
+        self.drop_tolerated(&mut scan.failures);
         scan.failures.sort_by_key(|failure| failure.kind == FailureKind::Infra);
 
         let infra = self.decisive_infra();
@@ -77,10 +82,18 @@ impl<'a> Resolver<'a> {
             scan.incomplete |= is_stale || step.hints.overflowed || step.guesses.overflowed;
         }
         self.drop_consequences(&mut weak, &infra);
+        self.drop_lesser_guesses(&mut weak);
         self.sort_by_likelihood(&mut weak);
         scan.failures.extend(self.failures(&symptoms).into_iter().chain(self.failures(&infra)));
         let guesses = self.weak_failures(&weak, scan.failures.is_empty());
         scan.failures.extend(guesses);
+        if scan.failures.iter().all(|failure| failure.kind == FailureKind::Guess) {
+            let files = self.unformatted_files();
+            // Only the step's last rows are at hand, so there may be more.
+            scan.incomplete |= files.len()
+                >= step.tail.as_ref().map_or(usize::MAX, |tail| tail.shown.context.lines().count().max(NEAR / 2));
+            scan.failures.splice(..0, files);
+        }
         self.note_early_end(&mut scan);
         if scan.failures.is_empty() {
             scan.failures = self.last_resort();
@@ -99,12 +112,55 @@ impl<'a> Resolver<'a> {
             (if spec.kind == RuleKind::Setup { RuleKind::Build } else { spec.kind }, spec.stops_early)
         };
         let reported: std::collections::BTreeSet<_> = in_full.map(sort).collect();
+        let located: Vec<_> = errors.iter().filter(|it| it.file_line.is_some()).map(|it| it.row).collect();
         errors.retain(|error| {
             let spec = self.spec(error);
             let is_repeat = spec.restates && reported.contains(&sort(spec));
-            !is_repeat && !error.words().all(|row| closing_lines::restates_test(row, tests))
+            // A linter's heading stands above its findings.
+            let is_below = |row: &usize| (error.row..=error.last_row + 2).contains(row);
+            let is_heading = spec.kind == RuleKind::Lint
+                && error.file.is_none()
+                && located.get(located.partition_point(|row| *row < error.row)).is_some_and(is_below);
+            !is_repeat
+                && !is_heading
+                && !self.step.was_retried_away(error)
+                && !error.words().all(|row| closing_lines::restates_test(row, tests))
         });
         errors
+    }
+
+    /// What a command reported before `|| true` did not fail the step, if another's failure did.
+    fn drop_tolerated(&self, failures: &mut Vec<Failure>) {
+        let commands = self.script.commands().filter(|_| failures.len() > 1).unwrap_or_default();
+        let is_tolerated = |failure: &Failure| {
+            let mut calls = (0..commands.len()).filter(|&at| outline::reports(&commands[at], failure)).peekable();
+            let is_ignored = |at: usize| {
+                let next = commands.get(at + 1).filter(|it| it.joint == Joint::Then && !it.in_block);
+                commands[at].joint == Joint::Or && next.is_some_and(|it| matches!(it.program(), "true" | ":" | "echo"))
+            };
+            calls.peek().is_some() && calls.all(is_ignored)
+        };
+        if !failures.iter().all(is_tolerated) {
+            failures.retain(|failure| !is_tolerated(failure));
+        }
+    }
+
+    /// A formatter that was asked only to list files prints nothing but their names.
+    fn unformatted_files(&self) -> Vec<Failure> {
+        let Some(tail) = self.step.tail.as_ref().filter(|_| self.script.lists_unformatted_files()) else {
+            return Vec::new();
+        };
+        let is_path = |text: &&str| {
+            let is_plain = text.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-/".contains(&b));
+            is_plain && text.rsplit_once('.').is_some_and(|(_, ending)| ending.starts_with(char::is_alphabetic))
+        };
+        let failure = |(line, path): (u64, &str)| {
+            let shown = Excerpt { line, text: path.to_owned(), ..tail.shown.clone() };
+            let found = RuleMatch { file: Some(path.to_owned()), shown, ..RuleMatch::default() };
+            Failure { kind: FailureKind::Lint, rule: UNFORMATTED_RULE.to_owned(), ..describe::alone(&found) }
+        };
+        let lines = (tail.shown.lines[0]..).zip(tail.shown.context.lines().map(str::trim));
+        lines.filter(|(_, text)| is_path(text)).map(failure).collect()
     }
 
     fn note_early_end(&self, scan: &mut Scan) {
@@ -171,16 +227,20 @@ impl<'a> Resolver<'a> {
         };
         let says_more = |found: &&RuleMatch| {
             let text = &found.shown.text;
-            !closing_lines::sums_up(text, failures)
-                && !closing_lines::reports_exit(text)
-                && !closing_lines::restates_test(text, failures)
+            let sums_up_tests = failures.iter().any(|it| it.test.is_some()) && closing_lines::sums_up_tests(text);
+            !(sums_up_tests
+                || closing_lines::names_failed_work(text)
+                || closing_lines::sums_up(text, failures)
+                || closing_lines::reports_exit(text)
+                || closing_lines::restates_test(text, failures))
         };
         let is_repeat = |found: &&RuleMatch| {
             let text = found.words().next().unwrap_or_default();
+            let untyped = text.split_once("Exception: ").map(|it| it.1).filter(|rest| rest.len() > 20).unwrap_or(text);
             step.causes
                 .iter()
                 .flat_map(|cause| cause.message.rows())
-                .any(|row| row.contains(text) || (row.len() > 20 && text.contains(row)))
+                .any(|row| row.contains(text) || (row.len() > 20 && text.contains(row)) || row.contains(untyped))
         };
         let guesses = step.guesses.matches.iter().filter(|guess| !failures.is_empty() && !self.spec(guess).is_vague());
         step.hints
@@ -216,8 +276,27 @@ impl<'a> Resolver<'a> {
                 _ => false,
             };
             let text = &found.shown.text;
-            is_apart && self.is_near_end(found) && !network::may_be_consequence(text)
+            // A host that answers is no consequence of another that does not.
+            let is_answer =
+                network::refused_by(text).is_some_and(|host| infra.iter().all(|it| !it.shown.text.contains(host)));
+            self.is_near_end(found) && (is_answer || (is_apart && !network::may_be_consequence(text)))
         });
+    }
+
+    /// Beside an error that the step stated as it ended, what it carried on past is no failure, and neither is advice
+    /// or a wrapper's word. If such a line is new, the step's outline still shows it.
+    fn drop_lesser_guesses(&self, weak: &mut Vec<&RuleMatch>) {
+        let is_lesser = |found: &RuleMatch| {
+            let text = &found.shown.text;
+            closing_lines::is_advice(text) || closing_lines::names_failed_work(text) || self.distance(found) > FAR
+        };
+        let is_stated = |it: &&RuleMatch| !self.spec(it).is_vague() && !closing_lines::is_summary(&it.shown.text);
+        if weak.iter().filter(|it| is_stated(it)).any(|it| self.is_near_end(it) && !is_lesser(it)) {
+            weak.retain(|found| !is_lesser(found) || self.spec(found).kind != RuleKind::Guess);
+        }
+        if weak.iter().any(|it| self.spec(it).kind != RuleKind::Guess && self.is_near_end(it)) {
+            weak.retain(|found| !self.spec(found).is_vague() || found.file.is_some());
+        }
     }
 
     fn sort_by_likelihood(&self, weak: &mut [&RuleMatch]) {

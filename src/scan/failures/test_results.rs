@@ -32,13 +32,13 @@ pub fn collect(step: &StepMatches, rules: &RuleSet, job: Option<&str>) -> Failed
     let groups = test_names::group(&mentions, step.test_output.matches.iter());
     let mut groups: Vec<_> = groups.into_iter().map(|members| Test { members, rules }).collect();
     // A summary may name a test after the hook that failed. If the reports add up to the totals, it adds nothing.
-    let reported = groups.iter().filter(|test| test.is_reported() && !test.has_passed(step.runs));
+    let reported = groups.iter().filter(|test| test.is_reported() && !test.has_passed(step));
     if (1..=reported.map(Test::count).sum()).contains(&step.summed_tests) {
-        groups.retain(|test| test.is_reported() || test.has_passed(step.runs));
+        groups.retain(|test| test.is_reported() || test.has_passed(step));
     }
     for test in groups {
         let Some(shown) = test.verdicts().min_by_key(|it| (it.flaky || it.retried, it.rule)) else { continue };
-        let (reports, has_passed) = (test.reports(), test.has_passed(step.runs));
+        let (reports, has_passed) = (test.reports(), test.has_passed(step));
         if !has_passed {
             tests.count += test.count();
         }
@@ -98,13 +98,13 @@ impl<'a> Test<'a> {
         self.verdicts().any(|verdict| !self.spec(verdict).restates)
     }
 
-    fn has_passed(&self, runs: usize) -> bool {
+    fn has_passed(&self, step: &StepMatches) -> bool {
         let passed_at = self.members.iter().filter(|it| it.flaky).map(|it| it.row).max();
         let is_listed_after = |row| self.verdicts().any(|it| it.row > row && self.spec(it).restates && !it.flaky);
         let last_failed_run = self.verdicts().filter_map(|it| it.attempt).max();
         passed_at.is_some_and(|row| !is_listed_after(row))
-            || last_failed_run.is_some_and(|attempt| attempt + 1 < runs)
-            || self.verdicts().all(|it| it.retried)
+            || last_failed_run.is_some_and(|attempt| attempt + 1 < step.runs)
+            || self.verdicts().all(|it| it.retried || step.was_retried_away(it))
     }
 
     /// A runner counts a test twice if its teardown fails too.

@@ -19,6 +19,7 @@ use crate::scan::rules::rule_match::RuleMatch;
 use crate::scan::rules::set::{self, RuleSet};
 use crate::scan::scanner::Scanner;
 use crate::scan::text::excerpt::{Excerpt, LONGEST_TEXT};
+use crate::scan::text::message::Message;
 use crate::scan::text::stack::{self, StackFrame};
 use crate::scan::text::trace;
 
@@ -54,6 +55,7 @@ struct Case {
     messages: Vec<String>,
     error_type: Option<String>,
     text: String,
+    dropped: Message,
     /// The depth of the element whose text is the error's.
     reading: Option<usize>,
 }
@@ -189,7 +191,11 @@ impl Report {
 
     fn read(&mut self, text: &str) {
         if let Some(case) = self.case.as_mut().filter(|case| case.reading.is_some()) {
-            case.text.push_str(head(text, KEPT_OF_A_TEXT.saturating_sub(case.text.len())));
+            let kept = head(text, KEPT_OF_A_TEXT.saturating_sub(case.text.len()));
+            case.text.push_str(kept);
+            // Of a long diff the changed rows count, however far down.
+            let dropped = text[kept.len()..].lines().map(str::trim).filter(|row| row.starts_with(['+', '-']));
+            dropped.for_each(|row| case.dropped.push_unseen(row));
         }
     }
 
@@ -224,7 +230,8 @@ impl Report {
 impl Case {
     fn into_failure(self, rules: &RuleSet) -> Failure {
         let (text, stated) = (cleaned(&self.text), self.messages.join("\n"));
-        let mut found = RuleMatch { file: self.file, file_line: self.file_line, ..RuleMatch::default() };
+        let mut found =
+            RuleMatch { file: self.file, file_line: self.file_line, message: self.dropped, ..RuleMatch::default() };
         let rows = |text| str::lines(text).map(str::trim);
         rows(&stated).filter(|row| !stack::is_trace(row)).for_each(|row| found.message.push(row));
         // Some runners put only "Failed" or the place of a panic in the attribute, and some only the first row of a diff.

@@ -87,6 +87,42 @@ pub fn read(index: usize, rule: &Rule, window: &Window, at: usize, headings: &mu
     found
 }
 
+/// A block whose message goes on beyond the rows that a rule can see. The rest is taken as it comes.
+#[derive(Clone, Copy)]
+pub struct OpenBlock {
+    pub row: usize,
+    pub last_row: usize,
+    indentation: u16,
+}
+
+impl OpenBlock {
+    pub fn of(found: &RuleMatch, window: &Window) -> Option<Self> {
+        found.runs_on.then(|| Self {
+            row: found.row,
+            last_row: found.last_row,
+            indentation: window.indentation(found.row),
+        })
+    }
+
+    /// Whether a row still belongs to it.
+    pub fn holds(self, rule: &Rule, window: &Window, at: usize) -> bool {
+        let body = window.body(at);
+        match rule.spec.indented {
+            true => window.indentation(at) > self.indentation,
+            false => !rule.pattern.is_match(body) && !rule.until.as_ref().is_some_and(|until| until.is_match(body)),
+        }
+    }
+}
+
+/// Adds a row of an [`OpenBlock`] to the signature.
+pub fn read_beyond_reach(rule: &Rule, body: &str, found: &mut RuleMatch) {
+    let said = match rule.detail.as_ref().and_then(|detail| detail.groups(body)) {
+        Some(groups) => groups.into_iter().find(|(name, _)| *name == "message").map(|(_, text)| text),
+        None => Some(body).filter(|_| rule.spec.message_rows > 0 && !stack::is_trace(body)),
+    };
+    said.into_iter().for_each(|row| found.message.push_unseen(row));
+}
+
 /// A match's block, with the stack trace that runs on after it, or the traceback that leads up to it.
 fn rows_of_trace(rule: &Rule, window: &Window, found: &RuleMatch) -> impl Iterator<Item = usize> {
     let at = found.row;
@@ -227,6 +263,7 @@ impl Reader<'_> {
         let mut message_rows = rule.spec.message_rows;
         // Rows that are indented more than this belong to a nested part.
         let mut nested_below = None;
+        let mut last_said = at;
         for row in rows_after(window, at, rule.spec.block).filter(|&row| row > named_at) {
             let (body, marker) = (window.body(row), window.marker(row));
             if body.is_empty() && rule.spec.indented {
@@ -234,7 +271,7 @@ impl Reader<'_> {
             }
             let is_outside = rule.spec.indented && window.indentation(row) <= window.indentation(at);
             if is_outside || marker.is_some_and(|marker| marker.ends_output()) {
-                break;
+                return;
             }
             let is_next_match = window.candidates(row).any(|it| it == self.found.rule) && rule.pattern.is_match(body);
             let is_end = rule.until.as_ref().is_some_and(|until| until.is_match(body));
@@ -252,10 +289,13 @@ impl Reader<'_> {
                 let has_stack = !matches!(rule.spec.kind, RuleKind::Lint | RuleKind::Build);
                 let is_quote = has_stack && self.read_frame(row);
                 if nested_below.is_none() {
+                    let before = self.found.message.size();
                     self.read_row(row, is_quote, &mut message_rows);
+                    last_said = if self.found.message.size() > before { row } else { last_said };
                 }
             }
         }
+        self.found.runs_on = last_said + USUAL_EXCERPT_AFTER >= at + REACH;
     }
 
     fn read_row(&mut self, row: usize, is_quote: bool, message_rows: &mut usize) {

@@ -11,6 +11,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use super::rule_match::RuleMatch;
 use super::spec::{RuleKind, RuleSpec, RunEvent, Strength};
 use super::{MOST_FAILURES, WITH_CONTEXT};
+use crate::scan::text::window::REACH;
 
 /// A test is often mentioned three times.
 const MOST_CAUSES: usize = 3 * MOST_FAILURES;
@@ -91,7 +92,7 @@ pub struct StepMatches {
     enclosed_to: Option<usize>,
 }
 
-fn is_cause(spec: &RuleSpec) -> bool {
+pub fn is_cause(spec: &RuleSpec) -> bool {
     use RuleKind::{Build, Error, Flaky, Lint, Setup, Test};
     matches!(spec.kind, Test | Lint | Build | Setup | Error | Flaky) && spec.strength != Strength::Hint
 }
@@ -112,7 +113,7 @@ impl StepMatches {
         }
         match spec.kind {
             _ if matches!(spec.run, Some(RunEvent::Start | RunEvent::Stage | RunEvent::StagePassed)) => false,
-            RuleKind::Attempt | RuleKind::Ignore => false,
+            RuleKind::Attempt | RuleKind::Folder | RuleKind::Ignore => false,
             RuleKind::Retry => {
                 self.attempt = row;
                 self.infra.matches.retain(|error| error.progress + RETRY_REACH < self.progress);
@@ -136,6 +137,17 @@ impl StepMatches {
     /// Whether a row is in a block that quotes a failure, where only a test's output is sought.
     pub fn is_enclosed(&self, row: usize) -> bool {
         self.enclosed_to.is_some_and(|last| row <= last)
+    }
+
+    /// The cause or the test's output that was last found, if it began at this row.
+    pub fn at_row(&mut self, row: usize) -> Option<&mut RuleMatch> {
+        let latest = self.causes.iter_mut().rev().take(REACH).chain(self.test_output.matches.back_mut());
+        latest.into_iter().find(|found| found.row == row)
+    }
+
+    /// Whether a match is in the output of a target that then passed on the build tool's own retry.
+    pub fn was_retried_away(&self, found: &RuleMatch) -> bool {
+        found.target.is_some() && self.causes.iter().any(|it| it.flaky && it.test == found.target)
     }
 
     pub fn wants_context(&self, rule: usize) -> bool {
@@ -179,7 +191,21 @@ impl StepMatches {
         }
     }
 
+    /// A tool says where it has run. That holds for what it reported, back to where another one said so.
+    pub fn place_in(&mut self, folder: &str, since_row: usize) {
+        let unplaced = self.causes.iter_mut().rev().take_while(|found| found.row >= since_row);
+        unplaced.for_each(|found| _ = found.folder.get_or_insert_with(|| folder.to_owned()));
+    }
+
     fn add_cause(&mut self, spec: &RuleSpec, found: RuleMatch) {
+        if spec.stacks && !found.message.is_empty() {
+            let above = self.causes.iter_mut().rev().zip((0..found.row).rev());
+            for (other, _) in above.take_while(|(other, row)| other.row == *row && other.rule == found.rule) {
+                (other.message, other.trace) = (found.message.clone(), found.trace.clone());
+                (other.own_frame, other.message_at) = (found.own_frame.clone(), found.message_at);
+                other.far_message = Some(Box::new(found.shown.clone()));
+            }
+        }
         if spec.strength == Strength::Cause {
             self.covered_to = self.covered_to.max(Some(found.last_row));
         }

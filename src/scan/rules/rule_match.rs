@@ -16,6 +16,8 @@ pub struct RuleMatch {
     pub shown_row: usize,
     /// The last row of its block.
     pub last_row: usize,
+    /// Its message had not ended there.
+    pub runs_on: bool,
     /// The first row that holds some of the message, and its line.
     pub message_at: Option<(usize, u64)>,
     /// The first row that gives the place.
@@ -34,6 +36,10 @@ pub struct RuleMatch {
     /// The package of the tests before, for runners that name it afterwards.
     pub scope: Option<String>,
     pub file: Option<String>,
+    /// Where the tool that printed it ran.
+    pub folder: Option<String>,
+    /// The build tool's target in whose output it stands.
+    pub target: Option<String>,
     pub file_line: Option<u32>,
     pub file_column: Option<u32>,
     pub message: Message,

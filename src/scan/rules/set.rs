@@ -37,7 +37,11 @@ const FILES: [(&str, &str); 15] = rule_files!(
     "tools",
     "fallback"
 );
-const GROUP_NAMES: [&str; 19] = [
+const GROUP_NAMES: [&str; 23] = [
+    "target",
+    "folder",
+    "left",
+    "root",
     "bystander",
     "not_failed",
     "test",
@@ -182,6 +186,7 @@ impl Rule {
     }
 }
 
+#[derive(Default)]
 pub struct RuleSet {
     pub rules: Vec<Rule>,
     pub hash: u64,

@@ -39,6 +39,8 @@ pub struct RuleError {
 pub enum RuleKind {
     /// The step runs its whole command again, so what it printed before did not fail the job.
     Attempt,
+    /// The row names the folder in which a tool runs, or has just run, or that of the checkout.
+    Folder,
     /// The row is harmless, whatever other rules would say.
     Ignore,
     Test,
@@ -69,7 +71,9 @@ impl RuleKind {
             Self::Setup => FailureKind::Setup,
             Self::Error => FailureKind::Error,
             Self::Guess => FailureKind::Guess,
-            Self::Attempt | Self::Ignore | Self::Retry | Self::Generic | Self::Warning => FailureKind::Generic,
+            Self::Attempt | Self::Folder | Self::Ignore | Self::Retry | Self::Generic | Self::Warning => {
+                FailureKind::Generic
+            }
         }
     }
 }
@@ -153,6 +157,9 @@ pub struct RuleSpec {
     /// The row repeats a failure that is usually reported in full elsewhere, and counts only if it is not.
     #[serde(default)]
     pub restates: bool,
+    /// Matches on rows that follow one another share the block of the last.
+    #[serde(default)]
+    pub stacks: bool,
     pub run: Option<RunEvent>,
     /// What the failure is about, where its words may not show it.
     pub topic: Option<FailureTopic>,

@@ -9,7 +9,7 @@ const MOST_STEPS: usize = 200;
 #[derive(Default)]
 pub struct FailedSteps {
     pub scan: Scan,
-    count: usize,
+    pub count: usize,
     /// A step failed without saying why.
     has_silent_step: bool,
     /// A step ran a check of its own.
@@ -40,6 +40,9 @@ impl FailedSteps {
         };
         if is_consequence {
             return;
+        }
+        if script.only_reports() && is_silent(&step) {
+            step.outline = None;
         }
         self.has_check |= !script.only_exits();
         self.has_silent_step |= !script.only_reports() && is_silent(&step);

@@ -6,8 +6,9 @@
 use std::io::{self, Read};
 
 use super::combine::FailedSteps;
-use super::step_reader::{Criteria, StepReader};
-use crate::model::{Checkout, Failure, FailureKind, Scan};
+use super::listed::{self, ListedSteps};
+use super::step_reader::{Criteria, Outlining, StepReader};
+use crate::model::{Checkout, Failure, FailureKind, JobStep, Outline, Scan, StepOutline, Time};
 use crate::pattern::Prefilter;
 use crate::scan::failures::resolve::TAIL_RULE;
 use crate::scan::rules::MOST_FAILURES;
@@ -15,13 +16,22 @@ use crate::scan::text::dialect::Marker;
 use crate::scan::text::script::Script;
 use crate::scan::text::window::{REACH, Window};
 
+const MOST_OUTLINES: usize = 200;
 const MOST_NEW_ERRORS: usize = 3;
 
 pub struct JobReader<'a> {
     by: Criteria<'a>,
     /// The first step that failed the job, as the CI system names it.
     failed_step: Option<&'a str>,
+    listed: &'a [JobStep],
     step: StepReader<'a>,
+    /// When the current step began.
+    began: Option<Time>,
+    /// The steps that failed although the CI system lists them as passed.
+    set_aside: FailedSteps,
+    /// Those of the steps that did not fail the job.
+    outlines: Vec<StepOutline>,
+    has_ended: bool,
     /// The current step has that name, and has not yet ended.
     is_in_failed_step: bool,
     failed: FailedSteps,
@@ -48,11 +58,16 @@ enum Ending {
 }
 
 impl<'a> JobReader<'a> {
-    pub fn new(by: Criteria<'a>, failed_step: Option<&'a str>) -> Self {
+    pub fn new(by: Criteria<'a>, failed_step: Option<&'a str>, listed: &'a [JobStep]) -> Self {
         Self {
             by,
             failed_step,
             step: StepReader::new(by, 0),
+            listed,
+            began: None,
+            set_aside: FailedSteps::default(),
+            outlines: Vec::new(),
+            has_ended: false,
             is_in_failed_step: false,
             failed: FailedSteps::default(),
             tolerated: None,
@@ -142,6 +157,7 @@ impl<'a> JobReader<'a> {
             }
             Marker::Command(command) if self.step.script.text().is_none() => self.step.script.add_line(command),
             Marker::Command(command) => self.step.script.note_command(command),
+            Marker::HiddenRows(more_rows) => self.skip_to = at + more_rows + 1,
             Marker::Passed { more_rows } => self.end_step(window, at + more_rows, Ending::Unmarked),
             Marker::Failed { more_rows } => {
                 if more_rows == 0 {
@@ -159,7 +175,8 @@ impl<'a> JobReader<'a> {
             }
             Marker::CleanUp | Marker::JobEnded => {
                 self.step.keep_tail(window, at);
-                self.cleaning_up = marker == Marker::CleanUp;
+                (self.cleaning_up, self.has_ended) =
+                    (marker == Marker::CleanUp, self.has_ended || marker == Marker::JobEnded);
                 if marker == Marker::JobEnded && !window.body(at).starts_with('[') {
                     self.step.read(window, at);
                 }
@@ -178,7 +195,7 @@ impl<'a> JobReader<'a> {
             self.end_step(window, at, Ending::Unmarked);
         }
         self.step.set_name(name);
-        self.cleaning_up = false;
+        (self.cleaning_up, self.began) = (false, window.time(at));
         if self.tolerated.is_none() && self.failed_step.is_some_and(|failed| failed.trim() == name.trim()) {
             self.is_in_failed_step = true;
             let mut tolerated = std::mem::take(&mut self.failed);
@@ -190,7 +207,7 @@ impl<'a> JobReader<'a> {
     /// Ends the current step with the row `at`.
     fn end_step(&mut self, window: &Window, at: usize, ending: Ending) {
         let mut step = std::mem::replace(&mut self.step, StepReader::new(self.by, at + 1));
-        (self.skip_to, self.is_in_failed_step) = (at + 1, false);
+        (self.skip_to, self.is_in_failed_step, self.step.root) = (at + 1, false, step.root.clone());
         if step.script.text().is_none()
             && let Some(command) = self.failed_step.and_then(|name| name.strip_prefix("Run "))
             && step.name.is_none()
@@ -198,9 +215,22 @@ impl<'a> JobReader<'a> {
             step.script.add_line(command);
         }
         let has_failed = ending == Ending::Failed || (step.flagged && !step.script.is_shell);
-        if has_failed && self.failed.is_full() {
+        let ended = if ending == Ending::Failed { window.time(at) } else { step.flagged_at };
+        let listed = ListedSteps::new(self.listed, self.began.take(), ended);
+        let is_tolerated = has_failed && listed.was_tolerated();
+        if (!has_failed || is_tolerated || self.by.outlining == Outlining::EveryStep)
+            && self.outlines.len() < MOST_OUTLINES
+        {
+            self.outlines.extend(step.outline_as_passed());
+        }
+        if has_failed && (self.failed.is_full() || self.set_aside.is_full()) {
             self.failed.scan.incomplete = true;
+        } else if is_tolerated {
+            let mut scan = step.finish(window, at);
+            self.flakes.append(&mut scan.flakes);
+            self.set_aside.add(Scan { outline: None, ..scan }, &step.script);
         } else if has_failed {
+            listed.name().into_iter().for_each(|name| step.set_name(name));
             self.failed.add(step.finish(window, at), &step.script);
             self.failed.has_lost_runner |= step.has_lost_runner();
         } else if self.failed.is_empty() {
@@ -211,14 +241,21 @@ impl<'a> JobReader<'a> {
                 scan.failures.retain(|failure| failure.is_recognised() && failure.kind != FailureKind::Infra);
                 self.flakes.append(&mut scan.flakes);
                 self.flakes.truncate(MOST_FAILURES);
-                self.unmarked.add(scan, &Script::default());
+                self.unmarked.add(Scan { outline: None, ..scan }, &Script::default());
             }
         }
     }
 
     fn finish(mut self, window: &Window) -> Scan {
         let has_failed_step = !self.failed.scan.failures.is_empty();
-        let last = self.step.finish(window, window.end());
+        // Only a system that echoes its scripts is sure to say how each one failed.
+        let is_open = self.step.script.is_shell && self.step.script.is_echoed;
+        let is_cut_off = is_open || (has_failed_step && self.failed.count < listed::failed_checks(self.listed));
+        if self.by.outlining == Outlining::EveryStep {
+            self.outlines.extend(self.step.outline_as_passed());
+        }
+        let mut last = self.step.finish(window, window.end());
+        last.outline.take_if(|_| window.dialect().is_some() && !self.has_ended && (is_open || !self.step.flagged));
         let is_last_failed = self.step.flagged || window.dialect().is_some_and(|dialect| dialect.last_step_failed);
         let mut scan = if has_failed_step {
             // Only a flagged row, or a runner's end, counts after the last step that failed.
@@ -226,8 +263,11 @@ impl<'a> JobReader<'a> {
                 self.failed.add(last, &self.step.script);
             }
             // A step that only exits does so for the steps that were allowed to fail.
-            if let Some(tolerated) = self.tolerated.filter(|it| !it.is_empty() && !self.failed.has_check) {
-                self.failed.add(tolerated.scan, &Script::default());
+            let only_exits = !self.failed.has_check;
+            for tolerated in
+                self.tolerated.into_iter().chain([self.set_aside]).filter(|it| !it.is_empty() && only_exits)
+            {
+                self.failed.add(Scan { outline: None, ..tolerated.scan }, &Script::default());
             }
             self.failed.scan
         } else if is_last_failed || last.failures.iter().any(Failure::is_recognised) {
@@ -245,7 +285,13 @@ impl<'a> JobReader<'a> {
         scan.flakes.append(&mut self.flakes);
         scan.failures.sort_by_key(|failure| failure.kind != FailureKind::Test);
         scan.tidy();
-        Scan { checkout: self.checkout.flatten(), ..scan }
+        if self.by.outlining != Outlining::Nothing {
+            let failed =
+                scan.outline.take().filter(|_| self.by.outlining == Outlining::FailedSteps).unwrap_or_default();
+            let steps = failed.steps.into_iter().chain(self.outlines).collect();
+            scan.outline = Some(Outline { version: Outline::VERSION, steps });
+        }
+        Scan { checkout: self.checkout.flatten(), is_cut_off, ..scan }
     }
 }
 

@@ -2,4 +2,5 @@
 
 pub mod combine;
 pub mod job_reader;
+mod listed;
 pub mod step_reader;

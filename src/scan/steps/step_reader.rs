@@ -3,25 +3,29 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use crate::model::{Failure, FailureKind, Scan};
+use rustc_hash::FxHashMap;
+
+use crate::model::{Failure, FailureKind, Outline, Scan, StepOutline, Time};
 use crate::sanitize::head;
 use crate::scan::failures::resolve::Resolver;
-use crate::scan::failures::{describe, reproduce, topics};
-use crate::scan::rules::apply::{self, Headings};
-use crate::scan::rules::collect::StepMatches;
+use crate::scan::failures::{describe, paths, reproduce, topics};
+use crate::scan::outline::{Claim, OutlineReader};
+use crate::scan::rules::apply::{self, Headings, OpenBlock};
+use crate::scan::rules::collect::{self, StepMatches};
 use crate::scan::rules::rule_match::RuleMatch;
-use crate::scan::rules::set::RuleSet;
+use crate::scan::rules::set::{Rule, RuleSet};
 use crate::scan::rules::spec::{RuleKind, RuleSpec, Strength};
 use crate::scan::rules::{MOST_FAILURES, WITH_CONTEXT};
 use crate::scan::text::baseline::Baseline;
 use crate::scan::text::script::Script;
-use crate::scan::text::stack;
 use crate::scan::text::window::{REACH, Window};
+use crate::scan::text::{closing_lines, stack};
 
 const TAIL_ROWS: usize = 14;
 const LONGEST_PARAGRAPH: usize = 6;
 /// Rows that merely sound like errors are everywhere, so they count only this close to the end of a step.
 const VAGUE_ROWS: usize = 100;
+const LONGEST_COMMAND: usize = 2000;
 const LONGEST_STEP_NAME: usize = 200;
 
 /// What all steps of a job are read by.
@@ -30,16 +34,40 @@ pub struct Criteria<'a> {
     pub rules: &'a RuleSet,
     pub job: Option<&'a str>,
     pub baseline: Option<&'a Baseline>,
+    pub outlining: Outlining,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Outlining {
+    Nothing,
+    FailedSteps,
+    /// For a job that passed.
+    EveryStep,
 }
 
 pub struct StepReader<'a> {
     by: Criteria<'a>,
     pub name: Option<String>,
     pub script: Script,
+    /// The folder of the checkout, once the log has named it.
+    pub root: Option<String>,
+    /// For each task, where its tool runs.
+    folders: FxHashMap<Option<u8>, String>,
+    /// The row at which a tool last said where it had run.
+    left_folder: usize,
+    /// The target whose output a build tool is repeating.
+    target: Option<String>,
     /// The first row of its output.
     pub first_row: usize,
     /// The CI system marked one of its rows as an error. That fails an action, but a script only by its exit code.
     pub flagged: bool,
+    /// When it last did.
+    pub flagged_at: Option<Time>,
+    outline: Option<OutlineReader>,
+    /// The last row that a rule has taken, and for what.
+    claimed: (usize, Claim),
+    /// A message that goes on beyond a rule's reach.
+    open_block: Option<OpenBlock>,
     pub matches: StepMatches,
     headings: Headings,
     /// The last row that says something of its own.
@@ -58,8 +86,16 @@ impl<'a> StepReader<'a> {
             by,
             name: None,
             script: Script::default(),
+            root: None,
+            folders: FxHashMap::default(),
+            left_folder: 0,
+            target: None,
             first_row,
             flagged: false,
+            flagged_at: None,
+            outline: (by.outlining != Outlining::Nothing).then(OutlineReader::default),
+            claimed: (0, Claim::Nothing),
+            open_block: None,
             matches: StepMatches::default(),
             headings: Headings::default(),
             last_words: None,
@@ -83,8 +119,42 @@ impl<'a> StepReader<'a> {
     #[inline]
     pub fn take(&mut self, window: &Window, at: usize) {
         let flagged = window.layout(at).flagged;
-        self.flagged |= flagged;
-        if flagged || window.candidates(at).next().is_some() { self.read(window, at) } else { self.advance(window, at) }
+        if flagged {
+            (self.flagged, self.flagged_at) = (true, window.time(at));
+        }
+        if self.open_block.is_some() {
+            self.continue_block(window, at);
+        }
+        if flagged || window.candidates(at).next().is_some() {
+            self.read(window, at);
+        } else {
+            self.advance(window, at);
+        }
+        if let Some(outline) = &mut self.outline {
+            let (last_row, claim) = self.claimed;
+            outline.take(window, at, if at <= last_row { claim } else { Claim::Nothing }, &self.script);
+        }
+    }
+
+    #[inline(never)]
+    fn continue_block(&mut self, window: &Window, at: usize) {
+        let Some(block) = self.open_block.filter(|block| at > block.last_row) else { return };
+        match self.matches.at_row(block.row) {
+            Some(found) if block.holds(&self.by.rules.rules[found.rule], window, at) => {
+                apply::read_beyond_reach(&self.by.rules.rules[found.rule], window.body(at), found);
+                self.claimed = (at, Claim::Failure);
+            }
+            _ => self.open_block = None,
+        }
+    }
+
+    /// Its outline as a step that did not fail the job. Nothing for what lies between two steps of a failed job.
+    pub fn outline_as_passed(&mut self) -> Option<StepOutline> {
+        match self.by.outlining {
+            Outlining::Nothing => None,
+            Outlining::FailedSteps => self.script.text().map(|_| OutlineReader::bare(&self.script)),
+            Outlining::EveryStep => Some(self.outline.take()?.of_pass(&self.script)),
+        }
     }
 
     /// Counts a row that reports no failure.
@@ -138,6 +208,9 @@ impl<'a> StepReader<'a> {
         if let Some(index) = matched.filter(|&found| !self.is_harmless(found, window, at)) {
             return self.record(index, window, at, progress);
         }
+        if matched.is_some() && at > self.claimed.0 {
+            self.claimed = (at, Claim::Failure);
+        }
         if is_vague {
             self.forget_vague_rows_before(at.saturating_sub(VAGUE_ROWS));
             self.vague_rows.push_back((at, progress));
@@ -147,9 +220,9 @@ impl<'a> StepReader<'a> {
 
     /// Whether an earlier rule than `found` says that the row is ordinary, or a passing run has it too.
     fn is_harmless(&self, found: usize, window: &Window, at: usize) -> bool {
-        use RuleKind::{Attempt, Generic, Retry, Test, TestOutput};
+        use RuleKind::{Attempt, Folder, Generic, Retry, Test, TestOutput};
         // Tests that differ in a number alone are different tests, and a baseline knows no numbers.
-        let is_claim = !matches!(self.spec(found).kind, Attempt | Generic | Retry | Test | TestOutput);
+        let is_claim = !matches!(self.spec(found).kind, Attempt | Folder | Generic | Retry | Test | TestOutput);
         (is_claim && self.by.baseline.is_some_and(|baseline| baseline.has(window.body(at))))
             || self.by.rules.ignores.iter().any(|&index| index < found && self.holds(index, window, at))
     }
@@ -166,13 +239,48 @@ impl<'a> StepReader<'a> {
         if rule.spec.kind == RuleKind::Attempt {
             return self.start_again(at);
         }
+        if matches!(rule.spec.kind, RuleKind::Generic | RuleKind::Folder)
+            && (at > self.claimed.0 || self.claimed.1 == Claim::Nothing)
+        {
+            self.claimed = (at, Claim::Routine);
+        }
+        if rule.spec.kind == RuleKind::Folder {
+            return self.note_folder(rule, window, at);
+        }
         if self.matches.admit(index, &rule.spec, at) {
             let mut found = RuleMatch { progress, ..apply::read(index, rule, window, at, &mut self.headings) };
+            found.target.clone_from(&self.target);
+            // pnpm labels each row with its package's folder.
+            let labelled =
+                || window.label(at)?.split_once(' ').map(|it| it.0).filter(|it| it.contains('/') && !it.contains('@'));
+            found.folder =
+                self.folders.get(&window.layout(at).task).map(String::as_str).or_else(labelled).map(str::to_owned);
             // The end of one diagnostic says nothing about the next. A test's mentions do belong together.
             let earlier_end = self.matches.covered_to.filter(|&end| end < at && found.test.is_none());
             let first_row = earlier_end.filter(|_| found.file.is_some()).map_or(0, |end| end + 1).max(self.first_row);
             apply::surround(&mut found, rule, window, first_row, self.matches.wants_context(index));
+            let is_report = rule.spec.kind == RuleKind::TestOutput || collect::is_cause(&rule.spec);
+            if is_report {
+                self.claimed = (found.last_row.max(self.claimed.0), Claim::Failure);
+                self.open_block = OpenBlock::of(&found, window).or(self.open_block);
+            }
             self.matches.add(&rule.spec, found);
+        }
+    }
+
+    fn note_folder(&mut self, rule: &Rule, window: &Window, at: usize) {
+        let task = window.layout(at).task;
+        for (name, path) in rule.pattern.groups_of_match(window.body(at)).into_iter().flatten() {
+            let path = path.replace('\\', "/");
+            match name {
+                "target" => self.target = Some(path).filter(|name| !name.is_empty()),
+                "root" => _ = self.root.get_or_insert(path),
+                "folder" => _ = self.folders.insert(task, path),
+                _ => {
+                    self.matches.place_in(&path, std::mem::replace(&mut self.left_folder, at));
+                    self.folders.remove(&task);
+                }
+            }
         }
     }
 
@@ -185,6 +293,7 @@ impl<'a> StepReader<'a> {
         (self.matches, self.first_row, self.last_words, self.has_exited) =
             (StepMatches::default(), at + 1, None, false);
         self.vague_rows.clear();
+        self.outline = self.outline.take().map(|_| OutlineReader::default());
     }
 
     fn forget_vague_rows_before(&mut self, row: usize) {
@@ -241,14 +350,21 @@ impl<'a> StepReader<'a> {
         self.settle_attempts(&mut scan);
         for (index, failure) in scan.failures.iter_mut().enumerate().chain(scan.flakes.iter_mut().enumerate()) {
             failure.step.clone_from(&self.name);
+            paths::from_root(failure, &self.script, self.root.as_deref());
             topics::mark(failure);
             topics::mark_gate(failure, &self.script);
             if index < WITH_CONTEXT {
-                failure.command = self.script.text().map(str::to_owned);
-                failure.reproduce = reproduce::command(failure, &self.script, &|rule| self.only_failed_part(rule));
+                failure.command = self.script.text().map(|text| head(text, LONGEST_COMMAND).to_owned());
+                (failure.reproduce, failure.fix) =
+                    reproduce::commands(failure, &self.script, &|rule| self.only_failed_part(rule));
             }
         }
-        Scan { failed_step: self.name.clone(), ..scan }
+        let steps = self.outline.take().map(|outline| vec![outline.of_failure(&self.script, &scan)]);
+        Scan {
+            failed_step: self.name.clone(),
+            outline: steps.map(|steps| Outline { steps, ..Outline::default() }),
+            ..scan
+        }
     }
 
     fn only_failed_part(&self, rule: &str) -> Option<String> {
@@ -274,6 +390,9 @@ impl<'a> StepReader<'a> {
 
 /// Where the message that ends `rows` begins: a run of a traced script's `echo` commands, or a short paragraph of prose.
 fn start_of_last_words(window: &Window, rows: Range<usize>) -> usize {
+    let is_said = |&row: &usize| !closing_lines::is_advice(window.body(row)) && !window.body(row).is_empty();
+    let rows = rows.start
+        ..rows.clone().rfind(is_said).filter(|&row| window.marker(row).is_none()).map_or(rows.end, |row| row + 1);
     let last = rows.end - 1;
     let is_echoed = |row: &usize| *row > rows.start && window.body(row - 1).starts_with("+ echo ");
     let echoed =

@@ -123,3 +123,35 @@ fn the_tests_that_a_race_strikes_are_of_its_family() {
     assert_eq!((families("TestTax", "").len(), families("TestTax", "")), (1, families("TestSum", "")));
     assert_eq!(families("TestTax", "    tax_test.go:9: got 5\n").len(), 2);
 }
+
+#[test]
+fn only_the_cause_is_listed() {
+    let kotlin = "e: file:///src/Menu.kt:4:9 Unresolved reference 'tax'.";
+    let lint = "menu.py:9: error: Missing return statement  [return]";
+    let long_ago = format!("error: a.c: already exists\n{}error: no menu", "made a part\n".repeat(250));
+    let xcode = |run, end| {
+        format!("Test Case 'A.testTax' started (Iteration {run} of 2).\nTest Case 'A.testTax' {end} (0.1 seconds)")
+    };
+    let bazel = format!(
+        "{0} Test output for //a:t:\n[  FAILED  ] A.Tax\n{0}{0}{0}{0}\n//a:t  FLAKY, failed in 1 out of 2",
+        "=".repeat(20)
+    );
+    for (script, output, cause) in [
+        (
+            "gradle",
+            format!(
+                "{kotlin}\nExecution failed for task ':compileKotlin'.\n> A failure occurred\n\nCaused by: a.BException: Compilation error. See log"
+            ),
+            kotlin,
+        ),
+        ("pre-commit run", format!("mypy....Failed\n- hook id: mypy\n{lint}"), lint),
+        ("pytest || true; mypy .", format!("FAILED t.py::test_a - assert 1\n{lint}"), lint),
+        ("make", long_ago, "error: no menu"),
+        ("make", "error: no menu\nPlease try again, error: none given".to_owned(), "error: no menu"),
+        ("xcodebuild", format!("{}\n{}\n{lint}", xcode(1, "failed"), xcode(2, "passed")), lint),
+        ("bazel test //...", format!("{bazel}\n{lint}"), lint),
+        ("gofmt -l . | tee out; test ! -s out", "menu/tax.go".to_owned(), "menu/tax.go"),
+    ] {
+        assert_eq!(texts(&scan(step(script, &[&output, EXIT]))), [cause], "{script}");
+    }
+}

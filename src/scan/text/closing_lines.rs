@@ -21,6 +21,39 @@ static EXIT_REPORT: LazyLock<Pattern> = LazyLock::new(|| {
     )
 });
 
+static FAILED_WORK: LazyLock<Pattern> = LazyLock::new(|| {
+    Pattern::built_in(concat!(
+        r"(?i)execution failed for task|compilation (?:error|failed)|error compiling\b|could not compile|-failed$",
+        r"|\bfailed \(exit \d|\bfailed to execute\.?$|unexpected exit code|encountered (?:an|one or more) errors?\b",
+    ))
+});
+const ADVICE: [&str; 12] = [
+    "try ",
+    "please ",
+    "see ",
+    "for more ",
+    "for help",
+    "documentation:",
+    "hint:",
+    "help:",
+    "re-run ",
+    "rerun ",
+    "to rerun",
+    "learn more",
+];
+
+/// Whether a wrapper says which of its tasks failed, and not why.
+pub fn names_failed_work(text: &str) -> bool {
+    FAILED_WORK.is_match(text)
+}
+
+/// Whether a line says what to do next, and not what is wrong.
+pub fn is_advice(text: &str) -> bool {
+    ADVICE
+        .iter()
+        .any(|start| text.as_bytes().get(..start.len()).is_some_and(|it| it.eq_ignore_ascii_case(start.as_bytes())))
+}
+
 fn is_empty_word(word: &str) -> bool {
     static SET: LazyLock<FxHashSet<&str>> = LazyLock::new(|| EMPTY_WORDS.split(' ').collect());
     SET.contains(word.to_ascii_lowercase().as_str())
@@ -43,6 +76,13 @@ pub fn sums_up(text: &str, failures: &[Failure]) -> bool {
         failures.iter().filter_map(|it| it.rule.split_once('.')).any(|(tool, _)| tool.eq_ignore_ascii_case(word))
     };
     volatile::words(text).all(|word| is_empty_word(word) || is_tool(word))
+}
+
+/// Whether `text` says no more than that the tests at some path failed.
+pub fn sums_up_tests(text: &str) -> bool {
+    let mut words = text.split(' ').filter(|piece| !piece.contains(['/', '\\'])).flat_map(volatile::words);
+    words.clone().any(|word| word.eq_ignore_ascii_case("test") || word.eq_ignore_ascii_case("tests"))
+        && words.all(is_empty_word)
 }
 
 /// Whether a wrapper says how the command that it ran has ended.

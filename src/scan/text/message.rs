@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::signature::Part;
+use super::signature::{Part, digest};
 use super::volatile::{self, LONGEST_TEST_NUMBER};
 use crate::pattern::Pattern;
 use crate::sanitize::head;
@@ -27,6 +27,8 @@ pub struct Message {
     /// The last of the rows that were not kept: a chain of exceptions ends with the one that was raised.
     last: Option<String>,
     bytes: usize,
+    /// The sum of the hashes of any number of further rows.
+    unseen: u64,
 }
 
 impl Message {
@@ -47,6 +49,15 @@ impl Message {
         }
     }
 
+    pub fn push_unseen(&mut self, row: &str) {
+        self.unseen = self.unseen.wrapping_add(digest([volatile::mask(row, LONGEST_TEST_NUMBER)]));
+    }
+
+    /// It grows with every row.
+    pub fn size(&self) -> usize {
+        self.bytes
+    }
+
     fn has_room(&mut self, row: &str) -> bool {
         let has_room = self.bytes < KEPT_BYTES;
         self.bytes += row.len() + size_of::<String>();
@@ -65,7 +76,8 @@ impl Message {
     pub fn parts(&self, longest_number: usize) -> impl Iterator<Item = Part> {
         let part = move |row: &String| Part::of_row(row, longest_number);
         let causes = self.causes.iter().map(move |row| part(row).for_signature_only());
-        self.rows.iter().map(part).chain(causes).chain(self.beyond.iter().copied())
+        let unseen = (self.unseen != 0).then(|| Part::of_name("unseen", &self.unseen.to_string()).for_signature_only());
+        self.rows.iter().map(part).chain(causes).chain(self.beyond.iter().copied()).chain(unseen)
     }
 }
 

@@ -34,6 +34,7 @@ static GIVING_UP: LazyLock<Pattern> = LazyLock::new(|| {
     ))
 });
 
+static GONE: LazyLock<Pattern> = LazyLock::new(|| Pattern::built_in(r"(?:^|[ \[(=])4(?:04|10)\b"));
 static SERVICE_FAULT: LazyLock<Pattern> = LazyLock::new(|| {
     Pattern::built_in(concat!(
         r"(?i)\b(?:50[0-4]|52\d|429|499)\b|timed? ?out|\breset\b|unavailable|unreachable|\bE(?:OF|CONN\w+|PIPE|AI_AGAIN)\b|",
@@ -71,6 +72,12 @@ pub fn fault_in(text: &str) -> Fault {
 pub fn names_local_host(text: &str) -> bool {
     // The resolver is usually on loopback, whatever it was asked.
     LOCAL.is_match(text) && !RESOLVER.is_match(text)
+}
+
+/// The host of an address that `text` says is wrong or gone.
+pub fn refused_by(text: &str) -> Option<&str> {
+    let host = text.split_once("://")?.1.split(['/', ' ', ':', '"', '\'']).next()?;
+    GONE.is_match(text).then_some(host)
 }
 
 pub fn is_assertion(text: &str) -> bool {

@@ -1,15 +1,16 @@
 //! What a step runs: its script or its action, and the commands that it echoed as it went.
 
+use std::cell::OnceCell;
 use std::sync::LazyLock;
 
 use super::dialect::Work;
 use super::network;
-use super::shell::{self, Command};
+use super::shell::{self, ShellCommand};
 use crate::model::has_word;
 use crate::pattern::Pattern;
 use crate::sanitize::head;
 
-const LONGEST_SCRIPT: usize = 2000;
+const LONGEST_SCRIPT: usize = 20_000;
 const KEPT_OF_ECHOES: usize = 2000;
 
 static SERVICE_ACTION: LazyLock<Pattern> = LazyLock::new(|| {
@@ -36,6 +37,11 @@ const PLAIN_PROGRAMS: [&str; 21] = [
 /// How a CI system words a job's result.
 const RESULTS: [&str; 5] = ["success", "failure", "cancelled", "skipped", "needs"];
 
+static LISTING_FORMATTER: LazyLock<Pattern> = LazyLock::new(|| {
+    Pattern::built_in(
+        r"\b(?:\w*fmt|gofumpt|goimports|prettier|stylua)\b[^\n;|&]* (?:-l|--list-different|-check|-list)\b",
+    )
+});
 static FAIL_FAST: LazyLock<Pattern> = LazyLock::new(|| {
     Pattern::built_in(
         r"(?m) --?(?:bail|fail-?fast|stop-on-(?:failure|error|defect)|max-failures|gtest_fail_fast)(?:$|[ =][^0f])",
@@ -57,10 +63,13 @@ pub struct Script {
     /// The action's inputs, and the latest commands that were echoed.
     echoes: String,
     reading: Echo,
+    parsed: OnceCell<Option<Vec<ShellCommand>>>,
     is_cut: bool,
     pub work: Work,
     /// It runs in a shell, so only its exit code fails it.
     pub is_shell: bool,
+    /// The CI system has echoed all of it, and not only the command that it began with or got to.
+    pub is_echoed: bool,
     /// It makes a request to this machine.
     pub calls_local_host: bool,
 }
@@ -78,7 +87,10 @@ impl Script {
             ("with:", _) => self.reading = Echo::Inputs,
             ("env:", _) => self.reading = Echo::Environment,
             _ if row.starts_with("shell: ") => (self.is_shell, self.reading) = (true, Echo::Environment),
-            (_, Echo::Script) => self.add_line(row),
+            (_, Echo::Script) => {
+                self.is_echoed = true;
+                self.add_line(row);
+            }
             (_, Echo::Inputs) => self.note_command(row.trim_start()),
             (_, Echo::Environment) => {}
         }
@@ -86,6 +98,7 @@ impl Script {
 
     pub fn add_line(&mut self, line: &str) {
         self.note_request(line);
+        self.parsed.take();
         self.is_cut |= self.text.len() + line.len() > LONGEST_SCRIPT;
         if !self.is_cut || self.text.is_empty() {
             self.text.extend([head(line, LONGEST_SCRIPT), "\n"]);
@@ -105,6 +118,10 @@ impl Script {
             (command.contains("curl ") || command.contains("wget ")) && network::names_local_host(command);
     }
 
+    pub fn is_cut(&self) -> bool {
+        self.is_cut
+    }
+
     pub fn text(&self) -> Option<&str> {
         Some(self.text.trim_end()).filter(|text| !text.is_empty())
     }
@@ -118,25 +135,29 @@ impl Script {
         self.texts().into_iter().any(|text| pattern.is_match(text))
     }
 
+    pub fn lists_unformatted_files(&self) -> bool {
+        self.texts().iter().any(|text| text.contains(" -l") || text.contains("fmt")) && self.matches(&LISTING_FORMATTER)
+    }
+
     /// Whether a runner was told to give up after a failure, which many do without a word.
     pub fn fails_fast(&self) -> bool {
         self.matches(&FAIL_FAST)
     }
 
     /// `None` if the script is not known in full.
-    pub fn commands(&self) -> Option<Vec<Command>> {
-        self.text().filter(|_| !self.is_cut).map(shell::parse)
+    pub fn commands(&self) -> Option<Vec<ShellCommand>> {
+        self.parsed.get_or_init(|| self.text().filter(|_| !self.is_cut).map(shell::parse)).clone()
     }
 
     /// The commands that do something.
-    fn actions(&self) -> Option<Vec<Command>> {
-        let is_branch = |it: &Command| it.is_condition && matches!(it.program(), "[" | "[[");
+    fn actions(&self) -> Option<Vec<ShellCommand>> {
+        let is_branch = |it: &ShellCommand| it.is_condition && matches!(it.program(), "[" | "[[");
         Some(self.commands()?.into_iter().filter(|it| !is_plain(it) && !is_branch(it)).collect())
     }
 
     /// Whether the step only prepares the machine or moves files, and runs none of the project's code.
     pub fn only_calls_services(&self) -> bool {
-        let are_services = |commands: Vec<Command>| !commands.is_empty() && commands.iter().all(calls_service);
+        let are_services = |commands: Vec<ShellCommand>| !commands.is_empty() && commands.iter().all(calls_service);
         self.work == Work::System || SERVICE_ACTION.is_match(&self.text) || self.actions().is_some_and(are_services)
     }
 
@@ -162,26 +183,26 @@ impl Script {
             _ => command.words.iter().any(|word| has_word(&word.text, &RESULTS)),
         });
         let compares_constants = has_word(&self.text, &["true", "false"]) && !self.text.contains('$');
-        let is_harmless = |command: &&Command| match command.program() {
+        let is_harmless = |command: &&ShellCommand| match command.program() {
             "exit" | "true" | "false" | "set" | "echo" | "printf" => true,
             "[" | "[[" | "test" => (has_results || compares_constants) && !tests_a_file(command),
             "" | "for" | "case" | "jq" => has_results && !command.arguments().any(|word| word.ends_with(".json")),
             _ => false,
         };
-        let says_nothing = |command: &&Command| is_silent(&command.operands().collect::<Vec<_>>().join(" "));
+        let says_nothing = |command: &&ShellCommand| is_silent(&command.operands().collect::<Vec<_>>().join(" "));
         others.iter().all(is_harmless) && (has_results || printing.iter().all(says_nothing))
     }
 }
 
-pub fn is_plain(command: &Command) -> bool {
+pub fn is_plain(command: &ShellCommand) -> bool {
     PLAIN_PROGRAMS.contains(&command.program())
 }
 
-pub fn calls_service(command: &Command) -> bool {
+pub fn calls_service(command: &ShellCommand) -> bool {
     SERVICE_COMMAND.is_match(&command.line())
 }
 
-pub fn tests_a_file(command: &Command) -> bool {
+pub fn tests_a_file(command: &ShellCommand) -> bool {
     command.arguments().any(|word| ["-e", "-f", "-d", "-s", "-x", "-r", "-nt", "-ot"].contains(&word))
 }
 

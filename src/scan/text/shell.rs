@@ -36,7 +36,7 @@ pub struct Word {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Command {
+pub struct ShellCommand {
     /// Never empty. Keywords and redirections are left out.
     pub words: Vec<Word>,
     pub joint: Joint,
@@ -64,7 +64,7 @@ impl Word {
     }
 }
 
-impl Command {
+impl ShellCommand {
     /// Where the program stands, after assignments and after launchers such as `sudo`, `npx` and `uv run`.
     pub fn program_at(&self) -> usize {
         let (mut at, mut is_launched) = (0, false);
@@ -105,7 +105,7 @@ impl Command {
 }
 
 /// The commands in the order in which they would start.
-pub fn parse(script: &str) -> Vec<Command> {
+pub fn parse(script: &str) -> Vec<ShellCommand> {
     let mut parser = Parser { script, at: 0, commands: Vec::new(), loops: 0, blocks: 0, documents: Vec::new() };
     parser.list(0, None);
     parser.commands
@@ -114,7 +114,7 @@ pub fn parse(script: &str) -> Vec<Command> {
 struct Parser<'a> {
     script: &'a str,
     at: usize,
-    commands: Vec<Command>,
+    commands: Vec<ShellCommand>,
     loops: usize,
     blocks: usize,
     /// The words that end the here-documents which this line has opened.
@@ -194,7 +194,15 @@ impl Parser<'_> {
             } else {
                 let (words, in_loop, in_block) = (std::mem::take(&mut words), self.loops > 0, self.blocks > 0);
                 let is_substituted = depth > 0;
-                self.commands.push(Command { words, joint, is_piped, is_condition, is_substituted, in_loop, in_block });
+                self.commands.push(ShellCommand {
+                    words,
+                    joint,
+                    is_piped,
+                    is_condition,
+                    is_substituted,
+                    in_loop,
+                    in_block,
+                });
                 is_piped = false;
             }
             is_piped |= joint == Joint::Pipe;
@@ -288,7 +296,7 @@ mod tests {
     use super::*;
 
     fn lines(script: &str) -> Vec<String> {
-        parse(script).iter().map(Command::line).collect()
+        parse(script).iter().map(ShellCommand::line).collect()
     }
 
     #[test]

@@ -93,6 +93,7 @@ impl StackFrame {
         let (file, function) = (group("file")?.replace('\\', "/"), group("function").unwrap_or_default());
         let is_own = !is_in_package(function)
             && !file.starts_with('<')
+            && file != "_testmain.go"
             && !LIBRARY_FOLDERS.iter().any(|folder| file.contains(folder));
         is_own.then(|| Self {
             line: group("line").and_then(|line| line.parse().ok()),

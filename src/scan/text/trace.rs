@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use super::stack::{self, StackFrame};
-use crate::model::Frame;
+use crate::model::SourceFrame;
 use crate::pattern::Pattern;
 
 const MOST_FRAMES: usize = 20;
@@ -53,9 +53,9 @@ pub fn own_frames<'a>(rows: impl Iterator<Item = &'a str>) -> Vec<StackFrame> {
 }
 
 /// One frame for each file. On the JVM only the test's own organisation counts as the project.
-pub fn distinct<'a>(trace: impl Iterator<Item = &'a StackFrame>, test: Option<&str>) -> Vec<Frame> {
+pub fn distinct<'a>(trace: impl Iterator<Item = &'a StackFrame>, test: Option<&str>) -> Vec<SourceFrame> {
     let own = test.and_then(organisation);
-    let mut frames: Vec<Frame> = Vec::new();
+    let mut frames: Vec<SourceFrame> = Vec::new();
     for frame in trace {
         let package = jvm_package(frame);
         let file = match package {
@@ -64,7 +64,7 @@ pub fn distinct<'a>(trace: impl Iterator<Item = &'a StackFrame>, test: Option<&s
         };
         let is_foreign = package.zip(own).is_some_and(|(package, own)| !package.starts_with(own));
         if !is_foreign && frames.len() < MOST_FRAMES && frames.iter().all(|known| known.file != file) {
-            frames.push(Frame { file, line: frame.line });
+            frames.push(SourceFrame { file, is_from_root: false, line: frame.line });
         }
     }
     frames

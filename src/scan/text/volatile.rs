@@ -50,7 +50,7 @@ pub fn mask_name(test: &str) -> String {
 
 /// The words of a text, less those that hold a digit and single letters: what is left of `replica s2` or `member-a`
 /// is the same on every node.
-pub fn words(text: &str) -> impl Iterator<Item = &str> {
+pub fn words(text: &str) -> impl Iterator<Item = &str> + Clone {
     text.split(|c: char| !c.is_alphanumeric()).filter(|word| word.len() > 1 && !word.contains(char::is_numeric))
 }
 

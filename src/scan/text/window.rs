@@ -10,6 +10,7 @@ use std::ops::Range;
 use super::dialect::{self, Dialect, LOOKAHEAD, Line, Marker};
 use super::labels::{LOOKBACK, Label, Labels, Standing};
 use super::layout::{self, Layout, Layouts};
+use crate::model::Time;
 use crate::pattern::{Candidates, Prefilter};
 use crate::sanitize::secrets::{self, Masker};
 use crate::sanitize::{head, printable_rows};
@@ -29,6 +30,8 @@ struct Row {
     text: Range<usize>,
     layout: Layout,
     line: u64,
+    /// When the CI system wrote it, for its own notices only.
+    time: Option<Time>,
     rules: Range<usize>,
 }
 
@@ -107,8 +110,10 @@ impl Window {
         let mut matcher = Matcher { prefilter, masker, candidates, found: Vec::new(), next_row: 0 };
         let (mut visited, mut layouts, mut labels) = (0, Layouts::default(), Labels::default());
         printable_rows(log, |row, line| {
-            let (row, layout) = layouts.next(row, line);
-            window.push(row, layout, line);
+            let (whole, (row, layout)) = (row, layouts.next(row, line));
+            let time =
+                row.starts_with("##[").then(|| whole[..whole.len() - row.len()].trim_end().parse().ok()).flatten();
+            window.push(row, layout, line, time);
             if let Some(label) = Label::of(&row[layout.body.into()..]) {
                 window.remove_label(label.key, labels.note(label, window.end()));
             }
@@ -137,7 +142,7 @@ impl Window {
     }
 
     #[inline(always)]
-    fn push(&mut self, row: &str, layout: Layout, line: u64) {
+    fn push(&mut self, row: &str, layout: Layout, line: u64, time: Option<Time>) {
         let start = self.dropped_text + self.text.len();
         if self.rows.len() == SMALL_LOG {
             self.rows.reserve(BATCH + 3 * MARGIN);
@@ -148,7 +153,7 @@ impl Window {
         }
         self.text.push_str(row);
         self.text.push('\n');
-        self.rows.push(Row { text: start..start + row.len(), layout, line, rules: 0..0 });
+        self.rows.push(Row { text: start..start + row.len(), layout, line, time, rules: 0..0 });
     }
 
     /// Takes the label with this key off the last row, and off those before it if it is new.
@@ -244,6 +249,16 @@ impl Window {
             row.map_or("", |row| self.body(row))
         };
         (dialect.marker)(&Line { text: self.output(at), flagged: layout.flagged, nearby: &nearby })
+    }
+
+    pub fn time(&self, at: usize) -> Option<Time> {
+        self.row(at).time
+    }
+
+    /// The label of the task that printed the row.
+    pub fn label(&self, at: usize) -> Option<&str> {
+        let layout = self.layout(at);
+        layout.task.map(|_| self.whole(at)[layout.start.into()..layout.output.into()].trim())
     }
 
     pub fn line(&self, at: usize) -> u64 {

@@ -41,3 +41,14 @@ UPDATE commands SET record = json_set(
     '$.stage.retrying.refusal', json(iif(record ->> '$.stage.retrying.refusal' IS NULL,
         record -> '$.stage.retrying.build_refusal', json_object('git_hub_refused', record ->> '$.stage.retrying.refusal'))))
 WHERE iif(json_valid(record), json_type(record, '$.stage.retrying') = 'object', 0);
+
+-- What a job that passed did, in brief. `outline` is null where its log could not be had.
+CREATE TABLE outlines (
+    job_key INTEGER NOT NULL,
+    sha INTEGER NOT NULL,
+    job INTEGER NOT NULL,
+    version INTEGER NOT NULL,
+    outline BLOB,
+    PRIMARY KEY (job_key, sha, job)
+);
+CREATE INDEX outlines_by_sha ON outlines (sha);

@@ -30,7 +30,19 @@ pub async fn fetch_actions_output(
     let runs: Vec<_> = runs.into_iter().map(|run| finish_run(c, run, artifacts)).collect();
     let (logs, runs) = tokio::join!(in_parallel(logs, || c.width()), in_parallel(runs, || c.width()));
     let (logs, runs) = finish_output(c, sha, logs.and_then(|logs| Ok((logs, runs?)))).await?;
+    c.db(move |db| awaited.iter().try_for_each(|(job, id)| await_the_rest(db, job, *id))).await?;
     Ok(logs.into_iter().flatten().chain(runs.into_iter().flatten()).collect())
+}
+
+/// GitHub may serve a log before its last block has been uploaded.
+fn await_the_rest(db: &Records, job: &Job, failed_job: FailedJobId) -> Result<()> {
+    let is_recent = job.completed_at.is_some_and(|end| db.now - end < LOG_PATIENCE);
+    if is_recent
+        && db.store.scans().get(failed_job)?.is_some_and(|(read, _)| read.scan.is_cut_off && read.scan.incomplete)
+    {
+        db.store.logs().set_awaited(failed_job, true)?;
+    }
+    Ok(())
 }
 
 fn awaiting_logs(db: &Records, sha: &Sha) -> Result<Vec<(Job, FailedJobId)>> {

@@ -1,6 +1,6 @@
 //! GitHub Actions, also as `gh run view --log` prints it.
 
-use super::marker::{Dialect, Line, Marker, Work};
+use super::marker::{Dialect, LOOKAHEAD, Line, Marker, Work};
 
 pub const DIALECT: Dialect = Dialect {
     banners: &["Current runner version", "##[group]", "##[error]", "##[section]Starting: Request a runner"],
@@ -25,6 +25,13 @@ fn marker<'a>(line: &Line<'a, '_>) -> Option<Marker<'a>> {
     match command.split_once(']') {
         Some(("warning", _)) => None,
         Some(("endgroup", _)) => Some(Marker::EndOfEcho),
+        // A container hook's header follows the step's own, and opens no step.
+        Some(("group", name))
+            if name.starts_with("Run '") && name.ends_with('\'') && (line.nearby)(1).starts_with("shell: ") =>
+        {
+            let end = (2..LOOKAHEAD).find(|&rows| (line.nearby)(rows as isize) == "##[endgroup]");
+            Some(Marker::HiddenRows(end.unwrap_or(1)))
+        }
         Some(("group", name)) => header(name, (line.nearby)(1)).or(Some(Marker::Hidden)),
         _ => Some(Marker::Hidden),
     }

@@ -80,6 +80,8 @@ pub enum Marker<'a> {
     JobEnded,
     /// Bookkeeping that says nothing.
     Hidden,
+    /// The same, on so many further rows.
+    HiddenRows(usize),
 }
 
 impl Marker<'_> {
@@ -87,6 +89,6 @@ impl Marker<'_> {
 
     /// Whether one tool's message cannot run on past this row.
     pub fn ends_output(self) -> bool {
-        !matches!(self, Self::Hidden | Self::EndOfEcho | Self::Command(_))
+        !matches!(self, Self::Hidden | Self::HiddenRows(_) | Self::EndOfEcho | Self::Command(_))
     }
 }

@@ -1,0 +1,176 @@
+//! What a job did, in brief, so that a failed run can be held against a passing one and against the run that excuses it.
+//!
+//! Lines are kept as short hashes. These types are stored and exported as JSON.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+/// A hash of a line, less what varies from run to run.
+pub type LineKey = u32;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outline {
+    /// Outlines of different versions are not compared.
+    pub version: u32,
+    pub steps: Vec<StepOutline>,
+}
+
+impl Outline {
+    /// Raise this whenever a change of code can change a key or a total.
+    pub const VERSION: u32 = 1;
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StepOutline {
+    /// The same for each run of one script.
+    pub script: LineKey,
+    /// The first command of a script that may check something.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<String>,
+    /// How far its script got, if it failed the job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress: Option<ScriptProgress>,
+    /// The lines that report on a task, package, suite or test, whatever the result. Only a passing run has their text.
+    #[serde(skip_serializing_if = "LineSample::is_empty")]
+    pub work: LineSample,
+    /// The other lines, by their words.
+    #[serde(skip_serializing_if = "LineSample::is_empty")]
+    pub output: LineSample,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub totals: BTreeMap<WorkUnit, Totals>,
+    /// What else its totals count, such as `obsolete`, with the line that does.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub other_counts: BTreeMap<String, String>,
+    /// The lines that speak of trouble and are part of a failure, or that a passing run prints.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub known_trouble: BTreeSet<LineKey>,
+    /// The other lines that speak of trouble.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub trouble: Vec<TroubleLine>,
+    /// There were more of those than are kept.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_noisy: bool,
+    /// Its last lines with their numbers, for a tool whose errors no rule reads in full.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub last_lines: Vec<ExactLine>,
+}
+
+/// Lines by their keys. Of too many the lowest keys are kept, so that two logs keep the same lines.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LineSample {
+    /// Sorted.
+    pub keys: Vec<LineKey>,
+    /// In the same order, or empty.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub texts: Vec<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_partial: bool,
+}
+
+impl LineSample {
+    pub fn is_empty(&self) -> bool {
+        self.keys.is_empty()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum WorkUnit {
+    Tests,
+    Suites,
+    Files,
+    Packages,
+    Tasks,
+}
+
+/// The sums of all that a step's tools counted of one thing. Zero where they gave no such number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Totals {
+    pub passed: u64,
+    pub failed: u64,
+    pub skipped: u64,
+    pub all: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TroubleLine {
+    pub key: LineKey,
+    pub kind: TroubleKind,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TroubleKind {
+    Stated,
+    /// A tool's or a wrapper's word that something failed, which any failure brings.
+    Routine,
+    /// It may as well be the name of a test.
+    Doubtful,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ExactLine {
+    pub key: LineKey,
+    /// A hash of its first word, which tells what sort of line it is.
+    pub opening: LineKey,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub text: String,
+}
+
+/// How far the script of a failed step is known to have got.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ScriptProgress {
+    /// Its last command is one known tool, or a task runner that accounts for every task.
+    KnownTool,
+    /// Its last command ran, but only a passing run can show what all that does.
+    LastCommand,
+    /// The same, and it takes some output of that run to tell.
+    Opaque,
+    Short(Shortfall),
+}
+
+/// Why an excused job is not shown to have done all its work. The serialised names are a contract.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Shortfall {
+    NeverRan {
+        command: String,
+    },
+    MayNotHaveRun {
+        command: String,
+    },
+    Fewer {
+        ran: u64,
+        usual: u64,
+        of: WorkUnit,
+    },
+    NoTotals {
+        of: WorkUnit,
+    },
+    /// A passing run prints this line.
+    MissingOutput {
+        line: String,
+    },
+    OtherTrouble {
+        line: String,
+    },
+    /// A number in a failure's message is far from all that were seen with its excuse.
+    OtherValue {
+        value: String,
+        seen: String,
+    },
+    StoppedEarly,
+    NotBuilt,
+    SkippedSteps,
+    /// The log is missing, cut off or too long to tell.
+    LogIncomplete,
+    NoPassingLog,
+}

@@ -1,0 +1,12 @@
+//! Outlines a step: what work it reported, what it counted, what trouble it spoke of, and how far its script got.
+//!
+//! Nothing here needs a rule for the tool. What cannot be told leaves the step unproven, never proven.
+
+mod programs;
+mod progress;
+mod reader;
+mod totals;
+mod wording;
+
+pub use programs::reports;
+pub use reader::{Claim, OutlineReader};

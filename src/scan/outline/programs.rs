@@ -1,0 +1,211 @@
+//! What is known of the programs that scripts call. One that is not listed here may do anything.
+
+use crate::model::Failure;
+use crate::scan::text::script;
+use crate::scan::text::shell::ShellCommand;
+
+/// How the ids of a tool's rules begin, and the commands that start it. A rule that is not listed is for the program
+/// that its id begins with.
+const TOOLS: &[(&str, &[&str])] = &[
+    ("pytest.", &["pytest", "py.test"]),
+    ("unittest.", &["unittest", "nose2", "nosetests"]),
+    ("python.lint", &["flake8", "ruff check", "pylint", "pycodestyle"]),
+    ("python.format", &["black", "isort", "ruff format"]),
+    ("python.coverage", &["pytest", "coverage report"]),
+    ("ruff.", &["ruff check", "ruff format"]),
+    ("mypy.", &["mypy", "pyright"]),
+    ("cargo.test", &["cargo test"]),
+    ("nextest.", &["cargo nextest"]),
+    ("rustfmt.", &["cargo fmt", "rustfmt"]),
+    ("rustc.", &["cargo clippy"]),
+    ("go.lint", &["golangci-lint", "staticcheck"]),
+    ("go.audit", &["govulncheck"]),
+    ("go.", &["go test", "gotestsum"]),
+    ("gotestsum.", &["gotestsum"]),
+    ("ginkgo.", &["ginkgo", "go test"]),
+    ("jest.", &["jest", "react-scripts test"]),
+    ("vitest.", &["vitest"]),
+    ("mocha.", &["mocha", "cypress run", "hardhat test"]),
+    ("playwright.", &["playwright test"]),
+    ("node.", &["node --test"]),
+    ("eslint.", &["eslint", "stylelint"]),
+    ("prettier.", &["prettier"]),
+    ("tsc.", &["tsc"]),
+    ("js.audit", &["npm audit", "pnpm audit", "yarn audit"]),
+    ("pip.audit", &["pip-audit"]),
+    ("cargo.audit", &["cargo audit"]),
+    ("surefire.", &["mvn", "mvnw"]),
+    ("gradle.", &["gradle", "gradlew"]),
+    ("dotnet.", &["dotnet test"]),
+    ("xunit.", &["dotnet test"]),
+    ("gtest.", &["ctest", "bazel test", "bazelisk test"]),
+    ("bazel.", &["bazel test", "bazelisk test"]),
+    ("xctest.", &["swift test", "xcodebuild"]),
+    ("exunit.", &["mix test"]),
+    ("dart.", &["dart test", "flutter test"]),
+    ("tap.", &["bats", "tap", "prove", "node --test"]),
+    ("perl.", &["prove"]),
+    ("rubocop.", &["rubocop"]),
+    ("shellcheck.", &["shellcheck"]),
+    ("tools.lint", &["codespell", "markdownlint", "markdownlint-cli2", "hadolint", "yamllint", "shellcheck"]),
+];
+
+/// They get a step ready, and print no failed test or lint.
+const PREPARING: [&str; 22] = [
+    "source",
+    ".",
+    "git",
+    "[",
+    "[[",
+    "test",
+    "cmake",
+    "venv",
+    "virtualenv",
+    "pip",
+    "pip3",
+    "corepack",
+    "nvm",
+    "go mod",
+    "go build",
+    "cargo build",
+    "cargo fetch",
+    "dotnet restore",
+    "dotnet build",
+    "uv sync",
+    "npm ci",
+    "docker compose up",
+];
+/// They show, move or send on what is there, and check nothing.
+const TIDYING: [&str; 15] = [
+    "rm",
+    "cp",
+    "mv",
+    "ln",
+    "ls",
+    "cat",
+    "pwd",
+    "touch",
+    "kill",
+    "tar",
+    "date",
+    "codecov",
+    "coveralls",
+    "docker stop",
+    "docker compose down",
+];
+/// They run their goals in turn and stop at the first that fails.
+const GOAL_RUNNERS: [&str; 13] = [
+    "make",
+    "gmake",
+    "just",
+    "task",
+    "rake",
+    "gradle",
+    "gradlew",
+    "run-s",
+    "npm-run-all",
+    "invoke",
+    "mage",
+    "sbt",
+    "ninja",
+];
+const TASK_RUNNERS: [&str; 3] = ["turbo", "nx", "lerna"];
+const PACKAGE_MANAGERS: [&str; 6] = ["npm", "pnpm", "yarn", "bun", "composer", "poe"];
+/// Options of those that take a value.
+const VALUED_OPTIONS: [&str; 12] =
+    ["-C", "-f", "-j", "-p", "-x", "-w", "-F", "--workspace", "--prefix", "--filter", "--cwd", "--dir"];
+
+/// Whether `command` starts with the words of `start`. Yarn and pnpm run a program that is no script of theirs.
+fn is(command: &ShellCommand, start: &str) -> bool {
+    let own = || [command.program()].into_iter().chain(command.arguments().filter(|word| !word.starts_with('+')));
+    let starts = |skipped| start.split(' ').eq(own().skip(skipped).take(start.split(' ').count()));
+    starts(0) || (matches!(command.program(), "yarn" | "pnpm") && start != "test" && starts(1))
+}
+
+/// Whether `command` starts the tool that reports such a failure.
+pub fn reports(command: &ShellCommand, failure: &Failure) -> bool {
+    match TOOLS.iter().find(|(rules, _)| failure.rule.starts_with(rules)) {
+        Some((_, starts)) => starts.iter().any(|start| is(command, start)),
+        None => failure.rule.split_once('.').is_some_and(|(tool, _)| failure.is_recognised() && is(command, tool)),
+    }
+}
+
+pub fn is_known_tool(command: &ShellCommand) -> bool {
+    TOOLS.iter().flat_map(|(_, starts)| *starts).any(|start| is(command, start))
+}
+
+pub fn prepares(command: &ShellCommand) -> bool {
+    command.is_substituted
+        || script::calls_service(command)
+        || PREPARING.iter().any(|start| is(command, start))
+        || (command.operands().take(2).any(|word| word == "install") && !runs_goals(command) && !is_known_tool(command))
+}
+
+/// Whether a job that leaves this command out has checked as much.
+pub fn checks_nothing(command: &ShellCommand) -> bool {
+    let tests_status = matches!(command.program(), "[" | "[[" | "test")
+        && !script::tests_a_file(command)
+        && command.arguments().any(|word| word == "0");
+    let is_filter =
+        command.is_piped && !matches!(command.program(), "xargs" | "sh" | "bash") && !is_known_tool(command);
+    script::is_plain(command) || is_filter || tests_status || TIDYING.iter().any(|start| is(command, start))
+}
+
+fn plain_operands(command: &ShellCommand) -> Vec<&str> {
+    let before = [""].into_iter().chain(command.arguments());
+    let arguments = before.zip(command.arguments()).take_while(|(_, word)| *word != "--");
+    let is_operand = |(before, word): &(&str, &str)| {
+        let is_value =
+            VALUED_OPTIONS.contains(before) && (*before != "-j" || word.starts_with(['$', '1', '2', '4', '8']));
+        !word.starts_with('-') && !word.contains('=') && !is_value
+    };
+    arguments.filter(is_operand).map(|(_, word)| word).collect()
+}
+
+pub fn runs_goals(command: &ShellCommand) -> bool {
+    GOAL_RUNNERS.contains(&command.program())
+}
+
+fn keeps_going(command: &ShellCommand) -> bool {
+    command.arguments().any(|word| matches!(word, "-k" | "--keep-going" | "--continue" | "--continue-on-error"))
+}
+
+/// The last of several goals, if an earlier one that fails keeps it from running.
+pub fn last_goal(command: &ShellCommand) -> Option<&str> {
+    let goals = plain_operands(command);
+    goals.last().copied().filter(|_| runs_goals(command) && goals.len() > 1 && !keeps_going(command))
+}
+
+/// Whether a known tool goes on to further work of its own when it passes.
+pub fn has_later_phases(command: &ShellCommand) -> bool {
+    match command.program() {
+        "mvn" | "mvnw" => plain_operands(command).last() != Some(&"test"),
+        _ => runs_goals(command) && !keeps_going(command),
+    }
+}
+
+/// Whether it runs a script in each of several packages.
+pub fn runs_tasks(command: &ShellCommand) -> bool {
+    let is_recursive = |word: &str| {
+        matches!(word, "-r" | "--recursive" | "-ws" | "--workspaces" | "workspaces" | "-F")
+            || word.starts_with("--filter")
+    };
+    let packages = command.arguments().filter(|word| *word == "-w" || word.starts_with("--workspace")).count();
+    TASK_RUNNERS.iter().any(|runner| is(command, runner))
+        || (PACKAGE_MANAGERS.contains(&command.program()) && (packages > 1 || command.arguments().any(is_recursive)))
+}
+
+/// The name of the package's script that it runs.
+pub fn package_script(command: &ShellCommand) -> Option<&str> {
+    let is_call = PACKAGE_MANAGERS.contains(&command.program()) && !prepares(command) && !is_known_tool(command);
+    let name = plain_operands(command).into_iter().find(|word| !matches!(*word, "run" | "run-script"));
+    name.filter(|_| is_call).map(|name| if name == "t" { "test" } else { name })
+}
+
+/// Whether it runs the project's own list of commands, and not one program.
+pub fn is_opaque(command: &ShellCommand) -> bool {
+    let path = command.words.get(command.program_at()).map_or("", |word| &word.text);
+    let is_interpreter =
+        matches!(command.program(), "sh" | "bash" | "python" | "node" | "ruby" | "perl" | "pwsh" | "docker");
+    path.contains(['/', '$']) || is_interpreter || runs_goals(command) || package_script(command).is_some()
+}

@@ -1,0 +1,265 @@
+//! Takes a step's rows as they come, in bounded memory, and gives its outline.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::LazyLock;
+
+use super::programs;
+use super::progress::{self, EchoedScript, Signs};
+use super::totals::StepTotals;
+use super::wording::{self, Wording};
+use crate::model::{
+    ExactLine, Failure, FailureKind, LineKey, LineSample, Scan, ScriptProgress, Shortfall, StepOutline, TroubleKind,
+    TroubleLine, WorkUnit,
+};
+use crate::pattern::Pattern;
+use crate::sanitize::head;
+use crate::scan::text::script::Script;
+use crate::scan::text::window::Window;
+use crate::scan::text::{closing_lines, trace, volatile};
+
+const MOST_WORK: usize = 2000;
+const MOST_OUTPUT: usize = 500;
+const MOST_TROUBLE: usize = 100;
+const MOST_KNOWN_TROUBLE: usize = 1000;
+const MOST_LAST_LINES: usize = 300;
+const MOST_ECHOES: usize = 500;
+const LONGEST_TEXT: usize = 100;
+
+static FAILED_GOAL: LazyLock<Pattern> = LazyLock::new(|| {
+    Pattern::built_in(concat!(
+        r"^g?make: \*\*\* \[(?:[^\]]*: )?(?P<goal>[^\]]+)\] Error|^error: [Rr]ecipe `(?P<goal2>[^`]+)` failed",
+        r#"|^(?:task: Failed to run task|ERROR:) "(?P<goal3>[^"]+)"|^> Task (?P<goal4>\S+) FAILED|^Tasks: TOP => (?P<goal5>\S+)"#,
+    ))
+});
+/// The ways in which tools give a position or a serial number, which moves when a test is added.
+static POSITION: LazyLock<Pattern> =
+    LazyLock::new(|| Pattern::built_in(r"(?:@ ?|\b[LP]: *|\w:|#|^(?:not )?ok )\d+\b|^\d+[.):]|^\d+ +\|"));
+
+/// What the rules have made of a row.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Claim {
+    Nothing,
+    /// It is part of a failure's report.
+    Failure,
+    /// It says that something failed, and not what.
+    Routine,
+}
+
+/// The lines with the lowest keys.
+#[derive(Default)]
+struct Lowest {
+    lines: BTreeMap<LineKey, String>,
+    is_partial: bool,
+}
+
+impl Lowest {
+    fn add(&mut self, key: LineKey, text: &str, most: usize) {
+        let is_full = self.lines.len() == most;
+        if !is_full || self.lines.last_key_value().is_some_and(|(last, _)| key <= *last) {
+            self.lines.entry(key).or_insert_with(|| head(text, LONGEST_TEXT).to_owned());
+        } else {
+            self.is_partial = true;
+        }
+        if self.lines.len() > most {
+            self.lines.pop_last();
+            self.is_partial = true;
+        }
+    }
+
+    fn sample(self, with_texts: bool) -> LineSample {
+        let (keys, texts) = self.lines.into_iter().unzip();
+        LineSample { keys, texts: if with_texts { texts } else { Vec::new() }, is_partial: self.is_partial }
+    }
+}
+
+#[derive(Default)]
+pub struct OutlineReader {
+    work: Lowest,
+    output: Lowest,
+    tally: StepTotals,
+    known_trouble: BTreeSet<LineKey>,
+    trouble: Vec<TroubleLine>,
+    is_noisy: bool,
+    last_lines: VecDeque<String>,
+    echoes: Vec<EchoedScript>,
+    /// The name of the script that the next echo is of.
+    script_name: Option<String>,
+    failed_goals: Vec<String>,
+    /// The indentation of the warning that is being printed.
+    warning: Option<u16>,
+    /// Whether the step calls a wrapper that echoes its commands with no mark.
+    runs_goals: Option<bool>,
+}
+
+impl OutlineReader {
+    pub fn take(&mut self, window: &Window, at: usize, claim: Claim, script: &Script) {
+        let (body, indentation) = (window.body(at), window.indentation(at));
+        let wording = Wording::of(body);
+        let is_in_warning = self.warning.is_some_and(|outer| indentation > outer);
+        if wording.is_empty() || (is_in_warning && claim == Claim::Nothing) {
+            return;
+        }
+        self.warning = wording.is_warning().then_some(indentation);
+        let is_totals = (!wording.has_name() || body.contains("Total")) && self.tally.read(body);
+        if let Some(label) = window.label(at).and_then(|label| Some((Wording::of(label).subject()?, label))) {
+            self.work.add(label.0, label.1, MOST_WORK);
+        }
+        match wording.subject().filter(|_| !is_totals) {
+            Some(key) if wording.reports_work() => self.work.add(key, body, MOST_WORK),
+            // A line that gives a failure as its result has the subject of the one that gave a pass.
+            Some(key) => self.output.add(key, body, MOST_OUTPUT + MOST_WORK),
+            None => {}
+        }
+        if claim != Claim::Failure {
+            self.note_echo(body, window.line(at), script);
+        }
+        if is_totals {
+            return;
+        }
+        let is_frame = || trace::own_frame(body).is_some();
+        let trouble = wording.trouble(indentation >= 2);
+        match trouble.or_else(|| (window.layout(at).flagged || is_frame()).then_some(TroubleKind::Stated)) {
+            Some(kind) => self.note_trouble(wording.key(), body, kind, claim),
+            None if wording.is_warning() || wording.is_incidental() => return,
+            None => {}
+        }
+        let oldest = (self.last_lines.len() == MOST_LAST_LINES).then(|| self.last_lines.pop_front());
+        let mut line = oldest.flatten().unwrap_or_default();
+        body.clone_into(&mut line);
+        self.last_lines.push_back(line);
+    }
+
+    fn note_trouble(&mut self, key: LineKey, body: &str, kind: TroubleKind, claim: Claim) {
+        if claim == Claim::Failure || self.trouble.len() == MOST_TROUBLE {
+            self.is_noisy |= claim != Claim::Failure;
+            self.known_trouble.extend((self.known_trouble.len() < MOST_KNOWN_TROUBLE).then_some(key));
+        } else if self.trouble.iter().all(|known| known.key != key) {
+            let kind = match claim {
+                Claim::Routine => TroubleKind::Routine,
+                _ if closing_lines::sums_up_tests(body) => TroubleKind::Doubtful,
+                _ => kind,
+            };
+            self.trouble.push(TroubleLine { key, kind, text: head(body, 2 * LONGEST_TEXT).to_owned() });
+        }
+    }
+
+    fn note_echo(&mut self, body: &str, line: u64, script: &Script) {
+        let runs_goals = *(self.runs_goals)
+            .get_or_insert_with(|| script.commands().is_some_and(|it| it.iter().any(programs::runs_goals)));
+        if self.failed_goals.len() < MOST_ECHOES && body.starts_with(['m', 'g', 'e', 't', 'E', '>', 'T']) {
+            self.failed_goals.extend(FAILED_GOAL.groups(body).into_iter().flatten().map(|(_, goal)| goal.to_owned()));
+        }
+        let marked = ["> ", "$ ", "Poe => "].iter().find_map(|mark| body.strip_prefix(mark));
+        // pnpm puts the package and the script's name first.
+        let named = || body.split_once("$ ").filter(|(before, _)| before.split(' ').count() == 2);
+        let unmarked =
+            || Some(body.rsplit_once("] ").map_or(body, |it| it.1)).filter(|it| runs_goals && it.contains(" && "));
+        let Some(text) = marked.or_else(|| named().map(|(_, script)| script)).or_else(unmarked) else { return };
+        let mut words = text.split(' ');
+        let is_package = |word: &str| word.rfind('@').is_some_and(|at| at > 0);
+        match (words.next(), words.next()) {
+            (Some(package), Some(name)) if is_package(package) => self.script_name = Some(name.to_owned()),
+            // A package need not have a name.
+            (Some(name), None)
+                if self.script_name.is_none() && body.starts_with('>') && self.is_called(name, script) =>
+            {
+                self.script_name = Some(name.to_owned());
+            }
+            (Some("Task" | "Configure"), _) | (Some("nx"), Some("run")) => {}
+            _ if self.echoes.len() < MOST_ECHOES => {
+                self.echoes.push(EchoedScript { line, name: self.script_name.take(), script: text.to_owned() });
+            }
+            _ => self.is_noisy = true,
+        }
+    }
+
+    fn is_called(&self, name: &str, script: &Script) -> bool {
+        let mut scripts = script.text().into_iter().chain(self.echoes.iter().map(|echo| echo.script.as_str()));
+        scripts.any(|text| ["run ", "npm "].iter().any(|call| text.contains(&format!("{call}{name}"))))
+    }
+
+    /// A step that did not fail, in a job that did: only that it ran matters.
+    pub fn bare(script: &Script) -> StepOutline {
+        let key = wording::key([volatile::mask(script.text().unwrap_or_default(), volatile::LONGEST_TOOL_NUMBER)]);
+        let check = script.commands().filter(|_| script.is_shell).and_then(progress::first_check);
+        StepOutline { script: key, check, ..StepOutline::default() }
+    }
+
+    pub fn of_pass(mut self, script: &Script) -> StepOutline {
+        let bare = Self::bare(script);
+        if script.only_calls_services() {
+            return bare;
+        }
+        self.known_trouble.extend(self.trouble.drain(..).map(|trouble| trouble.key));
+        while self.output.lines.len() > MOST_OUTPUT {
+            self.output.lines.pop_last();
+            self.output.is_partial = true;
+        }
+        let last_lines = self.exact_lines().map(|line| ExactLine { text: String::new(), ..line }).collect();
+        StepOutline { last_lines, ..self.finish(bare, true) }
+    }
+
+    /// `scan` holds what failed in the step.
+    pub fn of_failure(mut self, script: &Script, scan: &Scan) -> StepOutline {
+        let is_restated =
+            |trouble: &mut TroubleLine| scan.failures.iter().chain(&scan.flakes).any(|it| restates(&trouble.text, it));
+        self.known_trouble.extend(self.trouble.extract_if(.., is_restated).map(|trouble| trouble.key));
+        // Some tools count only what passed.
+        for (of, totals) in self.tally.totals.iter_mut().filter(|(_, totals)| totals.failed == 0) {
+            match of {
+                WorkUnit::Tasks | WorkUnit::Packages => totals.failed = self.tally.failed_runs.max(1),
+                WorkUnit::Tests if totals.passed > 0 => totals.failed = 1,
+                _ => {}
+            }
+        }
+        let signs = Signs {
+            failures: &scan.failures,
+            echoes: &self.echoes,
+            failed_goals: &self.failed_goals,
+            tally: &self.tally,
+        };
+        let progress = match script.commands().filter(|_| script.is_shell && script.is_echoed) {
+            None if script.is_cut() => ScriptProgress::Short(Shortfall::LogIncomplete),
+            commands => signs.progress(commands),
+        };
+        let is_read_in_full = scan.failures.iter().all(|it| matches!(it.kind, FailureKind::Test | FailureKind::Lint));
+        let last_lines = if is_read_in_full { Vec::new() } else { self.exact_lines().collect() };
+        StepOutline { progress: Some(progress), last_lines, ..self.finish(Self::bare(script), false) }
+    }
+
+    fn exact_lines(&self) -> impl Iterator<Item = ExactLine> {
+        self.last_lines.iter().map(|line| {
+            let placeless = POSITION.replace(line, "#");
+            let masked = volatile::mask(placeless.as_deref().unwrap_or(line), volatile::LONGEST_TEST_NUMBER);
+            ExactLine {
+                key: wording::key([masked]),
+                opening: Wording::of(line).opening(),
+                text: head(line, LONGEST_TEXT).to_owned(),
+            }
+        })
+    }
+
+    fn finish(self, bare: StepOutline, with_texts: bool) -> StepOutline {
+        StepOutline {
+            work: self.work.sample(with_texts),
+            output: self.output.sample(with_texts),
+            totals: self.tally.totals,
+            other_counts: self.tally.other_counts,
+            known_trouble: self.known_trouble,
+            trouble: self.trouble,
+            is_noisy: self.is_noisy,
+            ..bare
+        }
+    }
+}
+
+/// Whether a line outside a failure's report is about that failure all the same.
+fn restates(line: &str, failure: &Failure) -> bool {
+    let name = failure.test.as_deref().and_then(|test| test.rsplit([':', '›', '>', '/', '.']).next()).map(str::trim);
+    let is_whole =
+        |(at, name): (usize, &str)| !line[at + name.len()..].starts_with(|c: char| c.is_alphanumeric() || c == '_');
+    let said = line.trim_start_matches(|c: char| !c.is_alphanumeric());
+    name.is_some_and(|name| name.len() > 5 && line.match_indices(name).any(is_whole))
+        || (failure.is_recognised() && failure.message.as_deref().is_some_and(|message| message.contains(said)))
+        || failure.text.starts_with(line)
+}
