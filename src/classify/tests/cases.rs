@@ -11,8 +11,8 @@ fn cases() -> Vec<(String, String, Value)> {
         let expected = serde_json::from_slice(&std::fs::read(path.with_extension("expect.json")).unwrap()).unwrap();
         (path.file_stem().unwrap().display().to_string(), std::fs::read_to_string(&path).unwrap(), expected)
     };
-    let cases: Vec<_> = histories.map(read).collect();
-    assert!(cases.len() >= 57);
+    let mut cases: Vec<_> = histories.map(read).collect();
+    cases.sort_by(|a, b| a.0.cmp(&b.0));
     cases
 }
 
@@ -52,6 +52,22 @@ fn every_case_has_its_outcome() {
             assert_eq!(job(&full)["caused_by"], Value::from(ids), "{name}");
         }
     }
+}
+
+/// Many cases accept several outcomes. This pins the actual one, and shows a case that has gone missing.
+#[test]
+fn every_case_keeps_its_reasons_and_holds() {
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    let line = |(name, history, _): (String, String, Value)| {
+        let report = report(&history);
+        let jobs = report["jobs"].as_array().unwrap().iter();
+        let mut reasons: Vec<_> =
+            jobs.map(|job| text(&job[if job["reason"].is_null() { "state" } else { "reason" }])).collect();
+        reasons.dedup();
+        let holds: Vec<_> = report["holds"].as_array().unwrap().iter().map(text).collect();
+        format!("{name}: [{}] {} [{}]\n", reasons.join(", "), text(&report["decision"]), holds.join(", "))
+    };
+    insta::assert_snapshot!("cases", cases().into_iter().map(line).collect::<String>());
 }
 
 #[test]
