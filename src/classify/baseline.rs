@@ -1,7 +1,7 @@
 //! Compares a failure with the same job's results on the branch, without the change.
 
 use super::context::JobContext;
-use crate::model::{Comparison, Evidence, Failure, Finding, Hold, Reason, Results};
+use crate::model::{Comparison, Evidence, Failure, FailureKind, Finding, Hold, Reason, Results};
 
 /// The nearest branch commit under the change on which the job finished, and its distance from the base.
 fn on_branch<'a>(cx: JobContext<'a>, failure: &Failure) -> Option<(usize, Comparison<'a>)> {
@@ -41,9 +41,9 @@ pub fn fails_on_base(cx: JobContext, failure: &Failure) -> Option<Finding> {
     };
     evidence.push(outlook);
 
-    // The branch may have been mended since that result, and the edit may have broken it anew.
+    // An edited test has never passed. Any other failure may have been mended on the branch, and broken anew by the edit.
     let is_old = distance > 0 || reason == Reason::FixedOnBase;
-    let edit = change.edited_test(failure).filter(|_| is_old);
+    let edit = change.edited_test(failure).filter(|_| is_old || failure.kind == FailureKind::Test);
     evidence.extend(edit.map(|path| Evidence::EditsFile { path: path.clone() }));
     let claim = change.says_it_fixes_the_breakage(failure, &history.ancestors).then_some(Hold::ClaimsFix);
     Some(Finding::new(reason, evidence).holding(claim.or(edit.map(|_| Hold::TestEdited))))
@@ -67,7 +67,7 @@ pub fn fails_on_later_commits(cx: JobContext, failure: &Failure) -> Option<Findi
     let goes_on = told.get(at + 1).is_none_or(|it| it.fails()) || at.checked_sub(1).is_some_and(|at| told[at].fails());
     let base_is_clean = on_branch(cx, failure).is_some_and(|(_, base)| base.is_clean());
     let may_be_own = base_is_clean && !history.base_in_doubt && cx.commit.change.edited_test(failure).is_some();
-    let is_known_flake = cx.family(failure.family).is_some_and(|it| it.flake.is_some());
+    let is_known_flake = cx.frequency(failure).flake.is_some();
     let stands_alone = !told.get(at + 1).is_some_and(|it| it.fails()) && (at == 0 || !told[at - 1].fails());
     if !goes_on || may_be_own || (is_known_flake && stands_alone) || is_absent_below(cx, failure) {
         return None;

@@ -6,9 +6,10 @@ use regex::Regex;
 use rustc_hash::FxHashSet;
 
 use super::files::ChangedFiles;
+use super::reach::{Extent, Reach};
 use crate::model::directives::name_and_class;
 use crate::model::landing::{self, RevertTarget};
-use crate::model::{Facts, Failure, FailureKind, Origin, Results, has_word, words};
+use crate::model::{Facts, Failure, FailureKind, Occurrence, Origin, Policy, Results, Time, has_word, words};
 
 static CLOSES: LazyLock<Regex> = LazyLock::new(|| {
     let reference = r"(?:([A-Za-z0-9_.-]+/[A-Za-z0-9_.-]+)?#|https?://[^/ ]+/([^/ ]+/[^/ ]+)/issues/)([0-9]+)";
@@ -28,6 +29,8 @@ const CLAIM_WITHIN_WORDS: usize = 3;
 pub struct ChangeIndex<'a> {
     facts: &'a Facts,
     changed: ChangedFiles<'a>,
+    extent: Extent,
+    edits_dependencies: bool,
     closed_issues: FxHashSet<u32>,
     /// The title and the lines of the description in which it says that it fixes something.
     claims: String,
@@ -36,7 +39,7 @@ pub struct ChangeIndex<'a> {
 }
 
 impl<'a> ChangeIndex<'a> {
-    pub fn new(facts: &'a Facts) -> Self {
+    pub fn new(facts: &'a Facts, policy: &Policy) -> Self {
         let pull = facts.change.as_ref().map(|change| &change.pull);
         let (title, body) = pull.map_or(("", ""), |pull| (&pull.title, &pull.body));
         let is_here = |repo: Option<regex::Match>| repo.is_none_or(|repo| facts.repo.name.is(repo.as_str()));
@@ -45,10 +48,12 @@ impl<'a> ChangeIndex<'a> {
             |line: &&str| words(line).take(CLAIM_WITHIN_WORDS).any(|word| has_word(word, &FIX_WORDS));
         let in_title = Some(title).filter(|title| has_word(title, &FIX_WORDS));
         let claims = in_title.into_iter().chain(body.lines().filter(opens_with_a_fix)).collect::<Vec<_>>().join("\n");
-        let files = facts.change.as_ref().and_then(|change| change.head.files.as_deref());
+        let files = facts.change.as_ref().and_then(|change| change.head.files.as_deref()).unwrap_or_default();
         Self {
             facts,
-            changed: ChangedFiles::new(files.unwrap_or_default()),
+            changed: ChangedFiles::new(files),
+            extent: Extent::of(policy, files),
+            edits_dependencies: files.iter().any(|path| policy.is_dependency_file(path)),
             closed_issues: closed.filter(|it| is_here(it.get(1).or(it.get(2)))).flat_map(|it| it[3].parse()).collect(),
             says_it_fixes_the_branch: has_word(&claims, &BREAKAGE_WORDS)
                 || words(&facts.branch).all(|word| has_word(&claims, &[word]))
@@ -60,7 +65,7 @@ impl<'a> ChangeIndex<'a> {
     }
 
     pub fn files(&self) -> &'a [String] {
-        self.facts.change.as_ref().and_then(|change| change.head.files.as_deref()).unwrap_or_default()
+        self.changed.paths()
     }
 
     pub fn author(&self) -> Option<&'a str> {
@@ -73,6 +78,33 @@ impl<'a> ChangeIndex<'a> {
 
     pub fn edited_test(&self, failure: &Failure) -> Option<&'a String> {
         self.changed.edited_test(failure)
+    }
+
+    pub fn edits_dependencies(&self) -> bool {
+        self.edits_dependencies
+    }
+
+    pub fn reach(&self, failure: &Failure) -> Reach<'a> {
+        Reach::of(&self.changed, self.extent, failure)
+    }
+
+    /// Whether another change that has this failure may have caused it itself, and so is no witness: it edits the file
+    /// that holds the failure, or both it and this one edit the dependencies.
+    pub fn may_share_a_cause(&self, policy: &Policy, other: &Origin, failure: &Failure) -> bool {
+        let Some(theirs) = other.files.as_deref() else { return false };
+        ChangedFiles::any_holds(theirs, failure)
+            || (self.edits_dependencies && theirs.iter().any(|path| policy.is_dependency_file(path)))
+    }
+
+    /// From when on the branch holds this change, so that others' failures may be its doing. For a pull request that is
+    /// told by its own landing among `occurrences`.
+    pub fn landed_at(&self, occurrences: &[Occurrence]) -> Option<Time> {
+        let Some(change) = &self.facts.change else {
+            return self.facts.jobs.iter().filter_map(|job| job.started_at.or(job.completed_at)).min();
+        };
+        let is_landing = |it: &&Occurrence| it.origin.branch.is_some() && it.origin.pr == Some(change.pull.number);
+        let merged = change.pull.closed_at.filter(|_| change.pull.merged);
+        occurrences.iter().filter(is_landing).map(|it| it.at).chain(merged).min()
     }
 
     /// Whether the pull request says that it closes an issue of this repository.

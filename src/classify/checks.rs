@@ -1,4 +1,7 @@
 //! The checks, in the order in which they are tried. The first to answer decides.
+//!
+//! All get the same answers to two questions: how often a failure happens to others (`frequency`), and whether the
+//! change can reach it (`reach`). Blame at first sight needs both; repeats beyond the failure's own rate need neither.
 
 use std::sync::Arc;
 
@@ -14,7 +17,7 @@ const JOB_CHECKS: [fn(JobContext) -> Option<Finding>; 4] =
     [marked_by_a_maintainer, waivers::waived_job, infra::found_no_runner, circumstances::gave_up_waiting];
 
 /// Checks on each failure that names a cause. Where none answers, `blame::is_new` does.
-const FAILURE_CHECKS: [fn(JobContext, &Failure) -> Option<Finding>; 19] = [
+const FAILURE_CHECKS: [fn(JobContext, &Failure) -> Option<Finding>; 20] = [
     // What no excuse outweighs.
     blame::broke_it_last_time,
     blame::claims_to_fix_it,
@@ -25,7 +28,7 @@ const FAILURE_CHECKS: [fn(JobContext, &Failure) -> Option<Finding>; 19] = [
     circumstances::policy_check,
     circumstances::needs_secrets,
     // What is not the change's doing.
-    infra::recurs_in_edited_setup,
+    infra::recurs_only_here,
     infra::known_to_a_rule,
     baseline::fails_on_base,
     infra::outage,
@@ -33,10 +36,11 @@ const FAILURE_CHECKS: [fn(JobContext, &Failure) -> Option<Finding>; 19] = [
     peers::fails_for_others,
     flakes::known_to_a_rule,
     flakes::known_from_history,
+    flakes::happens_to_others,
     // What may be another change's, or chance.
+    blame::passed_on_this_commit,
     blame::comes_from_below,
     circumstances::queued_behind,
-    blame::passed_in_an_earlier_attempt,
     // What points at the change.
     blame::is_in_an_edited_file,
     blame::keeps_repeating,
@@ -90,7 +94,7 @@ fn by_its_failures(cx: JobContext) -> JobVerdict {
     let failures = &cx.failed.scan.failures;
     let explained: Vec<Option<Finding>> = failures.iter().map(|failure| explain(cx, failure)).collect();
     let never_seen =
-        failures.iter().zip(&explained).filter(|(it, found)| found.is_none() && cx.is_never_seen(it.family)).count();
+        failures.iter().zip(&explained).filter(|(it, found)| found.is_none() && !cx.frequency(it).is_known()).count();
     let mut findings: Vec<(&Failure, Finding)> = (failures.iter().zip(explained))
         .map(|(failure, found)| (failure, found.unwrap_or_else(|| blame::is_new(cx, failure, never_seen))))
         .collect();
@@ -168,12 +172,16 @@ fn combined(findings: &[(&Failure, Finding)]) -> Finding {
     const MAX_EVIDENCE: usize = 12;
     let reason = findings.first().map_or(Reason::NoCause, |(_, finding)| finding.reason);
     let decides = |finding: &&Finding| reason.class().is_excused() || finding.reason.class() == reason.class();
+    // The next step needs it, however much other evidence there is.
+    let all = || findings.iter().flat_map(|(_, finding)| &finding.evidence);
+    let fix = all().find(|it| matches!(it, Evidence::FixedBy { .. })).filter(|_| reason.class() != Class::Real);
     let mut evidence: Vec<Evidence> = Vec::new();
     for item in findings.iter().map(|(_, finding)| finding).filter(decides).flat_map(|finding| &finding.evidence) {
         if evidence.len() < MAX_EVIDENCE && !evidence.contains(item) {
             evidence.push(item.clone());
         }
     }
+    evidence.extend(fix.filter(|fix| !evidence.contains(fix)).cloned());
     Finding::new(reason, evidence)
 }
 

@@ -1,15 +1,22 @@
 //! What the checks are given: the facts, with whatever many jobs or failures would otherwise each work out again.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::change::ChangeIndex;
 use super::flake_record::{FlakeRecord, flake_record};
+use super::frequency::Frequency;
 use super::outages::{Outage, Outages};
+use super::reach::Reach;
 use super::relands;
 use super::steadiness::Steadiness;
-use crate::model::{Cause, Execution, Facts, FailedJob, Family, JobId, JobKey, Policy, Signature, State};
+use super::witnesses::Witnesses;
+use crate::model::{
+    Cause, CiSystem, Execution, Facts, FailedJob, Failure, Family, JobId, JobKey, Policy, Recent, Results, Signature,
+    State,
+};
 
 pub struct CommitContext<'a> {
     pub facts: &'a Facts,
@@ -21,17 +28,27 @@ pub struct CommitContext<'a> {
     pub counts: JobCounts,
     /// What earlier landings of the change broke.
     pub broke_before: FxHashMap<Signature, relands::EarlierBreak<'a>>,
-    failed_jobs: FxHashMap<(JobId, &'a JobKey), &'a FailedJob>,
+    failed_jobs: FxHashMap<(JobId, &'a JobKey), (&'a FailedJob, JobRecord<'a>)>,
     families: FxHashMap<Family, FamilyHistory<'a>>,
-    steadiness: FxHashMap<&'a JobKey, Steadiness>,
+    /// For a family that has never occurred.
+    no_witnesses: Witnesses<'a>,
 }
 
 /// What others' work shows about one family of failures.
 pub struct FamilyHistory<'a> {
-    pub seen_elsewhere: bool,
-    pub flake: Option<FlakeRecord<'a>>,
+    witnesses: Witnesses<'a>,
+    flake: Option<FlakeRecord<'a>>,
     /// If it was an outage when it first failed a job of this commit.
     pub outage: Option<Outage<'a>>,
+}
+
+/// How one job does without this change.
+struct JobRecord<'a> {
+    /// Its latest runs for others, newest first.
+    others_runs: Vec<&'a Recent>,
+    steadiness: Rc<Steadiness>,
+    /// How many of its failures here others have too.
+    known_failures: usize,
 }
 
 /// One failed job, with all that may be known about it.
@@ -41,6 +58,7 @@ pub struct JobContext<'a> {
     pub facts: &'a Facts,
     pub policy: &'a Policy,
     pub failed: &'a FailedJob,
+    record: &'a JobRecord<'a>,
 }
 
 /// How the commit's current jobs ended.
@@ -80,24 +98,35 @@ impl JobCounts {
 
 impl<'a> CommitContext<'a> {
     pub fn new(facts: &'a Facts, policy: &'a Policy, current: Vec<Arc<Execution>>) -> Self {
-        let change = ChangeIndex::new(facts);
-        let (mut families, mut steadiness) = (FxHashMap::default(), FxHashMap::default());
+        let change = ChangeIndex::new(facts, policy);
+        let (mut families, mut steadiness, mut failed_jobs) =
+            (FxHashMap::default(), FxHashMap::default(), FxHashMap::default());
         for failed in &facts.failed_jobs {
-            if let Some(timeline) = facts.past.timelines.get(&failed.job.key) {
-                steadiness.entry(timeline.key.as_ref()).or_insert_with(|| Steadiness::of(timeline, policy));
-            }
             for failure in failed.scan.failures.iter().filter(|failure| failure.is_comparable()) {
                 let Some(all) = facts.past.occurrences.get(&failure.family) else { continue };
                 families.entry(failure.family).or_insert_with(|| {
                     let independent: Vec<_> = all.latest.iter().filter(|it| !change.is_own_work(&it.origin)).collect();
                     let outages = Outages::new(&facts.repo, policy, all.first, &independent, change.author());
                     FamilyHistory {
-                        seen_elsewhere: !independent.is_empty(),
+                        witnesses: Witnesses::new(facts, policy, &change, failure, &independent),
                         flake: flake_record(&facts.past, &facts.repo, policy, failure, &independent),
                         outage: failed.job.completed_at.and_then(|end| outages.at(end)),
                     }
                 });
             }
+            let others_runs: Vec<_> = failed.recent.iter().filter(|it| !change.is_own_work(&it.origin)).collect();
+            // Shards share a history, and the first of them speaks for all.
+            let steadiness = steadiness
+                .entry(Arc::as_ptr(&failed.history))
+                .or_insert_with(|| Rc::new(Steadiness::of(&failed.history, &others_runs, policy)));
+            let is_known = |family: &&Family| {
+                families
+                    .get(*family)
+                    .is_some_and(|it: &FamilyHistory| it.flake.is_some() || !it.witnesses.occurrences.is_empty())
+            };
+            let known_failures = failed.job.families.iter().filter(is_known).count();
+            let record = JobRecord { others_runs, steadiness: Rc::clone(steadiness), known_failures };
+            failed_jobs.insert((failed.job.id, failed.job.key.as_ref()), (failed, record));
         }
         Self {
             facts,
@@ -107,9 +136,9 @@ impl<'a> CommitContext<'a> {
             current,
             change,
             broke_before: relands::breakages(facts).map(|it| (it.signature, it)).rev().collect(),
-            failed_jobs: facts.failed_jobs.iter().map(|it| ((it.job.id, it.job.key.as_ref()), it)).collect(),
+            failed_jobs,
             families,
-            steadiness,
+            no_witnesses: Witnesses::default(),
         }
     }
 
@@ -118,10 +147,19 @@ impl<'a> CommitContext<'a> {
         self.facts.required_checks.iter().filter(|name| self.current.iter().all(|job| !job.reports_as(name)))
     }
 
+    /// Whether a workflow that recent pushes had has yet to appear on this one.
+    pub fn awaits_usual_ci(&self) -> bool {
+        let has_appeared = |(source, workflow): &(CiSystem, String)| {
+            self.facts.jobs.iter().any(|job| job.key.source == *source && job.key.workflow == *workflow)
+                || (source.is_actions() && self.facts.runs.iter().any(|run| run.workflow == *workflow))
+        };
+        !self.facts.expected_workflows.iter().all(has_appeared)
+    }
+
     /// Nothing for a job that neither failed nor was cancelled.
-    pub fn job(&'a self, job: &Execution) -> Option<JobContext<'a>> {
-        let failed = *self.failed_jobs.get(&(job.id, job.key.as_ref()))?;
-        Some(JobContext { commit: self, facts: self.facts, policy: self.policy, failed })
+    pub fn job(&'a self, job: &'a Execution) -> Option<JobContext<'a>> {
+        let (failed, record) = self.failed_jobs.get(&(job.id, job.key.as_ref()))?;
+        Some(JobContext { commit: self, facts: self.facts, policy: self.policy, failed, record })
     }
 }
 
@@ -130,20 +168,36 @@ impl<'a> JobContext<'a> {
         self.commit.families.get(&family)
     }
 
-    /// Whether nobody else's work has had a failure of this family.
-    pub fn is_never_seen(self, family: Family) -> bool {
-        self.family(family).is_none_or(|history| !history.seen_elsewhere)
+    /// How often the failure happens to others.
+    pub fn frequency(self, failure: &Failure) -> Frequency<'a> {
+        let known = self.family(failure.family).map(|it| (&it.witnesses, it.flake.as_ref()));
+        let known = known.unwrap_or((&self.commit.no_witnesses, None));
+        Frequency::new(failure.family, known, self.others_runs(), self.failed.history.base_at)
     }
 
-    pub fn steadiness(self) -> Option<&'a Steadiness> {
-        self.commit.steadiness.get(self.facts.past.timelines.get(&self.failed.job.key)?.key.as_ref())
+    /// Whether the change can reach the failure.
+    pub fn reach(self, failure: &Failure) -> Reach<'a> {
+        self.commit.change.reach(failure)
     }
 
-    /// How many times in a row this job has had a failure on this change: on attempts, and on earlier pushes.
-    pub fn repeats(self, family: Family) -> usize {
-        let history = &self.failed.history;
-        let tested = history.pushes.iter().map(|push| &push.results).filter(|it| it.passed() || it.failed());
-        let earlier = tested.take_while(|it| it.failed()).map(|it| it.count(family)).take_while(|count| *count > 0);
-        history.own.as_ref().map_or(1, |own| own.count(family)) + earlier.sum::<usize>()
+    pub fn others_runs(self) -> &'a [&'a Recent] {
+        &self.record.others_runs
+    }
+
+    pub fn steadiness(self) -> &'a Steadiness {
+        &self.record.steadiness
+    }
+
+    pub fn known_failures(self) -> usize {
+        self.record.known_failures
+    }
+
+    /// How many times in a row this job has had a failure on this change: on attempts, and on earlier pushes that
+    /// would have shown it. Sibling jobs do not count, since one outside fault hits them all.
+    pub fn repeats(self, failure: &Failure) -> usize {
+        let (history, count) = (&self.failed.history, |results: &Results| results.count(failure.family));
+        let would_show = |results: &&Results| count(results) > 0 || results.compare_absent(failure.kind).is_clean();
+        let earlier = history.pushes.iter().map(|push| &push.results).filter(would_show).map(count);
+        history.own.as_ref().map_or(1, count).max(1) + earlier.take_while(|count| *count > 0).sum::<usize>()
     }
 }

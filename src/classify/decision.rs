@@ -5,9 +5,13 @@ use rustc_hash::FxHashSet;
 use super::context::CommitContext;
 use super::proof::MergeProof;
 use super::{relands, reruns};
-use crate::model::{Class, CommitVerdict, Decision, JobVerdict, Notice, State, Status, shards};
+use crate::model::{Class, CommitVerdict, Decision, JobVerdict, Notice, RerunOutcome, State, Status, shards};
 
-pub fn conclude(commit: &CommitContext, jobs: Vec<JobVerdict>) -> CommitVerdict {
+pub fn conclude(commit: &CommitContext, mut jobs: Vec<JobVerdict>) -> CommitVerdict {
+    let reruns = reruns::reruns(commit);
+    let going: FxHashSet<&str> =
+        reruns.iter().filter(|it| it.outcome == RerunOutcome::Running).map(|it| &*it.name).collect();
+    jobs.iter_mut().for_each(|it| it.is_rerunning = !going.is_empty() && going.contains(&*it.job.key.to_string()));
     let passed = commit.counts.by_state.get(&State::Passed).copied().unwrap_or(0);
     let status = jobs.iter().map(status_of).min().unwrap_or(if passed > 0 { Status::Passed } else { Status::Pending });
     let (decision, holds) = match MergeProof::build(commit, &jobs) {
@@ -15,7 +19,7 @@ pub fn conclude(commit: &CommitContext, jobs: Vec<JobVerdict>) -> CommitVerdict 
         Err(_) if status == Status::Real => (Decision::Block, Vec::new()),
         Err(holds) => (Decision::Wait, holds.into_iter().collect()),
     };
-    CommitVerdict { status, decision, holds, jobs, passed, notices: notices(commit), reruns: reruns::reruns(commit) }
+    CommitVerdict { status, decision, holds, jobs, passed, notices: notices(commit), reruns }
 }
 
 fn status_of(verdict: &JobVerdict) -> Status {

@@ -1,10 +1,9 @@
-//! Whether a known flake explains a failure on this change.
-
-use rustc_hash::FxHashSet;
+//! Whether a failure that comes and goes for others explains the one on this change.
 
 use super::context::JobContext;
-use super::flake_record::{FlakeRecord, Rate, flake_record};
-use crate::model::{Evidence, Facts, Failure, FailureKind, Finding, Occurrence, Policy, Reason, Sha};
+use super::flake_record::flake_record;
+use super::reach::Reach;
+use crate::model::{Evidence, Facts, Failure, FailureKind, FailureTopic, Finding, Hold, Occurrence, Policy, Reason};
 
 /// A rule gives no rate to go by, so its flakes may fail this many times in a row.
 const DECLARED_REPEATS: usize = 2;
@@ -13,10 +12,9 @@ fn declared_repeats(policy: &Policy) -> usize {
     DECLARED_REPEATS.max(policy.min_repeats.saturating_sub(1))
 }
 
-/// Whether a flake that fails this share of runs may fail so many times in a row.
+/// Whether a failure that this share of runs have may occur so many times in a row.
 fn may_repeat(policy: &Policy, share: f64, times: usize) -> bool {
-    // A flake passes at least as often as it fails, or it could not have been told from a breakage.
-    share.min(0.5).powf(times as f64 - 1.0) >= policy.min_repeat_chance.0
+    share.powf(times as f64 - 1.0) >= policy.min_repeat_chance.0
 }
 
 /// Whether a failure that was judged flaky for `reason` is still a flake now that it has occurred `times` in a row.
@@ -32,8 +30,9 @@ pub fn is_chance(
         Reason::FlakyRule => times <= declared_repeats(policy),
         Reason::ProvenFlaky | Reason::LikelyFlaky => {
             let others: Vec<_> = facts.past.occurrences_of(failure.family).iter().filter(|it| !is_own(it)).collect();
-            flake_record(&facts.past, &facts.repo, policy, failure, &others)
-                .is_some_and(|record| record.rate.map_or(times == 1, |rate| may_repeat(policy, rate.share(), times)))
+            flake_record(&facts.past, &facts.repo, policy, failure, &others).is_some_and(|record| {
+                record.rate.map_or(times == 1, |rate| may_repeat(policy, rate.flake_share(), times))
+            })
         }
         _ => times == 1,
     }
@@ -41,37 +40,46 @@ pub fn is_chance(
 
 pub fn known_to_a_rule(cx: JobContext, failure: &Failure) -> Option<Finding> {
     let most = declared_repeats(cx.policy);
-    let plausible = || cx.commit.change.edited_test(failure).is_none() && cx.repeats(failure.family) <= most;
+    let plausible = || !matches!(cx.reach(failure), Reach::Holds(_)) && cx.repeats(failure) <= most;
     let rule = || Evidence::Rule { rule: failure.rule.clone() };
     (failure.kind == FailureKind::Flaky && plausible()).then(|| Finding::new(Reason::FlakyRule, [rule()]))
 }
 
+/// Whether the failure's rate explains how often this change has had it. A test that fails in many legs at once is no
+/// flake, but one outside fault hits them all.
+fn is_within_its_rate(cx: JobContext, failure: &Failure, share: f64) -> bool {
+    let jobs = cx.commit.counts.by_family.get(&failure.family).copied().filter(|_| failure.kind == FailureKind::Test);
+    may_repeat(cx.policy, share, cx.repeats(failure) + jobs.unwrap_or(1) - 1)
+}
+
 pub fn known_from_history(cx: JobContext, failure: &Failure) -> Option<Finding> {
-    let record = cx.family(failure.family)?.flake.as_ref()?;
-    let rate = record.rate.clone().unwrap_or_else(|| rate_on_pulls(cx, record));
-    let share = Some(rate.share()).filter(|share| *share >= cx.policy.min_flake_rate.0)?;
-    let Rate { failures, runs, branch } = rate;
-    let figure = Evidence::FlakeRate { failures, runs, changes: record.changes, branch };
-    if let Some(path) = cx.commit.change.edited_test(failure) {
-        return Some(Finding::new(Reason::EditedTest, [Evidence::EditsFile { path: path.clone() }, figure]));
-    }
-    let on_this_commit = cx.failed.history.own.as_ref().map_or(1, |own| own.count(failure.family));
-    let in_all_jobs = cx.commit.counts.by_family.get(&failure.family).copied().unwrap_or(1);
-    let times = cx.repeats(failure.family).max(1) + in_all_jobs.saturating_sub(on_this_commit.max(1));
-    if !may_repeat(cx.policy, share, times) {
-        return Some(Finding::new(Reason::Repeats, [Evidence::Repeats { times }, figure]));
+    let (others, reach) = (cx.frequency(failure), cx.reach(failure));
+    let record = others.flake.filter(|_| others.rate().share() >= cx.policy.min_flake_rate.0)?;
+    let edit = reach.edited_path().map(|path| Evidence::EditsFile { path: path.clone() });
+    if let Reach::Holds(_) = reach {
+        return Some(Finding::new(Reason::EditedTest, edit.into_iter().chain(others.evidence())));
     }
     let is_proven = record.proven_changes >= cx.policy.allow_flake_changes.max(1);
     let examples = record.evidence.iter().take(2).map(|it| Evidence::Flaked { witness: it.job.as_ref().into() });
     let reason = if is_proven { Reason::ProvenFlaky } else { Reason::LikelyFlaky };
-    Some(Finding::new(reason, [figure].into_iter().chain(examples)))
+    let hold = edit.is_some().then_some(Hold::TestEdited);
+    is_within_its_rate(cx, failure, others.share())
+        .then(|| Finding::new(reason, others.evidence().into_iter().chain(examples).chain(edit)).holding(hold))
 }
 
-/// For a flake that has never been seen on innocent code: among the job's latest runs for anyone.
-fn rate_on_pulls(cx: JobContext, record: &FlakeRecord) -> Rate {
-    let flaked: FxHashSet<&Sha> = record.evidence.iter().map(|it| &it.job.sha).collect();
-    let ran: FxHashSet<&Sha> = cx.failed.recent.iter().map(|recent| &recent.job.sha).collect();
-    // An older occurrence counts once, as the least that the rate can be known to be.
-    let failures = flaked.intersection(&ran).count().max(1);
-    Rate { failures, runs: ran.len().max(failures), branch: None }
+/// In a job that nearly always fails nothing passes on a re-run, and no result has clean neighbours. Other authors'
+/// runs still show which tests fail whatever the change is.
+pub fn happens_to_others(cx: JobContext, failure: &Failure) -> Option<Finding> {
+    cx.facts.change.as_ref().filter(|_| failure.kind == FailureKind::Test || failure.is_about(FailureTopic::Crash))?;
+    let others = cx.frequency(failure);
+    let needed =
+        if others.witnesses.is_vouched { cx.policy.peer_authors.saturating_sub(1) } else { cx.policy.peer_authors };
+    let is_common = others.witnesses.authors >= needed.max(2)
+        && !others.witnesses.is_mostly_mended
+        && others.goes_on()
+        && !others.spares_innocent_code(cx.policy.min_repeat_chance.0);
+    let fails_below = cx.failed.history.below.iter().any(|(_, results)| results.count(failure.family) > 0);
+    let is_unreached = cx.reach(failure).edited_path().is_none() && !fails_below;
+    (is_common && is_unreached && is_within_its_rate(cx, failure, others.share()))
+        .then(|| Finding::new(Reason::CommonFailure, others.evidence()))
 }

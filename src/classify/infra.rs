@@ -1,7 +1,7 @@
 //! Failures of the runner, the network or a service: by rule, or because everyone has them at once.
 
 use super::context::JobContext;
-use crate::model::{Comparison, Evidence, Failure, FailureKind, Finding, Interruption, Reason};
+use crate::model::{Comparison, Evidence, Failure, FailureKind, Finding, Interruption, Reason, State};
 
 pub fn known_to_a_rule(_: JobContext, failure: &Failure) -> Option<Finding> {
     let rule = || Evidence::Rule { rule: failure.rule.clone() };
@@ -15,26 +15,38 @@ pub fn found_no_runner(cx: JobContext) -> Option<Finding> {
     never_started.then(|| Finding::new(Reason::InfraRule, rules.map(|it| Evidence::Rule { rule: it.rule.clone() })))
 }
 
-/// A mistyped host name looks like a network fault, but it comes back every time and for nobody else.
-pub fn recurs_in_edited_setup(cx: JobContext, failure: &Failure) -> Option<Finding> {
-    let (failed, policy, change) = (cx.failed, cx.policy, &cx.commit.change);
-    let ran = failed.failed_step.is_some() || failed.has_log;
-    let times = Some(failure).filter(|it| ran && it.kind == FailureKind::Infra).map(|it| cx.repeats(it.family))?;
-    let end = failed.job.completed_at?;
-    let mut others = cx.facts.past.occurrences_of(failure.family).iter().filter(|it| !change.is_own_work(&it.origin));
-    if times < 2 || others.any(|it| (it.at - end).0.abs() <= policy.outage_window.0) {
+/// A mistyped host name looks like a network fault, and a test that exhausts the memory like a lost runner. But they
+/// come back every time, and for nobody else.
+pub fn recurs_only_here(cx: JobContext, failure: &Failure) -> Option<Finding> {
+    let (failed, change) = (cx.failed, &cx.commit.change);
+    let times = Some(failure).filter(|it| it.kind == FailureKind::Infra).map(|it| cx.repeats(it))?;
+    let (end, pr) = (failed.job.completed_at?, cx.facts.change.as_ref().map(|change| change.pull.number));
+    let occurrences = cx.facts.past.occurrences_of(failure.family).iter();
+    let (own, others): (Vec<_>, Vec<_>) = occurrences.partition(|it| pr.is_some() && it.origin.pr == pr);
+    let attempts = failed.history.own.iter().flat_map(|own| &own.jobs).filter(|job| job.has_family(failure.family));
+    let first = own.iter().take(times - 1).map(|it| it.at).chain(attempts.filter_map(|job| job.completed_at)).min()?;
+    let meanwhile = first - cx.policy.outage_window..=end + cx.policy.outage_window;
+    if times < 2 || failed.follow_up.passed_unchanged.is_some() || others.iter().any(|it| meanwhile.contains(&it.at)) {
         return None;
     }
-    let is_setup = |path: &&String| {
-        let name = path.rsplit('/').next().unwrap_or(path);
-        let said = || failed.failed_step.iter().chain([&failure.text]).chain(&failure.context);
-        policy.is_dependency_file(path)
-            || policy.is_workflow_file(path)
-            || [".sh", ".bash", ".ps1", ".bat", ".cmd", ".mk", "Makefile"].iter().any(|ending| name.ends_with(ending))
-            || (name.contains('.') && said().any(|text| text.contains(name)))
-    };
-    let path = change.edited_test(failure).or_else(|| change.files().iter().find(is_setup))?;
-    Some(Finding::new(Reason::EditedSetup, [Evidence::Repeats { times }, Evidence::EditsFile { path: path.clone() }]))
+    let repeats = Evidence::Repeats { times };
+    let ran = failed.failed_step.is_some() || failed.has_log;
+    let path = change.edited_test(failure).or_else(|| change.files().iter().find(|path| is_setup(cx, failure, path)));
+    if let Some(path) = path.filter(|_| ran) {
+        return Some(Finding::new(Reason::EditedSetup, [repeats, Evidence::EditsFile { path: path.clone() }]));
+    }
+    let passed = cx.others_runs().iter().find(|it| it.job.state == State::Passed && it.job.completed_at > Some(first));
+    let passed = passed.map(|it| Evidence::AbsentElsewhere { witness: it.job.as_ref().into() });
+    (times > 2 || passed.is_some()).then(|| Finding::new(Reason::RecursOnlyHere, [repeats].into_iter().chain(passed)))
+}
+
+fn is_setup(cx: JobContext, failure: &Failure, path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    let mut said = cx.failed.failed_step.iter().chain([&failure.text]).chain(&failure.context);
+    cx.policy.is_dependency_file(path)
+        || cx.policy.is_workflow_file(path)
+        || [".sh", ".bash", ".ps1", ".bat", ".cmd", ".mk", "Makefile"].iter().any(|ending| name.ends_with(ending))
+        || (name.contains('.') && said.any(|text| text.contains(name)))
 }
 
 pub fn outage(cx: JobContext, failure: &Failure) -> Option<Finding> {

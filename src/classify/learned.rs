@@ -12,7 +12,17 @@ fn is_open(reason: Reason) -> bool {
     use Reason::*;
     matches!(
         reason,
-        NewFailure | NoBaseline | BaselineUnreadable | NoCause | NoLog | TimedOut | Distrusted | UnsteadyJob
+        NewFailure
+            | NoBaseline
+            | BaselineUnreadable
+            | NoCause
+            | NoLog
+            | TimedOut
+            | Distrusted
+            | UnsteadyJob
+            | SeenElsewhere
+            | OldBaseline
+            | OutOfReach
     )
 }
 
@@ -33,8 +43,7 @@ pub fn assess(cx: JobContext, reason: Reason, findings: &[(&Failure, Finding)]) 
         (failed.scan.incomplete || failed.timed_out()) && findings.iter().any(|(failure, _)| !failure.is_generic());
     let all_seen = !hides_others && (failed.has_log || failed.failed_step.is_none());
     let nothing_against = is_open(reason)
-        && unexplained()
-            .all(|(failure, finding)| is_open(finding.reason) && cx.commit.change.edited_test(failure).is_none());
+        && unexplained().all(|(failure, finding)| is_open(finding.reason) && cx.reach(failure).edited_path().is_none());
     let has_record =
         |cause| snapshot.is_some_and(|it| it.unrelated_for_others(cause, cx.commit.change.author()) >= MIN_UNRELATED);
     let eligible = all_seen && nothing_against && causes.iter().copied().all(has_record);

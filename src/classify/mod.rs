@@ -3,6 +3,7 @@
 //! Start at `checks`, which lists every check in order. A job is excused only when each of its failures is, and
 //! missing evidence gives `unknown`. Whether the commit may merge is decided in `proof`.
 
+mod absence;
 mod baseline;
 mod blame;
 mod change;
@@ -14,19 +15,23 @@ mod decision;
 mod files;
 mod flake_record;
 mod flakes;
+mod frequency;
 mod gates;
 mod infra;
 mod inputs;
 mod learned;
+mod neighbours;
 mod outages;
 mod peers;
 mod proof;
+mod reach;
 mod relands;
 mod reruns;
 mod steadiness;
 #[cfg(test)]
 mod tests;
 mod waivers;
+mod witnesses;
 
 use std::sync::Arc;
 

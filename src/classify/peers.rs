@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::baseline::is_absent_below;
 use super::context::JobContext;
-use crate::model::{Comparison, Evidence, Failure, Finding, Peer, Reason};
+use crate::model::{Comparison, Evidence, Execution, Failure, Finding, Peer, Reason};
 
 /// The pull request and the author of a peer that is somebody else's work.
 fn other_author<'a>(cx: JobContext, peer: &'a Peer) -> Option<(u32, &'a str)> {
@@ -18,7 +18,7 @@ fn other_author<'a>(cx: JobContext, peer: &'a Peer) -> Option<(u32, &'a str)> {
 pub fn fails_for_others(cx: JobContext, failure: &Failure) -> Option<Finding> {
     let history = &cx.failed.history;
     let fails_below = history.below.iter().any(|(_, results)| results.compare(failure).fails());
-    if cx.is_never_seen(failure.family) || fails_below || is_absent_below(cx, failure) {
+    if cx.facts.past.occurrences_of(failure.family).is_empty() || fails_below || is_absent_below(cx, failure) {
         return None;
     }
     let (before, after) =
@@ -27,7 +27,9 @@ pub fn fails_for_others(cx: JobContext, failure: &Failure) -> Option<Finding> {
     let streak = before.iter().rev().take_while(is_not_clean).chain(after.iter().take_while(is_not_clean));
     let (mut authors, mut nearest) = (FxHashSet::default(), None);
     for peer in streak {
-        if let (Some((pr, author)), Comparison::Fails(job)) = (other_author(cx, peer), peer.results.compare(failure)) {
+        if let (Some((pr, author)), Comparison::Fails(job)) = (other_author(cx, peer), peer.results.compare(failure))
+            && !cx.commit.change.may_share_a_cause(cx.policy, &peer.origin, failure)
+        {
             authors.insert(author.to_lowercase());
             nearest = nearest.or(Some((pr, job)));
         }
@@ -39,7 +41,7 @@ pub fn fails_for_others(cx: JobContext, failure: &Failure) -> Option<Finding> {
 
 /// What shows that the failure is absent without the change: the nearest other pull request, or else an earlier push
 /// of this one that passed.
-pub fn clean_witness(cx: JobContext, failure: &Failure) -> Option<Evidence> {
+pub fn clean_witness<'a>(cx: JobContext<'a>, failure: &Failure) -> Option<(&'a Execution, Evidence)> {
     let (history, end) = (&cx.failed.history, cx.failed.job.completed_at?);
     let told = || {
         let others = history.peers.iter().filter_map(|peer| Some((peer, other_author(cx, peer)?.0)));
@@ -52,12 +54,12 @@ pub fn clean_witness(cx: JobContext, failure: &Failure) -> Option<Evidence> {
     match by_base.zip(by_time) {
         Some(((.., Comparison::Fails(_)), _) | (_, (.., Comparison::Fails(_)))) => None,
         Some(((_, pr, Comparison::Passes(job) | Comparison::FailsOtherwise(job)), _)) => {
-            Some(Evidence::AbsentForOthers { pr, witness: job.into() })
+            Some((job, Evidence::AbsentForOthers { pr, witness: job.into() }))
         }
         _ => {
             let near = history.pushes.iter().filter(|push| push.near_base || push.same_base);
             near.filter(|push| !push.same_diff).find_map(|push| match push.results.compare(failure) {
-                Comparison::Passes(job) => Some(Evidence::PassedEarlierPush { witness: job.into() }),
+                Comparison::Passes(job) => Some((job, Evidence::PassedEarlierPush { witness: job.into() })),
                 _ => None,
             })
         }

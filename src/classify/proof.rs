@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::context::CommitContext;
 use super::gates;
 use crate::model::{
-    Completeness, Decision, Execution, FailedJob, FailureKind, Hold, JobVerdict, Reason, Scan, State, Time,
+    Completeness, Decision, Execution, FailedJob, FailureKind, Hold, JobVerdict, Notice, Reason, Scan, State, Time,
 };
 
 /// What is proven, or all that stands in the way.
@@ -20,13 +20,16 @@ type Proof<T> = Result<T, BTreeSet<Hold>>;
 pub struct MergeProof {
     _read: SourcesRead,
     _reported: ChecksReported,
+    _open: MergesOpen,
     _jobs: Vec<JobCleared>,
 }
 
 /// Every source of results was read in full.
 struct SourcesRead;
-/// Some job has ended, and every required check has reported.
+/// Some job has ended, the usual workflows have appeared, and every required check has reported.
 struct ChecksReported;
+/// No incident blocks merges.
+struct MergesOpen;
 /// A job that did not pass is waived as a whole, or ran its checks and has a strong excuse for each failure.
 struct JobCleared;
 
@@ -45,10 +48,17 @@ impl MergeProof {
         let skipped = LastSkipped::new(commit);
         let read = keep(SourcesRead::prove(commit), &mut holds);
         let reported = keep(ChecksReported::prove(commit, verdicts), &mut holds);
+        let open = keep(MergesOpen::prove(commit), &mut holds);
         let jobs: Vec<_> =
             verdicts.iter().map(|it| keep(JobCleared::prove(commit, &skipped, it), &mut holds)).collect();
-        let proof =
-            || Some(Self { _read: read?, _reported: reported?, _jobs: jobs.into_iter().collect::<Option<_>>()? });
+        let proof = || {
+            Some(Self {
+                _read: read?,
+                _reported: reported?,
+                _open: open?,
+                _jobs: jobs.into_iter().collect::<Option<_>>()?,
+            })
+        };
         proof().ok_or(holds)
     }
 
@@ -79,7 +89,16 @@ impl ChecksReported {
     fn prove(commit: &CommitContext, verdicts: &[JobVerdict]) -> Proof<Self> {
         let nothing_ran = verdicts.is_empty() && !commit.counts.by_state.contains_key(&State::Passed);
         let missing = commit.missing_checks().next().map(|_| Hold::RequiredCheckMissing);
-        unless([nothing_ran.then_some(Hold::Running), missing], Self)
+        let is_early = !nothing_ran && commit.awaits_usual_ci();
+        unless([nothing_ran.then_some(Hold::Running), is_early.then_some(Hold::UsualCiMissing), missing], Self)
+    }
+}
+
+impl MergesOpen {
+    fn prove(commit: &CommitContext) -> Proof<Self> {
+        let incidents = commit.facts.directives.incidents(commit.facts.at);
+        let blocks = incidents.iter().any(|it| matches!(it, Notice::Incident { blocks_merges: true, .. }));
+        unless([blocks.then_some(Hold::Incident)], Self)
     }
 }
 
@@ -121,13 +140,15 @@ fn strength(reason: Reason, waived_whole: bool) -> Strength {
         Waiver | ClosedIssue | DisabledTest | KnownIssue => Strength::Strong,
         FailsOnBase | FixedOnBase | FailsLater | ProvenFlaky => Strength::Strong,
         FailsForOthers | FailsAhead => Strength::Weak(Hold::NotSeenOnBase),
-        LikelyFlaky | FlakyRule | MarkedFlaky => Strength::Weak(Hold::Unproven),
+        CommonFailure | LikelyFlaky | FlakyRule | MarkedFlaky => Strength::Weak(Hold::Unproven),
         Learned => Strength::Weak(Hold::Learned),
         MarkedInfra | Incident | Outage | InfraRule => Strength::Weak(Hold::Infra),
         MarkedReal | BrokeBefore | ClaimsFix | LowerInStack | BrokenWorkflow | EditedSetup | EditedFile | Repeats
         | ManyNewFailures | NewFailure | NoLog | NeedsSecrets | PolicyCheck | GaveUpWaiting | NoCause | TimedOut
         | Incomplete | QueuedBehind | EditedTest | Distrusted | FailedDifferently | UnsteadyJob | NoBaseline
-        | BaselineUnreadable | LacksAccess => Strength::Weak(Hold::Undecided),
+        | BaselineUnreadable | LacksAccess | RecursOnlyHere | OutOfReach | OldBaseline | SeenElsewhere => {
+            Strength::Weak(Hold::Undecided)
+        }
     }
 }
 
@@ -151,6 +172,7 @@ fn ran_its_checks(failed: &FailedJob) -> bool {
         failed_step: _,
         history: _,
         recent: _,
+        follow_up: _,
     } = failed;
     let Scan {
         failures,

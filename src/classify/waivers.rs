@@ -46,7 +46,7 @@ fn is_stale(cx: JobContext, directive: &IssueDirective, failure: &Failure) -> bo
     let since = cx.facts.at - cx.policy.stale_waiver_after;
     let mut lately = cx.facts.past.occurrences_of(failure.family).iter().take_while(|it| it.at > since);
     directive.opened_at <= since
-        && cx.repeats(failure.family) >= 2
+        && cx.repeats(failure) >= 2
         && !lately.any(|it| !cx.commit.change.is_own_work(&it.origin))
         && !disabled.quotes(failure)
 }

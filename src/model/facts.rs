@@ -7,7 +7,8 @@ use rustc_hash::FxHashSet;
 use super::directives::IssueDirectives;
 use super::landing::Revert;
 use super::{
-    Action, Execution, Head, Interruption, JobKey, Origin, Past, Pull, Repo, Results, Run, Scan, Sha, Snapshot, Time,
+    Action, CiSystem, Execution, FollowUp, Head, Interruption, JobKey, Origin, Past, Pull, Repo, Results, Run, Scan,
+    Sha, Snapshot, Time, Timeline,
 };
 
 #[derive(Clone, Debug)]
@@ -34,6 +35,8 @@ pub struct Facts {
     pub directives: Arc<IssueDirectives>,
     pub actions: Vec<Action>,
     pub required_checks: Vec<String>,
+    /// The workflows that a fresh push is still expected to start, each with its CI system.
+    pub expected_workflows: Vec<(CiSystem, String)>,
     pub snapshot: Option<Arc<Snapshot>>,
     pub completeness: super::Completeness,
 }
@@ -64,6 +67,7 @@ pub struct FailedJob {
     pub history: Arc<History>,
     /// The job's latest passes and failures on any other commit, newest first.
     pub recent: Vec<Recent>,
+    pub follow_up: FollowUp,
 }
 
 impl FailedJob {
@@ -97,6 +101,9 @@ pub struct History {
     pub pushes: Vec<Push>,
     /// Runs around the time of this one, on the branch and on pull requests near this base, oldest first.
     pub peers: Vec<Peer>,
+    pub timeline: Arc<Timeline>,
+    /// While that is short: the timelines of the job's sibling legs, and of its former name.
+    pub relatives: Vec<Arc<Timeline>>,
 }
 
 #[derive(Debug)]
@@ -120,6 +127,7 @@ pub struct Peer {
 pub struct Recent {
     pub job: Arc<Execution>,
     pub origin: Origin,
+    pub follow_up: FollowUp,
 }
 
 /// An earlier landing of this change, and what failed on the branch around it.

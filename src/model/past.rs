@@ -40,6 +40,8 @@ pub struct Origin {
     pub landed: bool,
     /// It landed and was reverted.
     pub reverted: bool,
+    /// What a head changes, where that is known and the job failed.
+    pub files: Option<Arc<[String]>>,
 }
 
 impl Origin {
@@ -67,6 +69,8 @@ pub struct Occurrence {
     pub retried: bool,
     /// Other rules read it from a log that is gone, so only its test and its one line could be matched.
     pub outdated: bool,
+    /// Its base had passed, and so did the same diff on another base.
+    pub passed_after_rebase: bool,
     pub follow_up: FollowUp,
 }
 
@@ -77,8 +81,9 @@ impl Occurrence {
     }
 }
 
-/// One job's latest innocent results, a commit each, oldest first.
-#[derive(Debug)]
+/// One job's latest innocent results, a commit each, oldest first. Reverted ones keep their places, so that the result
+/// beside one does not look alone.
+#[derive(Debug, Default)]
 pub struct Timeline {
     /// The first of the job's shards.
     pub key: Arc<JobKey>,
@@ -91,10 +96,12 @@ pub struct Timeline {
 
 #[derive(Debug)]
 pub struct InnocentResult {
+    /// When its first execution ended.
+    pub at: Time,
     /// None for a head that landed.
     pub branch: Option<Arc<str>>,
-    /// Some execution passed.
-    pub passed: bool,
+    /// It tested code that was taken back.
+    pub reverted: bool,
     /// The executions that failed, each with whether the same code also passed.
     pub failed: Vec<(Arc<Execution>, bool)>,
 }

@@ -62,7 +62,7 @@ struct Index {
     failing: FxHashMap<Signature, usize>,
     /// The executions that those are from.
     standing: Vec<usize>,
-    /// How many executions had each family, whatever came after them.
+    /// How many attempts of one shard had each family, whatever came after them.
     counts: FxHashMap<Family, usize>,
     states: FxHashSet<State>,
     otherwise: Ending,
@@ -98,7 +98,7 @@ impl Results {
         }
     }
 
-    /// How many attempts and shards had a failure of this family.
+    /// How many attempts had a failure of this family, in the shard that had it most.
     pub fn count(&self, family: Family) -> usize {
         self.index().counts.get(&family).copied().unwrap_or(0)
     }
@@ -128,7 +128,14 @@ impl Results {
                     self.jobs[at].signatures.iter().for_each(|signature| _ = failing.entry(*signature).or_insert(at));
                     standing.push(at);
                 }
-                shard.iter().flat_map(|job| &job.families).for_each(|family| *counts.entry(*family).or_default() += 1);
+                let mut of_shard = FxHashMap::<Family, usize>::default();
+                shard
+                    .iter()
+                    .flat_map(|job| &job.families)
+                    .for_each(|family| *of_shard.entry(*family).or_default() += 1);
+                for (family, count) in of_shard {
+                    counts.entry(family).and_modify(|most: &mut usize| *most = count.max(*most)).or_insert(count);
+                }
                 endings.push(ending);
                 start += shard.len();
             }

@@ -8,6 +8,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 const SHARD_WORDS: [&str; 10] =
     ["shard", "shards", "split", "part", "partition", "chunk", "group", "batch", "slice", "bucket"];
 
+/// Whether a job could be a shard at all.
+pub fn may_be_one(name: &str) -> bool {
+    name.contains(|c: char| c.is_ascii_digit())
+}
+
 /// The name with its numbers blanked. Shards of one job have one stem.
 pub fn stem(name: &str) -> String {
     let mut stem = String::new();

@@ -44,9 +44,10 @@ named! {
         MarkedReal, BrokeBefore, ClaimsFix, LowerInStack, BrokenWorkflow, EditedSetup, EditedFile, Repeats,
         ManyNewFailures, NewFailure,
         NoLog, NeedsSecrets, PolicyCheck, GaveUpWaiting, LacksAccess, NoCause, TimedOut, Incomplete, QueuedBehind,
-        EditedTest, Distrusted, FailedDifferently, UnsteadyJob, NoBaseline, BaselineUnreadable,
+        EditedTest, RecursOnlyHere, Distrusted, FailedDifferently, OutOfReach, UnsteadyJob, OldBaseline, NoBaseline,
+        BaselineUnreadable, SeenElsewhere,
         MarkedInfra, Incident, Outage, InfraRule,
-        MarkedFlaky, Learned, LikelyFlaky, ProvenFlaky, FlakyRule,
+        MarkedFlaky, Learned, CommonFailure, LikelyFlaky, ProvenFlaky, FlakyRule,
         FailsAhead, FailsForOthers, FailsLater, FailsOnBase, FixedOnBase,
         ClosedIssue, DisabledTest, UnstableJob, KnownIssue, Waiver,
         FollowsOthers,
@@ -55,7 +56,7 @@ named! {
     /// Why a commit without a real failure may not merge yet.
     Hold {
         Undecided, Running, Infra, Learned, Unproven, NotChecked, SkippedJobs, RequiredCheckMissing, IncompleteData,
-        WorkflowEdited, NotSeenOnBase, TestEdited, StaleWaiver, ClaimsFix,
+        WorkflowEdited, NotSeenOnBase, TestEdited, StaleWaiver, ClaimsFix, Incident, UsualCiMissing,
     }
 }
 
@@ -66,6 +67,13 @@ impl Class {
 }
 
 impl Reason {
+    /// Whether running the job again is what turns it green, or what settles whose failure it is.
+    pub fn asks_for_a_rerun(self) -> bool {
+        use Reason::*;
+        matches!(self.class(), Class::Infra | Class::Flaky)
+            || matches!(self, UnsteadyJob | FailedDifferently | OutOfReach | SeenElsewhere | GaveUpWaiting)
+    }
+
     pub fn class(self) -> Class {
         use Reason::*;
         match self {
@@ -73,9 +81,9 @@ impl Reason {
             | Repeats | ManyNewFailures | NewFailure => Class::Real,
             NoLog | NoCause | TimedOut | Incomplete | EditedTest | Distrusted | NoBaseline | BaselineUnreadable
             | NeedsSecrets | PolicyCheck | GaveUpWaiting | QueuedBehind | FailedDifferently | UnsteadyJob
-            | LacksAccess | FollowsOthers => Class::Unknown,
+            | LacksAccess | RecursOnlyHere | OutOfReach | OldBaseline | SeenElsewhere | FollowsOthers => Class::Unknown,
             MarkedInfra | Incident | Outage | InfraRule => Class::Infra,
-            MarkedFlaky | Learned | LikelyFlaky | ProvenFlaky | FlakyRule => Class::Flaky,
+            MarkedFlaky | Learned | CommonFailure | LikelyFlaky | ProvenFlaky | FlakyRule => Class::Flaky,
             FailsAhead | FailsForOthers | FailsLater | FailsOnBase | FixedOnBase => Class::BrokenBase,
             ClosedIssue | DisabledTest | UnstableJob | KnownIssue | Waiver => Class::Waived,
         }
@@ -147,6 +155,27 @@ pub enum Evidence {
         #[serde(flatten)]
         witness: Witness,
     },
+    /// The job's latest run for anybody else is free of the failure.
+    AbsentElsewhere {
+        #[serde(flatten)]
+        witness: Witness,
+    },
+    /// Other changes have had it lately. The branch counts as one author.
+    HappensToOthers {
+        #[serde(flatten)]
+        witness: Witness,
+        changes: usize,
+        authors: usize,
+    },
+    /// A run without this change has had it since the last one that was free of it.
+    FailedSince {
+        #[serde(flatten)]
+        witness: Witness,
+    },
+    PassedThisCommit {
+        #[serde(flatten)]
+        witness: Witness,
+    },
     PassedEarlierPush {
         #[serde(flatten)]
         witness: Witness,
@@ -163,6 +192,12 @@ pub enum Evidence {
         runs: usize,
         #[serde(skip_serializing_if = "Option::is_none")]
         branch: Option<String>,
+        /// Others' unmerged work is counted too.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        with_pulls: bool,
+        /// So are the job's other legs or its former name, of which this is one.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        borrowed_from: Option<String>,
     },
     ManyNewFailures {
         failures: usize,
@@ -235,6 +270,12 @@ pub enum Evidence {
     EditsFile {
         path: String,
     },
+    /// The file is in the failure's stack trace.
+    EditsTrace {
+        path: String,
+    },
+    EditsOnlyProse,
+    EditsOtherPackages,
     FailsBelow {
         pr: u32,
         #[serde(flatten)]
@@ -297,6 +338,8 @@ pub struct JobVerdict {
     pub flakes: Vec<Failure>,
     /// GitHub will not merge without this job.
     pub required: bool,
+    /// A re-run has been asked for, and has not shown yet.
+    pub is_rerunning: bool,
     pub assessment: Option<Assessment>,
 }
 
@@ -307,6 +350,16 @@ impl JobVerdict {
             Evidence::FailsOnBase { witness, .. } | Evidence::FailsLater { witness } => Some(&witness.sha),
             _ => None,
         })
+    }
+
+    /// Whether one of its failures came with the base, so that a re-run would fail again.
+    pub fn has_inherited_failure(&self) -> bool {
+        self.failures.iter().any(|(_, reason)| reason.class() == Class::BrokenBase)
+    }
+
+    /// The branch commit that is free of a failure which it inherited.
+    pub fn fixed_by(&self) -> Option<&Sha> {
+        self.evidence.iter().find_map(|it| if let Evidence::FixedBy { sha } = it { Some(sha) } else { None })
     }
 
     /// For a job that did not fail, or of which nothing is known.
@@ -324,6 +377,7 @@ impl JobVerdict {
             failures: Vec::new(),
             flakes: Vec::new(),
             required: false,
+            is_rerunning: false,
             assessment: None,
         }
     }

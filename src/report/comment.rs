@@ -98,6 +98,9 @@ fn without_drift(judgement: &Judgement) -> Judgement {
                     | Evidence::Steadiness { .. }
                     | Evidence::FailsForOthers { .. }
                     | Evidence::AbsentForOthers { .. }
+                    | Evidence::AbsentElsewhere { .. }
+                    | Evidence::HappensToOthers { .. }
+                    | Evidence::FailedSince { .. }
                     | Evidence::Flaked { .. }
                     | Evidence::Outage { .. }
                     | Evidence::Learned { .. }

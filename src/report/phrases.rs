@@ -92,6 +92,13 @@ struct NextStep<'a> {
     reason: Reason,
     fixed_by: Option<&'a Sha>,
     lower: Option<u32>,
+    /// The usual advice for its reason is a re-run.
+    asks_for_a_rerun: bool,
+    /// One of its failures came with the base.
+    inherits: bool,
+    is_rerunning: bool,
+    /// The blame rests on few runs.
+    short_record: bool,
     /// The report quotes more of the log than one line.
     quotes_log: bool,
     by_command: bool,
@@ -131,7 +138,7 @@ pub fn reason(reason: Reason) -> String {
 fn says_it_all(evidence: &Evidence, reason: Reason) -> bool {
     matches!(
         (reason, evidence),
-        (Reason::EditedFile, Evidence::EditsFile { .. })
+        (Reason::EditedFile, Evidence::EditsFile { .. } | Evidence::EditsTrace { .. })
             | (Reason::NewFailure, Evidence::PassesOnBase { .. })
             | (Reason::NoBaseline, Evidence::NoBaseline { .. })
             | (Reason::BaselineUnreadable, Evidence::BaseUnreadable { .. })
@@ -167,13 +174,18 @@ impl Phrasing<'_> {
     }
 
     pub fn next_step(self, verdict: &JobVerdict) -> String {
-        let evidence = || verdict.evidence.iter();
+        let (evidence, reason) = (|| verdict.evidence.iter(), verdict.reason.unwrap_or(Reason::NoLog));
         let (job, by_hand) = (&verdict.job, crate::ci::rerun_hint(&verdict.job.key.source));
         one_line(&NextStep {
             m: self.markup,
             repo: self.repo,
-            reason: verdict.reason.unwrap_or(Reason::NoLog),
-            fixed_by: evidence().find_map(|it| if let Evidence::FixedBy { sha } = it { Some(sha) } else { None }),
+            reason,
+            fixed_by: verdict.fixed_by(),
+            asks_for_a_rerun: reason.asks_for_a_rerun(),
+            inherits: verdict.has_inherited_failure(),
+            is_rerunning: verdict.is_rerunning,
+            short_record: reason == Reason::NewFailure
+                && evidence().any(|it| matches!(it, Evidence::Steadiness { runs, .. } if *runs < FEW_RUNS)),
             lower: evidence().find_map(|it| if let Evidence::FailsBelow { pr, .. } = it { Some(*pr) } else { None }),
             quotes_log: verdict.failures.first().is_some_and(|(first, _)| !super::failure::excerpt(first).is_empty()),
             on_pull: self.on_pull,

@@ -120,7 +120,7 @@ fn a_failure_shows_its_step_its_message_and_a_command_that_is_whole() {
         })
     };
     let body = with_command("pytest 'a.py::test[`x`  y]'");
-    assert!(body.contains("· step `Run ./ci.sh`, which ran `make check`") && body.contains("  the total is short\n"));
+    assert!(body.contains("· step `Run pytest`, which ran `make check`") && body.contains("  the total is short\n"));
     assert!(body.contains("Reproduce: `` pytest 'a.py::test[`x`  y]' ``"));
     assert!(
         !with_command("pytest 'a\nb'").contains("Reproduce") && !with_command(&"x".repeat(2000)).contains("Reproduce")

@@ -1,5 +1,7 @@
 //! Arranges a judgement for reading. Every string here is finished markup.
 
+use std::collections::BTreeSet;
+
 pub use super::entries::Detail;
 use super::entries::{Layout, Names, Section};
 pub use super::failure::line_with_position as failure_line;
@@ -30,7 +32,10 @@ pub struct View {
     pub required: Names,
     /// The excused jobs that a re-run could turn green.
     pub worth_rerunning: Names,
-    /// What keeps a commit with nothing but excused failures from merging.
+    pub is_rerunning: bool,
+    /// The commits that mend what the excused jobs inherited.
+    pub fixes: Vec<String>,
+    /// What keeps a commit without an unexcused failure from merging.
     pub holds: String,
     pub retries: Vec<String>,
     pub queue: Option<Box<View>>,
@@ -70,6 +75,8 @@ impl View {
         let mut notices: Vec<&Notice> = verdict.notices.iter().filter(worth_saying).collect();
         notices.sort_by_key(|notice| !matches!(notice, Notice::IncompleteData));
         let has_failed = judgement.queue.is_some() || verdict.failed().next().is_some();
+        let excused = verdict.failed().filter(|job| phrasing.on_pull && job.class.is_some_and(Class::is_excused));
+        let fixes: BTreeSet<&Sha> = excused.filter_map(JobVerdict::fixed_by).collect();
         Self {
             headline: phrases::headline(verdict, phrasing.on_pull),
             status: verdict.status,
@@ -98,9 +105,12 @@ impl View {
             unapproved: names(&|job| job.job.state == State::NeedsApproval),
             required: names(&|job| job.required && job.class.is_some_and(Class::is_excused)),
             worth_rerunning: names(&|job| {
-                job.caused_by.is_empty() && matches!(job.class, Some(Class::Infra | Class::Flaky))
+                let would_help = !job.has_inherited_failure() && !job.is_rerunning;
+                would_help && job.caused_by.is_empty() && matches!(job.class, Some(Class::Infra | Class::Flaky))
             }),
-            holds: if verdict.status == Status::Unrelated { phrases::holds(&verdict.holds) } else { String::new() },
+            is_rerunning: verdict.jobs.iter().any(|job| job.is_rerunning),
+            fixes: fixes.into_iter().take(detail.per_entry).map(|sha| markup.commit(&facts.repo, sha)).collect(),
+            holds: if verdict.status >= Status::Unrelated { phrases::holds(&verdict.holds) } else { String::new() },
             retries: verdict
                 .reruns
                 .iter()

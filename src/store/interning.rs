@@ -5,7 +5,7 @@ use rusqlite::params;
 
 use super::columns::{JobKeyId, RepoId, ShaId};
 use super::db::Db;
-use crate::model::{JobKey, Sha, Time, Trigger, shards};
+use crate::model::{JobKey, Sha, Time, Trigger};
 use crate::sanitize::clean_text;
 
 impl Db {
@@ -43,8 +43,8 @@ impl Db {
             Some(found) => found,
             None => {
                 let (workflow, name) = (clean_text(&key.workflow), clean_text(&key.name));
-                let row = params![repo, key.source, workflow, name, shards::stem(&name), seen];
-                self.run("INSERT OR IGNORE INTO job_keys VALUES (NULL, ?, ?, ?, ?, ?, ?)", row)?;
+                let row = params![repo, key.source, workflow, name, seen];
+                self.run("INSERT OR IGNORE INTO job_keys VALUES (NULL, ?, ?, ?, ?, ?)", row)?;
                 find(&workflow, &name)?.context("the job's name was not saved")?
             }
         };

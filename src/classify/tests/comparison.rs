@@ -24,7 +24,7 @@ fn a_baseline_too_far_back_is_none() {
     scenario.main(&[Some(TAX)]);
     scenario.commit("One");
     scenario.commit("Two");
-    scenario.fail(TAX);
+    scenario.fail(CART);
     assert_eq!(scenario.reason(), Reason::NoBaseline);
 }
 
@@ -67,8 +67,24 @@ fn a_failure_on_another_platform_excuses_nothing() {
         scenario.job(&base, ours, None);
         let head = scenario.open(7);
         scenario.job(&head, ours, Some(TAX));
-        assert_eq!(scenario.reason(), Reason::NewFailure, "{ours}");
+        assert_eq!(scenario.reason(), Reason::SeenElsewhere, "{ours}");
     }
+}
+
+#[test]
+fn only_names_on_the_base_make_shards_and_legs_that_ran_one_test_are_none() {
+    let reasons = |legs: [&str; 2], stranger: usize, own: [Option<&str>; 2]| {
+        let mut scenario = Scenario::new();
+        let (base, theirs) = (scenario.commit("Base"), scenario.open(10));
+        (1..=stranger).for_each(|leg| _ = scenario.job(&theirs, &format!("test ({leg})"), None));
+        legs.iter().zip([Some(TAX), None]).for_each(|(leg, result)| _ = scenario.job(&base, leg, result));
+        let head = scenario.open(7);
+        legs.iter().zip(own).for_each(|(leg, result)| _ = scenario.job(&head, leg, result));
+        scenario.judge().verdict.jobs.iter().map(|job| job.reason.unwrap().class()).collect::<Vec<_>>()
+    };
+    assert_eq!(reasons(["test (1)", "test (2)"], 0, [None, Some(TAX)]), [Class::BrokenBase]);
+    assert!(!reasons(["test (8)", "test (11)"], 11, [None, Some(TAX)])[0].is_excused());
+    assert!(!reasons(["test (1)", "test (2)"], 0, [Some(TAX), Some(TAX)])[0].is_excused());
 }
 
 #[test]

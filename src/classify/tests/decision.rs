@@ -49,7 +49,8 @@ fn infrastructure_even_where_the_base_has_it_too() {
 fn a_flake_that_is_only_declared() {
     let mut scenario = Scenario::green();
     let head = scenario.fail(FEED);
-    scenario.add(json!({ "type": "action", "kind": "correction", "pr": 7, "sha": head, "at": time(scenario.now), "by": "dev-2", "job": "ci / test", "class": "flaky", "reason": "seen before" }));
+    scenario.add(json!({ "type": "action", "kind": "correction", "pr": 7, "sha": head, "at": time(scenario.now + 1), "by": "dev-2", "job": "ci / test", "class": "flaky", "reason": "seen before" }));
+    scenario.now += 1;
     assert_waits(&scenario, Hold::Unproven);
 }
 
@@ -241,4 +242,18 @@ fn a_failed_status_gives_way_only_to_imported_jobs_of_the_build_that_it_links_to
         let sources: Vec<_> = scenario.judge().verdict.jobs.iter().map(|it| it.job.key.source.clone()).collect();
         assert_eq!(sources, [crate::model::CiSystem::named(left)]);
     }
+}
+
+#[test]
+fn usual_ci_that_has_not_appeared_for_a_short_while() {
+    let mut scenario = Scenario::green();
+    for pr in 10..13 {
+        let head = scenario.open(pr);
+        scenario.job(&head, "test", None);
+    }
+    let head = scenario.open(7);
+    scenario.job(&head, "title", None)["workflow"] = "quick".into();
+    assert_waits(&scenario, Hold::UsualCiMissing);
+    scenario.main(&[None]);
+    assert_eq!(scenario.judge().verdict.decision, Decision::Allow);
 }

@@ -47,7 +47,7 @@ fn one_change_excuses_and_two_let_it_merge() {
         let verdict = scenario.judge().verdict;
         assert_eq!((verdict.jobs[0].reason, verdict.decision), (Some(reason), decision));
     }
-    assert_eq!(reason_after(seen_on_pulls(1, 0).configured("verdicts.min_flake_changes = 2")), Reason::NewFailure);
+    assert_eq!(reason_after(seen_on_pulls(1, 0).configured("verdicts.min_flake_changes = 2")), Reason::SeenElsewhere);
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn the_author_s_own_work_counts_only_once_it_has_landed() {
 #[test]
 fn a_failure_that_usually_stays_until_it_is_mended_is_no_flake() {
     assert_eq!(reason_after(seen_on_pulls(4, 1)), Reason::ProvenFlaky);
-    assert_eq!(reason_after(seen_on_pulls(2, 3)), Reason::NewFailure);
+    assert_eq!(reason_after(seen_on_pulls(2, 3)), Reason::SeenElsewhere);
 }
 
 #[test]
@@ -84,8 +84,8 @@ fn on_the_branch_a_test_must_fail_alone_between_clean_results() {
         (&[pass, fail, pass], Reason::LikelyFlaky),
         (&[pass, fail, fail, pass], Reason::NewFailure),
         (&[pass, fail, Some(DNS), fail, pass], Reason::NewFailure),
-        (&[fail, pass], Reason::NewFailure),
-        (&[pass, fail, Some(""), pass], Reason::NewFailure),
+        (&[fail, pass], Reason::SeenElsewhere),
+        (&[pass, fail, Some(""), pass], Reason::SeenElsewhere),
         (&[pass, lint, pass, lint, pass], Reason::NewFailure),
     ] {
         let mut scenario = Scenario::new();
@@ -113,7 +113,7 @@ fn a_head_is_innocent_only_if_it_landed_unchanged_and_stayed() {
     assert_eq!(reason(&|it| _ = land(it, None)), Reason::LikelyFlaky);
     assert_eq!(reason(&|_| ()), Reason::NewFailure);
     assert_eq!(reason(&|it| _ = (it.push(10), land(it, None))), Reason::NewFailure);
-    assert_eq!(reason(&|it| _ = (it.main(&[None]), land(it, Some(FEED)))), Reason::NewFailure);
+    assert_eq!(reason(&|it| _ = (it.main(&[None]), land(it, Some(FEED)))), Reason::UnsteadyJob);
     let reverted = |it: &mut Scenario| {
         let landing = land(it, None);
         it.commit(&format!("Revert\n\nThis reverts commit {landing}."));
@@ -143,7 +143,7 @@ fn the_window_is_sized_by_the_job_s_runs_and_ends_after_a_year() {
     assert_eq!(after(300, ""), Reason::ProvenFlaky);
     assert_eq!(after(366, ""), Reason::NewFailure);
     assert_eq!(after(0, "verdicts.window_runs = 10"), Reason::LikelyFlaky);
-    assert_eq!(after(0, "verdicts.window_runs = 4"), Reason::NewFailure);
+    assert_eq!(after(0, "verdicts.window_runs = 4"), Reason::SeenElsewhere);
 }
 
 #[test]
@@ -221,7 +221,7 @@ fn an_outage_is_excused_while_it_lasts_and_proves_no_flake_afterwards() {
         (Some(Reason::Outage), Decision::Wait, vec![Hold::Infra])
     );
     after.now += 48 * HOUR;
-    assert_eq!(reason_after(after), Reason::NewFailure);
+    assert_eq!(reason_after(after), Reason::UnsteadyJob);
 }
 
 #[test]

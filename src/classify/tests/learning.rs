@@ -144,6 +144,7 @@ fn what_is_learnt_does_not_depend_on_the_time_of_day() {
 #[test]
 fn wrong_blames_are_counted_and_linked() {
     let mut scenario = Scenario::green();
+    scenario.main(&[None; 20]);
     let head = scenario.fail(CART);
     scenario.job(&head, "test", None);
     let merged = scenario.open(8);

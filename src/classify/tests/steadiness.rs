@@ -8,11 +8,11 @@ use crate::testing::*;
 /// A failure of a test that no other number gives.
 fn new_failure(number: usize) -> String {
     let name: String = number.to_string().bytes().map(|digit| char::from(digit - b'0' + b'a')).collect();
-    format!("FAILED tests/test_sync.py::test_{name}_settles - TimeoutError: no heartbeat")
+    format!("FAILED tests/test_sync.py::test_{name}_settles - KeyError: 'peer'")
 }
 
 /// `runs` commits on main, of which the second, the fifth and so on, up to `failures`, failed each in a new way.
-fn main_with(failures: usize, runs: usize) -> Scenario {
+pub fn main_with(failures: usize, runs: usize) -> Scenario {
     let mut scenario = Scenario::new();
     for run in 0..runs {
         scenario.main(&[(run % 3 == 1 && run / 3 < failures).then(|| new_failure(run)).as_deref()]);
@@ -26,10 +26,62 @@ fn reason_for(mut scenario: Scenario, output: &str) -> Reason {
 }
 
 #[test]
-fn it_takes_three_new_failures_in_one_run_of_fifty_to_be_unsteady() {
-    assert_eq!(reason_for(main_with(2, 20), CART), Reason::NewFailure);
-    assert_eq!(reason_for(main_with(3, 20), CART), Reason::UnsteadyJob);
-    assert_eq!(reason_for(main_with(3, 160), CART), Reason::NewFailure);
+fn it_takes_two_new_failures_in_one_run_of_a_hundred_to_be_unsteady() {
+    assert_eq!(reason_for(main_with(1, 20), TAX), Reason::NewFailure);
+    assert_eq!(reason_for(main_with(2, 20), TAX), Reason::UnsteadyJob);
+    assert_eq!(reason_for(main_with(2, 60).configured("verdicts.unsteady_rate = 0.05"), TAX), Reason::NewFailure);
+}
+
+#[test]
+fn one_is_enough_to_put_a_time_out_in_doubt_and_a_crash_must_then_come_three_times() {
+    assert_eq!(reason_for(main_with(0, 20), FEED), Reason::NewFailure);
+    for (output, second) in
+        [(FEED, Reason::Repeats), ("[ERROR] Crashed tests:\n[ERROR] org.shop.CartTest", Reason::UnsteadyJob)]
+    {
+        let mut scenario = main_with(1, 20);
+        let head = scenario.fail(output);
+        for reason in [Reason::UnsteadyJob, second, Reason::Repeats] {
+            assert_eq!(scenario.reason(), reason);
+            scenario.job(&head, "test", Some(output));
+        }
+    }
+}
+
+#[test]
+fn failures_on_others_pull_requests_count_once_they_are_shown_to_be_chance() {
+    for (passed_again, reason) in [(true, Reason::UnsteadyJob), (false, Reason::NewFailure)] {
+        let mut scenario = main_with(0, 5);
+        for pr in 10..13 {
+            let head = scenario.open(pr);
+            scenario.job(&head, "test", Some(&new_failure(pr as usize)));
+            let next = if passed_again { head } else { scenario.push(pr) };
+            scenario.job(&next, "test", None);
+        }
+        assert_eq!(reason_for(scenario, TAX), reason);
+    }
+}
+
+#[test]
+fn a_short_record_borrows_from_a_former_name_or_a_sibling_leg_until_it_can_stand_alone() {
+    for (old, new, goes_on, runs, reason) in [
+        ("test", "test / test", false, 3, Reason::UnsteadyJob),
+        ("test", "test / test", false, 60, Reason::NewFailure),
+        ("test (client)", "test (server)", true, 3, Reason::UnsteadyJob),
+        ("test", "test docs", true, 3, Reason::NewFailure),
+        ("test", "lint", false, 3, Reason::NewFailure),
+    ] {
+        let mut scenario = main_with(6, 20);
+        scenario.records.iter_mut().filter(|it| it["type"] == "job").for_each(|job| job["name"] = old.into());
+        let mut run = |pull: bool| {
+            let sha = if pull { scenario.open(7) } else { scenario.commit("Change") };
+            if goes_on {
+                scenario.job(&sha, old, None);
+            }
+            scenario.job(&sha, new, pull.then_some(TAX));
+        };
+        (0..=runs).for_each(|index| run(index == runs));
+        assert_eq!(scenario.reason(), reason, "{new} after {runs}");
+    }
 }
 
 #[test]

@@ -26,9 +26,9 @@ fn it_takes_three_other_authors_with_no_pass_between() {
     let (pass, fail) = (None, Some(TAX));
     for (others, reason) in [
         (&[pass, fail, fail, fail][..], Reason::FailsForOthers),
-        (&[pass, fail, fail], Reason::NoBaseline),
-        (&[fail, fail, pass, fail], Reason::NoBaseline),
-        (&[fail, fail, fail, pass], Reason::NewFailure),
+        (&[pass, fail, fail], Reason::SeenElsewhere),
+        (&[fail, fail, pass, fail], Reason::CommonFailure),
+        (&[fail, fail, fail, pass], Reason::SeenElsewhere),
         (&[Some(CART)], Reason::NewFailure),
         (&[], Reason::NoBaseline),
     ] {
@@ -41,7 +41,7 @@ fn one_author_is_one_witness_and_other_pull_requests_let_nothing_merge() {
     let mut scenario = only_on_pulls(&[Some(TAX); 3]);
     let mut by_two = scenario.clone();
     by_two.last("pr")["author"] = "DEV-10".into();
-    assert_eq!(reason_for(by_two, TAX), Reason::NoBaseline);
+    assert_eq!(reason_for(by_two, TAX), Reason::SeenElsewhere);
     scenario.fail(TAX);
     let verdict = scenario.judge().verdict;
     assert_eq!((verdict.decision, verdict.holds), (Decision::Wait, vec![Hold::NotSeenOnBase]));

@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Reader;
 use super::cache::JobRow;
+use super::shards::ShardGroups;
 use crate::model::{AsOf, BranchCommit, BranchFacts, CommitCoverage, Conclusion, Execution, Failure, JobKey, JobLine};
 use crate::model::{LandedPull, Results, Sha, Span, State, Time};
 use crate::store::columns::{JobKeyId, ShaId};
@@ -100,7 +101,7 @@ impl Reader<'_> {
                 at,
                 branch: branch.to_owned(),
                 first_shown: count.saturating_sub(depth),
-                jobs: self.job_lines(&read, at)?,
+                jobs: self.job_lines(&read)?,
                 commits: read.into_iter().map(|(commit, _)| commit).collect(),
                 failures,
             }),
@@ -143,25 +144,19 @@ impl Reader<'_> {
         Ok(failures)
     }
 
-    fn job_lines(&mut self, commits: &[(BranchCommit, Vec<JobRow>)], at: Time) -> Result<Vec<JobLine>> {
-        let mut first_shards = FxHashMap::<JobKeyId, JobKeyId>::default();
+    fn job_lines(&mut self, commits: &[(BranchCommit, Vec<JobRow>)]) -> Result<Vec<JobLine>> {
+        let groups = ShardGroups::among(commits.iter().flat_map(|(_, rows)| rows));
         let mut lines = BTreeMap::<JobKeyId, Vec<(usize, Results)>>::new();
-        let mut shards = FxHashMap::<JobKeyId, usize>::default();
         for (position, (commit, stored)) in commits.iter().enumerate() {
             let mut by_job = FxHashMap::<JobKeyId, Vec<Arc<Execution>>>::default();
             for stored in stored {
-                let known = first_shards.get(&stored.key).copied();
-                let first = known.map_or_else(|| self.shards(stored.key, at).map(|keys| keys[0]), Ok)?;
-                if first_shards.insert(stored.key, first).is_none() {
-                    *shards.entry(first).or_default() += 1;
-                }
-                by_job.entry(first).or_default().push(stored.job.clone());
+                by_job.entry(groups.of(stored.key)[0]).or_default().push(stored.job.clone());
             }
             for (first, jobs) in by_job {
                 lines.entry(first).or_default().push((position, Results::new(commit.commit.sha.clone(), jobs)));
             }
         }
-        let line = |(first, results)| Ok(JobLine { key: self.key(first)?, shards: shards[&first], results });
+        let line = |(first, results)| Ok(JobLine { key: self.key(first)?, shards: groups.of(first).len(), results });
         let mut lines = lines.into_iter().map(line).collect::<Result<Vec<_>>>()?;
         lines.sort_by(|a, b| a.key.cmp(&b.key));
         Ok(lines)

@@ -7,7 +7,8 @@ use rusqlite::{Row, params};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Reader;
-use crate::model::{Execution, FollowUp, JobId, JobKey, LogCoverage, Origin, Results, Sha, State, Time, shards};
+use super::innocence::{Innocence, Reverted};
+use crate::model::{Execution, FollowUp, JobId, JobKey, LogCoverage, Origin, Results, Sha, State, Time, Trigger};
 use crate::store::columns::{Hashes, JobKeyId, Json, ShaId, TRIGGER};
 use crate::store::{FailedJobId, Selection};
 
@@ -15,7 +16,6 @@ use crate::store::{FailedJobId, Selection};
 const MAX_ENTRIES: usize = 100_000;
 /// With more shards than this, a commit's jobs are read in one query.
 const MANY_SHARDS: usize = 16;
-const MAX_SIMILAR_NAMES: u32 = 10_000;
 
 #[derive(Default)]
 pub struct Cache {
@@ -23,10 +23,6 @@ pub struct Cache {
     places: FxHashMap<ShaId, Arc<Place>>,
     pulls: FxHashMap<u32, Arc<[PullVersion]>>,
     keys: FxHashMap<JobKeyId, Arc<JobKey>>,
-    /// The names that differ from a job's only in their numbers, in the order in which they were first seen.
-    similar: FxHashMap<JobKeyId, Arc<[(JobKeyId, Time)]>>,
-    /// A job's shards among so many of those names.
-    shards: FxHashMap<(JobKeyId, usize), Arc<[JobKeyId]>>,
     by_key: FxHashMap<(ShaId, JobKeyId), Arc<[JobRow]>>,
     by_commit: FxHashMap<ShaId, Arc<[JobRow]>>,
     failed_jobs: FxHashMap<FailedJobId, Arc<JobRow>>,
@@ -34,13 +30,19 @@ pub struct Cache {
     innocent_rows: usize,
     /// `None` for a commit that is never innocent.
     pub innocence: FxHashMap<ShaId, Option<Arc<Innocence>>>,
+    files: FxHashMap<ShaId, Option<Arc<[String]>>>,
+    changed_paths: usize,
+    pub reverts: Option<Arc<[Reverted]>>,
+    pub names: Option<Arc<[KnownName]>>,
     noted_pulls: FxHashSet<u32>,
 }
 
 impl Cache {
     pub fn trim(&mut self) {
-        let small = self.by_key.len() + self.failed_jobs.len() + self.places.len() + self.shards.len();
-        if small + (self.innocent_rows + self.innocence.len()) / 4 + 100 * self.by_commit.len() > MAX_ENTRIES {
+        let small = self.by_key.len() + self.failed_jobs.len() + self.places.len();
+        if small + (self.innocent_rows + self.innocence.len() + self.changed_paths) / 4 + 100 * self.by_commit.len()
+            > MAX_ENTRIES
+        {
             *self = Self::default();
         }
     }
@@ -73,26 +75,15 @@ pub struct InnocentRow {
     pub sha: ShaId,
     pub job: JobId,
     pub ended: Time,
+    pub trigger: Trigger,
     pub passed: bool,
     pub innocence: Arc<Innocence>,
 }
 
-/// The dates between which a commit's results are innocent.
-pub struct Innocence {
-    pub on_branch: Option<(Arc<str>, Time)>,
-    pub landed_at: Option<Time>,
-    pub reverted_at: Option<Time>,
-}
-
-impl Innocence {
-    pub fn branch_at(&self, at: Time) -> Option<&Arc<str>> {
-        self.on_branch.as_ref().filter(|(_, made)| *made <= at).map(|(branch, _)| branch)
-    }
-
-    pub fn holds_at(&self, at: Time) -> bool {
-        let by_then = |time: Option<Time>| time.is_some_and(|time| time <= at);
-        (self.branch_at(at).is_some() || by_then(self.landed_at)) && !by_then(self.reverted_at)
-    }
+pub struct KnownName {
+    pub id: JobKeyId,
+    pub key: JobKey,
+    pub first_seen: Time,
 }
 
 /// A job with the keys that lead to the rest of it.
@@ -118,9 +109,6 @@ pub struct Place {
     pub sha: Sha,
     commits: Vec<OnBranch>,
     heads: Vec<AsHead>,
-    landed_at: Option<Time>,
-    /// When it, or the commit that landed it, was reverted.
-    reverted_at: Option<Time>,
 }
 
 pub struct OnBranch {
@@ -197,11 +185,7 @@ impl Reader<'_> {
                 queued: row.get(4)?,
             })
         })?;
-        let sql = "SELECT l.at, (SELECT min(at) FROM reverts WHERE landed IN (?1, l.landing))
-            FROM (SELECT 1) LEFT JOIN landed_heads l ON l.sha = ?1";
-        let dates = self.store.db.one(sql, [id], |row| Ok((row.get(0)?, row.get(1)?)))?;
-        let (landed_at, reverted_at) = dates.unwrap_or_default();
-        let place = Arc::new(Place { id, sha: sha.clone(), commits, heads, landed_at, reverted_at });
+        let place = Arc::new(Place { id, sha: sha.clone(), commits, heads });
         self.cache.ids.insert(sha, id);
         self.cache.places.insert(id, place.clone());
         Ok(place)
@@ -223,28 +207,33 @@ impl Reader<'_> {
         self.with_pull(pr, at, |pull| pull.target.clone())
     }
 
-    pub(super) fn origin(&mut self, stored: &JobRow, at: Time) -> Result<Origin> {
-        let place = self.place(stored.sha)?;
-        let by_then = |time: Option<Time>| time.is_some_and(|time| time <= at);
-        let reverted = by_then(place.reverted_at);
-        if let Some(commit) = place.commit(at).filter(|_| stored.job.trigger.tests_branch()) {
-            return Ok(Origin {
-                pr: commit.pr.or(place.head(at).map(|head| head.pr)),
-                author: commit.author.clone(),
-                branch: Some(commit.branch.clone()),
-                reverted,
-                ..Origin::default()
-            });
+    pub(super) fn origin(&mut self, row: &JobRow, at: Time) -> Result<Origin> {
+        let place = self.place(row.sha)?;
+        let origin = self.innocence(row.sha)?.map(|it| it.origin(row.job.trigger, at)).unwrap_or_default();
+        if let Some(commit) = place.commit(at).filter(|_| origin.branch.is_some()) {
+            let pr = commit.pr.or(place.head(at).map(|head| head.pr));
+            return Ok(Origin { pr, author: commit.author.clone(), ..origin });
         }
         let Some(head) = place.head(at) else { return Ok(Origin::default()) };
         Ok(Origin {
             pr: Some(head.pr),
             author: self.with_pull(head.pr, at, |pull| pull.author.clone())?.flatten(),
-            branch: None,
-            base: stored.job.base.clone().or_else(|| head.base_sha.clone()),
-            landed: by_then(place.landed_at),
-            reverted,
+            base: row.job.base.clone().or_else(|| head.base_sha.clone()),
+            files: if row.job.state == State::Failed { self.files(row.sha)? } else { None },
+            ..origin
         })
+    }
+
+    /// What a head changes.
+    fn files(&mut self, sha: ShaId) -> Result<Option<Arc<[String]>>> {
+        if let Some(known) = self.cache.files.get(&sha) {
+            return Ok(known.clone());
+        }
+        let sql = "SELECT files FROM heads WHERE sha = ? ORDER BY at, pr LIMIT 1";
+        let files = self.store.db.value::<Json<Arc<[String]>>>(sql, [sha])?.map(|Json(files)| files);
+        self.cache.changed_paths += files.as_ref().map_or(0, |files| files.len());
+        self.cache.files.insert(sha, files.clone());
+        Ok(files)
     }
 
     pub(super) fn key(&mut self, id: JobKeyId) -> Result<Arc<JobKey>> {
@@ -254,34 +243,6 @@ impl Reader<'_> {
         let key = Arc::new(self.store.db.job_key(id)?);
         self.cache.keys.insert(id, key.clone());
         Ok(key)
-    }
-
-    /// The job and its other shards, among the names known at `at`, ordered by name.
-    pub(super) fn shards(&mut self, id: JobKeyId, at: Time) -> Result<Arc<[JobKeyId]>> {
-        if !self.cache.similar.contains_key(&id) {
-            let own = self.key(id)?;
-            let sql = "SELECT id, first_seen FROM job_keys INDEXED BY job_keys_by_stem
-                WHERE repo = ? AND source = ? AND workflow = ? AND stem = ? ORDER BY first_seen, name LIMIT ?";
-            let args = params![self.id, own.source, own.workflow, shards::stem(&own.name), MAX_SIMILAR_NAMES];
-            let similar: Arc<[_]> = self.store.db.all(sql, args, |row| Ok((row.get(0)?, row.get(1)?)))?.into();
-            self.cache.similar.extend(similar.iter().map(|(other, _)| (*other, similar.clone())));
-            self.cache.similar.entry(id).or_default();
-        }
-        let similar = self.cache.similar.get(&id).cloned().unwrap_or_default();
-        let known = &similar[..similar.partition_point(|(_, seen)| *seen <= at)];
-        if !self.cache.shards.contains_key(&(id, known.len())) {
-            let mut keys = known.iter().map(|(id, _)| Ok((self.key(*id)?, *id))).collect::<Result<Vec<_>>>()?;
-            keys.sort();
-            let names: Vec<&str> = keys.iter().map(|(key, _)| key.name.as_str()).collect();
-            let mut groups = FxHashMap::<usize, Vec<JobKeyId>>::default();
-            for (group, (_, id)) in shards::groups(&names).into_iter().zip(&keys) {
-                groups.entry(group).or_default().push(*id);
-            }
-            for group in groups.into_values().map(Arc::<[JobKeyId]>::from) {
-                self.cache.shards.extend(group.iter().map(|member| ((*member, known.len()), group.clone())));
-            }
-        }
-        Ok(self.cache.shards.entry((id, known.len())).or_insert_with(|| [id].into()).clone())
     }
 
     pub(super) fn stored_on(&mut self, sha: ShaId) -> Result<Arc<[JobRow]>> {

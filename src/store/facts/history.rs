@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::Reader;
 use super::cache::{JobRow, Place};
-use crate::model::{AsOf, Execution, Facts, History, Peer, Push, Recent, Results, Sha, State, Time, Trigger};
+use crate::model::{AsOf, Execution, Facts, History, Peer, Push, Recent, Results, Sha, State, Time, Timeline, Trigger};
 use crate::store::columns::{JobKeyId, ShaId, TRIGGER, Triggers, ValidFrom};
 
 /// How far a breakage is followed along its branch, in either direction.
@@ -32,8 +32,7 @@ pub(super) struct Shards<'a> {
 type Near = FxHashMap<Sha, (usize, Option<Time>)>;
 
 impl Reader<'_> {
-    /// `facts.past` must hold the shards' failures.
-    pub(super) fn history(&mut self, facts: &Facts, shards: &Shards) -> Result<History> {
+    pub(super) fn history(&mut self, facts: &Facts, shards: &Shards, timeline: Arc<Timeline>) -> Result<History> {
         let (at, keys, first) = (facts.at, shards.keys, shards.failed[0]);
         let tested = shards.named_base.or(facts.base.as_ref());
         let mut own = self.results(first.sha, keys, at)?;
@@ -57,34 +56,27 @@ impl Reader<'_> {
             None => tested.map(|sha| self.place_of(sha)).transpose()?.flatten(),
         };
 
-        let families = || shards.failed.iter().flat_map(|stored| &stored.job.families);
-        let seen = |on_branch: bool| {
-            let mut occurrences = families().flat_map(|family| facts.past.occurrences_of(*family));
-            occurrences.any(|it| it.origin.branch.is_some() == on_branch)
-        };
         if let Some(base) = &base {
             history.base_at = base.commit(at).map(|commit| commit.at);
-            let timeline = facts.past.timelines.get(&first.job.key);
-            let runs_on_branch = timeline.is_some_and(|it| it.results.iter().any(|result| result.branch.is_some()));
-            let filtered_since = timeline.filter(|_| runs_on_branch).map(|timeline| timeline.since);
+            let filtered_since = timeline.results.iter().any(|it| it.branch.is_some()).then_some(timeline.since);
             history.ancestors = self.ancestors(base, &first.job, keys, filtered_since, at)?;
-            if seen(true) {
-                self.add_descendants(&mut history, facts, base.id, keys)?;
-            }
+            self.add_descendants(&mut history, facts, base.id, keys)?;
             if facts.change.is_some() && shards.named_base.is_none() && first.job.trigger == Trigger::PullMerge {
                 let started = first.job.started_at.map_or(at, |started| started.min(at));
                 history.base_in_doubt = self.child(base.id, &facts.branch, started)?.is_some();
             }
         }
         if facts.change.is_some() {
-            let has_baseline = history.ancestors.first().is_some_and(Results::passed);
-            let needs_peers = families().next().is_some() && (seen(false) || !has_baseline);
-            let near = base.filter(|_| needs_peers).map(|base| self.near(&base, &facts.branch, at)).transpose()?;
+            let near = base.map(|base| self.near(&base, &facts.branch, at)).transpose()?;
             history.pushes = self.pushes(facts, first, keys, near.as_ref())?;
             if let Some(near) = near {
                 history.peers = self.peers(facts, first, keys, &near)?;
             }
         }
+        if timeline.results.len() < self.policy.steadiness_runs {
+            history.relatives = self.relatives(first, keys, &timeline, at)?;
+        }
+        history.timeline = timeline;
         Ok(history)
     }
 
@@ -271,7 +263,11 @@ impl Reader<'_> {
             let stored = self.stored_in(sha, own.key)?;
             let ended = |it: &&JobRow| it.job.id == id && matches!(it.job.state, State::Passed | State::Failed);
             if let Some(stored) = stored.iter().find(ended) {
-                found.push(Recent { job: stored.job.clone(), origin: self.origin(stored, at)? });
+                found.push(Recent {
+                    job: stored.job.clone(),
+                    origin: self.origin(stored, at)?,
+                    follow_up: stored.follow_up.as_of(at),
+                });
             }
         }
         found.sort_by_key(|recent| std::cmp::Reverse((recent.job.completed_at, recent.job.id)));

@@ -5,9 +5,13 @@ mod branch;
 mod cache;
 mod failed_jobs;
 mod history;
+mod innocence;
 mod past;
 mod reland;
+mod relatives;
+mod shards;
 mod timeline;
+mod usual;
 
 use std::sync::Arc;
 
@@ -124,6 +128,7 @@ impl<'a> Reader<'a> {
             directives: self.directives.clone(),
             actions: Vec::new(),
             required_checks: Vec::new(),
+            expected_workflows: Vec::new(),
             snapshot: self.snapshot.clone().filter(|snapshot| snapshot.at <= at),
             completeness: Completeness::ReadInFull,
         };
@@ -149,6 +154,9 @@ impl<'a> Reader<'a> {
             facts.branch = stack_base.branch;
             facts.base = head.base.clone();
             let queued = place.head(at).is_some_and(|head| head.queued);
+            if !queued {
+                facts.expected_workflows = self.expected_workflows(&head, at)?;
+            }
             let sql = "SELECT s.sha FROM heads h JOIN shas s ON s.id = h.sha WHERE h.repo = ? AND pr = ? AND at <= ?";
             let heads = self.store.db.column(sql, params![self.id, head.pr, at])?.into_iter().collect();
             facts.change = Some(Change { pull, head, stack, queued, heads });

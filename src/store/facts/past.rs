@@ -8,7 +8,10 @@ use rusqlite::params;
 use rustc_hash::FxHashSet;
 
 use super::Reader;
-use crate::model::{Failure, Family, MAX_OCCURRENCES, Occurrence, Occurrences, Past, Sha, Time, outdated};
+use super::cache::JobRow;
+use crate::model::{
+    Execution, Failure, Family, MAX_OCCURRENCES, Occurrence, Occurrences, Origin, Past, Sha, Time, Timeline, outdated,
+};
 use crate::store::columns::ShaId;
 
 /// In how many jobs one family's flakes are looked for.
@@ -22,16 +25,39 @@ impl Reader<'_> {
         }
         let own = own.map(|sha| self.place_of(sha)).transpose()?.flatten().map(|place| place.id);
         let occurrences = self.occurrences(failure, own, MAX_OCCURRENCES, at)?;
-        let (mut jobs, mut seen) = (FxHashSet::default(), FxHashSet::default());
+        let mut jobs = FxHashSet::default();
         for occurrence in &occurrences.latest {
-            let may_be_evidence =
-                occurrence.origin.is_innocent() || occurrence.also_passed() || occurrence.follow_up.corrected.is_some();
-            if may_be_evidence && jobs.len() < MAX_JOBS_PER_FAMILY && seen.insert(&occurrence.job.key) {
-                jobs.extend(self.add_timeline(past, &occurrence.job.key, at)?);
+            let may_be_evidence = occurrence.origin.is_innocent()
+                || occurrence.also_passed()
+                || occurrence.passed_after_rebase
+                || occurrence.follow_up.corrected.is_some();
+            if may_be_evidence && jobs.len() < MAX_JOBS_PER_FAMILY {
+                jobs.extend(self.timeline_of(past, &occurrence.job, at)?.map(|timeline| timeline.key.clone()));
             }
         }
         past.occurrences.insert(failure.family, Arc::new(occurrences));
         Ok(())
+    }
+
+    fn timeline_of(&mut self, past: &mut Past, job: &Execution, at: Time) -> Result<Option<Arc<Timeline>>> {
+        if let Some(known) = past.timelines.get(&job.key) {
+            return Ok(Some(known.clone()));
+        }
+        let Some((place, key)) = self.place_of(&job.sha)?.zip(self.store.db.job_key_id(self.id, &job.key)?) else {
+            return Ok(None);
+        };
+        let rows = self.stored_in(place.id, key)?;
+        let shards = self.shard_groups(&rows.iter().collect::<Vec<_>>(), None, at)?.of(key);
+        self.add_timeline(past, &shards, at).map(Some)
+    }
+
+    /// A rebase also brings in whatever was mended on the branch, so it counts only if the old base had passed.
+    fn passed_after_rebase(&mut self, row: &JobRow, origin: &Origin, at: Time) -> Result<bool> {
+        let follow_up = row.follow_up.as_of(at);
+        let base =
+            origin.base.as_ref().filter(|_| follow_up.passed_rebased.is_some() && follow_up.failed_again.is_none());
+        let Some(base) = base.map(|sha| self.place_of(sha)).transpose()?.flatten() else { return Ok(false) };
+        Ok(self.results(base.id, &[row.key], at)?.passed())
     }
 
     /// The latest `most` occurrences of a failure's family within the window before `at`.
@@ -88,8 +114,17 @@ impl Reader<'_> {
         for (failed_job, seen_at, signature, retried, outdated, _) in rows.into_iter().filter(|row| row.5) {
             if let Some(stored) = self.stored_failed_job(failed_job)? {
                 let (origin, follow_up) = (self.origin(&stored, at)?, stored.follow_up.as_of(at));
-                let job = stored.job.clone();
-                found.latest.push(Occurrence { job, signature, at: seen_at, origin, retried, outdated, follow_up });
+                let (job, passed_after_rebase) = (stored.job.clone(), self.passed_after_rebase(&stored, &origin, at)?);
+                found.latest.push(Occurrence {
+                    job,
+                    signature,
+                    at: seen_at,
+                    origin,
+                    retried,
+                    outdated,
+                    passed_after_rebase,
+                    follow_up,
+                });
                 found.first = Some(seen_at);
             }
         }

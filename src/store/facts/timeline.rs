@@ -1,83 +1,94 @@
 //! Gathers a job's innocent results.
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 
 use anyhow::Result;
 use rusqlite::params;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::Reader;
-use super::cache::{Innocence, InnocentRow};
-use crate::model::{Conclusion, InnocentResult, JobKey, Past, Span, State, Time, Timeline};
-use crate::store::columns::{JobKeyId, Json, ShaId};
+use super::cache::InnocentRow;
+use crate::model::{Conclusion, InnocentResult, Past, Span, State, Time, Timeline};
+use crate::store::columns::{JobKeyId, ShaId, TRIGGER};
 
 /// They are read, and cached, by stretches of this length.
 const PAGE: Span = Span::DAY.times(14);
 
 impl Reader<'_> {
-    /// Adds a job's innocent results, for all its shards. Returns the key of the first shard.
-    pub fn add_timeline(&mut self, past: &mut Past, key: &Arc<JobKey>, at: Time) -> Result<Option<Arc<JobKey>>> {
-        if let Some(known) = past.timelines.get(key) {
-            return Ok(Some(known.key.clone()));
+    /// Adds the innocent results of a job, given as its shards, unless they are there.
+    pub(super) fn add_timeline(&mut self, past: &mut Past, shards: &[JobKeyId], at: Time) -> Result<Arc<Timeline>> {
+        let timeline = self.timeline(shards, at)?;
+        for shard in shards {
+            past.timelines.entry(self.key(*shard)?).or_insert_with(|| timeline.clone());
         }
-        let Some(id) = self.store.db.job_key_id(self.id, key)? else { return Ok(None) };
-        let keys = self.shards(id, at)?;
-        let timeline = Arc::new(self.timeline(&keys, at)?);
-        for shard in keys.iter() {
-            past.timelines.insert(self.key(*shard)?, timeline.clone());
-        }
-        Ok(Some(timeline.key.clone()))
+        Ok(timeline)
     }
 
-    fn timeline(&mut self, keys: &[JobKeyId], at: Time) -> Result<Timeline> {
+    pub(super) fn timeline(&mut self, keys: &[JobKeyId], at: Time) -> Result<Arc<Timeline>> {
         let (most, mut since) = (self.policy.window_runs, at - self.policy.window);
-        let (mut rows, mut commits) = (Vec::<InnocentRow>::new(), FxHashSet::default());
         let first_seen = self.first_seen(keys)?.max(since);
-        let pages = first_seen.0.div_euclid(PAGE.0)..=at.0.div_euclid(PAGE.0);
-        for page in pages.rev() {
-            for key in keys {
-                let page = self.innocent_page(*key, page)?;
-                let known = page.iter().filter(|row| row.innocence.holds_at(at) && (since..=at).contains(&row.ended));
-                rows.extend(known.inspect(|row| _ = commits.insert(row.sha)).cloned());
-            }
-            if commits.len() > most {
-                break;
+        // Newest first. Each commit stands where its first execution in the window ended.
+        let (mut results, mut places) =
+            (Vec::<(InnocentResult, Option<Time>)>::new(), FxHashMap::<ShaId, usize>::default());
+        'pages: for page in (first_seen.0.div_euclid(PAGE.0)..=at.0.div_euclid(PAGE.0)).rev() {
+            let pages = keys.iter().map(|key| self.innocent_page(*key, page)).collect::<Result<Vec<_>>>()?;
+            let mut rows: Vec<&InnocentRow> = pages.iter().flat_map(|rows| rows.iter()).collect();
+            rows.sort_by_key(|row| (row.ended, row.job));
+            places.reserve(rows.len().min(most));
+            for row in rows.into_iter().rev().filter(|row| (first_seen..=at).contains(&row.ended)) {
+                let origin = row.innocence.origin(row.trigger, at);
+                if origin.branch.is_none() && !origin.landed {
+                    continue;
+                }
+                let mut failed = None;
+                if !row.passed {
+                    let stored = self.stored_in(row.sha, row.key)?;
+                    let Some(stored) = stored.iter().find(|it| it.job.id == row.job && it.job.state == State::Failed)
+                    else {
+                        continue;
+                    };
+                    failed = Some((stored.job.clone(), stored.follow_up.as_of(at).passed_unchanged.is_some()));
+                }
+                let place = *places.entry(row.sha).or_insert(results.len());
+                if place == most {
+                    since = row.ended + Span(1);
+                    break 'pages;
+                } else if place == results.len() {
+                    let made = row.innocence.on_branch.as_ref().filter(|_| origin.branch.is_some()).map(|it| it.1);
+                    let (branch, reverted) = (origin.branch, origin.reverted);
+                    results.push((InnocentResult { at: row.ended, branch, reverted, failed: Vec::new() }, made));
+                }
+                results[place].0.at = row.ended;
+                results[place].0.failed.extend(failed);
             }
         }
-        rows.sort_unstable_by_key(|row| Reverse((row.ended, row.job)));
+        results.reverse();
+        results.sort_by_key(|(result, _)| result.at);
+        self.mark_reverted(&mut results, at)?;
+        Ok(Arc::new(Timeline::new(self.key(keys[0])?, since, results.into_iter().map(|(result, _)| result).collect())))
+    }
 
-        // Each commit stands where its first execution in the window ended.
-        let mut results = FxHashMap::<ShaId, (usize, InnocentResult)>::default();
-        for (age, row) in rows.iter().enumerate() {
-            if results.len() == most && !results.contains_key(&row.sha) {
-                since = row.ended + Span(1);
-                break;
+    /// The job may have no result on a landing that was reverted. Its only result before the revert then holds that code.
+    /// Each result comes with the time of its commit, if that is on a branch.
+    fn mark_reverted(&mut self, results: &mut [(InnocentResult, Option<Time>)], at: Time) -> Result<()> {
+        let reverts = self.reverts()?;
+        for position in 0..if reverts.is_empty() { 0 } else { results.len() } {
+            let (own, Some(made)) = &results[position] else { continue };
+            if own.failed.is_empty() {
+                continue;
             }
-            let mut failed = None;
-            if !row.passed {
-                let stored = self.stored_in(row.sha, row.key)?;
-                let counts =
-                    |state, tests_branch| state == State::Failed && (tests_branch || row.innocence.landed_at.is_some());
-                let stored = stored
-                    .iter()
-                    .find(|it| it.job.id == row.job && counts(it.job.state, it.job.trigger.tests_branch()));
-                let Some(stored) = stored else { continue };
-                failed = Some((stored.job.clone(), stored.follow_up.as_of(at).passed_unchanged.is_some()));
+            let of_branch = |(it, made): &(InnocentResult, Option<Time>)| made.filter(|_| it.branch == own.branch);
+            let before = results[..position].iter().rev().find_map(of_branch);
+            let after = results[position + 1..].iter().find_map(of_branch).unwrap_or(at);
+            let later = &reverts[reverts.partition_point(|it| it.revert.1 <= *made)..];
+            let mut between = later.iter().take_while(|it| it.revert.1 <= after);
+            if let Some(found) = between.find(|it| Some(it.landing.1) > before && it.landing.1 <= *made) {
+                // Reading them puts them in an export.
+                self.place(found.landing.0).and(self.place(found.revert.0))?;
+                results[position].0.reverted = true;
             }
-            let (oldest, result) = results.entry(row.sha).or_insert_with(|| {
-                (
-                    age,
-                    InnocentResult { branch: row.innocence.branch_at(at).cloned(), passed: false, failed: Vec::new() },
-                )
-            });
-            *oldest = age;
-            result.passed |= row.passed;
-            result.failed.extend(failed);
         }
-        let mut results: Vec<_> = results.into_values().collect();
-        results.sort_unstable_by_key(|(age, _)| Reverse(*age));
-        Ok(Timeline::new(self.key(keys[0])?, since, results.into_iter().map(|(_, result)| result).collect()))
+        Ok(())
     }
 
     fn first_seen(&self, keys: &[JobKeyId]) -> Result<Time> {
@@ -90,44 +101,23 @@ impl Reader<'_> {
         if let Some(rows) = self.cache.innocent.get(&(key, page)) {
             return Ok(rows.clone());
         }
-        let sql = "SELECT sha, id, completed_at, conclusion FROM jobs INDEXED BY jobs_by_time
-            WHERE job_key = ? AND completed_at BETWEEN ? AND ?";
+        let sql = format!(
+            "SELECT sha, id, completed_at, conclusion, {TRIGGER} FROM jobs j INDEXED BY jobs_by_time
+            WHERE job_key = ? AND completed_at BETWEEN ? AND ?"
+        );
         let args = params![key, page * PAGE.0, (page + 1) * PAGE.0 - 1];
-        let jobs = self.store.db.all(sql, args, |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?)))?;
+        let jobs = self
+            .store
+            .db
+            .all(&sql, args, |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?, row.get(4)?)))?;
         self.read_innocence(jobs.iter().map(|(sha, ..)| *sha))?;
-        let row = |(sha, job, ended, conclusion): (ShaId, _, _, Option<Conclusion>)| {
+        let row = |(sha, job, ended, conclusion, trigger): (ShaId, _, _, Option<Conclusion>, _)| {
             let innocence = self.cache.innocence.get(&sha)?.clone()?;
             let conclusion = conclusion.filter(|it| !matches!(it, Conclusion::Neutral | Conclusion::Skipped))?;
-            Some(InnocentRow { key, sha, job, ended, passed: conclusion == Conclusion::Success, innocence })
+            Some(InnocentRow { key, sha, job, ended, trigger, passed: conclusion == Conclusion::Success, innocence })
         };
         let rows: Arc<[InnocentRow]> = jobs.into_iter().filter_map(row).collect();
         self.cache.note_page(key, page, rows.clone());
         Ok(rows)
-    }
-
-    /// All jobs run on much the same commits, so each commit is looked up once, and not once for each job.
-    fn read_innocence(&mut self, commits: impl Iterator<Item = ShaId>) -> Result<()> {
-        let mut new = Vec::new();
-        for sha in commits {
-            self.cache.innocence.entry(sha).or_insert_with(|| {
-                new.push(sha.0);
-                None
-            });
-        }
-        if new.is_empty() {
-            return Ok(());
-        }
-        let sql = "SELECT s.value, c.branch, c.at, l.at,
-                (SELECT min(at) FROM reverts WHERE landed = coalesce(c.sha, l.landing))
-            FROM json_each(?1) s LEFT JOIN landed_heads l ON l.sha = s.value
-            LEFT JOIN commits c ON c.sha = s.value AND NOT EXISTS (SELECT 1 FROM commits o WHERE o.sha = c.sha
-                AND (o.branch != ?2, o.at, o.branch) < (c.branch != ?2, c.at, c.branch))
-            WHERE coalesce(c.sha, l.sha) IS NOT NULL";
-        let found = self.store.db.all(sql, params![Json(new), self.repo.default_branch], |row| {
-            let on_branch = Option::zip(row.get(1)?, row.get(2)?);
-            Ok((row.get(0)?, Some(Arc::new(Innocence { on_branch, landed_at: row.get(3)?, reverted_at: row.get(4)? }))))
-        })?;
-        self.cache.innocence.extend(found);
-        Ok(())
     }
 }

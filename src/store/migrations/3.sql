@@ -16,6 +16,12 @@ UPDATE failed_jobs AS t SET interruption = CASE
     WHEN instr(details, 'The strategy configuration was canceled because') OR instr(details, 'The job was canceled because') THEN 2
     WHEN instr(details, 'Canceling since a higher priority') THEN 3
     WHEN (SELECT conclusion FROM jobs WHERE sha = t.sha AND job_key = t.job_key AND id = t.job) = 5 THEN 0 END;
+DROP INDEX jobs_by_time;
+CREATE INDEX jobs_by_time ON jobs (job_key, completed_at, conclusion, event) WHERE completed_at IS NOT NULL;
+
+-- Shards are told from the names on a commit, and not from every name on record.
+DROP INDEX job_keys_by_stem;
+ALTER TABLE job_keys DROP COLUMN stem;
 
 -- Links name the signatures of today's rules only.
 DROP TABLE former_signatures;
