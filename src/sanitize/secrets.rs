@@ -25,8 +25,26 @@ macro_rules! secret_name {
     };
 }
 
+/// With the short ones, where the form around it leaves no doubt.
+macro_rules! short_name {
+    () => {
+        concat!(
+            "(?:",
+            password!(),
+            r"|(?:access|auth|api|refresh|session)[_-]?token|\bpwd|[{\[ ](?-i:Pass|pass)|[_-]pwd)"
+        )
+    };
+}
+
+/// A word with a digit or a mark among its letters, which neither prose nor a name in code, a number or a path is.
+macro_rules! unusual_word {
+    () => {
+        r"(?:[A-Za-z]{2,}[0-9!@#%^&+~][\w!@#%^&+~/=.-]*|[A-Za-z][0-9!@#%^+][\w!@#%^&+~/=.-]{2,}|[0-9]+[A-Za-z][\w!@#%^&+~/=.-]{3,})"
+    };
+}
+
 /// In each, the group that matched is the secret, and is at least as long as the mask.
-const SOURCES: [&str; 17] = [
+const SOURCES: [&str; 26] = [
     r"PRIVATE KEY(?: BLOCK)?-----([\\ A-Za-z0-9+/=]{16,})?",
     // A URL's password may hold anything, but a number before a slash is usually a port.
     concat!(
@@ -72,6 +90,54 @@ const SOURCES: [&str; 17] = [
     ),
     r#"--(?:password|token|api-key) ([^\s"'$<-][^\s"']{5,})|\blogin \S+ password (\S{3,})"#,
     r#"\bcurl .*?(?: -u|--user)[ =]["']?[^\s:]+:([^\s"'$][^\s"']{2,})"#,
+    // A dump of a struct or a map, as Go and Rust print it.
+    concat!(
+        r"(?i)",
+        short_name!(),
+        r#""?(?::\[?([^\s"'*$:/\\\[\]{}()<>,][^\s\[\]{}]{2,}?)(?:[\]}]| [\w-]+:)"#,
+        r#"|: (?:\w+\()+\s*"((?:[^"\\]|\\.){3,})"|: "((?:[^"\\]|\\.){3,})"|", "((?:[^"\\]|\\.){3,})"\))"#,
+    ),
+    // A key and its value in mid-line. A plain word there is prose, unless another key or the end of a list follows.
+    concat!(
+        r"(?i)",
+        password!(),
+        r#"(?:[ \t]*[:=][ \t]+|[ \t]+=|[ \t]*\t)(?:("#,
+        unusual_word!(),
+        r#")(?:[\s,;}\])]|$)"#,
+        r#"|([a-z]{3,})(?:[,;]?[ \t]+[\w-]+ ?[:=]|\t|[ \t]*\}))"#,
+    ),
+    concat!(r"(?i)", password!(), r#"(?:[ \t]*\t[:=]?[ \t]*|[:=][ \t]*\t[ \t]*)([^\s"'$*(][^\s(]{2,})$"#),
+    // A connection string, in which even a short value ends at a semicolon.
+    r#"(?i)(?:password|\bpwd)=(?:\{([^}$]{3,})\}|([^\s;"'$*{/\\:][^;"'\\]{2,}?);)|;\s*(?:pwd|password)=([^\s;"'$*{]{3,})"#,
+    r#"\b[\w.-]+:([^\s@:$*][^\s]{2,}?)@(?:tcp|unix)\(|\bjdbc:oracle:\w+:\w+/([^\s@$*]{3,})@|(?i)sharedaccesssignature=([^\s;"']{12,})"#,
+    // Short names. `PWD` is mostly a folder, and `pass` a count or a result.
+    concat!(
+        r#"(?:(?i:[a-z0-9][_.-](?:pwd|pass|pw))|\b(?:PWD|PASS|pwd|pass)|[a-z](?:Pwd|Pass))"#,
+        r#"(?:=["']?|["']: ?["']| = ["'])("#,
+        unusual_word!(),
+        r#")(?:[\s"'&;,]|$)"#,
+        r#"|(?i:\b(?:db|mysql|pg|smtp|mail|redis|admin|root|user|ftp|ldap)_?(?:pwd|pass))(?:=|: +)["']?([^\s"'$*/\\(][^\s"'(]{3,})"#,
+        r#"|\bSSHPASS=([^\s$*]{3,})"#,
+    ),
+    // A flag and its value, also as items of a list of arguments.
+    concat!(
+        r#"-(?:-[\w-]*(?:password|passphrase|secret|token|api-key)|-pass|-pwd|storepass|keypass)"#,
+        r#"(?:\\*["'],? ?\\*["']| ["']|=["']?)([^\s"'$<*\\-][^"'\\ ]{2,})"#,
+        r#"|-(?:-[\w-]+-(?:password|secret)|-passphrase|-pass|storepass|keypass) ([^\s"'$<*\[A-Z-][^\s"']{2,}|[A-Z]+[a-z0-9][^\s"']+)"#,
+        r#"|-pass(?:in|out)? ["']?pass:([^\s"'$]{3,})"#,
+    ),
+    // The short flags of common commands.
+    concat!(
+        r#"\b(?:mysql\w*|mariadb[\w-]*|7za?)\b[^|;&]*?[ "']-p["']?([^\s"'$*][^\s"']{2,})"#,
+        r#"|(?:\b(?:sshpass|mongo(?:sh|dump|restore|import|export)?|twine|(?:docker|podman|registry|az|oc|cf|skopeo|oras)\W+login)\b"#,
+        r#"[^|;&]*?[ "']-p|\b(?:sqlcmd|bcp|unzip|zip)\b[^|;&]*?[ "']-P|\bredis-cli\b[^|;&]*?[ "']-a|\bldap[a-z]+\b[^|;&]*?[ "']-w)"#,
+        r#"(?:["'],? ?| )["']?([^\s"'$*-][^\s"']{2,})"#,
+    ),
+    // The addresses of chats' webhooks.
+    concat!(
+        r"(?:discord(?:app)?\.com/api/(?:v\d+/)?webhooks|hooks\.slack\.com/(?:workflows|triggers)|\.office\.com/webhook(?:b2)?",
+        r"|/open-apis/bot/v2/hook)/([\w/@.-]{16,})|api\.telegram\.org/bot(\d+:[\w-]{16,})|/hooks/([a-z0-9]{26})\b",
+    ),
 ];
 const KEY_HEADER: usize = 0;
 /// Logs are full of URLs, and a quick look for `@` spares most of them the pattern.
@@ -81,7 +147,7 @@ const VALUE_BELOW: usize = 2;
 const AFTER_A_NAME: std::ops::RangeInclusive<usize> = 11..=14;
 
 static WHOLE_NAME: LazyLock<Pattern> =
-    LazyLock::new(|| Pattern::built_in(concat!("(?i)", secret_name!(), r#"[ :=>"'&\\]"#)));
+    LazyLock::new(|| Pattern::built_in(concat!("(?i)", secret_name!(), r#"[ \t:=>"'&\\]"#)));
 
 pub static PATTERNS: LazyLock<[Pattern; SOURCES.len()]> = LazyLock::new(|| SOURCES.map(Pattern::built_in));
 static PREFILTER: LazyLock<Prefilter> = LazyLock::new(|| Prefilter::new(PATTERNS.iter().map(Pattern::keywords)));
