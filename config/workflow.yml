@@ -1,5 +1,7 @@
 # For a small project with no server: copy this to .github/workflows/triager.yml, and set the repository variables
 # TRIAGER_GIT (the address of triager's source) and TRIAGER_REV (the commit to install).
+# Also set the secret TRIAGER_CACHE_KEY to a long random text. A fork's pull request can read the cache, so the database
+# is kept there encrypted.
 # It is a dry run until you add --post to the sync step.
 name: triager
 
@@ -56,20 +58,39 @@ jobs:
         id: database
         uses: actions/cache/restore@v4
         with:
-          path: triager.db*
+          path: triager.db.gpg
           key: triager-db-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: triager-db-
+      - name: Decrypt the database
+        id: decrypted
+        env:
+          KEY: ${{ secrets.TRIAGER_CACHE_KEY }}
+        run: |
+          : "${KEY:?set the secret TRIAGER_CACHE_KEY}"
+          mkdir data
+          if [ -f triager.db.gpg ]; then
+            gpg --batch --quiet --passphrase-fd 0 --output data.tar --decrypt triager.db.gpg <<< "$KEY"
+            tar -xf data.tar
+          fi
       - name: Sync
         timeout-minutes: 14
         env:
           GITHUB_TOKEN: ${{ github.token }}
-        run: ~/triager/bin/triager sync --repo "$GITHUB_REPOSITORY" --api-url "$GITHUB_API_URL"
-      - name: Save the database, even after a failure
+        run: ~/triager/bin/triager sync --repo "$GITHUB_REPOSITORY" --api-url "$GITHUB_API_URL" --db data/triager.db
+      - name: Encrypt the database, even after a failure
+        id: encrypted
+        if: always() && steps.decrypted.outcome == 'success'
+        env:
+          KEY: ${{ secrets.TRIAGER_CACHE_KEY }}
+        run: |
+          tar -cf data.tar --exclude '*.backup' data
+          gpg --batch --yes --passphrase-fd 0 --output triager.db.gpg --symmetric data.tar <<< "$KEY"
+      - name: Save the database
         id: saved
-        if: always() && steps.database.outcome == 'success'
+        if: always() && steps.encrypted.outcome == 'success'
         uses: actions/cache/save@v4
         with:
-          path: triager.db*
+          path: triager.db.gpg
           key: ${{ steps.database.outputs.cache-primary-key }}
       # Left there, they would fill the repository's cache and evict its own entries. The one before the newest stays,
       # in case the newest was not saved whole.
