@@ -35,7 +35,7 @@ pub struct Cost {
 
 impl std::fmt::Display for Cost {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{:.1} s CPU, {:.1} s in all, {} MB", self.cpu_seconds, self.wall.as_secs_f64(), self.peak_megabytes)
+        write!(f, "{:.2} s CPU, {:.1} s in all, {} MB", self.cpu_seconds, self.wall.as_secs_f64(), self.peak_megabytes)
     }
 }
 
@@ -81,10 +81,7 @@ impl Triager {
         let mut config = format!("repos = [\"{REPO}\"]\npost = true\n");
         if pace == Pace::Unpaced {
             config += "github.write_gap = \"0s\"\n";
-            // An older binary has no such limit, and would refuse the key.
-            if std::env::var_os("TRIAGER_BIN").is_none() {
-                config += "github.requests_per_minute = 1000000\n";
-            }
+            config += "github.requests_per_minute = 1000000\ngithub.server_time_per_minute = '1d'\n";
         }
         Ok(std::fs::write(self.path("triager.toml"), config)?)
     }
@@ -97,7 +94,7 @@ impl Triager {
         let mut command = Command::new(std::env::var_os("TRIAGER_BIN").unwrap_or(env!("CARGO_BIN_EXE_triager").into()));
         command
             .args(arguments)
-            .args(["--api-url", &self.api_url])
+            .args(["--api-url", &self.api_url, "--config", "triager.toml"])
             .current_dir(self.folder.path())
             .stdout(Stdio::null());
         command.env("GITHUB_TOKEN", PERSONAL_TOKEN).env("TRIAGER_WEBHOOK_SECRET", WEBHOOK_SECRET);

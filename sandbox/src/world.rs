@@ -55,6 +55,13 @@ impl World {
         &mut self.repos[index]
     }
 
+    /// Deletes a repository's name, and makes a new, empty repository under it.
+    pub fn replace_repo(&mut self, name: &str) -> &mut Repo {
+        let old = self.repo(name);
+        old.name = format!("deleted/{}", old.id);
+        self.repo(name)
+    }
+
     /// Drains the webhook deliveries queued so far, oldest first within each repository.
     pub fn take_deliveries(&mut self) -> Vec<Delivery> {
         self.repos.iter_mut().flat_map(|repo| mem::take(&mut repo.deliveries)).collect()

@@ -10,7 +10,7 @@ use super::update::{Depth, Pass};
 use crate::github::{Need, Quota};
 use crate::model::{Sha, Span, Status, Time};
 use crate::query::{replay, rollup};
-use crate::store::Watch;
+use crate::store::{Horizons, Watch};
 use crate::sync::concurrency::in_parallel;
 use crate::sync::{self, Records, SyncContext, freshness, is_out_of_quota, tolerate};
 
@@ -19,7 +19,7 @@ const HISTORY_REQUESTS: u64 = 1_500;
 /// What refreshing the branches leaves of the quota, for publishing.
 const LEFT_BY_BRANCHES: i64 = 125;
 
-/// How a repository's last whole cycle went, for the overview page.
+/// How a repository's last whole cycle went, for the overview page. One that could not poll does not count.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LastCycle {
     pub at: Time,
@@ -44,6 +44,7 @@ pub async fn whole_cycle(pass: &Pass<'_>) -> Result<()> {
         fill_history(pass).await?;
         sync::retry_unread_builds(&pass.c).await?;
         Box::pin(sync::fetch_passing_logs(&pass.c)).await?;
+        tolerate("deleted runs", Box::pin(sync::audit_runs(&pass.c)).await)?;
         if pass.c.requests() > before {
             pass.rejudge().await?;
         }
@@ -62,6 +63,7 @@ pub async fn refresh(pass: &Pass<'_>) -> Result<()> {
         let (due, _) = poll(pass, Depth::Quick).await?;
         pass.update_due(&due, async { Ok(()) }).await?;
     }
+    pass.rejudge_lapsed().await?;
     pass.run_commands(Comments::Read).await?;
     pass.catch_up_with_ci().await
 }
@@ -73,7 +75,9 @@ async fn poll(pass: &Pass<'_>, depth: Depth) -> Result<(Vec<u32>, Vec<Watch>)> {
     let pulls_and_commits = async { tokio::try_join!(sync::poll_pulls(c), commits).map(drop) };
     // The start is recorded first, since a first cycle may be long or may fail, and later commands count.
     commands::record_start_time(c).await?;
+    let began = c.now();
     tokio::try_join!(sync::poll_runs(c, Box::pin(pulls_and_commits)), Box::pin(sync::poll_issues(c)))?;
+    c.db(move |db| freshness::note_polled(db.store, db.id, db.config(), began)).await?;
     let with_news = move |db: &Records| {
         let has_news = |watch: &Watch| {
             anyhow::Ok(freshness::has_news(watch) || (depth == Depth::Whole && freshness::awaits_data(db, watch)?))
@@ -83,7 +87,7 @@ async fn poll(pass: &Pass<'_>, depth: Depth) -> Result<(Vec<u32>, Vec<Watch>)> {
     let mut watches: Vec<(Watch, bool)> = c.query(with_news).await?;
     watches.sort_by_key(|(watch, _)| Reverse((watch.seen_at, watch.pr)));
     let (due, quiet): (Vec<_>, Vec<_>) =
-        watches.into_iter().partition(|(watch, news)| *news && pass.may_be_active(watch));
+        watches.into_iter().partition(|(watch, news)| *news && pass.is_followed(watch));
     Ok((due.into_iter().map(|it| it.0.pr).collect(), quiet.into_iter().map(|it| it.0).collect()))
 }
 
@@ -104,7 +108,7 @@ fn rechecks(pass: &Pass<'_>, quiet: Vec<Watch>, due: usize) -> Vec<u32> {
     let (now, most) = (pass.c.now(), pass.c.config().poll.rechecks);
     let (mut known, unknown): (Vec<Watch>, Vec<Watch>) = quiet.into_iter().partition(|watch| watch.active_at.is_some());
     known.sort_by_key(|watch| {
-        let weight = match (pass.may_be_active(watch), watch.status) {
+        let weight = match (freshness::may_be_active(watch, pass.active_since()), watch.status) {
             (false, _) => 1,
             (true, Some(Status::Passed)) => 4,
             (true, _) => 12,
@@ -130,8 +134,13 @@ async fn fill_history(pass: &Pass<'_>) -> Result<()> {
 /// What needs no network: learning, forgetting what is old, and roll-ups for the pages. Each is a turn of its own
 /// on the store's thread, so that other work gets in between.
 pub async fn maintain(c: &SyncContext, unserved: usize) -> Result<()> {
-    let last = LastCycle { at: c.now(), quota: c.api.quota(), unserved };
-    c.db(move |db| db.store.state().set(db.id, LastCycle::KEY, &last)).await?;
+    let quota = c.api.quota();
+    c.db(move |db| {
+        freshness::polled_at(db)?
+            .iter()
+            .try_for_each(|at| db.store.state().set(db.id, LastCycle::KEY, &LastCycle { at: *at, quota, unserved }))
+    })
+    .await?;
     c.db(|db| crate::derive::update_follow_ups(db.store)).await?;
     c.db(|db| {
         // While history is still arriving, all that is learnt would have to be learnt again.
@@ -139,11 +148,19 @@ pub async fn maintain(c: &SyncContext, unserved: usize) -> Result<()> {
     })
     .await?;
     c.db(|db| {
-        if db.store.state().get::<Time>(db.id, "pruned")?.is_some_and(|last| db.now - last < Span::DAY) {
-            return Ok(());
+        let retention = &db.config().retention;
+        let horizons =
+            Horizons { logs: db.now - retention.logs, history: db.horizon(), keep_imported: retention.keep_imported };
+        // Nobody else would do it for a repository that is no longer served.
+        for (id, _) in db.store.repos().all()? {
+            let patience = Span::DAY.times(if id == db.id { 1 } else { 2 });
+            let is_due = db.store.state().get::<Time>(id, "pruned")?.is_none_or(|last| db.now - last >= patience);
+            if is_due && (id == db.id || freshness::is_unserved(db, id)?) {
+                db.store.state().set(id, "pruned", &db.now)?;
+                db.store.retention().forget_before(id, horizons, db.now)?;
+            }
         }
-        db.store.retention().forget_before(db.id, db.now - db.config().retention.logs, db.horizon(), db.now)?;
-        db.store.state().set(db.id, "pruned", &db.now)
+        Ok(())
     })
     .await?;
     c.db(|db| {

@@ -77,14 +77,14 @@ impl Bot {
             tasks: Mutex::default(),
             cycle_slots: Arc::new(Semaphore::new(CYCLES_AT_ONCE)),
             events: Arc::default(),
-            metrics: Arc::new(Metrics::new(connection.clock.now())),
+            metrics: Arc::new(Metrics::new(connection.clock.tick())),
         };
         *lock(&bot.tasks) = settings.config.named_repos().map(|name| bot.new_task(name)).collect();
         bot
     }
 
     fn new_task(&self, name: &RepoName) -> Arc<Task> {
-        let repository = Repository::new(&self.connection, name, self.settings.for_repo(name));
+        let repository = Repository::new(&self.connection, name, &self.settings);
         let worker = Worker::new(repository, self.metrics.clone(), self.outlets.clone());
         self.events.subscribe(name, &worker.mailbox);
         let (events, cycle_slots) = (self.events.clone(), self.cycle_slots.clone());
@@ -132,7 +132,7 @@ impl Bot {
         let (mut ended, mut all) = (passes.join_all().await, Summary { faults, ..Summary::default() });
         ended.sort_by_key(|(index, _)| *index);
         for (_, summary) in ended {
-            let Summary { served, written, unserved, faults } = summary?;
+            let Summary { served, written, unserved, faults, .. } = summary?;
             (all.served, all.written, all.unserved) =
                 (all.served + served, all.written + written, all.unserved + unserved);
             all.faults.extend(faults);
@@ -198,12 +198,12 @@ impl Task {
     /// Sends the faults of each whole cycle.
     async fn run(&self, cycle_ended: mpsc::Sender<(RepoName, Vec<anyhow::Error>)>) -> Result<Infallible> {
         let (repository, mailbox) = (&self.worker.repository, &self.worker.mailbox);
-        let (clock, poll) = (&repository.connection.clock, &repository.settings.config.poll);
+        let (clock, poll) = (&repository.connection.clock, &repository.settings().config.poll);
         let cycles = async {
-            let mut next_cycle = clock.now();
+            let mut next_cycle = clock.tick();
             loop {
-                let scope = if clock.now() >= next_cycle { Scope::Everything } else { Scope::Running };
-                next_cycle = if scope == Scope::Everything { clock.now() + poll.interval.0 } else { next_cycle };
+                let scope = if clock.tick() >= next_cycle { Scope::Everything } else { Scope::Running };
+                next_cycle = if scope == Scope::Everything { clock.tick() + poll.interval.0 } else { next_cycle };
                 let faults = tokio::select! {
                     summary = self.pass(scope, HashSet::new()) => summary?.faults,
                     never = self.poll_commands(poll.running_interval.0) => match never {},
@@ -214,7 +214,7 @@ impl Task {
                     }
                     _ => log_faults(&faults),
                 }
-                clock.sleep((next_cycle - clock.now()).min(poll.running_interval.0).duration()).await;
+                clock.sleep((next_cycle - clock.tick()).min(poll.running_interval.0).duration()).await;
             }
         };
         tokio::select! {
@@ -258,7 +258,7 @@ impl Task {
                 let Activity::Awake(fingerprint) = idle::probe(repository, &found).await? else {
                     let (metrics, connection) = (&self.worker.metrics, &repository.connection);
                     metrics.note_pass(connection.client.counters(), 0);
-                    metrics.note_cycle(started.elapsed().as_secs_f64(), Some(connection.clock.now()));
+                    metrics.note_cycle(started.elapsed().as_secs_f64(), Some(connection.clock.tick()));
                     return Ok(Summary::default());
                 };
                 self.full_pass(scope, events, fingerprint).await
@@ -269,13 +269,15 @@ impl Task {
 
     async fn full_pass(&self, scope: Scope, events: HashSet<Event>, fingerprint: Option<String>) -> Result<Summary> {
         let (repository, metrics) = (&self.worker.repository, &self.worker.metrics);
-        let (connection, config) = (&repository.connection, &repository.settings.config);
+        let (connection, config) = (&repository.connection, &repository.settings().config);
         let stalls_after = config.github.timeout.0.times(5).max(SHORTEST_STALL);
-        let _working = metrics.begin_work(&repository.activity, connection.clock.now(), stalls_after);
+        let _working = metrics.begin_work(&repository.activity, connection.clock.tick(), stalls_after);
         let (started, before) = (Instant::now(), connection.client.counters());
         let mut summary = Summary::default();
         match Box::pin(self.try_pass(scope, events, fingerprint, &mut summary)).await {
-            Err(error) if store::is_fault(&error) && !store::is_unreadable_record(&error) => {
+            Err(error)
+                if store::is_fault(&error) && !store::is_unreadable_record(&error) && !store::is_busy(&error) =>
+            {
                 return Err(error.context(format!("cannot use the database {}", config.db.display())));
             }
             result => summary.faults.extend(result.with_context(|| repository.name().to_string()).err()),
@@ -294,7 +296,8 @@ impl Task {
         let has_worked = summary.faults.is_empty() && (*served > 0 || *unserved == 0);
         metrics.note_cycle(
             seconds,
-            (has_worked || summary.faults.iter().any(is_out_of_quota)).then(|| connection.clock.now()),
+            (has_worked || summary.faults.iter().any(is_out_of_quota) || summary.is_out_of_writes)
+                .then(|| connection.clock.tick()),
         );
         if requests > 1 || summary.faults.is_empty() {
             tracing::info!(%repo, served, written, unserved, requests, charged, seconds, "cycle ended");
@@ -359,6 +362,5 @@ fn log_faults(faults: &[anyhow::Error]) {
 }
 
 fn is_set_up_fault(error: &anyhow::Error) -> bool {
-    use github::Error::{CutShort, NoAnswer, OutOfQuota, TooSlow};
-    !matches!(error.downcast_ref(), Some(OutOfQuota(_) | NoAnswer { .. } | TooSlow { .. } | CutShort { .. }))
+    !store::is_busy(error) && !error.downcast_ref().is_some_and(github::Error::may_pass)
 }

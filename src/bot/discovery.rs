@@ -63,7 +63,7 @@ async fn list(
 
 /// In lower case. One that the config has under a former name must not be served a second time under its present one.
 async fn present_names(connection: &Connection, config: &Config) -> HashSet<String> {
-    let (mut names, activity) = (HashSet::new(), Arc::new(Activity::new(connection.clock.now())));
+    let (mut names, activity) = (HashSet::new(), Arc::new(Activity::new(connection.clock.tick())));
     for name in config.named_repos() {
         let present =
             async { connection.client.api(name, Priority::Background, activity.clone()).await?.repository().await };

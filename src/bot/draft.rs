@@ -1,5 +1,7 @@
 //! What is to be published about a pull request, made from the store alone.
 
+use std::cmp::Reverse;
+
 use anyhow::Result;
 use sha2::{Digest as _, Sha256};
 
@@ -7,7 +9,7 @@ use super::check::check_run;
 use super::commands::plan_retries;
 use crate::config::CheckMode;
 use crate::github::CheckRun;
-use crate::model::{AsOf, State, Status, Time};
+use crate::model::{AsOf, Decision, Gap, State, Status, Time, stable_hash};
 use crate::query::{self, Judgement};
 use crate::report::{self, Comment, Digest};
 use crate::store::{Posted, Reader, Subject, Watch};
@@ -43,6 +45,7 @@ pub struct Draft {
     occasion: Occasion,
     judged: (i64, String),
     active_at: Time,
+    true_until: Option<Time>,
     is_active: bool,
     is_running: bool,
     is_behind: bool,
@@ -60,23 +63,40 @@ impl<'a> Drafter<'a> {
     pub fn new(db: &'a Records<'a>) -> Result<Self> {
         let reader = db.reader()?;
         let (incidents, gaps) = (reader.directives().incidents(db.now), freshness::shared_gaps(db)?);
-        let required = db.store.commits().required_checks(db.id, &db.repo.default_branch, AsOf::Latest)?;
-        let context = format!("{} {:?} {incidents:?} {required:?} {gaps:?}", env!("CARGO_PKG_VERSION"), db.config());
+        let context = format!("{} {:?} {:?} {incidents:?} {gaps:?}", env!("CARGO_PKG_VERSION"), db.config(), db.repo);
         Ok(Self { db, reader, context: hex::encode(&Sha256::digest(context)[..8]) })
+    }
+
+    pub fn evidence(&self) -> Result<String> {
+        freshness::evidence(self.db, &self.context)
     }
 
     /// Nothing if it is closed, or green with nothing changed.
     pub fn draft(&mut self, pr: u32, occasion: Occasion) -> Result<Option<Draft>> {
         let (db, config) = (self.db, self.db.config());
         let Some((watch, head)) = db.watch(pr)?.zip(db.newest_head(pr)?) else { return Ok(None) };
-        let (judged, is_behind) =
-            ((freshness::revision(db, &watch.head)?, self.context.clone()), freshness::is_behind(db, &watch.head)?);
-        let is_unchanged = !is_behind && watch.status == Some(Status::Passed) && watch.judged.as_ref() == Some(&judged);
+        let (revision, is_behind) = (freshness::revision(db, &watch.head)?, freshness::is_behind(db, &watch.head)?);
+        let (sharing, required) = (
+            sharing_its_head(db, &watch)?,
+            db.pull(pr)?.map(|pull| db.store.commits().required_checks(db.id, &pull, AsOf::Latest)),
+        );
+        let own_context = stable_hash(
+            0,
+            required.transpose()?.unwrap_or_default().into_iter().chain(sharing.iter().map(u32::to_string)),
+        );
+        let judged = (revision, format!("{}{own_context:x}", self.context));
+        let is_settled =
+            watch.status == Some(Status::Passed) && sharing.is_empty() && !freshness::has_lapsed(&watch, db.now);
+        let is_unchanged = !is_behind && is_settled && watch.judged.as_ref() == Some(&judged);
         if is_unchanged && matches!(occasion, Occasion::Rejudged) {
             return Ok(None);
         }
         let Some(judgement) = db.judge_with(&mut self.reader, pr)? else { return Ok(None) };
         let (facts, verdict, entry) = (&judgement.facts, &judgement.verdict, db.queue_entry(&head)?);
+        // A long cycle has outlasted its own poll. The next begins at once, and judges it again.
+        if matches!(occasion, Occasion::Rejudged) && facts.completeness.gaps() == [Gap::OUTDATED] {
+            return Ok(None);
+        }
         let signs_of_life = [
             db.store.jobs().activity(db.id, &watch.head)?.map(|(_, last)| last),
             entry.as_ref().map(|entry| entry.at),
@@ -93,9 +113,22 @@ impl<'a> Drafter<'a> {
             && config.check.mode != CheckMode::Off
             && (is_active || watch.has_check_run || watch.checks[0].is_some());
         let comment = (is_active || has_checks).then(|| report::comment(&judgement, config));
-        let mut checks = Vec::new();
+        let (mut checks, mut true_until) = (Vec::new(), verdict.true_until);
         if let Some(comment) = comment.as_ref().filter(|_| has_checks) {
-            checks.push(check_run(config, &judgement, comment, pr));
+            // A check is the commit's, so pull requests that share one get the worst of their verdicts.
+            let mut verdicts = vec![(severity(&judgement), Reverse(pr), check_run(config, &judgement, comment, pr))];
+            for other in sharing {
+                if let Some(its) = db.judge_with(&mut self.reader, other)? {
+                    true_until = true_until.into_iter().chain(its.verdict.true_until).min();
+                    verdicts.push((
+                        severity(&its),
+                        Reverse(other),
+                        check_run(config, &its, &report::comment(&its, config), other),
+                    ));
+                }
+            }
+            checks
+                .extend(verdicts.into_iter().max_by_key(|(severity, pr, _)| (*severity, *pr)).map(|(.., check)| check));
             if let Some(entry) = entry {
                 let queued = query::commit(&mut self.reader, &Subject::Head(entry), facts.at)?;
                 checks.push(check_run(config, &queued, &report::comment(&queued, config), pr));
@@ -104,9 +137,9 @@ impl<'a> Drafter<'a> {
         let is_muted = facts.change.as_ref().is_some_and(|change| change.pull.has_label(&config.comment.mute_label));
         Ok(Some(Draft {
             comment: comment.filter(|_| is_active && !is_muted),
-            may_create: !config.comment.only_on_failure
-                || verdict.failed().next().is_some()
-                || judgement.queue.is_some(),
+            may_create: !watch.refuses_comments
+                && (!config.comment.only_on_failure || verdict.failed().next().is_some() || judgement.queue.is_some()),
+            true_until,
             is_behind: is_behind || !watch.detailed,
             watch,
             judgement,
@@ -117,6 +150,24 @@ impl<'a> Drafter<'a> {
             is_active,
             is_running,
         }))
+    }
+}
+
+/// The other open pull requests whose head is the same commit.
+fn sharing_its_head(db: &Records, watch: &Watch) -> Result<Vec<u32>> {
+    let mut others = Vec::new();
+    for pr in db.store.pulls().with_head(db.id, &watch.head)?.into_iter().filter(|pr| *pr != watch.pr) {
+        others.extend(db.watch(pr)?.filter(|other| other.head == watch.head).map(|_| pr));
+    }
+    others.sort_unstable();
+    Ok(others)
+}
+
+fn severity(judgement: &Judgement) -> u8 {
+    match judgement.verdict.decision {
+        Decision::Allow => 0,
+        Decision::Wait => 1,
+        Decision::Block => 2,
     }
 }
 
@@ -148,6 +199,7 @@ impl Draft {
             }
             (watch.status, watch.running) = (Some(self.judgement.verdict.status), self.is_running);
             (watch.active_at, watch.judged) = (Some(self.active_at), Some(self.judged.clone()));
+            watch.true_until = self.true_until;
             match self.occasion {
                 Occasion::Collected { changes } => {
                     (watch.due, watch.checked_at) = (self.is_behind || watch.changes != changes, Some(db.now));

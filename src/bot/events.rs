@@ -9,7 +9,7 @@ use super::update::Pass;
 use super::webhooks::Event;
 use crate::github::Need;
 use crate::sync::concurrency::in_parallel;
-use crate::sync::{self, Freshness, tolerate};
+use crate::sync::{self, Freshness, Records, tolerate};
 
 /// Whom an event's news bears on.
 enum Affects {
@@ -21,8 +21,16 @@ pub async fn handle_events(pass: &Pass<'_>, mut events: HashSet<Event>) -> Resul
     let c = &pass.c;
     commands::record_start_time(c).await?;
     let comments = if events.remove(&Event::Comments) { Comments::Read } else { Comments::Skip };
-    // When the quota is short, commands are all that is worth a request before the next cycle.
-    events.retain(|_| c.api.can_afford(Need::Spare));
+    // The events will be gone, and polling may not show their news, so a failure from here on must leave a trace.
+    let named = c.db_with(&events, mark_named_pulls_due).await?;
+    let can_fetch = c.api.can_afford(Need::Spare);
+    if !can_fetch {
+        // Until the next cycle, only commands and what may take back a passed check are worth a request.
+        let has_passed_check =
+            c.db(|db| Ok(db.store.watches().all(db.id)?.iter().any(|it| it.has_passed_check))).await?;
+        events.retain(|event| has_passed_check && *event == Event::Issues);
+        pass.defer(&named).await?;
+    }
     // A commit is known as a head or a branch's only once the push has been looked at.
     let (commits, others): (Vec<_>, Vec<_>) =
         events.into_iter().partition(|it| matches!(it, Event::Commit(_) | Event::Runs));
@@ -37,14 +45,30 @@ pub async fn handle_events(pass: &Pass<'_>, mut events: HashSet<Event>) -> Resul
             }
         }
     }
+    pulls.extend(named.into_iter().filter(|_| can_fetch));
     let due: Vec<u32> = pulls.into_iter().collect();
-    // The event is gone, and polling may not show its news, so a failure from here on must leave a trace.
     c.db_with(&due, |db, due| due.iter().try_for_each(|pr| db.store.watches().mark_due(db.id, *pr))).await?;
     pass.update_due(&due, async { Ok(()) }).await?;
     if affects_anyone {
         pass.rejudge().await?;
     }
     pass.run_commands(comments).await
+}
+
+fn mark_named_pulls_due(db: &Records, events: &HashSet<Event>) -> Result<Vec<u32>> {
+    let mut pulls = BTreeSet::new();
+    for event in events {
+        match event {
+            Event::Pull(pr) => drop(pulls.insert(*pr)),
+            Event::Commit(sha) => {
+                for pr in db.store.pulls().with_head(db.id, sha)? {
+                    pulls.extend(db.watch(pr)?.filter(|watch| watch.head == *sha).map(|_| pr));
+                }
+            }
+            _ => {}
+        }
+    }
+    pulls.iter().try_for_each(|pr| db.store.watches().mark_due(db.id, *pr)).map(|()| Vec::from_iter(pulls))
 }
 
 async fn look_at(pass: &Pass<'_>, event: Event) -> Result<Affects> {
@@ -75,7 +99,7 @@ async fn look_at(pass: &Pass<'_>, event: Event) -> Result<Affects> {
         Event::Runs => {
             sync::poll_runs(c, async { Ok(()) }).await?;
             let watches = c.db(|db| db.store.watches().all(db.id)).await?;
-            Affects::Pulls(watches.iter().filter(|it| it.due && pass.may_be_active(it)).map(|it| it.pr).collect())
+            Affects::Pulls(watches.iter().filter(|it| it.due && pass.is_followed(it)).map(|it| it.pr).collect())
         }
         Event::Issues => sync::poll_issues(c).await.map(|()| Affects::Anyone)?,
         Event::Comments => Affects::Pulls(Vec::new()),

@@ -23,7 +23,7 @@ pub async fn was_idle(repository: &Repository) -> Result<bool> {
 /// With the fingerprint that it had then.
 async fn stored(repository: &Repository) -> Result<Option<(RepoId, String)>> {
     let (name, now) = (repository.name(), repository.connection.clock.now());
-    let active_for = repository.settings.config.comment.active_for;
+    let active_for = repository.settings().config.comment.active_for;
     let read = move |store: &Store| {
         let Some(id) = store.repos().find(&name)? else { return Ok(None) };
         Ok(freshness::idle_fingerprint(store, id, now, active_for)?.map(|fingerprint| (id, fingerprint)))
@@ -36,14 +36,16 @@ pub async fn probe(repository: &Repository, found: &Discovered) -> Result<Activi
     // A whole cycle will meet the same error, and report it.
     let Ok(fingerprint) = found.owner.fingerprint(&found.repo).await else { return Ok(Activity::Awake(None)) };
     // Under new rules its logs must be scanned again.
-    let fingerprint = format!("{fingerprint}-{}", scanner_hash(&repository.settings.scanner));
+    let fingerprint = format!("{fingerprint}-{}", scanner_hash(&repository.settings().scanner));
     let (idle, at) = (stored(repository).await?, repository.connection.clock.now());
     let Some((id, _)) = idle.filter(|(_, before)| *before == fingerprint) else {
         return Ok(Activity::Awake(Some(fingerprint)));
     };
-    let note = move |store: &Store| match store.state().get::<LastCycle>(id, LastCycle::KEY)? {
-        Some(last) => store.state().set(id, LastCycle::KEY, &LastCycle { at, ..last }),
-        None => Ok(()),
+    let settings = repository.settings();
+    let note = move |store: &Store| {
+        freshness::note_polled(store, id, &settings.config, at)?;
+        let last = store.state().get::<LastCycle>(id, LastCycle::KEY)?;
+        last.into_iter().try_for_each(|last| store.state().set(id, LastCycle::KEY, &LastCycle { at, ..last }))
     };
     repository.connection.store.run(note).await.map(|()| Activity::Idle)
 }

@@ -1,4 +1,4 @@
-//! What the daemon tells about itself: Prometheus metrics and its health.
+//! What the daemon tells about itself: Prometheus metrics and its health. Its times are the clock's ticks.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, Weak};

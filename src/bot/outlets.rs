@@ -52,11 +52,12 @@ impl Webhook {
         let limits = Limits {
             reads_in_flight: 1,
             requests_per_minute: 60,
+            time_per_minute: None,
             writes_per_hour: 3_600,
             write_gap: Span(1),
             timeout: Span(30).duration(),
         };
-        let caller = Caller::new(&limits, Priority::Urgent, Arc::new(Activity::new(clock.now())));
+        let caller = Caller::new(&limits, Priority::Urgent, Arc::new(Activity::new(clock.tick())));
         Ok(Self { client: http::Client::new(url.clone(), limits, clock)?, url, caller })
     }
 

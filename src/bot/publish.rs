@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::draft::{Draft, Drafter, Edits, Occasion};
 use super::worker::Worker;
-use crate::github::{self, CheckRun};
+use crate::github::{self, CheckRun, CheckState};
 use crate::report::{self, Comment, Digest};
 use crate::store::{Posted, Published, Watch};
 use crate::sync::concurrency::lock;
@@ -114,6 +114,9 @@ impl Publisher<'_> {
         let is_unsure = posted.is_none() && (draft.may_create || watch.judged.is_none() || watch.may_have_duplicate);
         let must_look = is_unsure || (watch.may_have_duplicate && verify == Verify::Yes);
         if must_look {
+            if draft.may_create {
+                c.api.ensure_writes_left()?;
+            }
             let read_earlier =
                 sync::take_comments(c, pr).filter(|_| watch.comment.is_none() && !watch.may_have_duplicate);
             posted = self.find_comment(pr, read_earlier.as_deref()).await?;
@@ -129,12 +132,13 @@ impl Publisher<'_> {
         if !draft.is_news(posted.as_ref(), self.edits) {
             return Ok(Outcome::NothingToWrite);
         }
+        c.api.ensure_writes_left()?;
         let now = sync::current_pull(c, pr).await?;
         if now.head != watch.head || now.pull.closed_at.is_some() || now.pull.has_label(&c.config().comment.mute_label)
         {
             return Ok(Outcome::MovedOn);
         }
-        let id = self.write_comment(pr, posted, comment).await?;
+        let Some(id) = self.write_comment(pr, posted, comment).await? else { return Ok(Outcome::NothingToWrite) };
         self.record_written(draft, Posted { id, digest: Some(comment.digest.0.clone()) }).await?;
         Ok(Outcome::Wrote)
     }
@@ -172,8 +176,9 @@ impl Publisher<'_> {
         Ok(reports.into_iter().next())
     }
 
-    /// Until a write is known to have worked, the record says that the comment's text is not known.
-    async fn write_comment(&self, pr: u32, mut existing: Option<Posted>, comment: &Comment) -> Result<i64> {
+    /// Until a write is known to have worked, the record says that the comment's text is not known. Nothing if the
+    /// conversation takes no new comment.
+    async fn write_comment(&self, pr: u32, mut existing: Option<Posted>, comment: &Comment) -> Result<Option<i64>> {
         let (api, mut tries) = (&self.c.api, 0);
         loop {
             if let Some(Posted { id, digest }) = existing.take() {
@@ -182,7 +187,7 @@ impl Publisher<'_> {
                 })
                 .await?;
                 if digest.as_ref() == Some(&comment.digest.0) || api.edit_comment(id, &comment.body).await? {
-                    return Ok(id);
+                    return Ok(Some(id));
                 }
             }
             tries += 1;
@@ -193,6 +198,13 @@ impl Publisher<'_> {
                 Err(github::Error::NoAnswer { .. }) if tries < CREATE_TRIES => {
                     existing = self.find_comment(pr, None).await?
                 }
+                Err(github::Error::Forbidden(why)) if why.says("Commenting is disabled") || why.says("locked") => {
+                    tracing::warn!(repo = %self.c.repo.name, pr, "no comment can be added: {}", why.message);
+                    let refused = move |watch: &mut Watch| {
+                        (watch.refuses_comments, watch.may_have_duplicate) = (true, was_unsure)
+                    };
+                    return self.update_watch(pr, refused).await.map(|()| None);
+                }
                 created => {
                     let id = created?;
                     let comment = Some(Posted { id, digest: None });
@@ -200,7 +212,7 @@ impl Publisher<'_> {
                         (watch.comment, watch.may_have_duplicate) = (comment, was_unsure)
                     })
                     .await?;
-                    return Ok(id);
+                    return Ok(Some(id));
                 }
             }
         }
@@ -216,7 +228,12 @@ impl Publisher<'_> {
     /// One that could not be written stays unknown, and so is tried again.
     async fn write_check(&self, of: &Watch, slot: usize, check: &CheckRun) -> Result<()> {
         let (c, head) = (&self.c, of.head.clone());
-        self.update_watch(of.pr, move |watch| (watch.due, watch.checks[slot]) = (true, None)).await?;
+        let passes = check.state == CheckState::Success;
+        self.update_watch(of.pr, move |watch| {
+            (watch.due, watch.checks[slot]) = (true, None);
+            watch.has_passed_check |= passes;
+        })
+        .await?;
         let as_check_run = c.if_allowed(CHECK_RUNS, c.api.publish_check(check)).await?.is_some();
         let is_written = as_check_run
             || (c.if_allowed("writing commit statuses", c.api.publish_status(check)).await?.is_some()
@@ -226,6 +243,7 @@ impl Publisher<'_> {
             if watch.head == head {
                 watch.checks[slot] = digest;
                 watch.has_check_run |= as_check_run;
+                watch.has_passed_check &= passes || !is_written || slot > 0;
             }
         })
         .await

@@ -10,11 +10,12 @@ use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
 
 use super::commands;
-use super::draft::{Edits, Occasion};
+use super::draft::{Drafter, Edits, Occasion};
 use super::publish::{Outcome, Publisher, Verify};
 use super::worker::Worker;
 use crate::github::Need;
 use crate::http::Priority;
+use crate::model::{Status, Time};
 use crate::store::Watch;
 use crate::sync::concurrency::{in_parallel, lock};
 use crate::sync::{self, Patience, SyncContext, Unexplained, freshness, is_out_of_quota, tolerate};
@@ -38,6 +39,7 @@ pub struct Summary {
     pub unserved: usize,
     /// Why a repository, or the rest of one, could not be served.
     pub faults: Vec<anyhow::Error>,
+    pub is_out_of_writes: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -84,15 +86,25 @@ impl<'a> Pass<'a> {
 
     pub fn summary(&self) -> Summary {
         let Progress { outstanding, served, written, .. } = &*lock(&self.progress);
-        Summary { served: *served, written: *written, unserved: outstanding.len(), faults: Vec::new() }
+        Summary {
+            served: *served,
+            written: *written,
+            unserved: outstanding.len(),
+            faults: Vec::new(),
+            is_out_of_writes: self.c.api.ensure_writes_left().is_err(),
+        }
     }
 
     pub fn verify_comment(&self, pr: u32) {
         lock(&self.progress).to_verify.insert(pr);
     }
 
-    pub fn may_be_active(&self, watch: &Watch) -> bool {
-        freshness::may_be_active(watch, self.c.now() - self.c.config().comment.active_for)
+    pub fn active_since(&self) -> Time {
+        self.c.now() - self.c.config().comment.active_for
+    }
+
+    pub fn is_followed(&self, watch: &Watch) -> bool {
+        freshness::is_followed(watch, self.active_since())
     }
 
     /// The same as [`Self::update_pulls`], for those that count as unserved until it has worked.
@@ -188,6 +200,19 @@ impl<'a> Pass<'a> {
         tolerate(format_args!("{}#{pr}", self.c.repo.name), published).map(drop)
     }
 
+    /// Fetches nothing, for want of quota, and takes back what is now in doubt.
+    pub async fn defer(&self, pulls: &[u32]) -> Result<()> {
+        let mut with_checks = Vec::new();
+        for pr in pulls.iter().copied() {
+            let deferred = self.c.db(move |db| {
+                let Some(watch) = db.watch(pr)? else { return Ok(false) };
+                freshness::note_news(db, &watch.head).map(|()| watch.has_passed_check)
+            });
+            with_checks.extend(deferred.await?.then_some((pr, Occasion::Rejudged)));
+        }
+        self.publish(with_checks).await
+    }
+
     /// Makes the pages, comments and checks of those that could not be collected say that they are behind.
     async fn publish_as_behind(&self, pulls: &[u32], was_collected: &BTreeSet<u32>) -> Result<()> {
         let mut pulls = pulls.to_vec();
@@ -205,10 +230,33 @@ impl<'a> Pass<'a> {
         self.publish(behind.await?).await
     }
 
-    /// Judges again, from the store alone, the active pull requests that news from elsewhere may bear on.
+    /// Judges again, from the store alone, the pull requests that news from elsewhere may bear on.
     pub async fn rejudge(&self) -> Result<()> {
+        let look = self.c.query(|db| {
+            let evidence = Drafter::new(db)?.evidence()?;
+            Ok((freshness::was_rejudged_on(db, &evidence)?, evidence))
+        });
+        let (is_same, evidence) = look.await?;
+        if is_same {
+            // A check that passed on an excuse does not wait for that excuse to have grown old.
+            let is_excused = |watch: &Watch| watch.has_passed_check && watch.status != Some(Status::Passed);
+            return self.rejudge_if(|watch| is_excused(watch) || freshness::has_lapsed(watch, self.c.now())).await;
+        }
+        self.c.db(|db| freshness::note_rejudged(db, None)).await?;
+        self.rejudge_if(|_| true).await?;
+        // A dry run has published nothing, and a quick pass leaves out small edits.
+        let is_done = self.c.config().post && self.depth == Depth::Whole && lock(&self.progress).outstanding.is_empty();
+        self.c.db(move |db| freshness::note_rejudged(db, is_done.then_some(evidence))).await
+    }
+
+    /// The same for those whose verdicts time alone may have changed.
+    pub async fn rejudge_lapsed(&self) -> Result<()> {
+        self.rejudge_if(|watch| freshness::has_lapsed(watch, self.c.now())).await
+    }
+
+    async fn rejudge_if(&self, is_wanted: impl Fn(&Watch) -> bool) -> Result<()> {
         let mut watches = self.c.db(|db| db.store.watches().all(db.id)).await?;
-        watches.retain(|watch| !watch.due && watch.active_at.is_some() && self.may_be_active(watch));
+        watches.retain(|watch| !watch.due && watch.active_at.is_some() && self.is_followed(watch) && is_wanted(watch));
         let pulls: Vec<u32> = watches.iter().map(|watch| watch.pr).collect();
         for batch in pulls.chunks(BATCH) {
             let changed = self.publisher.sift(batch).await?;
@@ -220,7 +268,7 @@ impl<'a> Pass<'a> {
     /// Comes back, this time to wait, to the pull requests for which another CI system was too slow.
     pub async fn catch_up_with_ci(&self) -> Result<()> {
         let mut watches = sync::take_put_off(&self.c).await?;
-        watches.retain(|watch| self.may_be_active(watch));
+        watches.retain(|watch| self.is_followed(watch));
         if watches.is_empty() {
             return Ok(());
         }

@@ -88,6 +88,7 @@ impl http::Service for Api {
     const NAME: &'static str = NAME;
     const SIGNS_REDIRECTS: bool = false;
     const RETRIES_TIMEOUTS: bool = false;
+    const REDIRECTS_TO_SIGN_IN: bool = true;
 
     fn caller(&self) -> &Caller {
         &self.caller
@@ -130,10 +131,13 @@ impl Api {
 
     async fn send(&self, request: Request) -> Result<Answer> {
         let answer = self.account.http.send(self, request).await?;
-        match answer.status {
-            // A sign-in page in place of what was asked for.
-            StatusCode::NON_AUTHORITATIVE_INFORMATION => Err(Error::Unauthorized(refusal("a sign-in page"))),
-            _ => Ok(answer),
+        // A sign-in page in place of what was asked for.
+        let is_page = answer.header(header::CONTENT_TYPE).is_some_and(|kind| kind.starts_with("text/html"))
+            && answer.was_redirected;
+        if is_page || answer.status == StatusCode::NON_AUTHORITATIVE_INFORMATION {
+            Err(Error::Unauthorized(refusal("a sign-in page")))
+        } else {
+            Ok(answer)
         }
     }
 
@@ -206,6 +210,11 @@ impl Api {
 
 fn refusal(message: &str) -> Refusal {
     Refusal { service: NAME, message: message.to_owned() }
+}
+
+/// For what can be read once the config is mended.
+pub fn denied(why: &str) -> Error {
+    Error::Forbidden(refusal(why))
 }
 
 /// For what is not there to be read, and never will be.

@@ -68,6 +68,8 @@ pub struct BuildJob {
     pub id: String,
     /// How a link names it.
     pub link_id: Option<String>,
+    /// How a link of another form does.
+    pub link_alias: Option<String>,
     pub name: String,
     /// Attempts before this one in the same build.
     pub earlier_attempts: u32,

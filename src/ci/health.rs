@@ -80,7 +80,7 @@ impl Health {
         work: impl Future<Output = Result<T>>,
     ) -> std::result::Result<T, Trouble> {
         let (paused, successes) = (self.paused.notified(), self.state().successes);
-        if let Some((_, trouble)) = self.state().pause.clone().filter(|(until, _)| self.clock.now() < *until) {
+        if let Some((_, trouble)) = self.state().pause.clone().filter(|(until, _)| self.clock.tick() < *until) {
             return Err(Trouble { kind: TroubleKind::NotSent, ..trouble });
         }
         let released = async {
@@ -98,7 +98,7 @@ impl Health {
             Ok(value) => {
                 (state.successes, state.broken_in_a_row) = (state.successes + 1, 0);
                 // Some work needs no request, so only a long run of successes shows that the trouble is over.
-                if state.pause.take_if(|(until, _)| self.clock.now() > *until + Span::HOUR).is_some() {
+                if state.pause.take_if(|(until, _)| self.clock.tick() > *until + Span::HOUR).is_some() {
                     state.warned.clear();
                 }
                 return Ok(value);
@@ -119,7 +119,7 @@ impl Health {
             _ => false,
         };
         if concerns_all {
-            state.pause = Some((self.clock.now() + PAUSE, trouble.clone()));
+            state.pause = Some((self.clock.tick() + PAUSE, trouble.clone()));
             self.paused.notify_waiters();
         }
         Err(trouble)
@@ -131,7 +131,9 @@ impl Health {
             Error::Forbidden(_) => (TroubleKind::Denied, "refused the token access".to_owned()),
             Error::NotFound(_) => (TroubleKind::Gone, "no longer has it, or hides it from the token".to_owned()),
             Error::Refused(why) => (TroubleKind::Rejected, format!("refused: {}", why.message)),
-            Error::OutOfQuota(_) => (TroubleKind::NotSent, "allows no more requests for now".to_owned()),
+            Error::OutOfQuota(_) | Error::OutOfWrites(_) => {
+                (TroubleKind::NotSent, "allows no more requests for now".to_owned())
+            }
             Error::Unreachable { .. } => (TroubleKind::NotSent, "cannot be reached".to_owned()),
             Error::TooSlow { .. } => (TroubleKind::NoAnswer, "is too slow to answer".to_owned()),
             Error::NoAnswer { .. } | Error::CutShort { .. } => {

@@ -78,6 +78,7 @@ impl Sites {
             let limits = Limits {
                 reads_in_flight: READS_IN_FLIGHT,
                 requests_per_minute: about.requests_per_minute,
+                time_per_minute: None,
                 writes_per_hour: WRITES_PER_HOUR,
                 write_gap: Span(0),
                 timeout: config.github.timeout.0.duration(),
@@ -229,13 +230,19 @@ impl Visit {
     pub fn jobs(&self, build: &Build, reports: &[(&Report, &Located)], stored: &[Job], now: Time) -> Vec<Job> {
         // A link to a job that is not listed counts as one to the whole build.
         let mut names: HashMap<Option<&String>, BTreeSet<String>> = HashMap::new();
-        let listed: HashSet<&String> = build.jobs.iter().filter_map(|job| job.link_id.as_ref()).collect();
+        let listed: HashSet<&String> =
+            build.jobs.iter().flat_map(|job| job.link_id.iter().chain(&job.link_alias)).collect();
         for (report, link) in reports {
             let job = link.address.job.as_ref().filter(|id| listed.contains(id));
             names.entry(job).or_default().insert(clean_text(report.name()));
         }
         let names_of = |job: &BuildJob| {
-            [None, job.link_id.as_ref()].iter().filter_map(|id| names.get(id)).flatten().cloned().collect()
+            [None, job.link_id.as_ref(), job.link_alias.as_ref()]
+                .iter()
+                .filter_map(|id| names.get(id))
+                .flatten()
+                .cloned()
+                .collect()
         };
         let naming = Naming { system: self.site.system, same_jobs: &self.site.config.same_jobs };
         let reports: Vec<&Report> = reports.iter().map(|(report, _)| *report).collect();

@@ -1,10 +1,11 @@
 //! Which executions count: the newest run of each workflow and event, and the newest attempt of each job in it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::model::{CiSystem, Evidence, Execution, Facts, JobVerdict, Policy, Reason, Run, State, Witness};
+use crate::model::{CiSystem, Evidence, Execution, Facts, JobVerdict, Policy, Reason, Run, State, Trigger, Witness};
 
 type Series<'a> = (&'a CiSystem, &'a str, Option<&'a str>);
 
@@ -16,9 +17,25 @@ fn series(job: &Execution) -> Series<'_> {
 ///
 /// A skipped job supersedes nothing: a label or an edited title can start a run that skips whatever failed.
 pub fn current_jobs(facts: &Facts) -> Vec<Arc<Execution>> {
+    if !facts.change.as_ref().is_some_and(|change| change.is_shared) {
+        return current_among(facts, &facts.jobs);
+    }
+    // Another pull request starts runs here too, so a run replaces only one that is known to have tested the same.
+    let mut alike = BTreeMap::<_, Vec<Arc<Execution>>>::new();
+    for job in &facts.jobs {
+        let may_be_anothers = matches!(job.trigger, Trigger::PullMerge | Trigger::PullTarget | Trigger::Unknown);
+        let tested = may_be_anothers.then(|| job.base.clone().ok_or(job.run));
+        alike.entry(tested).or_default().push(job.clone());
+    }
+    let mut current: Vec<_> = alike.values().flat_map(|jobs| current_among(facts, jobs)).collect();
+    current.sort_by(|a, b| (&a.key, a.completed_at).cmp(&(&b.key, b.completed_at)));
+    current
+}
+
+fn current_among(facts: &Facts, jobs: &[Arc<Execution>]) -> Vec<Arc<Execution>> {
     let mut newest: FxHashMap<Series, (Option<i64>, u32)> = FxHashMap::default();
     let mut skipped: FxHashMap<(Series, Option<i64>), FxHashSet<&str>> = FxHashMap::default();
-    for job in &facts.jobs {
+    for job in jobs {
         if job.state == State::Skipped {
             skipped.entry((series(job), job.run)).or_default().insert(declared_name(&job.key.name));
         } else {
@@ -40,7 +57,7 @@ pub fn current_jobs(facts: &Facts) -> Vec<Arc<Execution>> {
         }
     };
     let mut current = Vec::new();
-    for of_key in facts.jobs.chunk_by(|a, b| a.key == b.key) {
+    for of_key in jobs.chunk_by(|a, b| a.key == b.key) {
         let mut executions: Vec<&Arc<Execution>> =
             of_key.iter().filter(counts).filter(|job| !is_superseded(facts, job)).collect();
         executions.sort_by_key(|job| (job.event.clone(), job.attempt));

@@ -5,7 +5,9 @@ use rustc_hash::FxHashSet;
 use super::context::CommitContext;
 use super::proof::MergeProof;
 use super::{relands, reruns};
-use crate::model::{Class, CommitVerdict, Decision, JobVerdict, Notice, RerunOutcome, State, Status, shards};
+use crate::model::{
+    Class, CommitVerdict, Decision, Evidence, Hold, JobVerdict, Notice, RerunOutcome, Span, State, Status, Time, shards,
+};
 
 pub fn conclude(commit: &CommitContext, mut jobs: Vec<JobVerdict>) -> CommitVerdict {
     let reruns = reruns::reruns(commit);
@@ -19,7 +21,17 @@ pub fn conclude(commit: &CommitContext, mut jobs: Vec<JobVerdict>) -> CommitVerd
         Err(_) if status == Status::Real => (Decision::Block, Vec::new()),
         Err(holds) => (Decision::Wait, holds.into_iter().collect()),
     };
-    CommitVerdict { status, decision, holds, jobs, passed, notices: notices(commit), reruns }
+    let true_until = true_until(commit, &jobs, &holds);
+    CommitVerdict { status, decision, holds, jobs, passed, notices: notices(commit), reruns, true_until }
+}
+
+fn true_until(commit: &CommitContext, jobs: &[JobVerdict], holds: &[Hold]) -> Option<Time> {
+    let waiver_ends = jobs.iter().flat_map(|job| &job.evidence).filter_map(|evidence| match evidence {
+        Evidence::Waiver { until, .. } => *until,
+        _ => None,
+    });
+    let awaiting_ci = commit.facts.change.as_ref().filter(|_| holds.contains(&Hold::UsualCiMissing));
+    waiver_ends.chain(awaiting_ci.map(|change| change.head.at + commit.policy.expect_ci_within - Span(1))).min()
 }
 
 fn status_of(verdict: &JobVerdict) -> Status {

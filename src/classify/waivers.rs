@@ -8,14 +8,16 @@ pub fn waived_job(cx: JobContext) -> Option<Finding> {
     let (facts, key) = (cx.facts, &cx.failed.job.key);
     let unstable = facts.directives.at(facts.at).find(|directive| {
         let Directive::Unstable { job } = &directive.kind else { return false };
-        let names_it = || cx.failed.history.shards.iter().any(|shard| shard.is_called(job));
+        let names_it =
+            || cx.failed.history.shards.iter().any(|shard| cx.facts.directives.names(shard, |key| key.is_called(job)));
         directive.is_open(facts.at) && names_it() && !cx.commit.change.closes(directive.issue)
     });
     if let Some(directive) = unstable {
         return Some(by_issue(Reason::UnstableJob, directive));
     }
     let labelled = cx.policy.label_waivers.iter().find(|waiver| {
-        waiver.job.matches_job(key) && facts.change.as_ref().is_some_and(|change| change.pull.has_label(&waiver.label))
+        facts.directives.names(key, |key| waiver.job.matches_job(key))
+            && facts.change.as_ref().is_some_and(|change| change.pull.has_label(&waiver.label))
     });
     let by_label =
         labelled.map(|waiver| Finding::new(Reason::Waiver, [Evidence::WaiverLabel { label: waiver.label.clone() }]));
@@ -71,7 +73,9 @@ pub fn described_in_an_issue(cx: JobContext, failure: &Failure) -> Option<Findin
 /// The issues, open or closed, that are about this failure or its job.
 pub fn issues_about<'a>(cx: JobContext<'a>, failure: &'a Failure) -> impl Iterator<Item = u32> + 'a {
     let about = move |directive: &&IssueDirective| match &directive.kind {
-        Directive::Unstable { job } => cx.failed.history.shards.iter().any(|shard| shard.is_called(job)),
+        Directive::Unstable { job } => {
+            cx.failed.history.shards.iter().any(|shard| cx.facts.directives.names(shard, |key| key.is_called(job)))
+        }
         _ => disables(cx, directive, failure) || describes(cx, directive, failure),
     };
     cx.facts.directives.at(cx.facts.at).filter(about).map(|directive| directive.issue)
@@ -85,7 +89,7 @@ fn disables(cx: JobContext, directive: &IssueDirective, failure: &Failure) -> bo
 fn describes(cx: JobContext, directive: &IssueDirective, failure: &Failure) -> bool {
     match &directive.kind {
         Directive::Incident { pattern: Some(pattern), .. } | Directive::KnownIssue(pattern) => {
-            pattern.matches(&cx.failed.job.key, failure)
+            cx.facts.directives.names(&cx.failed.job.key, |key| pattern.matches(key, failure))
         }
         Directive::Quarantine { family, .. } => *family == failure.family,
         _ => false,
@@ -94,10 +98,14 @@ fn describes(cx: JobContext, directive: &IssueDirective, failure: &Failure) -> b
 
 fn by_issue(reason: Reason, directive: &IssueDirective) -> Finding {
     Finding::new(reason, [Evidence::Issue { issue: directive.issue }])
+        .holding(directive.is_unverified.then_some(Hold::UnverifiedIssue))
 }
 
 fn configured(cx: JobContext, covers: impl Fn(&Waiver) -> bool) -> Option<Finding> {
-    let holds = |waiver: &&Waiver| cx.facts.at <= waiver.until.end() && waiver.job.matches_job(&cx.failed.job.key);
+    let holds = |waiver: &&Waiver| {
+        cx.facts.at <= waiver.until.end()
+            && cx.facts.directives.names(&cx.failed.job.key, |key| waiver.job.matches_job(key))
+    };
     let waiver = cx.policy.waivers.iter().filter(holds).find(|waiver| covers(waiver))?;
     Some(Finding::new(
         Reason::Waiver,

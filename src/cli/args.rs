@@ -145,7 +145,10 @@ pub enum Command {
     },
     /// Add a history file to the database
     #[command(after_help = "Example:\n  triager import history.jsonl.gz")]
-    Import { file: PathBuf },
+    Import {
+        /// The file, or - for standard input
+        file: PathBuf,
+    },
     /// Copy the database, even while the daemon runs
     #[command(after_help = "Example:\n  triager backup triager-backup.db")]
     Backup {

@@ -1,23 +1,32 @@
 //! `triager sync`, `serve` and `backfill`.
 
+use std::io::IsTerminal;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, ensure};
+use secrecy::ExposeSecret;
 
 use super::args::{Cycle, Format};
 use super::setup::{Setup, runtime, secret};
 use super::{FAILED, output};
 use crate::bot::{Bot, Outlets, Preview, Scope, ShowDryRun, WEBHOOK_VARIABLE, Webhook, discovery};
-use crate::config::Settings;
+use crate::config::{Config, Settings};
 use crate::model::{RepoName, Span};
 use crate::query::{replay, rollup};
 use crate::report::{self, count};
 use crate::sync::{self, Connection, Reach};
+use crate::web::Guard;
 use crate::{github, web};
 
 fn apply(setup: &mut Setup, cycle: &Cycle) {
+    // A file that was merely found may be a stranger's.
+    if !setup.has_config_flag && !cycle.post && setup.settings.forbid_posting() {
+        output::remark(
+            "triager.toml has `post = true`, but was only found here, so this is a dry run. To write, pass --post or --config triager.toml.",
+        );
+    }
     let config = &mut setup.settings.config;
     config.post |= cycle.post;
     config.poll.interval = cycle.interval.unwrap_or(config.poll.interval);
@@ -89,8 +98,32 @@ pub fn serve(mut setup: Setup, cycle: &Cycle, listen: Option<SocketAddr>) -> Res
     runtime()?.block_on(async {
         let listener = bind(setup.settings.config.web.listen).await?;
         tracing::info!(post = setup.settings.config.post, "serving on http://{}", listener.local_addr()?);
-        run(&connection, &setup.settings, outlets, listener, || ()).await
+        let guard = guard(&setup.settings.config, listener.local_addr()?)?;
+        run(&connection, &setup.settings, outlets, (listener, guard), || ()).await
     })
+}
+
+/// A log may be read by anyone, so only a terminal gets the token itself.
+fn guard(config: &Config, address: SocketAddr) -> Result<Guard> {
+    if let Some(password) = secret("TRIAGER_WEB_PASSWORD") {
+        return Ok(Guard::Password(password.into()));
+    }
+    if config.web.guarded_by_proxy {
+        return Ok(Guard::Proxy);
+    }
+    let path = config.db.with_added_extension("token");
+    let token = web::token_in(&path)?;
+    let host =
+        if address.ip().is_unspecified() { format!("localhost:{}", address.port()) } else { address.to_string() };
+    if std::io::stderr().is_terminal() {
+        output::remark(&format!("To see private repositories, open http://{host}/?token={}", token.expose_secret()));
+    } else {
+        tracing::info!(
+            "to see private repositories, open http://{host}/?token= followed by the text of {}",
+            path.display()
+        );
+    }
+    Ok(Guard::Token(token))
 }
 
 pub async fn bind(address: SocketAddr) -> Result<tokio::net::TcpListener> {
@@ -102,7 +135,7 @@ pub async fn run(
     connection: &Connection,
     settings: &Settings,
     outlets: Outlets,
-    listener: tokio::net::TcpListener,
+    (listener, guard): (tokio::net::TcpListener, Guard),
     after_cycle: impl Fn(),
 ) -> Result<()> {
     let bot = Bot::new(connection, settings, outlets);
@@ -113,7 +146,7 @@ pub async fn run(
         events: bot.events.clone(),
         metrics: bot.metrics.clone(),
         webhook_secret: secret("TRIAGER_WEBHOOK_SECRET").map(Into::into),
-        password: secret("TRIAGER_WEB_PASSWORD").map(Into::into),
+        guard,
     };
     tokio::spawn(web::serve(listener, web::router(site)));
     until_stopped(bot.run(after_cycle)).await.map(drop)

@@ -20,11 +20,11 @@ use crate::model::Span;
 use crate::query::branch::Stretch;
 use crate::store::{Reader, Store};
 use crate::sync::Connection;
-use crate::{query, report};
+use crate::{query, report, web};
 use triager_sandbox::{CI_TOKEN, CiSystem, OtherCi, PERSONAL_TOKEN, Sandbox, USER_LOGIN, demo};
 
 /// The sandbox needs no pacing.
-const CONFIG: &str = "post = true\ngithub.requests_per_minute = 100000\ngithub.write_gap = \"0s\"\npoll.interval = \"10s\"\nflakes.file_issues = true";
+const CONFIG: &str = "post = true\ngithub.requests_per_minute = 100000\ngithub.server_time_per_minute = \"1h\"\ngithub.write_gap = \"0s\"\npoll.interval = \"10s\"\nflakes.file_issues = true";
 /// The first comments; a command to retry; the re-run's result.
 const CYCLES_TO_TELL_THE_STORY: usize = 3;
 
@@ -60,6 +60,7 @@ pub fn demo(format: Format, once: bool, listen: Option<SocketAddr>) -> Result<()
         let (address, shown) = (listener.local_addr()?, Cell::new(false));
         settings.config.web.listen = address;
         settings.config.web.public_url = format!("http://{address}").parse().ok();
+        let guard = web::Guard::Token(web::token_in(&folder.path().join("token"))?);
         let after_cycle = || {
             if !shown.replace(true) {
                 let told = show(&sandbox, &settings, format, &mut HashSet::new()).and_then(|()| {
@@ -70,7 +71,7 @@ pub fn demo(format: Format, once: bool, listen: Option<SocketAddr>) -> Result<()
             }
             advance();
         };
-        daemon::run(&connection, &settings, Outlets::default(), listener, after_cycle).await
+        daemon::run(&connection, &settings, Outlets::default(), (listener, guard), after_cycle).await
     })
 }
 

@@ -2,6 +2,7 @@
 
 use std::io::{BufWriter, Write};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use flate2::Compression;
@@ -13,10 +14,9 @@ use super::setup::Setup;
 use crate::config::Settings;
 use crate::derive::{self, scanner_hash};
 use crate::history::{self, Export, Imported};
-use crate::model::Span;
 use crate::query::{accuracy, branch, replay};
 use crate::report::{self, count};
-use crate::store::{Reader, RepoId, Store, WriterLock};
+use crate::store::{ImportLock, Reader, Store, WriterLock};
 
 /// A history file in a database of its own. The config that it carries applies, unless `--config` names one.
 pub fn load(setup: &mut Setup, file: &Path) -> Result<(Store, Imported)> {
@@ -31,15 +31,38 @@ pub fn load(setup: &mut Setup, file: &Path) -> Result<(Store, Imported)> {
     Ok((store, imported))
 }
 
+/// For a daemon that has just started to create or migrate the database.
+const OPENING_PATIENCE: Duration = Duration::from_secs(30);
+
+/// With the writer's lock, unless a daemon has that.
+fn open_for_import(db: &Path) -> Result<(Store, Option<WriterLock>)> {
+    let started = Instant::now();
+    loop {
+        if let Some(lock) = WriterLock::try_take(db)? {
+            return Ok((Store::open(db)?, Some(lock)));
+        }
+        if let Some(store) = Store::open_shared(db)? {
+            return Ok((store, None));
+        }
+        ensure!(
+            started.elapsed() < OPENING_PATIENCE,
+            "another triager holds {} in an earlier format; upgrade that one, or let it finish migrating",
+            db.display()
+        );
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
 pub fn import(setup: &Setup, file: &Path) -> Result<()> {
-    ensure!(file.exists(), "cannot read {}: there is no such file", file.display());
-    let lock = WriterLock::try_take(setup.db())?;
-    let store = if lock.is_some() { Store::open(setup.db())? } else { Store::open_shared(setup.db())? };
+    // A pipe is read to its end before any lock is taken, since its writer may be slow.
+    let input = history::Input::settled(file)?;
+    let _one_at_a_time = ImportLock::wait_for(setup.db())?;
+    let (store, lock) = open_for_import(setup.db())?;
     let imported =
-        if lock.is_some() { history::import(&store, file)? } else { history::import_in_turns(&store, file)? };
+        if lock.is_some() { history::import_from(&store, &input)? } else { history::import_in_turns(&store, &input)? };
     imported.warnings.iter().for_each(|warning| output::remark(warning));
     let name = store.repos().get(imported.repo)?.name;
-    let settings = setup.settings.for_repo(&name);
+    let settings = setup.settings.for_names(&store.repos().names(imported.repo)?);
     // A running daemon derives all this itself, under its own rules.
     if lock.is_some() {
         derive::update_repo(&store, imported.repo, &settings.scanner)?;
@@ -49,25 +72,7 @@ pub fn import(setup: &Setup, file: &Path) -> Result<()> {
         }
         crate::query::rollup::refresh(&store, imported.repo, &settings, imported.latest)?;
     }
-    warn_of_retention(setup, &store, imported.repo)?;
     output::print(&format!("Imported {} of {name} into {}.\n", count(imported.records, "record"), setup.db().display()))
-}
-
-/// `serve` and `sync` forget what is old, which may be most of what has just been imported.
-fn warn_of_retention(setup: &Setup, store: &Store, repo: RepoId) -> Result<()> {
-    let (now, retention) = (setup.clock.now(), &setup.settings.config.retention);
-    let expired = store.retention().expired(repo, now - retention.logs, now - retention.history.0)?;
-    for (old, thing, key) in [(expired.jobs, "job", "history"), (expired.logs, "log", "logs")] {
-        let Some((number, oldest)) = old else { continue };
-        let days = (now - oldest).0 / Span::DAY.0 + 365;
-        output::remark(&format!(
-            "warning: `serve` and `sync` will delete {} older than retention.{key}, back to {}. To keep them for \
-             another year, first set {key} = \"{days}d\" in the config's [retention] section.",
-            count(number, thing),
-            oldest.format("%Y-%m-%d"),
-        ));
-    }
-    Ok(())
 }
 
 pub fn export(setup: &Setup, file: Option<&Path>, pr: Option<u32>) -> Result<()> {
@@ -98,7 +103,7 @@ pub fn export(setup: &Setup, file: Option<&Path>, pr: Option<u32>) -> Result<()>
 pub fn backup(setup: &Setup, file: &Path) -> Result<()> {
     ensure!(!file.exists(), "{} exists already; a backup never overwrites a file", file.display());
     let cannot = || format!("cannot copy {} to {}", setup.db().display(), file.display());
-    Store::open_read_only(setup.db())?.back_up(file).with_context(cannot)?;
+    Store::back_up_file(setup.db(), file).with_context(cannot)?;
     output::print(&format!("Copied {} to {}.\n", setup.db().display(), file.display()))
 }
 

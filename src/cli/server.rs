@@ -47,15 +47,21 @@ impl Server {
     pub fn of(setup: &Setup) -> Result<Option<Self>> {
         let Some(url) = setup.server() else { return Ok(None) };
         let timeout = setup.settings.config.github.timeout.0.duration();
-        let limits =
-            Limits { reads_in_flight: 4, requests_per_minute: 600, writes_per_hour: 1, write_gap: Span(0), timeout };
+        let limits = Limits {
+            reads_in_flight: 4,
+            requests_per_minute: 600,
+            time_per_minute: None,
+            writes_per_hour: 1,
+            write_gap: Span(0),
+            timeout,
+        };
         let mut headers = HeaderMap::new();
         if let Some(password) = secret(PASSWORD) {
             headers.typed_insert(Authorization::basic("triager", &password));
         }
         Ok(Some(Self {
             http: http::Client::new(url.0.clone(), limits, setup.clock.clone())?,
-            caller: Caller::new(&limits, Priority::Urgent, Arc::new(Activity::new(setup.clock.now()))),
+            caller: Caller::new(&limits, Priority::Urgent, Arc::new(Activity::new(setup.clock.tick()))),
             url: url.clone(),
             headers,
         }))

@@ -10,7 +10,7 @@ use super::args::{Common, Format};
 use super::target::Target;
 use super::{checkout, output};
 use crate::ci::{self, Sites};
-use crate::clock::{Clock, SystemClock};
+use crate::clock::{Clock, ServerClock, SystemClock};
 use crate::config::{DEFAULTS, RepoPattern, Settings, WebUrl};
 use crate::derive;
 use crate::github::Credentials;
@@ -63,7 +63,7 @@ impl Setup {
             has_found_server: found.is_some(),
             settings,
             format: common.format,
-            clock: Arc::new(SystemClock),
+            clock: Arc::new(ServerClock::new(Arc::new(SystemClock))),
             has_config_flag,
             has_db_flag,
             has_found_api_url,
@@ -169,8 +169,7 @@ impl Setup {
 
     /// For one command's look at a repository, which somebody is waiting for.
     pub async fn sync_context(&self, connection: &Connection, name: &RepoName) -> Result<SyncContext> {
-        let c = SyncContext::open(&Repository::new(connection, name, self.settings.for_repo(name)), Priority::Urgent)
-            .await?;
+        let c = SyncContext::open(&Repository::new(connection, name, &self.settings), Priority::Urgent).await?;
         sync::rescan(&c).await.map(|()| c)
     }
 
@@ -196,7 +195,7 @@ impl Setup {
 
     /// The file is never changed: if the repository was scanned under other rules, a copy is scanned again.
     fn under_own_rules(&self, store: Store, id: RepoId) -> Result<(Store, RepoId, Settings)> {
-        let settings = self.settings.for_repo(&store.repos().get(id)?.name);
+        let settings = self.settings.for_names(&store.repos().names(id)?);
         if !store.scans().any_by_other_scanner(id, derive::scanner_hash(&settings.scanner))? {
             return Ok((store, id, settings));
         }
@@ -212,7 +211,7 @@ impl Setup {
     /// The one repository of a database that a command is about.
     pub fn repo_in(&self, store: &Store) -> Result<RepoId> {
         let (stored, db) = (store.repos().all()?, self.db().display());
-        let find = |name: &RepoName| stored.iter().find(|(_, repo)| repo.name.is(name.as_str())).map(|(id, _)| *id);
+        let find = |name: &RepoName| store.repos().find(name).ok().flatten();
         let names = stored.iter().map(|(_, repo)| repo.name.as_str()).collect::<Vec<_>>().join(", ");
         match (self.settings.config.only_repo(), &stored[..]) {
             (_, []) => bail!("{db} holds no repository yet"),

@@ -17,7 +17,7 @@ use crate::sync::{Connection, Reach};
 const DEFAULT_INTERVAL: Span = Span(30);
 /// A log often comes a little after its job has ended, so an incomplete report is asked for this many times.
 const PATIENCE: usize = 4;
-const TIMED_OUT: u8 = 3;
+const UNDECIDED: u8 = 3;
 
 /// The part of a report's JSON that says where it stands.
 #[derive(Deserialize)]
@@ -94,7 +94,7 @@ pub fn classify(setup: &Setup, target: Target, watch: &Watch) -> Result<u8> {
     if let Some(limit) = watch.timeout.filter(|_| in_time.is_none()) {
         output::remark(&format!("Gave up waiting after {}.", limit.0.in_words()));
     }
-    let Some(Report { progress, output, reach, .. }) = latest else { return Ok(TIMED_OUT) };
+    let Some(Report { progress, output, reach, .. }) = latest else { return Ok(UNDECIDED) };
     output::print(&output)?;
     if reach == Reach::Partial {
         output::remark("Only recent history was read, so a flake may show as yours. --server or --db gives more.");
@@ -104,11 +104,8 @@ pub fn classify(setup: &Setup, target: Target, watch: &Watch) -> Result<u8> {
         let (judged, head) = (progress.sha.short(), head.short());
         output::remark(&format!("Warning: this verdict is on {judged}, but HEAD here is {head}."));
     }
-    Ok(if in_time.is_none() && progress.status != Status::Real {
-        TIMED_OUT
-    } else {
-        output::exit_code(progress.status)
-    })
+    let is_open = in_time.is_none() || progress.gaps.contains(&Gap::OUTDATED);
+    Ok(if is_open && progress.status != Status::Real { UNDECIDED } else { output::exit_code(progress.status) })
 }
 
 impl Asker<'_> {
@@ -142,7 +139,9 @@ impl Asker<'_> {
                     *report = next;
                 }
                 Ok(next) => *report = next,
-                Err(error) if may_pass(&error) => spinner.suspend(|| output::complain(&error.context("trying again"))),
+                Err(error) if error.downcast_ref().is_some_and(http::Error::may_pass) => {
+                    spinner.suspend(|| output::complain(&error.context("trying again")))
+                }
                 Err(error) => return Err(error),
             }
         }
@@ -177,15 +176,6 @@ impl Asker<'_> {
         }
         Ok(report)
     }
-}
-
-/// Whether waiting may mend it.
-fn may_pass(error: &anyhow::Error) -> bool {
-    use http::Error::{CutShort, NoAnswer, OutOfQuota, TooSlow, Unreachable};
-    matches!(
-        error.downcast_ref(),
-        Some(OutOfQuota(_) | NoAnswer { .. } | TooSlow { .. } | CutShort { .. } | Unreachable { .. })
-    )
 }
 
 async fn ask_server(server: &Server, repo: &RepoName, target: &Target, format: Format) -> Result<Report> {

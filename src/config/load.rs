@@ -1,5 +1,6 @@
 //! Reads a config file and reports its faults with their positions.
 
+use std::cmp::Reverse;
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
@@ -31,6 +32,7 @@ pub struct Settings {
 }
 
 /// The settings of the repositories that one pattern matches.
+#[derive(Clone)]
 pub struct Section {
     pub pattern: RepoPattern,
     pub scanner: Arc<Scanner>,
@@ -83,15 +85,31 @@ impl Settings {
         Ok(Self { config, scanner, sections: own.into_iter().map(section).collect::<Result<_>>()? })
     }
 
-    /// One repository's settings: these, under its section if it has one.
+    /// Returns whether any repository would have been written to.
+    pub fn forbid_posting(&mut self) -> bool {
+        let would_post = self.config.post || self.sections.iter().any(|section| section.post == Some(true));
+        self.config.post = false;
+        self.sections = self.sections.iter().map(|section| Section { post: Some(false), ..section.clone() }).collect();
+        would_post
+    }
+
     pub fn for_repo(&self, name: &RepoName) -> Self {
-        let Some(section) = self.sections.iter().find(|section| section.pattern.matches(name)) else {
+        self.for_names(std::slice::from_ref(name))
+    }
+
+    /// One repository's settings: these, under its section if it has one. `names` are its present name and then its
+    /// former ones, since a rename changes no setting.
+    pub fn for_names(&self, names: &[RepoName]) -> Self {
+        let own = |name| self.sections.iter().find(|section| section.pattern.matches(name));
+        let Some(section) = names.iter().filter_map(own).min_by_key(|section| Reverse(section.pattern.specificity()))
+        else {
             return Self { sections: Arc::default(), ..self.clone() };
         };
         // Flags may have changed what concerns the whole process.
         let Config { repos, post, db, server, ci, mut github, mut poll, web, .. } = self.config.clone();
         github.unused_sources.clone_from(&section.config.github.unused_sources);
         poll.junit_artifacts.clone_from(&section.config.poll.junit_artifacts);
+        poll.ignored_checks.clone_from(&section.config.poll.ignored_checks);
         let post = section.post.unwrap_or(post);
         let config = Config { repos, post, db, server, ci, github, poll, web, ..section.config.clone() };
         Self { config, scanner: section.scanner.clone(), sections: Arc::default() }

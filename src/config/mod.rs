@@ -49,6 +49,11 @@ impl Config {
         self.repos.iter().filter_map(RepoPattern::named)
     }
 
+    /// Whether a status or a check run of this name is no job, such as a gate that waits for a review.
+    pub fn ignores_check(&self, name: &str) -> bool {
+        self.poll.ignored_checks.iter().any(|pattern| pattern.matches(name))
+    }
+
     /// The repository, if exactly one is meant.
     pub fn only_repo(&self) -> Option<&RepoName> {
         self.named_repos().next().filter(|_| self.repos.len() == 1)
@@ -67,6 +72,7 @@ pub struct GitHub {
     pub timeout: Period,
     pub parallel_reads: NonZeroU8,
     pub requests_per_minute: NonZeroU32,
+    pub server_time_per_minute: Period,
     pub unused_sources: Vec<OptionalSource>,
 }
 
@@ -117,6 +123,7 @@ pub struct Poll {
     pub history: Span,
     pub rechecks: usize,
     pub junit_artifacts: Vec<Glob>,
+    pub ignored_checks: Vec<Glob>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -205,6 +212,7 @@ pub struct Web {
 pub struct Retention {
     pub logs: Span,
     pub history: Period,
+    pub keep_imported: bool,
 }
 
 /// A length of time that must not be zero.

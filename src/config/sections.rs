@@ -10,7 +10,7 @@ use toml::de::{DeTable, DeValue};
 use super::repos::RepoPattern;
 
 /// What a section may set. The rest concerns the whole process.
-const KEYS: [&str; 9] = [
+const KEYS: [&str; 10] = [
     "post",
     "verdicts",
     "comment",
@@ -19,6 +19,7 @@ const KEYS: [&str; 9] = [
     "commands",
     "rules",
     "poll.junit_artifacts",
+    "poll.ignored_checks",
     "github.unused_sources",
 ];
 

@@ -21,6 +21,8 @@ use crate::model::{RepoName, Span, Time};
 
 /// GitHub's secondary limit on creating content.
 const WRITES_PER_HOUR: usize = 500;
+/// Of those, the ones that only checks may use, so that no passed check stays for want of a write.
+const WRITES_FOR_CHECKS: usize = 50;
 /// Who a workflow's token acts as. It may not ask.
 const WORKFLOW_LOGIN: &str = "github-actions[bot]";
 
@@ -39,6 +41,7 @@ pub(super) fn http_client(config: &config::GitHub, clock: Arc<dyn Clock>) -> any
     let limits = Limits {
         reads_in_flight: config.parallel_reads.get().into(),
         requests_per_minute: config.requests_per_minute.get() as usize,
+        time_per_minute: Some(config.server_time_per_minute.0.duration()),
         writes_per_hour: WRITES_PER_HOUR,
         write_gap: config.write_gap,
         timeout: config.timeout.0.duration(),
@@ -108,6 +111,7 @@ pub(super) struct Counted<T> {
 
 impl http::Service for Api {
     const NAME: &'static str = wire::NAME;
+    const KEEPS_TIME: bool = true;
 
     fn caller(&self) -> &Caller {
         &self.caller
@@ -165,18 +169,30 @@ impl Api {
         self.available(need).is_none_or(|requests| requests > 0)
     }
 
+    /// Fails if the hour has no write left but for checks.
+    pub fn ensure_writes_left(&self) -> Result<()> {
+        let until = self.client.http.writes_spent_until(WRITES_FOR_CHECKS);
+        until
+            .filter(|until| *until - self.client.http.clock.now() > Span::MINUTE)
+            .map_or(Ok(()), |until| Err(Error::OutOfWrites(until)))
+    }
+
     /// The login under which the bot writes.
     pub async fn login(&self) -> Result<String> {
         #[derive(Deserialize)]
         struct App {
-            slug: String,
+            slug: Option<String>,
+            name: String,
         }
         let _asking = self.client.asking_login.lock().await;
         if let Some(login) = self.known_login() {
             return Ok(login);
         }
         let login = match self.account.app() {
-            Some(app) => format!("{}[bot]", app.ask::<App>(Method::GET, "app").await?.slug),
+            Some(app) => {
+                let App { slug, name } = app.ask(Method::GET, "app").await?;
+                format!("{}[bot]", slug.unwrap_or_else(|| name.to_lowercase().replace(' ', "-")))
+            }
             None => match self.get::<User>(self.client.http.url(["user"], &[]), Keep::No).await {
                 Err(Error::Forbidden(_)) => WORKFLOW_LOGIN.to_owned(),
                 user => user?.login,
@@ -282,14 +298,21 @@ impl Api {
 
     /// For a write that may safely be repeated.
     pub(super) async fn put(&self, method: Method, path: &str, body: Value) -> Result<Answer> {
-        let request = Request { body: Some(body), ..Request::new(Kind::Write, method, self.url(path, &[])) };
-        Box::pin(self.client.http.send(self, request)).await
+        self.write(Request::new(Kind::Write, method, self.url(path, &[])), body, WRITES_FOR_CHECKS).await
     }
 
     /// For a write that must not be repeated blindly.
     pub(super) async fn put_once(&self, method: Method, path: &str, body: Value) -> Result<Answer> {
-        let request = Request { body: Some(body), ..Request::new(Kind::WriteOnce, method, self.url(path, &[])) };
-        Box::pin(self.client.http.send(self, request)).await
+        self.write(Request::new(Kind::WriteOnce, method, self.url(path, &[])), body, WRITES_FOR_CHECKS).await
+    }
+
+    /// The same for a check, which may use the hour's last writes.
+    pub(super) async fn put_check(&self, method: Method, path: &str, body: Value) -> Result<Answer> {
+        self.write(Request::new(Kind::WriteOnce, method, self.url(path, &[])), body, 0).await
+    }
+
+    async fn write(&self, request: Request, body: Value, leaves_writes: usize) -> Result<Answer> {
+        Box::pin(self.client.http.send(self, Request { body: Some(body), leaves_writes, ..request })).await
     }
 
     pub(super) async fn download(&self, path: &str, max_bytes: u64) -> Result<SpooledTempFile> {

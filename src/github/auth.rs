@@ -112,6 +112,12 @@ impl App {
 
 impl http::Service for App {
     const NAME: &'static str = wire::NAME;
+    const KEEPS_TIME: bool = true;
+
+    /// The refusal has set the clock, by which the next signature is dated.
+    async fn renew(&self, _: &HeaderMap) -> bool {
+        true
+    }
 
     fn caller(&self) -> &Caller {
         &self.caller
@@ -146,7 +152,7 @@ impl Accounts {
         match credentials {
             Credentials::Token(token) => Self::One(Account::new(Token::Fixed(token))),
             Credentials::App { id, key } => {
-                let caller = Caller::new(&http.limits, Priority::Urgent, Arc::new(Activity::new(http.clock.now())));
+                let caller = Caller::new(&http.limits, Priority::Urgent, Arc::new(Activity::new(http.clock.tick())));
                 Self::ByInstallation(Arc::new(App { id, key, http: http.clone(), caller }), Mutex::default())
             }
         }

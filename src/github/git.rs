@@ -51,7 +51,7 @@ struct GitCommit {
 
 #[derive(Serialize, Deserialize)]
 struct Dated {
-    date: Time,
+    date: Option<Time>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -112,8 +112,11 @@ pub struct Comparison {
 
 #[derive(Clone, Default)]
 pub struct Protection {
-    pub protected: bool,
+    /// Changes reach it by pull request. GitHub's `protected` is also true under a rule about names.
+    pub is_lasting: bool,
     pub has_merge_queue: bool,
+    /// Classic protection may have a merge queue too, which the API does not tell.
+    pub has_classic: bool,
     pub required_checks: Vec<String>,
 }
 
@@ -157,7 +160,7 @@ impl CommitWalk<'_> {
                 files: None,
                 sha: wire.sha,
                 branch: self.branch.to_owned(),
-                at: wire.commit.committer.map(|committer| committer.date).unwrap_or_default(),
+                at: wire.commit.committer.and_then(|committer| committer.date).unwrap_or_default(),
                 parent: self.wanted.clone(),
                 author: wire.author.map(|user| user.login).filter(|login| !login.is_empty()),
                 message: wire.commit.message,
@@ -205,16 +208,26 @@ impl Api {
     /// From both the classic protection and the rulesets.
     pub async fn protection(&self, branch: &str) -> Result<Protection> {
         let rules = async {
-            let url = self.url(&format!("rules/branches/{branch}"), &[("per_page", "100")]);
+            let mut url = self.url("rules/branches", &[("per_page", "100")]);
+            // As one segment, since a bare slash in the name may lead to a 404 that looks like no rules.
+            if let Ok(mut path) = url.path_segments_mut() {
+                path.push(branch);
+            }
             match self.list(url, Keep::Yes, |page: Vec<Value>| page).await {
                 // A server without rulesets, and a plan without them, which says so.
-                Err(Error::NotFound(_)) => Ok(Vec::new()),
-                Err(Error::Forbidden(why)) if why.says("Upgrade to GitHub") => Ok(Vec::new()),
-                rules => rules,
+                Err(Error::NotFound(_)) => Ok(None),
+                Err(Error::Forbidden(why)) if why.says("Upgrade to GitHub") => Ok(Some(Vec::new())),
+                rules => rules.map(Some),
             }
         };
         let classic = self.get::<WireBranch>(self.url(&format!("branches/{branch}"), &[]), Keep::Yes);
         let (classic, rules) = tokio::try_join!(classic, rules)?;
+        let has_classic = classic.protection["enabled"] == true;
+        // What protects it must then be a ruleset.
+        if rules.is_none() && classic.protected && !has_classic {
+            return Err(Error::NotFound(refusal(format!("rules for the protected branch {branch}"))));
+        }
+        let rules = rules.unwrap_or_default();
         let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
         let demanded = &classic.protection["required_status_checks"];
         let enforced = if demanded["enforcement_level"] == "off" { Vec::new() } else { items(&demanded["contexts"]) };
@@ -223,8 +236,10 @@ impl Api {
         let mut required_checks: Vec<String> = names.filter_map(|name| Some(name.as_str()?.to_owned())).collect();
         required_checks.sort();
         required_checks.dedup();
-        let has_merge_queue = rules.iter().any(|rule| rule["type"] == "merge_queue");
-        Ok(Protection { protected: classic.protected, has_merge_queue, required_checks })
+        let has_rule = |kind: &str| rules.iter().any(|rule| rule["type"] == kind);
+        let is_lasting =
+            has_classic || ["pull_request", "required_status_checks", "merge_queue"].into_iter().any(has_rule);
+        Ok(Protection { is_lasting, has_merge_queue: has_rule("merge_queue"), has_classic, required_checks })
     }
 
     /// The first 300 paths that a commit changes; none if its diff takes too long.

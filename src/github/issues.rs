@@ -58,6 +58,7 @@ pub(super) fn issues(page: Vec<WireIssue>) -> Vec<IssueInfo> {
             closed_at: wire.closed_at,
             at: None,
             author_can_write: false,
+            may_be_edited: false,
             flake: None,
         },
     };
@@ -125,11 +126,37 @@ impl Api {
 
     /// The open ones, and those closed since `since`.
     pub async fn labelled_issues(&self, label: &str, since: Time) -> Result<Vec<IssueInfo>> {
-        let since = since.to_string();
-        let closed =
-            self.url("issues", &[("labels", label), ("state", "closed"), ("since", &since), ("per_page", "100")]);
-        let (open, closed) = tokio::try_join!(self.open_issues(label), self.list(closed, Keep::No, issues))?;
+        let (open, closed) = tokio::try_join!(self.open_issues(label), self.closed_issues(label, since))?;
         Ok(open.into_iter().chain(closed).collect())
+    }
+
+    /// The closed ones that changed since `since`.
+    pub async fn closed_issues(&self, label: &str, since: Time) -> Result<Vec<IssueInfo>> {
+        let since = since.to_string();
+        self.list(
+            self.url("issues", &[("labels", label), ("state", "closed"), ("since", &since), ("per_page", "100")]),
+            Keep::Yes,
+            issues,
+        )
+        .await
+    }
+
+    /// When an issue last got one of these labels. Nothing if that is not known.
+    pub async fn labelled_at(&self, number: u32, labels: &[&str]) -> Result<Option<Time>> {
+        #[derive(Serialize, Deserialize)]
+        struct Event {
+            event: String,
+            label: Option<Label>,
+            created_at: Time,
+        }
+        let url = self.url(&format!("issues/{number}/events"), &[("per_page", "100")]);
+        let events: Vec<Event> = optional(self.list(url, Keep::No, |page| page).await)?.unwrap_or_default();
+        let time = |it: Event| {
+            let names = label_names(it.label.into_iter().collect());
+            let is_wanted = names.iter().any(|name| labels.iter().any(|label| label.eq_ignore_ascii_case(name)));
+            (it.event == "labeled" && is_wanted).then_some(it.created_at)
+        };
+        Ok(events.into_iter().filter_map(time).max())
     }
 
     /// Nothing if it was deleted, or moved to another repository.

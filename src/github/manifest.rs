@@ -41,7 +41,7 @@ impl http::Service for Anonymous {
 }
 
 pub async fn register_app(config: &config::GitHub, clock: Arc<dyn Clock>, code: &str) -> Result<RegisteredApp> {
-    let activity = Arc::new(Activity::new(clock.now()));
+    let activity = Arc::new(Activity::new(clock.tick()));
     let http = http_client(config, clock)?;
     let request = Request::new(Kind::WriteOnce, Method::POST, http.url(["app-manifests", code, "conversions"], &[]));
     http.send(&Anonymous(Caller::new(&http.limits, Priority::Urgent, activity)), request).await?.json()

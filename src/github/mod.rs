@@ -22,14 +22,14 @@ pub use actions::{ArtifactInfo, JobInfo};
 pub use api::{Api, Client};
 pub use auth::Credentials;
 pub use checks::{Annotation, OtherJob, STATUS_SOURCE, Suite};
-pub use git::Protection;
+pub use git::{Protection, RepoInfo};
 pub use issues::{Comment, IssueInfo};
 pub use manifest::register_app;
 pub use own_check::{CheckRun, CheckState};
 pub use own_issues::IssueChange;
 pub use owner::{ListedRepo, OwnerApi};
 pub use probe::Right;
-pub use pulls::PullInfo;
+pub use pulls::{MergeProgress, PullInfo};
 pub use quota::{Need, Quota};
 pub use runs::{CommitKind, CommitRuns, RunFilter, RunInfo, RunWindow, Workflow};
 

@@ -63,10 +63,10 @@ impl Api {
             wire.output.annotations_count == 0 && (wire.status != "completed" || check.state != CheckState::Running)
         };
         if let Some(wire) = newest.filter(can_be_edited) {
-            self.put_once(Method::PATCH, &format!("check-runs/{}", wire.id), body).await?;
+            self.put_check(Method::PATCH, &format!("check-runs/{}", wire.id), body).await?;
         } else {
             body["head_sha"] = check.sha.as_str().into();
-            self.put_once(Method::POST, "check-runs", body).await?;
+            self.put_check(Method::POST, "check-runs", body).await?;
         }
         Ok(())
     }
@@ -85,6 +85,6 @@ impl Api {
         }
         let body =
             json!({ "state": state, "context": check.name, "description": description, "target_url": check.url });
-        self.put_once(Method::POST, &format!("statuses/{}", check.sha), body).await.map(drop)
+        self.put_check(Method::POST, &format!("statuses/{}", check.sha), body).await.map(drop)
     }
 }

@@ -51,6 +51,7 @@ struct Version {
 
 impl http::Service for OwnerApi {
     const NAME: &'static str = wire::NAME;
+    const KEEPS_TIME: bool = true;
 
     fn caller(&self) -> &Caller {
         &self.caller
@@ -76,7 +77,7 @@ impl http::Service for OwnerApi {
 impl OwnerApi {
     pub async fn new(client: &Arc<Client>, owner: &str) -> Result<Self> {
         let account = client.accounts.for_owner(owner).await?;
-        let activity = Arc::new(Activity::new(client.http.clock.now()));
+        let activity = Arc::new(Activity::new(client.http.clock.tick()));
         let caller = Caller::new(&client.http.limits, Priority::Background, activity);
         Ok(Self { client: client.clone(), account, owner: owner.to_owned(), caller })
     }

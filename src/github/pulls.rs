@@ -8,7 +8,7 @@ use super::api::{Api, Keep};
 use super::git::{Diff, WireFile, diff_if_any};
 use super::wire::{Label, User, label_names};
 use crate::config::MergeMethod;
-use crate::http::Result;
+use crate::http::{Error, Result};
 use crate::model::{Pull, Sha, Time};
 
 /// GitHub lists no more files than this for a pull request.
@@ -28,6 +28,50 @@ struct WirePull {
     updated_at: Time,
     closed_at: Option<Time>,
     merged_at: Option<Time>,
+    stack: Option<Stack>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stack {
+    base: StackBase,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StackBase {
+    r#ref: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct WireMerge {
+    status: String,
+    #[serde(default)]
+    details: MergeDetails,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct MergeDetails {
+    uuid: Option<String>,
+    message: Option<String>,
+}
+
+/// How far a merge in the background has come.
+pub enum MergeProgress {
+    /// With the id to ask by.
+    Pending(String),
+    Merged,
+    Enqueued,
+    Failed(String),
+}
+
+impl From<WireMerge> for MergeProgress {
+    fn from(WireMerge { status, details }: WireMerge) -> Self {
+        match (status.as_str(), details.uuid) {
+            ("merged", _) => Self::Merged,
+            ("enqueued", _) => Self::Enqueued,
+            ("pending", Some(uuid)) => Self::Pending(uuid),
+            _ => Self::Failed(crate::sanitize::clean_text(&details.message.unwrap_or(status))),
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -63,6 +107,7 @@ impl From<WirePull> for PullInfo {
             number: wire.number,
             fork: wire.head.repo.as_ref().map(|repo| repo.id) != wire.base.repo.map(|repo| repo.id),
             target: wire.base.r#ref,
+            stack_base: wire.stack.map(|stack| stack.base.r#ref),
             author: wire.user.map(|user| user.login),
             branch: Some(wire.head.r#ref),
             title: wire.title,
@@ -127,5 +172,21 @@ impl Api {
     pub async fn merge(&self, number: u32, sha: &Sha, method: MergeMethod) -> Result<()> {
         let body = json!({ "sha": sha, "merge_method": method });
         self.put_once(Method::PUT, &format!("pulls/{number}/merge"), body).await.map(drop)
+    }
+
+    /// Merges in the background, or adds to the target's merge queue if it has one. On a stack it takes the open
+    /// layers below along. Nothing while an earlier request is pending.
+    pub async fn merge_or_enqueue(&self, number: u32, sha: &Sha, method: MergeMethod) -> Result<Option<MergeProgress>> {
+        let body = json!({ "sha": sha, "merge_method": method });
+        match self.put_once(Method::PUT, &format!("pulls/{number}/merge-async"), body).await {
+            Err(Error::Refused(why)) if why.says("409") => Ok(None),
+            answer => Ok(Some(answer?.json::<WireMerge>()?.into())),
+        }
+    }
+
+    pub async fn merge_progress(&self, number: u32, id: &str) -> Result<MergeProgress> {
+        self.get::<WireMerge>(self.url(&format!("pulls/{number}/merge-async/{id}"), &[]), Keep::No)
+            .await
+            .map(Into::into)
     }
 }

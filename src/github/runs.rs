@@ -136,6 +136,8 @@ pub struct CommitRuns {
     pub runs: Vec<RunInfo>,
     /// The check suites of all its runs, whether they count or not; nothing unless all were listed.
     pub suites: Option<HashSet<i64>>,
+    /// The ids of all that were listed, whether they count or not.
+    pub ids: HashSet<i64>,
 }
 
 pub enum RunWindow {
@@ -188,6 +190,7 @@ impl Api {
         };
         let mut found: Vec<RunInfo> = listed.into_iter().map(RunInfo::from).collect();
         found.retain(|info| info.run.sha == *sha);
+        let ids = found.iter().map(|info| info.run.id).collect();
         let suites = found.iter().map(|info| info.suite).collect::<Option<_>>().filter(|_| !is_by_event);
         if kind == CommitKind::OnBranch {
             found.sort_by_key(|info| std::cmp::Reverse((info.run.at, info.run.id)));
@@ -198,7 +201,7 @@ impl Api {
                 info.tests_its_commit() && (!info.is_repeating() || *count <= REPEATED_RUNS)
             });
         }
-        Ok(CommitRuns { runs: found, suites })
+        Ok(CommitRuns { runs: found, suites, ids })
     }
 
     async fn runs_of_event(&self, sha: &Sha, (event, trigger): (&str, Trigger)) -> Result<Vec<WireRun>> {

@@ -28,11 +28,13 @@ pub fn headers(token: Option<&SecretString>) -> Result<HeaderMap> {
 /// Rate limits come as 403 too, and are told from other refusals only by their words.
 pub fn explain(answer: Answer) -> Explanation {
     let spent = Quota::read(&answer).filter(|quota| quota.remaining == 0).map(|quota| RateLimit::Spent(quota.reset));
-    let is_429 = answer.status == 429;
+    let (is_429, is_409) = (answer.status == 429, answer.status == 409);
     let body: Value = answer.json().unwrap_or_default();
     let details =
         body["errors"].as_array().into_iter().flatten().filter_map(|it| it["message"].as_str().or(it.as_str()));
-    let message = body["message"].as_str().into_iter().chain(details).collect::<Vec<_>>().join(": ");
+    // A merge in the background has its words in `details`. Its conflict is told by the status alone.
+    let of_merge = body["details"]["message"].as_str().filter(|_| !is_409);
+    let message = body["message"].as_str().or(of_merge).into_iter().chain(details).collect::<Vec<_>>().join(": ");
     let is_limit = is_429 || message.contains("rate limit") || message.contains("submitted too quickly");
     Explanation {
         limit: is_limit.then(|| spent.unwrap_or(RateLimit::TooFast)),
@@ -57,10 +59,16 @@ pub struct User {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Label {
-    name: String,
+#[serde(untagged)]
+pub enum Label {
+    Bare(String),
+    Object { name: Option<String> },
 }
 
 pub fn label_names(labels: Vec<Label>) -> Vec<String> {
-    labels.into_iter().map(|label| label.name).collect()
+    let name = |label| match label {
+        Label::Bare(name) => Some(name),
+        Label::Object { name } => name,
+    };
+    labels.into_iter().filter_map(name).collect()
 }

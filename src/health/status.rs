@@ -100,6 +100,7 @@ pub enum BranchStatus {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Undecided {
+    Outdated,
     NotFetched,
     Running,
     Cancelled,

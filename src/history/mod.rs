@@ -1,5 +1,8 @@
 //! History files: JSON Lines in which one repository's records travel.
 
+mod ids;
+mod input;
+mod log_parts;
 mod read;
 #[cfg(test)]
 mod tests;
@@ -8,7 +11,8 @@ mod write;
 
 use serde::{Deserialize, Serialize};
 
-pub use read::{Imported, import, import_in_turns};
+pub use input::Input;
+pub use read::{Imported, import, import_from, import_in_turns};
 pub use write::{Export, export};
 
 use crate::model::{Gap, Sha, Signature, Snapshot, Time};
@@ -23,6 +27,9 @@ struct FileFields {
     /// The moment that the file describes, where that is later than its records.
     #[serde(skip_serializing_if = "Option::is_none")]
     at: Option<Time>,
+    /// GitHub's id of the repository, which outlasts a rename.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    github_id: Option<i64>,
 }
 
 /// The fields of a `job` record that hold its output.
@@ -32,6 +39,9 @@ struct JobOutput {
     log: Option<std::path::PathBuf>,
     #[serde(skip_serializing_if = "Option::is_none")]
     log_text: Option<String>,
+    /// A log too long for one line is in so many `log_part` records.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    log_parts: Option<usize>,
     /// What was read from a log that the file does not hold.
     #[serde(skip_serializing_if = "Option::is_none")]
     scan: Option<ReadScan>,

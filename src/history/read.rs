@@ -1,28 +1,29 @@
 //! Reads a history file into the store, whole or not at all.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, Read};
 use std::path::{Component, Path};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::bufread::MultiGzDecoder;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::ids::CommitIds;
+use super::input::{Input, open};
+use super::log_parts::HeldParts;
 use super::vocabulary::{interruption_of, trigger_of};
 use super::{ConfigRecord, FileFields, GapRecord, JobOutput, SnapshotRecord, VERSION};
-use crate::model::{Action, Commit, Conclusion, Gap, Head, Issue, Job, Pull, Repo, RequiredChecks, Run, Time};
+use crate::model::{
+    Action, Artifact, CiSystem, Commit, Conclusion, Gap, Head, Issue, Job, JobId, Pull, Repo, RequiredChecks, Run, Sha,
+    Time,
+};
 use crate::scan;
+use crate::scan::{Limited, UNPACKED_LIMIT};
 use crate::store::{self, FailedJobId, GapScope, PackedLog, RepoId, Store};
 
-/// A line holds at most one log.
-const MAX_LINE_BYTES: u64 = 512 << 20;
 /// Records are held back until the `repo` record has come.
 const MAX_HELD_BYTES: usize = 2 << 30;
-const MAX_LOG_BYTES: u64 = 4 << 30;
 const TURN: Duration = Duration::from_secs(1);
 
 type ReadLog<T> = fn(&mut dyn Read) -> io::Result<T>;
@@ -45,6 +46,11 @@ struct Importer<'a> {
     done: Imported,
     unknown_types: BTreeSet<String>,
     missing_logs: Vec<usize>,
+    ids: CommitIds<'a>,
+    last_noted: Option<Sha>,
+    parts: HeldParts,
+    /// Each with its line, its job and how many parts it has.
+    split_logs: Vec<(usize, FailedJobId, (CiSystem, JobId), usize)>,
 }
 
 #[derive(Deserialize)]
@@ -53,19 +59,19 @@ struct Tag {
 }
 
 pub fn import(store: &Store, path: &Path) -> Result<Imported> {
-    import_with(store, path, || Ok(()))
+    import_from(store, &Input::new(path))
+}
+
+pub fn import_from(store: &Store, input: &Input) -> Result<Imported> {
+    import_with(store, store, input, || Ok(()))
 }
 
 /// For a database that a daemon is using, which one long transaction would lock out. The file is checked first and
 /// then written in short turns. Importing it again completes an import that was interrupted.
-pub fn import_in_turns(store: &Store, path: &Path) -> Result<Imported> {
-    // A pipe can be read only once.
-    if !path.is_file() {
-        return import(store, path);
-    }
-    import(&Store::scratch()?, path)?;
+pub fn import_in_turns(store: &Store, input: &Input) -> Result<Imported> {
+    import_with(&Store::scratch()?, store, input, || Ok(()))?;
     let mut turn_began = Instant::now();
-    import_with(store, path, || {
+    import_with(store, store, input, || {
         if turn_began.elapsed() >= TURN {
             store.let_others_write()?;
             turn_began = Instant::now();
@@ -74,21 +80,26 @@ pub fn import_in_turns(store: &Store, path: &Path) -> Result<Imported> {
     })
 }
 
-fn import_with(store: &Store, path: &Path, mut after_record: impl FnMut() -> Result<()>) -> Result<Imported> {
+/// `store` may be a scratch database that stands in for `target`.
+fn import_with(
+    store: &Store,
+    target: &Store,
+    input: &Input,
+    mut after_record: impl FnMut() -> Result<()>,
+) -> Result<Imported> {
+    let (path, mut lines) = (&*input.name, input.lines()?);
     let name = path.display();
-    let file = open(path).with_context(|| format!("cannot read {name}"))?;
-    let mut lines =
-        Lines { source: BufReader::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(file)), number: 0 };
     let at_line = |number: usize, error: anyhow::Error| {
         if store::is_fault(&error) { error } else { anyhow!("{name}, line {number}: {error:#}") }
     };
     store.atomically(|| {
         let (mut held, mut held_bytes) = (Vec::new(), 0);
-        let repo: Repo = loop {
+        let (repo, file): (Repo, FileFields) = loop {
             let Some(line) = lines.next().map_err(|error| at_line(lines.number, error))? else {
                 bail!("{name} has no `repo` record, so it is not a history file");
             };
-            let repo = parse::<Tag>(&line).and_then(|tag| (tag.r#type == "repo").then(|| parse(&line)).transpose());
+            let repo = parse::<Tag>(&line)
+                .and_then(|tag| (tag.r#type == "repo").then(|| Ok((parse(&line)?, parse(&line)?))).transpose());
             let repo = repo.map_err(|error| at_line(lines.number, error))?;
             held_bytes += line.len();
             ensure!(held_bytes <= MAX_HELD_BYTES, "{name} has no `repo` record in its first 2 GiB; put it first");
@@ -97,11 +108,16 @@ fn import_with(store: &Store, path: &Path, mut after_record: impl FnMut() -> Res
                 break repo;
             }
         };
-        let id = store.repos().save(&repo, None)?;
+        let id = store.repos().save_imported(&repo, file.github_id).map_err(|error| at_line(lines.number, error))?;
+        let stored = store.repos().get(id)?;
         let mut importer = Importer {
             store,
-            folder: path.parent().unwrap_or(Path::new(".")),
-            repo: store.repos().get(id)?,
+            folder: input.folder(),
+            ids: CommitIds::new(target, &stored.name)?,
+            repo: stored,
+            last_noted: None,
+            parts: HeldParts::default(),
+            split_logs: Vec::new(),
             done: Imported { repo: id, records: 0, latest: Time::default(), config: None, warnings: Vec::new() },
             unknown_types: BTreeSet::new(),
             missing_logs: Vec::new(),
@@ -114,44 +130,22 @@ fn import_with(store: &Store, path: &Path, mut after_record: impl FnMut() -> Res
             importer.record(lines.number, &line).map_err(|error| at_line(lines.number, error))?;
             after_record()?;
         }
+        for (number, failed_job, job, count) in std::mem::take(&mut importer.split_logs) {
+            let log = importer
+                .parts
+                .join(&job, count)
+                .and_then(|log| within_limit(log, |log| PackedLog::pack(log)))
+                .map_err(|error| at_line(number, error))?;
+            store.logs().save(failed_job, &log)?;
+            after_record()?;
+        }
         store.repos().note_imported_until(id, importer.done.latest)?;
         Ok(importer.finish(path))
     })
 }
 
-/// Unpacks the file if it is gzipped, whatever its name.
-fn open(path: &Path) -> io::Result<Box<dyn Read>> {
-    let mut file = BufReader::new(File::open(path)?);
-    let gzipped = file.fill_buf()?.starts_with(&[0x1f, 0x8b]);
-    Ok(if gzipped { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) })
-}
-
-struct Lines<R> {
-    source: R,
-    number: usize,
-}
-
-impl<R: BufRead> Lines<R> {
-    /// The next line that is not blank.
-    fn next(&mut self) -> Result<Option<String>> {
-        loop {
-            let mut bytes = Vec::new();
-            self.number += 1;
-            let length = self.source.by_ref().take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut bytes)?;
-            ensure!(length as u64 <= MAX_LINE_BYTES, "the line is longer than the limit of 512 MiB");
-            if length == 0 {
-                return Ok(None);
-            }
-            let mut line = String::from_utf8(bytes).map_err(|_| anyhow!("the line is not UTF-8"))?;
-            // Files that were joined end to end each bring their own mark.
-            if line.starts_with('\u{feff}') {
-                line.remove(0);
-            }
-            if !line.trim().is_empty() {
-                return Ok(Some(line));
-            }
-        }
-    }
+fn within_limit<T>(log: impl Read, read: ReadLog<T>) -> Result<T> {
+    Ok(read(&mut Limited { input: log, allowance: &mut { UNPACKED_LIMIT } })?)
 }
 
 fn parse<T: DeserializeOwned>(line: &str) -> Result<T> {
@@ -174,6 +168,16 @@ fn parse<T: DeserializeOwned>(line: &str) -> Result<T> {
 }
 
 impl Importer<'_> {
+    /// Completes the id of the commit that a record is about, and of the one that it stands on.
+    fn place(&mut self, sha: &mut Sha, under: Option<&mut Sha>) -> Result<()> {
+        self.ids.complete(sha)?;
+        under.into_iter().try_for_each(|sha| self.ids.complete(sha))?;
+        if self.last_noted.replace(sha.clone()).as_ref() == Some(sha) {
+            return Ok(());
+        }
+        self.store.repos().note_imported(self.done.repo, sha)
+    }
+
     fn record(&mut self, number: usize, line: &str) -> Result<()> {
         let (store, repo) = (self.store, self.done.repo);
         let kind = parse::<Tag>(line)?.r#type;
@@ -181,7 +185,8 @@ impl Importer<'_> {
             "repo" => {
                 let (named, file): (Repo, FileFields) = (parse(line)?, parse(line)?);
                 ensure!(
-                    self.repo.name.is(named.name.as_str()),
+                    store.repos().find(&named.name)? == Some(repo)
+                        || (file.github_id.is_some() && file.github_id == store.repos().github_id(repo)?),
                     "a second repository, {}; a file holds one",
                     named.name
                 );
@@ -190,7 +195,8 @@ impl Importer<'_> {
                 [file.at, None, None]
             }
             "commit" => {
-                let commit: Commit = parse(line)?;
+                let mut commit: Commit = parse(line)?;
+                self.place(&mut commit.sha, commit.parent.as_mut())?;
                 store.commits().save(repo, &self.repo.name, &commit)?;
                 [Some(commit.at), None, None]
             }
@@ -200,25 +206,32 @@ impl Importer<'_> {
                 [pull.at, pull.closed_at, None]
             }
             "head" | "queue_entry" => {
-                let head: Head = parse(line)?;
+                let mut head: Head = parse(line)?;
+                self.place(&mut head.sha, head.base.as_mut())?;
                 store.pulls().save_head(repo, &head, kind != "head")?;
                 [Some(head.at), None, None]
             }
             "run" => {
                 let mut run: Run = parse(line)?;
+                self.place(&mut run.sha, None)?;
                 run.trigger = trigger_of(run.event.as_deref());
                 store.jobs().save_run(repo, &run, false, None)?;
                 [Some(run.at), None, None]
             }
             "job" => {
                 let mut job: Job = parse(line)?;
+                self.place(&mut job.sha, job.base.as_mut())?;
                 (job.trigger, job.interruption) = (trigger_of(job.event.as_deref()), interruption_of(&job.annotations));
                 let steps = std::mem::take(&mut job.steps);
                 let job = job.with_steps(steps);
                 let undated = job.conclusion.is_some() && job.completed_at.or(job.started_at).is_none();
                 ensure!(!undated, "a job with a conclusion needs `completed_at`");
                 if let Some(failed_job) = store.jobs().save(repo, &self.repo, &job)? {
-                    self.save_output(number, failed_job, parse(line)?)?;
+                    let output: JobOutput = parse(line)?;
+                    self.split_logs.extend(
+                        output.log_parts.map(|count| (number, failed_job, (job.source.clone(), job.id), count)),
+                    );
+                    self.save_output(number, failed_job, output)?;
                 } else if job.conclusion == Some(Conclusion::Success)
                     && ["\"log", "\"outline\""].iter().any(|it| line.contains(it))
                 {
@@ -237,7 +250,8 @@ impl Importer<'_> {
                 [Some(required.at), None, None]
             }
             "action" => {
-                let action: Action = parse(line)?;
+                let mut action: Action = parse(line)?;
+                self.place(&mut action.sha, None)?;
                 store.pulls().save_action(repo, &action)?;
                 [Some(action.at), None, None]
             }
@@ -254,7 +268,13 @@ impl Importer<'_> {
     fn undated_record(&mut self, kind: &str, line: &str) -> Result<()> {
         let (store, repo) = (self.store, self.done.repo);
         match kind {
-            "artifact" => store.jobs().save_artifact(repo, &parse(line)?)?,
+            "artifact" => {
+                let mut artifact: Artifact = parse(line)?;
+                self.place(&mut artifact.sha, None)?;
+                store.jobs().save_artifact(repo, &artifact)?;
+            }
+            "log_part" => self.parts.add(parse(line)?)?,
+            "workflow_rename" => store.workflows().note_renames(repo, &[parse(line)?], &[])?,
             "published" => store.watches().save_published(repo, &parse(line)?)?,
             "gap" => match parse(line)? {
                 GapRecord { sha, gap: Some(gap) } if gap != Gap::BEHIND => {
@@ -305,10 +325,7 @@ impl Importer<'_> {
             self.missing_logs.push(number);
             return Ok(None);
         }
-        let mut limited = open(&path)?.take(MAX_LOG_BYTES);
-        let log = read(&mut limited)?;
-        ensure!(limited.limit() > 0, "it unpacks to more than the limit of 4 GiB");
-        Ok(Some(log))
+        within_limit(open(&path)?, read).map(Some)
     }
 
     fn finish(mut self, path: &Path) -> Imported {

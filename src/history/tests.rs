@@ -138,3 +138,73 @@ fn a_history_file_is_judged_or_refused_by_name() {
         }
     }
 }
+
+fn github_repo(name: &str, private: bool) -> crate::model::Repo {
+    crate::model::Repo {
+        name: name.parse().unwrap(),
+        default_branch: "main".into(),
+        private: Some(private),
+        site: None,
+    }
+}
+
+fn import_records(store: &Store, records: &[serde_json::Value]) -> anyhow::Result<Imported> {
+    import(store, records.iter().map(|record| format!("{record}\n")).collect::<String>().as_bytes())
+}
+
+#[test]
+fn a_file_neither_makes_a_repository_public_nor_puts_a_private_one_in_its_place() {
+    let store = Store::scratch().unwrap();
+    let repo = |name: &str, private, id: Option<i64>| {
+        [json!({ "type": "repo", "name": name, "default_branch": "dev", "private": private, "github_id": id })]
+    };
+    let polled = store.repos().save(&github_repo("acme/polled", true), 1, &[]).unwrap();
+    import_records(&store, &repo("acme/polled", false, None)).unwrap();
+    assert_eq!(store.repos().get(polled).unwrap(), github_repo("acme/polled", true));
+    let imported = import_records(&store, &repo("acme/old", true, None)).unwrap().repo;
+    import_records(&store, &repo("acme/old", false, None)).unwrap();
+    assert_eq!(store.repos().get(imported).unwrap().private, Some(true));
+    assert_ne!(store.repos().save(&github_repo("acme/old", false), 2, &[]).unwrap(), imported);
+    for (id, cause) in [(None, "the file is private"), (Some(3), "another repository")] {
+        let fault = import_records(&store, &repo("acme/old", true, id)).unwrap_err().to_string();
+        assert!(fault.contains(cause), "{fault}");
+    }
+}
+
+#[test]
+fn a_job_counts_under_a_short_or_capital_id_and_a_former_name() {
+    let (store, sha) = (Store::scratch().unwrap(), "abcdef12".repeat(5));
+    let id = store.repos().save(&github_repo("acme/shop", false), 1, &["acme/store".parse().unwrap()]).unwrap();
+    let repo = json!({ "type": "repo", "name": "acme/store", "default_branch": "main" });
+    let job = |id: u8, sha: &str| json!({ "type": "job", "id": id, "sha": sha, "name": "test", "conclusion": null, "completed_at": null });
+    import_records(&store, &[repo.clone(), job(1, &sha.to_uppercase()), job(2, "ABCDEF1")]).unwrap();
+    assert_eq!(store.jobs().on(id, &sha.parse().unwrap()).unwrap().len(), 2);
+    let fault = import_records(&store, &[repo, job(3, "1234567")]).unwrap_err().to_string();
+    assert!(fault.contains("line 2: 1234567 is the start of no single known commit"), "{fault}");
+}
+
+#[test]
+fn a_long_log_travels_in_parts_in_any_order() {
+    let (store, copy) = (Store::scratch().unwrap(), Store::scratch().unwrap());
+    let job = json!({ "type": "job", "id": 1, "sha": "a", "name": "test", "conclusion": "failure", "completed_at": time(START), "log_text": "x" });
+    let imported =
+        import_records(&store, &[json!({ "type": "repo", "name": "acme/shop", "default_branch": "main" }), job])
+            .unwrap();
+    let log = crate::store::PackedLog::pack(format!("{}\n", "-".repeat(1023)).repeat(17 << 10).as_bytes()).unwrap();
+    store.logs().save(store.logs().all(imported.repo).unwrap()[0].failed_job, &log).unwrap();
+    let mut file = Vec::new();
+    history::export(&store, imported.repo, &DEFAULTS, Export::Everything, &mut file).unwrap();
+    let lines: Vec<&str> = str::from_utf8(&file).unwrap().lines().rev().collect();
+    assert!(file.len() < 1 << 20 && lines[0].contains("log_part"));
+    let again = import(&copy, lines.join("\n").as_bytes()).unwrap();
+    let stored = copy.logs().get(copy.logs().all(again.repo).unwrap()[0].failed_job).unwrap().unwrap();
+    assert!(stored.into_gzip() == log.into_gzip());
+    let fault = import(&Store::scratch().unwrap(), lines[1..].join("\n").as_bytes()).unwrap_err().to_string();
+    assert!(fault.contains("its log has 1 parts"), "{fault}");
+}
+
+#[test]
+fn endless_blank_lines_are_refused() {
+    let fault = import(&Store::scratch().unwrap(), "\n".repeat(200_000).as_bytes()).unwrap_err().to_string();
+    assert!(fault.contains("100,000 blank lines"), "{fault}");
+}

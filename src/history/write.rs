@@ -1,11 +1,11 @@
 //! Writes stored records as a history file.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use super::{ConfigRecord, FileFields, GapRecord, JobOutput, SnapshotRecord, VERSION};
+use super::{ConfigRecord, FileFields, GapRecord, JobOutput, SnapshotRecord, VERSION, log_parts};
 use crate::config::Settings;
 use crate::derive::scanner_hash;
 use crate::model::{AsOf, Snapshot, Time};
@@ -14,6 +14,9 @@ use crate::store::{FailedJobId, Reader, RepoId, Selection, Store};
 
 /// Beyond this much compressed log, the evidence for one verdict carries what was read from logs in their place.
 const EVIDENCE_LOG_BYTES: usize = 4 << 20;
+
+/// A longer log goes in parts.
+const LOG_TEXT_BYTES: u64 = 16 << 20;
 
 pub enum Export {
     Everything,
@@ -59,7 +62,11 @@ pub fn export(store: &Store, repo: RepoId, settings: &Settings, what: Export, ou
         Export::Evidence(selection, at) => (store.export().widen(repo, selection)?, Some(at), EVIDENCE_LOG_BYTES),
     };
     let mut out = Writer(out);
-    out.with("repo", &store.repos().get(repo)?, FileFields { version: Some(VERSION), at })?;
+    out.with(
+        "repo",
+        &store.repos().get(repo)?,
+        FileFields { version: Some(VERSION), at, github_id: store.repos().github_id(repo)? },
+    )?;
     out.all("config", [ConfigRecord { toml: settings.judging_text()? }])?;
     // Evidence always has one, or its reader would learn afresh from a part of the history.
     let scanner = scanner_hash(&settings.scanner);
@@ -74,6 +81,7 @@ pub fn export(store: &Store, repo: RepoId, settings: &Settings, what: Export, ou
     out.all("pr", records.pulls)?;
     out.all("issue", records.issues)?;
     out.all("required_checks", records.required_checks)?;
+    out.all("workflow_rename", store.workflows().renames(repo)?)?;
     for pr in selection.pulls().filter(|_| at.is_none()) {
         out.all("published", store.watches().published(repo, pr)?)?;
     }
@@ -88,7 +96,14 @@ pub fn export(store: &Store, repo: RepoId, settings: &Settings, what: Export, ou
             let output = stored.failed_job.map(|failed_job| output(store, failed_job, &mut log_budget)).transpose()?;
             let job = &stored.job;
             let outline = store.outlines().get(repo, (&job.sha, &job.key(), job.id))?;
-            out.with("job", job, JobOutput { outline, ..output.unwrap_or_default() })?;
+            let (output, long_log) = output.unwrap_or_default();
+            let parts = log_parts::split(job, &long_log);
+            out.with(
+                "job",
+                job,
+                JobOutput { outline, log_parts: Some(parts.len()).filter(|count| *count > 0), ..output },
+            )?;
+            out.all("log_part", parts)?;
         }
         out.all("action", records.actions)?;
         out.all("artifact", records.artifacts)?;
@@ -97,16 +112,21 @@ pub fn export(store: &Store, repo: RepoId, settings: &Settings, what: Export, ou
     Ok(out.0.flush()?)
 }
 
-fn output(store: &Store, failed_job: FailedJobId, log_budget: &mut usize) -> Result<JobOutput> {
+/// With the gzipped log, if that is too long for the record.
+fn output(store: &Store, failed_job: FailedJobId, log_budget: &mut usize) -> Result<(JobOutput, Vec<u8>)> {
     let sources = store.scans().sources(failed_job)?.unwrap_or_default();
     let mut output =
         JobOutput { test_report: sources.test_report, passing_lines: sources.baseline, ..JobOutput::default() };
     match sources.log.filter(|log| log.packed_bytes() <= *log_budget) {
         Some(log) => {
             *log_budget -= log.packed_bytes();
-            output.log_text = Some(io::read_to_string(log.unpack())?);
+            let mut text = Vec::new();
+            if log.text().take(LOG_TEXT_BYTES + 1).read_to_end(&mut text)? as u64 > LOG_TEXT_BYTES {
+                return Ok((output, log.into_gzip()));
+            }
+            output.log_text = Some(String::from_utf8(text)?);
         }
         None => output.scan = store.scans().get(failed_job)?.filter(|(_, from_log)| *from_log).map(|(scan, _)| scan),
     }
-    Ok(output)
+    Ok((output, Vec::new()))
 }

@@ -21,6 +21,7 @@ pub struct Answer {
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: SpooledTempFile,
+    pub was_redirected: bool,
     pub(super) path: String,
 }
 

@@ -31,6 +31,11 @@ pub trait Service {
     /// Whether a request that timed out is worth the wait of sending it again.
     const RETRIES_TIMEOUTS: bool = true;
 
+    /// Whether the dates of its answers set the clock.
+    const KEEPS_TIME: bool = false;
+    /// Whether it may refuse a token by sending its bearer to a sign-in page.
+    const REDIRECTS_TO_SIGN_IN: bool = false;
+
     fn caller(&self) -> &Caller;
 
     /// Credentials and the like. They are sent only to the client's own base address.
@@ -105,6 +110,11 @@ impl Client {
     /// Of the requests to the base address.
     pub fn counters(&self) -> Counters {
         Counters { requests: self.requests.load(Ordering::Relaxed), charged: self.charged.load(Ordering::Relaxed) }
+    }
+
+    /// When a write that leaves so many of the hour's to others can next go, unless that is now.
+    pub fn writes_spent_until(&self, leaving: usize) -> Option<Time> {
+        self.limiter.writes_spent_until(leaving)
     }
 
     /// Each segment and value is escaped, so a stranger's branch name cannot change the request.
@@ -189,6 +199,13 @@ impl Client {
             } else if matches!(request.kind, Kind::Download { .. }) {
                 let host = url.host_str().unwrap_or_default();
                 match self.exchange(service, request, self.http.get(url.clone())).await {
+                    // An address with no signature will be refused every time.
+                    Ok(answer) if matches!(answer.status.as_u16(), 401 | 403) && url.query().is_none() => {
+                        return Err(Error::Forbidden(Refusal {
+                            service: S::NAME,
+                            message: format!("the storage host {host} is private"),
+                        }));
+                    }
                     // Its refusals say nothing about the token: the signed address may have run out.
                     Ok(answer) if matches!(answer.status.as_u16(), 401 | 403 | 429) => {
                         return Err(no_answer(&format!("the storage host {host} refused")));
@@ -198,13 +215,18 @@ impl Client {
                     }
                     answer => answer?,
                 }
+            } else if S::REDIRECTS_TO_SIGN_IN && hop > 0 {
+                return Err(Error::Unauthorized(Refusal {
+                    service: S::NAME,
+                    message: "a redirect to sign in".to_owned(),
+                }));
             } else {
                 let message = format!("{path} leads away from the API's host");
                 return Err(Error::Refused(Refusal { service: S::NAME, message }));
             };
             match answer.header(header::LOCATION).filter(|_| answer.status.is_redirection()) {
                 Some(location) => url = url.join(location).map_err(|_| no_answer("a redirect to no address"))?,
-                None => return Ok(answer),
+                None => return Ok(Answer { was_redirected: hop > 0, ..answer }),
             }
         }
         Err(no_answer("too many redirects"))
@@ -221,8 +243,13 @@ impl Client {
         builder = request.etag.iter().fold(builder, |builder, etag| builder.header(header::IF_NONE_MATCH, etag));
         builder = request.body.iter().fold(builder, |builder, body| builder.json(body));
         let not_before = |in_flight| service.not_before(request.kind, in_flight);
-        let _turn = self.limiter.turn(service.caller().priority, request.kind, not_before).await?;
+        let _turn = self.limiter.turn(service.caller().priority, request, not_before).await?;
+        let asked_at = self.clock.elapsed();
         let answer = self.exchange(service, request, builder).await?;
+        let date = answer.header(header::DATE).and_then(|date| jiff::fmt::rfc2822::parse(date).ok());
+        if let Some(date) = date.filter(|_| S::KEEPS_TIME) {
+            self.clock.observe(Time(date.timestamp().as_second()) + Span(answer.number("age").unwrap_or(0)), asked_at);
+        }
         self.requests.fetch_add(1, Ordering::Relaxed);
         self.charged.fetch_add(u64::from(answer.status != StatusCode::NOT_MODIFIED), Ordering::Relaxed);
         service.observe(&answer);
@@ -251,7 +278,7 @@ impl Client {
         activity.note_request();
         let sent = tokio::time::timeout(timeout, builder.send()).await.map_err(|_| too_slow())?;
         let mut response = sent.map_err(|error| self.broken(error, path))?;
-        let progressed = || activity.note_progress(self.clock.now());
+        let progressed = || activity.note_progress(self.clock.tick());
         let body = read_body(&mut response, &limits, progressed).await.map_err(|error| match error {
             BodyError::TooLarge => {
                 let message = format!("{path} is larger than the limit of {} MiB", limits.max_bytes >> 20);
@@ -262,7 +289,13 @@ impl Client {
             BodyError::Local(error) => Error::Local(error),
         })?;
         progressed();
-        Ok(Answer { status: response.status(), headers: response.headers().clone(), body, path: path.to_owned() })
+        Ok(Answer {
+            status: response.status(),
+            headers: response.headers().clone(),
+            body,
+            was_redirected: false,
+            path: path.to_owned(),
+        })
     }
 
     fn broken(&self, error: reqwest::Error, path: &str) -> Error {

@@ -21,6 +21,9 @@ pub enum Error {
     Refused(Refusal),
     #[error("the API quota is spent until {0}")]
     OutOfQuota(Time),
+    /// Reads, and writes that may use the reserve, can go on.
+    #[error("the hour's writes are spent until {0}")]
+    OutOfWrites(Time),
     #[error("cannot reach {host}: {cause}")]
     Unreachable { host: String, cause: String },
     /// A write that ends so may have been carried out all the same.
@@ -54,6 +57,14 @@ impl Error {
     /// Whether the next request to this service would fare no better.
     pub fn stops_everything(&self) -> bool {
         matches!(self, Self::Unauthorized(_) | Self::OutOfQuota(_) | Self::Unreachable { .. } | Self::Local(_))
+    }
+
+    /// Whether waiting may mend it.
+    pub fn may_pass(&self) -> bool {
+        !matches!(
+            self,
+            Self::Unauthorized(_) | Self::Forbidden(_) | Self::NotFound(_) | Self::Refused(_) | Self::Local(_)
+        )
     }
 
     /// Whether the token may not use what was asked for.

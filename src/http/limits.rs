@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::error::{Error, Result};
-use super::request::Kind;
+use super::request::{Kind, Request};
 use crate::clock::Clock;
 use crate::model::{Span, Time};
 
@@ -24,6 +24,8 @@ const SERIAL_FOR: Span = Span::MINUTE.times(5);
 pub struct Limits {
     pub reads_in_flight: usize,
     pub requests_per_minute: usize,
+    /// The most that the answers of one minute may take in sum, where the service limits its own time.
+    pub time_per_minute: Option<Duration>,
     pub writes_per_hour: usize,
     pub write_gap: Span,
     /// The longest wait for one answer. A download may take ten times as long.
@@ -50,7 +52,7 @@ impl Priority {
     }
 }
 
-/// What has been done for one subject, such as a repository.
+/// What has been done for one subject, such as a repository. Its times are the clock's ticks.
 #[derive(Debug)]
 pub struct Activity {
     requests: AtomicU64,
@@ -109,10 +111,13 @@ pub(super) struct Limiter {
     sent: Mutex<Sent>,
 }
 
+/// All but `paused_until` is in the clock's ticks.
 #[derive(Default)]
 struct Sent {
     in_flight: usize,
     last_minute: VecDeque<Time>,
+    /// When each of the last minute's answers came, and how long it took.
+    answers: VecDeque<(Time, Duration)>,
     writes_of_last_hour: VecDeque<Time>,
     /// The clock has only whole seconds, which cannot space writes evenly.
     last_write: Option<(Time, Instant)>,
@@ -122,12 +127,15 @@ struct Sent {
 /// The right to have one request in flight.
 pub(super) struct Turn<'a> {
     limiter: &'a Limiter,
+    began: Instant,
     _permits: Vec<SemaphorePermit<'a>>,
 }
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        self.limiter.sent().in_flight -= 1;
+        let mut sent = self.limiter.sent();
+        sent.in_flight -= 1;
+        sent.answers.push_back((self.limiter.clock.tick(), self.began.elapsed()));
     }
 }
 
@@ -154,27 +162,43 @@ impl Limiter {
     pub async fn turn(
         &self,
         priority: Priority,
-        kind: Kind,
+        request: &Request,
         not_before: impl Fn(usize) -> Option<Time>,
     ) -> Result<Turn<'_>> {
+        let kind = request.kind;
         loop {
             let mut permits = Vec::new();
             for queue in &(if kind.is_write() { &self.writes } else { &self.reads })[priority as usize..] {
                 permits.extend(queue.acquire().await.ok());
             }
             if kind.is_write() {
-                self.keep_write_gap().await;
+                // A wait for the hour's writes is left to the caller, who may have reads and more urgent writes to make.
+                match self.writes_spent_until(request.leaves_writes) {
+                    Some(until) if until - self.clock.now() > LONGEST_WAIT => return Err(Error::OutOfWrites(until)),
+                    Some(until) => {
+                        drop(permits);
+                        self.wait_until(until).await?;
+                        continue;
+                    }
+                    None => self.keep_write_gap().await,
+                }
             }
             let paused_until = self.sent().paused_until;
             if paused_until.is_some_and(|until| self.clock.now() < until + SERIAL_FOR) {
                 permits.extend(self.serial.acquire().await.ok());
             }
             let Err(until) = self.enter(priority, kind, &not_before) else {
-                return Ok(Turn { limiter: self, _permits: permits });
+                return Ok(Turn { limiter: self, began: Instant::now(), _permits: permits });
             };
             drop(permits);
             self.wait_until(until).await?;
         }
+    }
+
+    /// When a write that leaves so many of the hour's to others can next go, unless that is now.
+    pub fn writes_spent_until(&self, leaving: usize) -> Option<Time> {
+        let (most, tick) = (self.limits.writes_per_hour.saturating_sub(leaving).max(1), self.clock.tick());
+        room_at(&mut self.sent().writes_of_last_hour, most, Span::HOUR, tick).map(|at| self.clock.now() + (at - tick))
     }
 
     pub async fn wait_until(&self, until: Time) -> Result<()> {
@@ -189,9 +213,11 @@ impl Limiter {
     async fn keep_write_gap(&self) {
         let gap = self.limits.write_gap;
         let last = self.sent().last_write;
-        let Some((at, instant)) = last.filter(|(at, _)| gap > Span(0) && self.clock.now() - *at <= gap) else { return };
+        let Some((at, instant)) = last.filter(|(at, _)| gap > Span(0) && self.clock.tick() - *at <= gap) else {
+            return;
+        };
         self.clock.sleep(gap.duration().saturating_sub(instant.elapsed())).await;
-        let rest = (at + gap - self.clock.now()).min(gap);
+        let rest = (at + gap - self.clock.tick()).min(gap);
         if rest > Span(0) {
             self.clock.sleep(rest.duration()).await;
         }
@@ -204,19 +230,26 @@ impl Limiter {
         kind: Kind,
         not_before: &impl Fn(usize) -> Option<Time>,
     ) -> std::result::Result<(), Time> {
-        let (now, mut sent) = (self.clock.now(), self.sent());
+        let (now, tick, mut sent) = (self.clock.now(), self.clock.tick(), self.sent());
         let per_minute = priority.share_of(self.limits.requests_per_minute);
-        let minute = room_at(&mut sent.last_minute, per_minute, Span::MINUTE, now);
-        let hour = room_at(&mut sent.writes_of_last_hour, self.limits.writes_per_hour, Span::HOUR, now);
-        let waits = [sent.paused_until, minute, hour.filter(|_| kind.is_write()), not_before(sent.in_flight)];
+        let minute = room_at(&mut sent.last_minute, per_minute, Span::MINUTE, tick);
+        while sent.answers.pop_front_if(|(at, _)| tick - *at > Span::MINUTE).is_some() {}
+        let time = self.limits.time_per_minute.and_then(|most| {
+            // Those in flight will take about as long as the last one did.
+            let under_way = sent.answers.back()?.1 * sent.in_flight as u32;
+            let spent = under_way + sent.answers.iter().map(|(_, took)| *took).sum::<Duration>();
+            let is_spent = spent.as_millis() >= priority.share_of(most.as_millis() as usize) as u128;
+            is_spent.then_some(sent.answers.front()?.0 + Span::MINUTE + Span(1))
+        });
+        let waits = [sent.paused_until, minute.max(time).map(|at| now + (at - tick)), not_before(sent.in_flight)];
         if let Some(until) = waits.into_iter().flatten().max().filter(|until| *until > now) {
             return Err(until);
         }
         sent.in_flight += 1;
-        sent.last_minute.push_back(now);
+        sent.last_minute.push_back(tick);
         if kind.is_write() {
-            sent.writes_of_last_hour.push_back(now);
-            sent.last_write = Some((now, Instant::now()));
+            sent.writes_of_last_hour.push_back(tick);
+            sent.last_write = Some((tick, Instant::now()));
         }
         Ok(())
     }

@@ -32,11 +32,13 @@ pub struct Request {
     pub url: Url,
     pub body: Option<Value>,
     pub etag: Option<String>,
+    /// How many of the hour's writes it must leave for more important ones.
+    pub leaves_writes: usize,
 }
 
 impl Request {
     pub fn new(kind: Kind, method: Method, url: Url) -> Self {
-        Self { kind, method, url, body: None, etag: None }
+        Self { kind, method, url, body: None, etag: None, leaves_writes: 0 }
     }
 
     pub fn get(url: Url) -> Self {

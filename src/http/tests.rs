@@ -14,6 +14,7 @@ use crate::testing::network::{ManualClock, host};
 const LIMITS: Limits = Limits {
     reads_in_flight: 4,
     requests_per_minute: 50,
+    time_per_minute: None,
     writes_per_hour: 10,
     write_gap: Span(0),
     timeout: Duration::from_secs(30),
@@ -93,4 +94,18 @@ async fn only_a_download_leaves_the_base_address_without_its_token_and_within_it
     for request in [Request::get(client.url(["elsewhere"], &[])), Request::download(client.url(["log"], &[]), 5)] {
         assert!(matches!(client.send(&service, request).await, Err(Error::Refused(_))));
     }
+}
+
+#[tokio::test]
+async fn a_minutes_answers_take_no_more_than_the_limit_in_sum() {
+    use crate::clock::Clock;
+    let (clock, url) = (Arc::new(ManualClock(0.into())), host(Router::new().fallback(async || "{}")).await);
+    // Any answer takes longer than this, so each needs a minute of its own.
+    let limits = Limits { time_per_minute: Some(Duration::ZERO), ..LIMITS };
+    let client = Client::new(url.parse().unwrap(), limits, clock.clone()).unwrap();
+    let service = Builds(Caller::new(&limits, Priority::Urgent, Arc::new(Activity::new(Time(0)))));
+    for _ in 0..3 {
+        client.send(&service, Request::get(client.url(["a"], &[]))).await.unwrap();
+    }
+    assert_eq!(clock.now(), Time(122));
 }

@@ -55,6 +55,8 @@ pub enum GapCause {
     Unavailable,
     /// There is news that has not been read yet.
     Behind,
+    /// Nothing has been read for so long that there may be.
+    Outdated,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -65,6 +67,8 @@ pub struct Gap {
 
 impl Gap {
     pub const BEHIND: Self = Self { source: Source::Runs, cause: GapCause::Behind };
+
+    pub const OUTDATED: Self = Self { source: Source::Runs, cause: GapCause::Outdated };
 
     /// Whether reading again may close it without anyone's help.
     pub fn is_temporary(&self) -> bool {

@@ -3,8 +3,12 @@
 //! Anyone can open or edit an issue; only the label is a maintainer's word. So the text that counts is the text
 //! that was labelled, unless the issue's author has write access.
 
+use std::sync::OnceLock;
+
 use regex::{Regex, RegexBuilder};
+use regex_syntax::hir::{Hir, HirKind};
 use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
 
 use super::{Failure, Family, Glob, Issue, JobKey, Labels, Notice, Time, steady_words, words};
 
@@ -12,7 +16,17 @@ use super::{Failure, Family, Glob, Issue, JobKey, Labels, Notice, Time, steady_w
 const MIN_PATTERN_LENGTH: usize = 8;
 
 #[derive(Debug, Default)]
-pub struct IssueDirectives(Vec<IssueDirective>);
+pub struct IssueDirectives {
+    directives: Vec<IssueDirective>,
+    renames: Vec<WorkflowRename>,
+}
+
+/// A waiver that names a workflow as it was called before still covers it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WorkflowRename {
+    pub from: String,
+    pub to: String,
+}
 
 /// What one issue said during one stretch of time.
 #[derive(Debug)]
@@ -20,6 +34,8 @@ pub struct IssueDirective {
     pub issue: u32,
     pub title: String,
     pub kind: Directive,
+    /// Its author has no write access, and may have edited it since it was labelled.
+    pub is_unverified: bool,
     pub opened_at: Time,
     pub closed_at: Option<Time>,
     from: Time,
@@ -53,14 +69,16 @@ impl IssueDirective {
 
 impl IssueDirectives {
     /// `versions` are ordered by number and then by date.
-    pub fn new(versions: &[Issue], labels: &Labels) -> Self {
+    pub fn new(versions: &[Issue], labels: &Labels, renames: Vec<WorkflowRename>) -> Self {
         let mut directives = Vec::new();
         for versions in versions.chunk_by(|a, b| a.number == b.number) {
             for label in labels.watched() {
                 let mut labelled: Option<&Issue> = None;
                 let mut was_closed = false;
                 for (index, version) in versions.iter().enumerate() {
-                    labelled = has_label(version, label).then(|| labelled.unwrap_or(version));
+                    let is_replaced = |first: &&Issue| first.may_be_edited && !version.may_be_edited;
+                    labelled = has_label(version, label)
+                        .then(|| labelled.filter(|first| !is_replaced(first)).unwrap_or(version));
                     was_closed = labelled.is_some() && (was_closed || version.closed_at.is_some());
                     let Some(first) = labelled else { continue };
                     let text = if version.author_can_write { version } else { first };
@@ -77,6 +95,7 @@ impl IssueDirectives {
                         issue: version.number,
                         title: text.title.clone(),
                         kind,
+                        is_unverified: text.may_be_edited,
                         opened_at: version.opened_at,
                         closed_at: version.closed_at,
                         from: valid_from(version),
@@ -85,7 +104,13 @@ impl IssueDirectives {
                 }
             }
         }
-        Self(directives)
+        Self { directives, renames }
+    }
+
+    /// Whether `is_named` holds for a job, under its workflow's present name or a former one.
+    pub fn names(&self, key: &JobKey, is_named: impl Fn(&JobKey) -> bool) -> bool {
+        let mut renames = self.renames.iter().filter(|it| key.source.is_actions() && it.to == key.workflow);
+        is_named(key) || renames.any(|it| is_named(&JobKey { workflow: it.from.clone(), ..key.clone() }))
     }
 
     /// The incidents that were open at `at`, those that block merges first.
@@ -104,7 +129,9 @@ impl IssueDirectives {
 
     /// Those that stood at `at`, closed ones too.
     pub fn at(&self, at: Time) -> impl Iterator<Item = &IssueDirective> {
-        self.0.iter().filter(move |directive| directive.from <= at && directive.until.is_none_or(|until| at < until))
+        self.directives
+            .iter()
+            .filter(move |directive| directive.from <= at && directive.until.is_none_or(|until| at < until))
     }
 }
 
@@ -143,7 +170,11 @@ fn field<'a>(body: &'a str, name: &str) -> Option<&'a str> {
 /// An error pattern, perhaps for some jobs only.
 #[derive(Debug)]
 pub struct ErrorPattern {
-    error: Regex,
+    source: String,
+    /// Every match has this text. Compiling is slow, so it waits until a failure has it.
+    required: String,
+    /// Nothing if it is too large, or matches almost anything.
+    error: OnceLock<Option<Regex>>,
     job: Option<Glob>,
 }
 
@@ -151,16 +182,38 @@ impl ErrorPattern {
     fn read(body: &str) -> Option<Self> {
         let written = field(body, "Error pattern").filter(|pattern| pattern.len() >= MIN_PATTERN_LENGTH)?;
         let between_slashes = written.strip_prefix('/').and_then(|rest| rest.strip_suffix('/'));
-        let pattern = between_slashes.map_or_else(|| regex::escape(written), str::to_owned);
-        let error = RegexBuilder::new(&pattern).size_limit(1 << 20).build().ok()?;
-        let matches_anything = ["", "error", "FAILED", "x 0"].iter().any(|text| error.is_match(text));
-        (!matches_anything).then(|| Self { error, job: field(body, "Job pattern").map(|job| job.to_owned().into()) })
+        let source = between_slashes.map_or_else(|| regex::escape(written), str::to_owned);
+        let required = required_text(&regex_syntax::parse(&source).ok()?).to_owned();
+        Some(Self {
+            source,
+            required,
+            error: OnceLock::new(),
+            job: field(body, "Job pattern").map(|job| job.to_owned().into()),
+        })
+    }
+
+    fn is_in(&self, text: &str) -> bool {
+        let compile = || {
+            let error = RegexBuilder::new(&self.source).size_limit(1 << 20).build().ok()?;
+            (!["", "error", "FAILED", "x 0"].iter().any(|text| error.is_match(text))).then_some(error)
+        };
+        text.contains(&self.required)
+            && self.error.get_or_init(compile).as_ref().is_some_and(|error| error.is_match(text))
     }
 
     pub fn matches(&self, key: &JobKey, failure: &Failure) -> bool {
         !failure.is_generic()
             && self.job.as_ref().is_none_or(|job| job.matches_job(key))
-            && [&failure.text].into_iter().chain(&failure.message).any(|text| self.error.is_match(text))
+            && [&failure.text].into_iter().chain(&failure.message).any(|text| self.is_in(text))
+    }
+}
+
+fn required_text(pattern: &Hir) -> &str {
+    match pattern.kind() {
+        HirKind::Literal(literal) => std::str::from_utf8(&literal.0).unwrap_or_default(),
+        HirKind::Capture(group) => required_text(&group.sub),
+        HirKind::Concat(parts) => parts.iter().map(required_text).max_by_key(|text| text.len()).unwrap_or_default(),
+        _ => "",
     }
 }
 

@@ -15,6 +15,8 @@ use super::{
 pub struct Facts {
     pub repo: Arc<Repo>,
     pub at: Time,
+    /// When its sources were last read, which is no later.
+    pub as_of: Time,
     pub sha: Sha,
     /// The branch that the commit is on, or that its pull request or stack leads to.
     pub branch: String,
@@ -49,6 +51,8 @@ pub struct Change {
     pub stack: Vec<u32>,
     /// The head is a merge queue's commit, so what lies below it are the entries ahead.
     pub queued: bool,
+    /// The head is also that of a pull request into another branch.
+    pub is_shared: bool,
     /// All its pushes so far.
     pub heads: FxHashSet<Sha>,
 }

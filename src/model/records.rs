@@ -67,6 +67,9 @@ pub struct Commit {
 pub struct Pull {
     pub number: u32,
     pub target: String,
+    /// For a layer of one of GitHub's own stacks: the branch under them all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stack_base: Option<String>,
     pub author: Option<String>,
     pub branch: Option<String>,
     #[serde(default, deserialize_with = "or_default")]
@@ -87,6 +90,11 @@ pub struct Pull {
 impl Pull {
     pub fn has_label(&self, label: &str) -> bool {
         self.labels.iter().any(|own| own.eq_ignore_ascii_case(label))
+    }
+
+    /// The branch whose rules it must meet.
+    pub fn ruling_branch(&self) -> &str {
+        self.stack_base.as_deref().unwrap_or(&self.target)
     }
 
     /// ghstack gives each pull request a made-up base branch, on which no CI runs.
@@ -301,6 +309,9 @@ pub struct Issue {
     /// Edits after labelling count only when this is so.
     #[serde(default, deserialize_with = "or_default")]
     pub author_can_write: bool,
+    /// Its text may not be the one that a maintainer labelled.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub may_be_edited: bool,
     /// The flake that the bot filed it for. The label of a waiver then covers that family, whatever the text says.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub flake: Option<Family>,
@@ -312,6 +323,9 @@ pub struct RequiredChecks {
     pub branch: String,
     pub at: Time,
     pub checks: Vec<String>,
+    /// Changes reach the branch by pull request, so it is no layer of a stack.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub lasting: bool,
 }
 
 /// Something that a person or the bot did about one head.

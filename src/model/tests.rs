@@ -99,10 +99,11 @@ fn no_message_reverts_itself_and_every_job_is_its_own_shard() {
             closed_at: None,
             at: None,
             author_can_write: false,
+            may_be_edited: false,
             flake: None,
         };
-        assert!(
-            (1..=2).contains(&IssueDirectives::new(&[issue], &DEFAULTS.config.verdicts.labels).at(Time(0)).count())
-        );
+        assert!((1..=2).contains(
+            &IssueDirectives::new(&[issue], &DEFAULTS.config.verdicts.labels, Vec::new()).at(Time(0)).count()
+        ));
     }
 }

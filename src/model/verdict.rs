@@ -56,7 +56,7 @@ named! {
     /// Why a commit without a real failure may not merge yet.
     Hold {
         Undecided, Running, Infra, Learned, Unproven, NotChecked, SkippedJobs, RequiredCheckMissing, IncompleteData,
-        WorkflowEdited, NotSeenOnBase, TestEdited, StaleWaiver, ClaimsFix, Incident, UsualCiMissing,
+        WorkflowEdited, NotSeenOnBase, TestEdited, StaleWaiver, ClaimsFix, Incident, UsualCiMissing, UnverifiedIssue,
     }
 }
 
@@ -314,7 +314,7 @@ impl Finding {
     }
 
     pub fn holding(self, hold: Option<Hold>) -> Self {
-        Self { hold, ..self }
+        Self { hold: hold.or(self.hold), ..self }
     }
 }
 
@@ -413,6 +413,8 @@ pub struct CommitVerdict {
     pub passed: usize,
     pub notices: Vec<Notice>,
     pub reruns: Vec<Rerun>,
+    /// The last moment of which it is true, if a waiver or a hold of it will lapse.
+    pub true_until: Option<Time>,
 }
 
 /// A job that was run again after it had failed, and what that showed.

@@ -6,7 +6,7 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::health::{self, BranchStatus, Breakage, Excused, Row};
+use crate::health::{self, BranchStatus, Breakage, Excused, Row, Undecided};
 use crate::model::{BranchFacts, Commit, Sha, Status, Time};
 use crate::store::{BRANCH_REACH, Reader, Subject};
 
@@ -38,6 +38,8 @@ impl<'a> Stretch<'a> {
 
 pub struct BranchHealth {
     pub facts: BranchFacts,
+    /// When its sources were last read.
+    pub as_of: Time,
     pub status: BranchStatus,
     /// Open ones first, and otherwise the newest first.
     pub breakages: Vec<Breakage>,
@@ -81,8 +83,13 @@ pub fn health(reader: &mut Reader, stretch: Stretch, at: Time) -> Result<Option<
             health::rank_suspects(&mut breakage.suspects, &breakage.failures, &pulls);
         }
         let rows = health::grid(&facts);
-        let status = health::status(&facts, &rows, &breakages, &excused);
-        Ok(Some(BranchHealth { facts, status, breakages, excused, rows }))
+        let tip = facts.commits.last().map(|tip| reader.store().fetches().as_of(reader.repo_id(), &tip.commit.sha, at));
+        let (as_of, is_outdated) = tip.transpose()?.unwrap_or((at, false));
+        let status = match health::status(&facts, &rows, &breakages, &excused) {
+            BranchStatus::Passed | BranchStatus::Excused if is_outdated => BranchStatus::Undecided(Undecided::Outdated),
+            status => status,
+        };
+        Ok(Some(BranchHealth { facts, as_of, status, breakages, excused, rows }))
     })
 }
 

@@ -108,6 +108,7 @@ pub struct BranchJson<'a> {
     repo: &'a RepoName,
     branch: &'a str,
     sha: Option<&'a Sha>,
+    as_of: Time,
     status: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     undecided: Option<Undecided>,
@@ -204,6 +205,7 @@ pub fn json(health: &BranchHealth) -> BranchJson<'_> {
         repo: &health.facts.repo.name,
         branch: &health.facts.branch,
         sha: health.tip().map(|tip| &tip.sha),
+        as_of: health.as_of,
         status,
         undecided,
         breakages: health.breakages.iter().map(Into::into).collect(),

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::Precedent;
 use super::view::tested_base;
 use crate::model::{Class, Decision, Evidence, Example, Failure, Hold, JobId, JobVerdict, Notice, Reason, RepoName};
-use crate::model::{Rerun, Scan, Sha, Signature, State, Status};
+use crate::model::{Rerun, Scan, Sha, Signature, State, Status, Time};
 use crate::query::Judgement;
 
 pub(super) const SCHEMA: u32 = 1;
@@ -159,6 +159,8 @@ pub struct ReportJson<'a> {
     pr: Option<u32>,
     sha: &'a Sha,
     base: Option<&'a Sha>,
+    /// The time of which it is true.
+    as_of: Time,
     status: Status,
     decision: Decision,
     holds: &'a [Hold],
@@ -193,6 +195,7 @@ pub fn report(judgement: &Judgement) -> ReportJson<'_> {
         pr: facts.change.as_ref().map(|change| change.pull.number),
         sha: &facts.sha,
         base: tested_base(judgement).or_else(|| verdict.failed().find_map(|job| job.base.as_ref())),
+        as_of: facts.as_of,
         status: verdict.status,
         decision: verdict.decision,
         holds: &verdict.holds,

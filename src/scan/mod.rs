@@ -18,7 +18,7 @@ mod tests;
 mod text;
 
 pub use failures::topics::awaited;
-pub use input::files::{read_baseline, scan_inputs};
+pub use input::files::{Limited, UNPACKED_LIMIT, read_baseline, scan_inputs};
 pub use input::junit::is_report;
 pub use rules::examples::Probe;
 pub use rules::spec::{RuleConfig, RuleError};

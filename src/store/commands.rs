@@ -23,6 +23,13 @@ impl Commands<'_> {
         Ok(self.0.value::<u32>(sql, params![repo, since])?.unwrap_or(0) as usize)
     }
 
+    /// How many commands were taken since a time: from one person, and on one pull request.
+    pub fn count_since(&self, repo: RepoId, since: Time, by: &str, pr: u32) -> Result<(u32, u32)> {
+        let sql = "SELECT count(*) FILTER (WHERE record ->> 'by' = ?), count(*) FILTER (WHERE record ->> 'pr' = ?)
+            FROM commands WHERE repo = ? AND at > ? AND json_valid(record) AND record ->> 'by' IS NOT NULL";
+        Ok(self.0.one(sql, params![by, pr, repo, since], |row| Ok((row.get(0)?, row.get(1)?)))?.unwrap_or_default())
+    }
+
     /// A command is known by its comment and its place in it.
     pub fn save<T: Serialize>(
         &self,

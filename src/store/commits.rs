@@ -5,7 +5,7 @@ use rusqlite::{Row, params};
 
 use super::columns::{Json, RepoId};
 use super::db::Db;
-use crate::model::{AsOf, Commit, RepoName, RequiredChecks, Sha, landing};
+use crate::model::{AsOf, Commit, Pull, RepoName, RequiredChecks, Sha, landing};
 use crate::sanitize::clean_text;
 
 pub(super) const COMMIT_COLUMNS: &str = "(SELECT sha FROM shas WHERE id = c.sha), c.branch, c.at,
@@ -79,11 +79,14 @@ impl Commits<'_> {
         self.0.run("REPLACE INTO required_checks VALUES (?, ?, ?, ?)", row).map(drop)
     }
 
-    pub fn required_checks(&self, repo: RepoId, branch: &str, at: impl Into<AsOf>) -> Result<Vec<String>> {
-        let at = at.into();
+    pub fn rules(&self, repo: RepoId, branch: &str, at: impl Into<AsOf>) -> Result<Option<RequiredChecks>> {
         let sql =
             "SELECT record FROM required_checks WHERE repo = ? AND branch = ? AND at <= ? ORDER BY at DESC LIMIT 1";
-        let newest: Option<RequiredChecks> = self.0.records(sql, params![repo, branch, at])?.pop();
-        Ok(newest.map(|required| required.checks).unwrap_or_default())
+        Ok(self.0.records(sql, params![repo, branch, at.into()])?.pop())
+    }
+
+    /// The checks that a pull request must pass.
+    pub fn required_checks(&self, repo: RepoId, pull: &Pull, at: impl Into<AsOf>) -> Result<Vec<String>> {
+        Ok(self.rules(repo, pull.ruling_branch(), at)?.map(|rules| rules.checks).unwrap_or_default())
     }
 }

@@ -1,14 +1,17 @@
 //! One connection, with the few ways in which the handles query it.
 
 use std::cell::Cell;
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use rusqlite::{Connection, OptionalExtension, Params, Row, Transaction, TransactionBehavior};
 use serde::de::DeserializeOwned;
 
 use super::columns::Json;
+use super::columns::RepoId;
 use crate::model::Snapshot;
+use crate::model::directives::IssueDirectives;
 
 /// A part of a list.
 #[derive(Clone, Copy, Debug)]
@@ -36,7 +39,11 @@ pub(super) struct Db {
     pub connection: Connection,
     /// The last snapshot read, with its stored text. Every verdict needs it, and a large one is slow to parse.
     pub snapshot: Cell<Option<(Vec<u8>, Arc<Snapshot>)>>,
+    pub directives: CompiledDirectives,
 }
+
+/// By repository, each with a hash of what it was made from. The connections of one writer share them.
+pub(super) type CompiledDirectives = Arc<Mutex<HashMap<RepoId, (u64, Arc<IssueDirectives>)>>>;
 
 impl Db {
     /// Runs `work` in a transaction, or in the one that is already open.

@@ -2,10 +2,12 @@
 
 use anyhow::Result;
 use rusqlite::params;
+use serde::{Deserialize, Serialize};
 
 use super::columns::RepoId;
 use super::db::Db;
-use crate::model::{Sha, Time};
+use super::state::State;
+use crate::model::{Sha, Span, Time};
 
 /// When a commit's jobs were last fetched, and how that went.
 #[derive(Clone, Copy, Debug, Default)]
@@ -21,9 +23,37 @@ pub struct Fetch {
     pub generation: i64,
 }
 
+/// When a repository's lists of changes were last read.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Polled {
+    pub at: Time,
+    /// How long an answer that rests on them stays good.
+    pub good_for: Span,
+}
+
+const POLLED: &str = "polled";
+/// For what a command fetched, where no cycle says how often it runs.
+const GOOD_FOR: Span = Span::MINUTE.times(45);
+
 pub struct Fetches<'a>(pub(super) &'a Db);
 
 impl Fetches<'_> {
+    pub fn polled(&self, repo: RepoId) -> Result<Option<Polled>> {
+        State(self.0).get(repo, POLLED)
+    }
+
+    pub fn note_polled(&self, repo: RepoId, polled: Polled) -> Result<()> {
+        State(self.0).set(repo, POLLED, &polled)
+    }
+
+    /// The time up to `at` of which what is stored about a commit is true, and whether that is too long ago. What was
+    /// only imported is true of any time.
+    pub fn as_of(&self, repo: RepoId, sha: &Sha, at: Time) -> Result<(Time, bool)> {
+        let (polled, fetched_at) = (self.polled(repo)?, self.get(repo, sha)?.and_then(|fetch| fetch.at));
+        let as_of = polled.map(|it| it.at).max(fetched_at).map_or(at, |known| known.min(at));
+        Ok((as_of, at - as_of > polled.map_or(GOOD_FOR, |it| it.good_for)))
+    }
+
     pub fn get(&self, repo: RepoId, sha: &Sha) -> Result<Option<Fetch>> {
         let sql = "SELECT nullif(at, 0), complete, stale, revision, generation FROM fetches WHERE sha = ?";
         self.0.one(sql, [self.0.sha_id(repo, sha)?], |row| {

@@ -70,7 +70,8 @@ impl Gaps<'_> {
                 WHERE s.id = ?1
             UNION SELECT g.record FROM heads h CROSS JOIN watches w ON w.repo = h.repo AND w.pr = h.pr
                 CROSS JOIN gaps g ON g.repo = h.repo AND g.scope IN ('repo', 'branch ' || (
-                    SELECT record ->> 'target' FROM pulls WHERE repo = h.repo AND number = h.pr ORDER BY at DESC LIMIT 1))
+                    SELECT coalesce(record ->> 'stack_base', record ->> 'target') FROM pulls
+                WHERE repo = h.repo AND number = h.pr ORDER BY at DESC LIMIT 1))
                 WHERE h.sha = ?1";
         let mut gaps: Vec<Gap> = self.0.records(sql, [sha])?;
         let sql = "SELECT stale OR NOT (complete OR ?) FROM fetches WHERE sha = ?";

@@ -28,6 +28,10 @@ impl PackedLog {
         GzDecoder::new(Cursor::new(self.0))
     }
 
+    pub fn text(&self) -> impl Read {
+        GzDecoder::new(&self.0[..])
+    }
+
     pub fn packed_bytes(&self) -> usize {
         self.0.len()
     }

@@ -4,6 +4,7 @@ use anyhow::Result;
 use rusqlite::{Row, params};
 
 use super::columns::{Json, RepoId, ValidFrom};
+use super::commits::Commits;
 use super::db::{Db, Slice};
 use crate::model::{Action, AsOf, Head, Pull, Sha, Time};
 use crate::sanitize::clean_text;
@@ -47,6 +48,21 @@ impl Pulls<'_> {
             }
         }
         Ok(None)
+    }
+
+    /// Whether pull requests into a branch may be stacked on the branch's own. A lasting one is no layer of a stack, even
+    /// while it is itself waiting to be merged somewhere.
+    pub fn may_be_a_layer(&self, repo: RepoId, branch: &str, at: impl Into<AsOf>) -> Result<bool> {
+        let is_default = self
+            .0
+            .value::<i64>("SELECT 1 FROM repos WHERE id = ? AND default_branch = ?", params![repo, branch])?
+            .is_some();
+        Ok(!is_default && !Commits(self.0).rules(repo, branch, at)?.is_some_and(|rules| rules.lasting))
+    }
+
+    /// The pull request on which those into `branch` are stacked.
+    pub fn below(&self, repo: RepoId, branch: &str, at: impl Into<AsOf> + Copy) -> Result<Option<Pull>> {
+        if self.may_be_a_layer(repo, branch, at)? { self.opened_from(repo, branch, at) } else { Ok(None) }
     }
 
     pub fn save_head(&self, repo: RepoId, head: &Head, queued: bool) -> Result<()> {

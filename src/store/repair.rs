@@ -77,7 +77,10 @@ impl Repair<'_> {
         let rows = self.0.all(&sql, [repo], |row| row.get::<_, T>(0).is_err().then(|| row.get(0)).transpose())?;
         let unreadable: Vec<rusqlite::types::Value> = rows.into_iter().flatten().collect();
         for value in &unreadable {
-            self.0.run("INSERT INTO unreadable VALUES (?, ?, ?)", params![repo, format!("{table}.{column}"), value])?;
+            self.0.run(
+                "INSERT INTO unreadable VALUES (?, ?, ?, NULL)",
+                params![repo, format!("{table}.{column}"), value],
+            )?;
             for remedy in remedies {
                 let sql = remedy.replace("{table}", table).replace("{row}", &format!("{filter} AND {column} = ?2"));
                 self.0.run(&sql, params![repo, value])?;

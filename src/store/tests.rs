@@ -74,7 +74,14 @@ fn changed_rules_read_stored_logs_again_and_never_compare_with_old_signatures() 
         [Reason::FailsOnBase, Reason::InfraRule, Reason::FailsOnBase]
     );
 
-    store.retention().forget_before(imported.repo, Time(START + 24 * HOUR), Time(0), imported.latest).unwrap();
+    store
+        .retention()
+        .forget_before(
+            imported.repo,
+            super::Horizons { logs: Time(START + 24 * HOUR), history: Time(0), keep_imported: false },
+            imported.latest,
+        )
+        .unwrap();
     assert_eq!(reason(&scenario), Reason::FailsOnBase);
     assert_eq!(reason(&scenario.clone().configured("rules.disable = ['infra.dns']")), Reason::BaselineUnreadable);
 }
@@ -148,4 +155,61 @@ fn an_open_reader_sees_a_snapshot_that_was_replaced_or_forgotten() {
     }
     writer.learning().forget(repo).unwrap();
     assert_eq!(muted(), None);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_database_is_private_and_is_copied_as_it_was_before_a_migration() {
+    use std::os::unix::fs::PermissionsExt;
+    let mode = |path: &Path| path.metadata().unwrap().permissions().mode() & 0o777;
+    let format = |path: &Path| {
+        let db = rusqlite::Connection::open(path).unwrap();
+        db.query_row("PRAGMA user_version", [], |row| row.get::<_, i64>(0)).unwrap()
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let (path, _open) = (folder.path().join("new.db"), Store::open(&folder.path().join("new.db")).unwrap());
+    assert_eq!((mode(&path), mode(&folder.path().join("new.db-wal"))), (0o600, 0o600));
+
+    let (old, by_hand) = (unpack_release(&folder, RELEASES[1]), folder.path().join("copy.db"));
+    Store::back_up_file(&old, &by_hand).unwrap();
+    drop(Store::open(&old).unwrap());
+    let kept = folder.path().join("triager.db.format-2.backup");
+    assert_eq!((format(&by_hand), format(&kept), format(&old)), (2, 2, 3));
+    assert_eq!((mode(&kept), mode(&old) & 0o007), (0o600, 0));
+}
+
+#[test]
+fn a_migration_masks_stored_logs_again() {
+    use std::io::{Read, Write};
+    let folder = tempfile::tempdir().unwrap();
+    let path = unpack_release(&folder, RELEASES[1]);
+    let mut unmasked = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    unmasked.write_all(b"sshpass -p zq7zq7 ssh db\n").unwrap();
+    rusqlite::Connection::open(&path)
+        .unwrap()
+        .execute("UPDATE logs SET gzip = ?", [unmasked.finish().unwrap()])
+        .unwrap();
+    let (store, mut text) = (Store::open(&path).unwrap(), String::new());
+    let job = store.logs().all(store.repos().all().unwrap()[0].0).unwrap()[0].failed_job;
+    store.logs().get(job).unwrap().unwrap().unpack().read_to_string(&mut text).unwrap();
+    assert_eq!(text, "sshpass -p *** ssh db\n");
+}
+
+#[test]
+fn a_long_query_holds_up_no_write_and_sees_none_of_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let thread = super::StoreThread::start(Store::open(&database(&folder)).unwrap()).unwrap();
+    let ((began, has_begun), (wrote, has_written)) = (tokio::sync::oneshot::channel(), std::sync::mpsc::channel());
+    let read = thread.read(derive::update_follow_ups, move |store| {
+        began.send(()).unwrap();
+        has_written.recv()?;
+        store.state().get::<u8>(store.repos().all()?[0].0, "new")
+    });
+    let write = async {
+        has_begun.await.unwrap();
+        thread.run(|store| store.state().set(store.repos().all()?[0].0, "new", &1)).await.unwrap();
+        wrote.send(()).unwrap();
+    };
+    let (seen, ()) = tokio::runtime::Runtime::new().unwrap().block_on(async { tokio::join!(read, write) });
+    assert_eq!(seen.unwrap(), None);
 }

@@ -45,7 +45,8 @@ impl StoreThread {
         let idle = self.idle_readers.lock().unwrap_or_else(PoisonError::into_inner).pop();
         let begin = move |store: &Store| {
             prepare(store)?;
-            let reader = idle.map_or_else(|| Store::open_read_only(&path), Ok)?;
+            let mut reader = idle.map_or_else(|| Store::open_read_only(&path), Ok)?;
+            reader.db.directives = store.db.directives.clone();
             // A transaction takes its view of the database at its first read.
             reader.db.connection.execute_batch("BEGIN")?;
             reader.db.value::<i64>("SELECT 1 FROM repos LIMIT 1", []).map(|_| reader)

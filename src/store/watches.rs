@@ -48,6 +48,14 @@ pub struct Watch {
     /// A check run was written for this head, so a commit status cannot stand in for it.
     #[serde(default)]
     pub has_check_run: bool,
+    /// A check on this head may say that it can merge.
+    #[serde(default)]
+    pub has_passed_check: bool,
+    /// The last moment of which the published verdict is true, if time alone changes it.
+    pub true_until: Option<Time>,
+    /// GitHub took no new comment here while this was its head.
+    #[serde(default)]
+    pub refuses_comments: bool,
 }
 
 impl Watch {
@@ -70,6 +78,9 @@ impl Watch {
             may_have_duplicate: false,
             checks: Default::default(),
             has_check_run: false,
+            has_passed_check: false,
+            true_until: None,
+            refuses_comments: false,
         }
     }
 

@@ -5,8 +5,12 @@ use rusqlite::params;
 
 use super::columns::{JobKeyId, RepoId};
 use super::db::Db;
+use super::state::State;
 use crate::model::CiSystem;
+use crate::model::directives::WorkflowRename;
 use crate::sanitize::clean_text;
+
+const RENAMES: &str = "workflow_renames";
 
 pub struct Workflows<'a>(pub(super) &'a Db);
 
@@ -16,6 +20,22 @@ impl Workflows<'_> {
         let sql = "SELECT DISTINCT path, workflow FROM runs r JOIN shas s ON s.id = r.sha
             WHERE s.repo = ? AND path IS NOT NULL";
         self.0.all(sql, [repo], |row| Ok((row.get(0)?, row.get(1)?)))
+    }
+
+    pub fn renames(&self, repo: RepoId) -> Result<Vec<WorkflowRename>> {
+        Ok(State(self.0).get(repo, RENAMES)?.unwrap_or_default())
+    }
+
+    /// A name that one of `in_use` has again no longer leads anywhere else.
+    pub fn note_renames(&self, repo: RepoId, new: &[WorkflowRename], in_use: &[String]) -> Result<()> {
+        let mut all = self.renames(repo)?;
+        for known in &mut all {
+            known.to = new.iter().find(|it| it.from == known.to).map_or(&known.to, |it| &it.to).clone();
+        }
+        all.retain(|known| new.iter().all(|it| it.from != known.from));
+        all.extend_from_slice(new);
+        all.retain(|it| !in_use.contains(&it.from));
+        State(self.0).set(repo, RENAMES, &all)
     }
 
     /// Moves the jobs, runs and corrections of each old name to its new one. Two workflows may swap names.

@@ -8,10 +8,11 @@ use tokio::sync::Semaphore;
 
 use super::concurrency::{Memo, lock};
 use super::freshness::FetchedInPass;
+use super::identity::identify;
 use super::patience::{Patience, PutOff};
 use super::records::Records;
 use super::repository::Repository;
-use crate::config::Config;
+use crate::config::{Config, Settings};
 use crate::derive;
 use crate::github::{self, Api, Comment, Need, Protection, PullInfo, Workflow};
 use crate::http::Priority;
@@ -31,6 +32,7 @@ pub type Feature = &'static str;
 #[derive(Clone)]
 pub struct SyncContext {
     pub repository: Arc<Repository>,
+    pub settings: Arc<Settings>,
     pub api: Api,
     pub id: RepoId,
     pub repo: Arc<Repo>,
@@ -49,7 +51,9 @@ pub(super) struct PassMemory {
     pub workflows: Memo<(), Arc<[Workflow]>>,
     pub branches: Memo<String, ()>,
     pub commits_under: Memo<Sha, ()>,
-    pub rules: Memo<String, Option<Protection>>,
+    pub rules: Memo<String, Result<Protection, Gap>>,
+    /// Whether a person has write access; nothing if the token may not ask.
+    pub rights: Memo<String, Option<bool>>,
     pub comments: Memo<u32, Arc<[Comment]>>,
     pub pulls: Memo<(), ()>,
     pub recent_pulls: Memo<(), Arc<[PullInfo]>>,
@@ -63,23 +67,29 @@ impl SyncContext {
     pub async fn open(repository: &Arc<Repository>, priority: Priority) -> Result<Self> {
         let (connection, name) = (&repository.connection, repository.name());
         let mut api = connection.client.api(&name, priority, repository.activity.clone()).await?;
-        let info = api.repository().await?;
+        let info = match api.repository().await {
+            Err(error @ github::Error::NotFound(_)) => {
+                connection.store.run(move |store| store.repos().note_hidden(&name)).await?;
+                return Err(error.into());
+            }
+            info => info?,
+        };
         if !name.is(info.repo.name.as_str()) {
             tracing::warn!("{name} is now called {}", info.repo.name);
         }
-        repository.set_name(&info.repo.name);
-        let (repo, github_id) = (Arc::new(info.repo), info.id);
-        let saved = repo.clone();
+        let (id, names) = identify(repository, &info, priority).await?;
+        let settings = repository.set_names(&names);
         Ok(Self {
             repository: repository.clone(),
             api,
-            id: connection.store.run(move |store| store.repos().save(&saved, Some(github_id))).await?,
-            repo,
+            id,
+            repo: Arc::new(info.repo),
             has_issues: info.has_issues,
             fetched: Arc::default(),
             pass: Arc::default(),
             patience: Patience::Whole,
-            downloads: download_slots(&repository.settings.config),
+            downloads: download_slots(&settings.config),
+            settings,
         })
     }
 
@@ -96,11 +106,15 @@ impl SyncContext {
     }
 
     pub fn config(&self) -> &Config {
-        &self.repository.settings.config
+        &self.settings.config
     }
 
     pub fn now(&self) -> Time {
         self.repository.connection.clock.now()
+    }
+
+    fn tick(&self) -> Time {
+        self.repository.connection.clock.tick()
     }
 
     /// Those made for this repository so far, downloads too.
@@ -117,7 +131,7 @@ impl SyncContext {
     /// Runs `work` on the store's thread.
     pub async fn db<T: Send + 'static>(&self, work: impl FnOnce(&Records) -> Result<T> + Send + 'static) -> Result<T> {
         let result = self.repository.connection.store.run(self.on_records(work)).await;
-        self.repository.activity.note_progress(self.now());
+        self.repository.activity.note_progress(self.tick());
         result
     }
 
@@ -128,12 +142,12 @@ impl SyncContext {
         work: impl FnOnce(&Records) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let result = self.repository.connection.store.read(derive::update_follow_ups, self.on_records(work)).await;
-        self.repository.activity.note_progress(self.now());
+        self.repository.activity.note_progress(self.tick());
         result
     }
 
     fn on_records<T, W: FnOnce(&Records) -> Result<T>>(&self, work: W) -> impl FnOnce(&Store) -> Result<T> + use<T, W> {
-        let (settings, clock) = (self.repository.settings.clone(), self.repository.connection.clock.clone());
+        let (settings, clock) = (self.settings.clone(), self.repository.connection.clock.clone());
         let (id, repo) = (self.id, self.repo.clone());
         move |store: &Store| work(&Records { store, id, repo: &repo, settings: &settings, now: clock.now() })
     }
@@ -151,7 +165,7 @@ impl SyncContext {
     pub(super) fn is_switched_off(&self, feature: Feature) -> bool {
         // A little under the interval, so that the next cycle does not come a moment too soon.
         let pause = Span(RETRY_REFUSED_AFTER.min(self.config().poll.interval.0).0 * 3 / 4).max(Span(1));
-        lock(&self.repository.refused).get(feature).is_some_and(|at| self.now() - *at < pause)
+        lock(&self.repository.refused).get(feature).is_some_and(|at| self.tick() - *at < pause)
     }
 
     /// Uses a feature unless the token was refused it a short while ago. The first refusal gives one warning.
@@ -165,7 +179,7 @@ impl SyncContext {
         }
         match work.await {
             Err(github::Error::Forbidden(why)) => {
-                if lock(&self.repository.refused).insert(feature, self.now()).is_none() {
+                if lock(&self.repository.refused).insert(feature, self.tick()).is_none() {
                     tracing::warn!(repo = %self.repo.name, "{feature} is off until the token may do it: {}", why.message);
                 }
                 Ok(None)

@@ -11,9 +11,10 @@ use serde::{Deserialize, Serialize};
 
 use super::concurrency::lock;
 use super::records::Records;
+use crate::config::Config;
 use crate::github::RunInfo;
 use crate::model::{Gap, Sha, Source, Span, Time};
-use crate::store::{Fetch, GapScope, RepoId, Store, Watch};
+use crate::store::{Fetch, GapScope, Polled, RepoId, Store, Watch};
 
 /// Lists are read this far behind their cursors, for records that appear late.
 pub const OVERLAP: Span = Span::MINUTE.times(10);
@@ -27,6 +28,11 @@ const COMMIT_SOURCES: [Source; 4] = [Source::Runs, Source::Logs, Source::CheckRu
 const BRANCH_COMMITS: usize = 40;
 const RED_COMMITS: u32 = 5;
 const UNREAD_BUILDS: u32 = 100;
+/// However short the interval, a cycle may take this long.
+const SHORTEST_LIFE: Span = Span::MINUTE.times(5);
+const REJUDGED_KEY: &str = "rejudged";
+/// With no new evidence, a verdict changes only as old evidence leaves its window.
+const REJUDGE_EVERY: Span = Span::HOUR.times(6);
 /// An idle repository gets a whole cycle after one to two of these, for what no fingerprint shows. They are spread out
 /// so that not all repositories wake at once.
 const WAKE_AFTER: Span = Span::HOUR;
@@ -142,6 +148,20 @@ pub fn shared_gaps(db: &Records) -> Result<Vec<Gap>> {
     db.store.gaps().shared(db.id)
 }
 
+/// The lists of changes have been read as they were at `at`. An answer outlasts two failed cycles, as `/healthz` does.
+pub fn note_polled(store: &Store, id: RepoId, config: &Config, at: Time) -> Result<()> {
+    store.fetches().note_polled(id, Polled { at, good_for: config.poll.interval.0.times(3).max(SHORTEST_LIFE) })
+}
+
+/// Whether another repository in the database has gone without a poll for days.
+pub fn is_unserved(db: &Records, other: RepoId) -> Result<bool> {
+    Ok(db.store.fetches().polled(other)?.is_none_or(|polled| db.now - polled.at > Span::DAY.times(2)))
+}
+
+pub fn polled_at(db: &Records) -> Result<Option<Time>> {
+    Ok(db.store.fetches().polled(db.id)?.map(|polled| polled.at))
+}
+
 /// Has the lists of pull requests and issues read from their starts.
 pub fn forget_cursors(db: &Records) -> Result<()> {
     [PULLS_CURSOR, ISSUES_CURSOR].into_iter().try_for_each(|key| db.store.state().remove(db.id, key))
@@ -210,6 +230,37 @@ pub fn may_be_active(watch: &Watch, since: Time) -> bool {
     watch.seen_at.max(watch.active_at) >= Some(since)
 }
 
+/// Whether its news is followed. A check that has passed must not outlast its verdict, however old the pull request is.
+pub fn is_followed(watch: &Watch, active_since: Time) -> bool {
+    may_be_active(watch, active_since) || watch.has_passed_check
+}
+
+/// What all of a repository's verdicts rest on now. `context` stands for what is not in the store.
+pub fn evidence(db: &Records, context: &str) -> Result<String> {
+    let retries = db.store.commands().count_automatic_since(db.id, db.now - Span::HOUR)?;
+    Ok(format!("{context} {:x} {retries}", db.store.evidence_stamp(db.id, db.now)?))
+}
+
+/// Whether every followed pull request has lately been published on this very evidence.
+pub fn was_rejudged_on(db: &Records, evidence: &str) -> Result<bool> {
+    let last = db.store.state().get::<(String, Time)>(db.id, REJUDGED_KEY)?;
+    Ok(last.is_some_and(|(known, at)| known == evidence && db.now - at < REJUDGE_EVERY))
+}
+
+/// A cycle that has outlasted its poll has published nothing anew.
+pub fn note_rejudged(db: &Records, evidence: Option<String>) -> Result<()> {
+    let is_current = db.store.fetches().polled(db.id)?.is_some_and(|polled| db.now - polled.at <= polled.good_for);
+    match evidence.filter(|_| is_current) {
+        Some(evidence) => db.store.state().set(db.id, REJUDGED_KEY, &(evidence, db.now)),
+        None => db.store.state().remove(db.id, REJUDGED_KEY),
+    }
+}
+
+/// Whether time alone may have changed its verdict.
+pub fn has_lapsed(watch: &Watch, now: Time) -> bool {
+    watch.true_until.is_some_and(|until| until < now)
+}
+
 /// Whether what was last published about a pull request rests on its head as that is stored now.
 pub fn is_published(db: &Records, pr: u32) -> Result<bool> {
     let Some(watch) = db.watch(pr)? else { return Ok(true) };
@@ -251,8 +302,11 @@ struct Idle {
 /// The fingerprint with which a repository went idle, unless it is time to wake or the store has news.
 pub fn idle_fingerprint(store: &Store, id: RepoId, now: Time, active_for: Span) -> Result<Option<String>> {
     let Some(idle) = store.state().get::<Idle>(id, IDLE_KEY)?.filter(|idle| now < idle.until) else { return Ok(None) };
-    let is_awake = store.repos().has_new_import(id)?
-        || store.watches().all(id)?.iter().any(|watch| may_be_active(watch, now - active_for));
+    let is_awake =
+        store.repos().has_new_import(id)?
+            || store.watches().all(id)?.iter().any(|watch| {
+                may_be_active(watch, now - active_for) || (watch.has_passed_check && has_lapsed(watch, now))
+            });
     Ok((!is_awake).then_some(idle.fingerprint))
 }
 

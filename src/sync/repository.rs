@@ -5,15 +5,14 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use futures_util::future::BoxFuture;
-use tokio::sync::OnceCell;
 
-use super::concurrency::{Locks, lock};
+use super::concurrency::{Locks, Memo, lock};
 use crate::ci::Sites;
 use crate::clock::Clock;
 use crate::config::{self, Settings};
 use crate::github::{Client, Credentials};
 use crate::http::{Activity, ResponseCache};
-use crate::model::{RepoName, SavedResponse, Sha, Time};
+use crate::model::{RepoName, SavedResponse, Sha, Signature, Time};
 use crate::store::{Store, StoreThread};
 
 #[derive(Clone)]
@@ -23,13 +22,15 @@ pub struct Connection {
     pub client: Arc<Client>,
     /// The other CI systems.
     pub sites: Arc<Sites>,
+    /// GitHub's id of the repository that a name leads to.
+    pub(super) ids_by_name: Arc<Memo<RepoName, Option<i64>>>,
 }
 
 impl Connection {
     pub fn new(store: Store, github: &config::GitHub, credentials: Credentials, clock: Arc<dyn Clock>) -> Result<Self> {
         let store = Arc::new(StoreThread::start(store)?);
         let client = Client::new(github, credentials, clock.clone(), store.clone())?;
-        Ok(Self { store, clock, client, sites: Arc::default() })
+        Ok(Self { store, clock, client, sites: Arc::default(), ids_by_name: Arc::default() })
     }
 
     pub fn with_sites(self, sites: Sites) -> Self {
@@ -49,13 +50,17 @@ impl ResponseCache for StoreThread {
 
 pub struct Repository {
     pub connection: Connection,
-    pub settings: Arc<Settings>,
+    /// With the sections of every repository.
+    pub(super) all_settings: Settings,
+    settings: Mutex<Arc<Settings>>,
     pub activity: Arc<Activity>,
     name: Mutex<RepoName>,
     /// When the token was last refused each feature that it cannot use.
     pub(super) refused: Mutex<HashMap<&'static str, Time>>,
-    /// Set once all that other rules had scanned has been scanned again.
-    pub(super) rescanned: OnceCell<()>,
+    /// The scanner under which all has been scanned again.
+    pub(super) rescanned: tokio::sync::Mutex<Option<Signature>>,
+    /// Held while a branch's commits are listed and saved, so that an older list undoes no newer one.
+    pub(super) branch_locks: Locks<String>,
     /// Held while a commit is fetched, downloads and all.
     pub commit_locks: Locks<Sha>,
     /// Held while a commit's jobs are listed and saved. It is taken after the commit's lock, or alone.
@@ -67,14 +72,16 @@ pub struct Repository {
 }
 
 impl Repository {
-    pub fn new(connection: &Connection, name: &RepoName, settings: Settings) -> Arc<Self> {
+    pub fn new(connection: &Connection, name: &RepoName, settings: &Settings) -> Arc<Self> {
         Arc::new(Self {
             connection: connection.clone(),
-            settings: Arc::new(settings),
-            activity: Arc::new(Activity::new(connection.clock.now())),
+            all_settings: settings.clone(),
+            settings: Mutex::new(Arc::new(settings.for_repo(name))),
+            activity: Arc::new(Activity::new(connection.clock.tick())),
             name: Mutex::new(name.clone()),
             refused: Mutex::default(),
-            rescanned: OnceCell::new(),
+            rescanned: None.into(),
+            branch_locks: Locks::default(),
             commit_locks: Locks::default(),
             job_locks: Locks::default(),
             diff_locks: Locks::default(),
@@ -87,7 +94,16 @@ impl Repository {
         lock(&self.name).clone()
     }
 
-    pub(super) fn set_name(&self, name: &RepoName) {
-        lock(&self.name).clone_from(name);
+    /// Its own, as of when it was last opened.
+    pub fn settings(&self) -> Arc<Settings> {
+        lock(&self.settings).clone()
+    }
+
+    /// `names` are its present name and then its former ones.
+    pub(super) fn set_names(&self, names: &[RepoName]) -> Arc<Settings> {
+        names.first().iter().for_each(|name| lock(&self.name).clone_from(name));
+        let settings = Arc::new(self.all_settings.for_names(names));
+        *lock(&self.settings) = settings.clone();
+        settings
     }
 }

@@ -12,7 +12,12 @@ use crate::model::Sha;
 /// Scans what other rules had scanned, or a crash left unscanned. It must come before any other work, and does
 /// something only the first time.
 pub async fn rescan(c: &SyncContext) -> Result<()> {
-    c.repository.rescanned.get_or_try_init(|| scan_saved(c, None)).await.copied()
+    let (mut done, scanner) = (c.repository.rescanned.lock().await, Some(scanner_hash(&c.settings.scanner)));
+    if *done != scanner {
+        scan_saved(c, None).await?;
+        *done = scanner;
+    }
+    Ok(())
 }
 
 /// Scans the output that awaits it: one commit's, whose lock must be held, or the whole repository's.
@@ -26,7 +31,7 @@ pub async fn scan_saved(c: &SyncContext, sha: Option<&Sha>) -> Result<()> {
         Unscanned::load(db.store, jobs)
     };
     while let Some(batch) = c.db_with(&sha.cloned(), load).await? {
-        let scanner = c.repository.settings.scanner.clone();
+        let scanner = c.settings.scanner.clone();
         let scanned = compute(move || batch.scan(&scanner)).await?;
         c.db(|db| scanned.save(db.store)).await?;
     }

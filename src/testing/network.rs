@@ -1,6 +1,7 @@
 //! A server on loopback, and a clock on which waiting takes no time.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
@@ -18,6 +19,26 @@ impl Clock for ManualClock {
     fn sleep(&self, length: Duration) -> Pin<Box<dyn Future<Output = ()> + Send>> {
         self.0.fetch_add(length.as_secs_f64().ceil() as i64, Ordering::SeqCst);
         Box::pin(tokio::task::yield_now())
+    }
+}
+
+/// A machine's clock, which somebody may set wrong at any time.
+pub struct SkewedClock {
+    pub right: Arc<ManualClock>,
+    pub skew: AtomicI64,
+}
+
+impl Clock for SkewedClock {
+    fn now(&self) -> Time {
+        Time(self.right.now().0 + self.skew.load(Ordering::SeqCst))
+    }
+
+    fn sleep(&self, length: Duration) -> Pin<Box<dyn Future<Output = ()> + Send>> {
+        self.right.sleep(length)
+    }
+
+    fn elapsed(&self) -> Duration {
+        self.right.elapsed()
     }
 }
 

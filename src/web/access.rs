@@ -1,24 +1,55 @@
 //! Who may see what. A repository is private unless it is known to be public, and to a visitor who may not see it, a
 //! private repository is exactly like one that does not exist.
 
+use std::io::Write;
+use std::path::Path;
 use std::sync::Arc;
 
+use anyhow::{Context, Result, ensure};
 use axum::Extension;
 use axum::body::{Body, to_bytes};
 use axum::extract::{Request, State};
-use axum::http::{Version, header};
+use axum::http::header;
 use axum::middleware::Next;
-use axum::response::Response;
+use axum::response::{IntoResponse, Redirect, Response};
 use headers::authorization::Basic;
-use headers::{Authorization, HeaderMapExt};
+use headers::{Authorization, Cookie, HeaderMapExt};
 use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
-use url::{Host, Url};
 
 use super::Site;
 use super::readers::Readers;
 use crate::model::Repo;
+
+const TOKEN_BYTES: usize = 24;
+
+/// What a visitor must show. Where a request comes from proves nothing, since any proxy can pass for this machine.
+pub enum Guard {
+    /// Every page needs it.
+    Password(SecretString),
+    /// A private repository's pages need it.
+    Token(SecretString),
+    /// The operator has promised that a proxy checks every visitor.
+    Proxy,
+}
+
+/// The token in a file, which is made if need be. Only its owner can read it.
+pub fn token_in(path: &Path) -> Result<SecretString> {
+    let read = || {
+        if !path.exists() {
+            let mut bytes = [0; TOKEN_BYTES];
+            getrandom::fill(&mut bytes).map_err(|error| anyhow::anyhow!("no random numbers: {error}"))?;
+            let mut file = tempfile::NamedTempFile::new_in(std::path::absolute(path)?.parent().unwrap_or(path))?;
+            writeln!(file, "{}", hex::encode(bytes))?;
+            file.persist_noclobber(path)?;
+        }
+        let token = std::fs::read_to_string(path)?.trim().to_owned();
+        ensure!(hex::decode(&token).is_ok_and(|bytes| bytes.len() >= TOKEN_BYTES), "delete it to get a new token");
+        Ok(token.into())
+    };
+    read().with_context(|| format!("cannot use the token in {}", path.display()))
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Access {
@@ -30,15 +61,12 @@ pub enum Access {
 
 impl Access {
     pub fn of(site: &Site, request: &Request) -> Self {
-        let web = &site.settings.config.web;
-        // A public address says that something passes strangers' requests on to this listener.
-        let is_unpublished =
-            web.listen.ip().is_loopback() && web.public_url.as_ref().is_none_or(|url| is_loopback(&url.0));
-        match &site.password {
-            Some(password) if has_password(request, password) => Self::Everything,
-            Some(_) => Self::Nothing,
-            None if web.guarded_by_proxy || (is_unpublished && is_direct(request)) => Self::Everything,
-            None => Self::PublicOnly,
+        match &site.guard {
+            Guard::Password(password) if has_password(request, password) => Self::Everything,
+            Guard::Password(_) => Self::Nothing,
+            Guard::Token(token) if has_password(request, token) || has_cookie(request, token) => Self::Everything,
+            Guard::Token(_) => Self::PublicOnly,
+            Guard::Proxy => Self::Everything,
         }
     }
 
@@ -49,31 +77,34 @@ impl Access {
 
 /// HTTP Basic, with any user name.
 fn has_password(request: &Request, password: &SecretString) -> bool {
-    let given = request.headers().typed_get::<Authorization<Basic>>().map(|basic| Sha256::digest(basic.password()));
-    // Digests have one length, so not even the password's length shows in the time taken.
-    given.is_some_and(|given| given[..].ct_eq(&Sha256::digest(password.expose_secret())[..]).into())
+    request.headers().typed_get::<Authorization<Basic>>().is_some_and(|basic| is_same(basic.password(), password))
 }
 
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
+fn has_cookie(request: &Request, token: &SecretString) -> bool {
+    let cookies = request.headers().typed_get::<Cookie>();
+    cookies.is_some_and(|cookies| cookies.get(&cookie_name(token)).is_some_and(|given| is_same(given, token)))
+}
+
+/// Digests have one length, so not even the secret's length shows in the time taken.
+fn is_same(given: &str, secret: &SecretString) -> bool {
+    Sha256::digest(given)[..].ct_eq(&Sha256::digest(secret.expose_secret())[..]).into()
+}
+
+/// Cookies know no ports, so two daemons on one host need two names.
+fn cookie_name(token: &SecretString) -> String {
+    format!("triager-{}", hex::encode(&Sha256::digest(token.expose_secret())[..4]))
+}
+
+/// Trades `/?token=…` for a cookie, so that the token does not stay in the address bar.
+pub async fn sign_in(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
+    let given = request.uri().query().and_then(|query| query.strip_prefix("token="));
+    match (&site.guard, given) {
+        (Guard::Token(token), Some(given)) if request.uri().path() == "/" && is_same(given, token) => {
+            let cookie = format!("{}={given}; Path=/; Max-Age=2592000; HttpOnly; SameSite=Lax", cookie_name(token));
+            ([(header::SET_COOKIE, cookie)], Redirect::to("./")).into_response()
+        }
+        _ => next.run(request).await,
     }
-}
-
-/// Whether the request was addressed to this machine by name, and shows no trace of a proxy. A page on another site
-/// whose name was pointed at 127.0.0.1 still sends its own name.
-fn is_direct(request: &Request) -> bool {
-    let is_forwarding = |name: &str| {
-        name.contains("forwarded") || name.ends_with("-ip") || name == "via" || name.starts_with("x-original-")
-    };
-    let host = request.headers().get(header::HOST).and_then(|host| host.to_str().ok());
-    host.and_then(|host| Url::parse(&format!("http://{host}")).ok()).is_some_and(|url| is_loopback(&url))
-        && !request.headers().keys().any(|name| is_forwarding(name.as_str()))
-        // A bare nginx proxy rewrites the host and adds no header, but it speaks HTTP/1.0, which no browser does.
-        && request.version() >= Version::HTTP_11
 }
 
 /// Takes the series that name a repository out of `/metrics`, unless the visitor may see that repository.

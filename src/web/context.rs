@@ -22,7 +22,7 @@ use crate::store::{Reader, RepoId, Store};
 
 /// Said whether or not there is a private repository, so that it gives none away.
 pub const PRIVATE_HINT: &str =
-    "Private repositories are shown beyond this machine only if TRIAGER_WEB_PASSWORD or web.guarded_by_proxy is set.";
+    "To see private repositories, sign in with the link that `triager serve` printed, or set TRIAGER_WEB_PASSWORD.";
 
 /// What the address says.
 pub struct Params {
@@ -71,20 +71,24 @@ impl<'a> SiteContext<'a> {
     /// One for each repository that the visitor may see.
     pub fn repo_contexts(&self) -> anyhow::Result<Vec<RepoContext<'a>>> {
         let visible = self.store.repos().all()?.into_iter().filter(|(_, repo)| self.access.allows(repo));
-        Ok(visible.map(|(id, repo)| self.repo_context(id, repo)).collect())
+        visible.map(|(id, repo)| self.repo_context(id, repo)).collect()
     }
 
     /// Nothing unless the visitor may see it.
     fn repo_called(&self, name: &str) -> anyhow::Result<Option<RepoContext<'a>>> {
-        let found =
-            self.store.repos().all()?.into_iter().find(|(_, repo)| repo.name.is(name) && self.access.allows(repo));
-        Ok(found.map(|(id, repo)| self.repo_context(id, repo)))
+        let Some(id) = name.parse().ok().map(|name| self.store.repos().find(&name)).transpose()?.flatten() else {
+            return Ok(None);
+        };
+        Some(self.store.repos().get(id)?)
+            .filter(|repo| self.access.allows(repo))
+            .map(|repo| self.repo_context(id, repo))
+            .transpose()
     }
 
-    fn repo_context(&self, id: RepoId, repo: Repo) -> RepoContext<'a> {
+    fn repo_context(&self, id: RepoId, repo: Repo) -> anyhow::Result<RepoContext<'a>> {
         let Self { store, now, params, .. } = *self;
-        let (settings, links) = (self.settings.for_repo(&repo.name), self.links.within(&repo));
-        RepoContext { store, settings, now, params, id, repo, links }
+        let (settings, links) = (self.settings.for_names(&store.repos().names(id)?), self.links.within(&repo));
+        Ok(RepoContext { store, settings, now, params, id, repo, links })
     }
 }
 

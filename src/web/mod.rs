@@ -23,6 +23,7 @@ use std::sync::Arc;
 use axum::{Extension, Router, middleware};
 use secrecy::SecretString;
 
+pub use self::access::{Guard, token_in};
 pub use self::server::serve;
 use crate::bot::{EventQueue, Metrics};
 use crate::clock::Clock;
@@ -38,7 +39,7 @@ pub struct Site {
     pub metrics: Arc<Metrics>,
     /// Without one, `/webhook` is off.
     pub webhook_secret: Option<SecretString>,
-    pub password: Option<SecretString>,
+    pub guard: Guard,
 }
 
 pub fn router(site: Site) -> Router {
@@ -47,6 +48,7 @@ pub fn router(site: Site) -> Router {
     service::routes(&site)
         .layer(middleware::from_fn_with_state(site.clone(), access::hide_private_metrics))
         .merge(pages::routes())
+        .layer(middleware::from_fn_with_state(site.clone(), access::sign_in))
         .layer(middleware::from_fn(response::drop_trailing_slash))
         .layer(middleware::map_response(response::harden))
         .layer(Extension(readers))

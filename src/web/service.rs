@@ -25,7 +25,7 @@ pub fn routes(site: &Site) -> Router<Arc<Site>> {
 }
 
 async fn health(State(site): State<Arc<Site>>) -> (StatusCode, &'static str) {
-    match site.metrics.health(site.clock.now(), site.settings.config.poll.interval.0) {
+    match site.metrics.health(site.clock.tick(), site.settings.config.poll.interval.0) {
         Health::Working => (StatusCode::OK, "ok\n"),
         Health::Stalled => (StatusCode::SERVICE_UNAVAILABLE, "work has stalled\n"),
         Health::Failing => (StatusCode::SERVICE_UNAVAILABLE, "no cycle has succeeded for three intervals\n"),
@@ -34,7 +34,7 @@ async fn health(State(site): State<Arc<Site>>) -> (StatusCode, &'static str) {
 
 async fn metrics(State(site): State<Arc<Site>>) -> impl IntoResponse {
     let format = [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")];
-    (format, site.metrics.text(site.clock.now()))
+    (format, site.metrics.text(site.clock.tick()))
 }
 
 async fn webhook(State(site): State<Arc<Site>>, headers: HeaderMap, body: Body) -> (StatusCode, &'static str) {

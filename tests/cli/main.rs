@@ -7,6 +7,7 @@ mod online;
 mod organisation;
 mod other_ci;
 mod remote;
+mod safety;
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};

@@ -155,22 +155,6 @@ fn a_damaged_database_gives_no_backup() {
     assert!(shell.files().iter().all(|name| name.starts_with("triager.db")), "{:?}", shell.files());
 }
 
-#[test]
-fn an_import_says_what_retention_will_delete_and_its_advice_keeps_it() {
-    let (shell, _sandbox, _) = project();
-    let job = r#"{"type": "job", "id": 1, "sha": "old", "name": "test", "conclusion": "failure", "completed_at": "2020-01-01T00:00:00Z", "log_text": "boom"}"#;
-    shell.write(
-        "old.jsonl",
-        &format!("{{\"type\": \"repo\", \"name\": \"acme/shop\", \"default_branch\": \"main\"}}\n{job}\n"),
-    );
-    let warnings = shell.run("import old.jsonl").err;
-    assert!(warnings.contains("will delete 1 job") && warnings.contains("will delete 1 log"), "{warnings}");
-    let advice = warnings.lines().filter_map(|line| Some(line.split_once("first set ")?.1.split_once(" in the")?.0));
-    shell.write("triager.toml", &format!("[retention]\n{}\n", advice.collect::<Vec<_>>().join("\n")));
-    assert_eq!((shell.run("import old.jsonl").err.as_str(), shell.run("sync --repo acme/shop").code), ("", 0));
-    assert!(shell.run("export").out.contains("boom"));
-}
-
 #[tokio::test]
 async fn an_app_is_registered_through_the_browser() {
     let (shell, sandbox, _) = project();
@@ -188,6 +172,8 @@ async fn an_app_is_registered_through_the_browser() {
         "https://triager.example.com/webhook".to_owned(),
     ];
     assert!(expected.iter().all(|text| page.contains(text)), "{page}");
+    let after_issues = page.split("issues").nth(1).unwrap();
+    assert!(after_issues.split(',').next().unwrap().contains("write"), "{page}");
     for (state, status) in [("forged", 400), (state, 200)] {
         let answer = browser.get(format!("{here}/registered?code=c0de&state={state}")).send().await.unwrap();
         assert_eq!(answer.status(), status);

@@ -7,7 +7,8 @@ use triager_sandbox::{Job, PERSONAL_TOKEN, Pr, Sandbox, USER_LOGIN};
 use crate::online::OUTPUT;
 use crate::{Daemon, Shell, wait_until};
 
-const UNPACED: &str = "github.write_gap = '0s'\ngithub.requests_per_minute = 100000";
+const UNPACED: &str =
+    "github.write_gap = '0s'\ngithub.requests_per_minute = 100000\ngithub.server_time_per_minute = '1h'";
 
 fn now() -> i64 {
     jiff::Timestamp::now().as_second()

@@ -78,7 +78,8 @@ pub fn branch(repo: &Repo, call: &Call, name: &str) -> Outcome {
     Ok(Reply::ok(json!({
         "name": name, "commit": shapes::commit(call, repo, tip),
         "_links": {"self": call.canonical, "html": format!("{}/tree/{name}", shapes::web_url(repo))},
-        "protected": !contexts.is_empty() || repo.ruleset_checks.contains_key(name),
+        "protected": !contexts.is_empty() || repo.ruleset_checks.contains_key(name)
+            || repo.merge_queues.contains(name) || repo.has_naming_rule,
         "protection_url": format!("{}/protection", call.canonical),
         "protection": {
             "enabled": !contexts.is_empty(),
@@ -93,6 +94,7 @@ pub fn rules(repo: &Repo, call: &Call, branch: &str) -> Outcome {
         let parameters = json!({"required_status_checks": checks, "strict_required_status_checks_policy": false});
         vec![json!({"type": "deletion"}), json!({"type": "required_status_checks", "parameters": parameters})]
     });
+    rules.extend(repo.has_naming_rule.then(|| json!({"type": "branch_name_pattern"})));
     rules.extend(repo.merge_queues.contains(branch).then(|| json!({"type": "merge_queue"})));
     Ok(call.page(&rules, |rule| fill(rule.clone(), "ruleset_id", 1)))
 }

@@ -45,6 +45,12 @@ pub fn get(repo: &Repo, call: &Call, number: &str) -> Outcome {
     Ok(Reply::ok(issue_json(repo, call, find(repo, number)?)))
 }
 
+pub fn events(repo: &Repo, call: &Call, number: &str) -> Outcome {
+    let event =
+        |(name, at): &(String, i64)| json!({"event": "labeled", "label": {"name": name}, "created_at": stamp(*at)});
+    Ok(call.page(&find(repo, number)?.labellings, event))
+}
+
 pub fn comments(repo: &Repo, call: &Call, number: &str) -> Outcome {
     let found = updated_since(call, repo.comments_on(find(repo, number)?.number))?;
     Ok(call.page(&found, |comment| comment_json(repo, call, comment)))
@@ -103,7 +109,10 @@ pub fn react(repo: &mut Repo, call: &Call, id: &str) -> Outcome {
 }
 
 pub fn find<'a>(repo: &'a Repo, number: &str) -> Result<&'a Issue, Refusal> {
-    repo.issues.get(&parse_id(number)?).ok_or_else(not_found)
+    let number = parse_id(number)?;
+    repo.issues.get(&number).ok_or_else(|| {
+        if repo.deleted_issues.contains(&number) { refuse(410, "This issue was deleted") } else { not_found() }
+    })
 }
 
 fn find_comment<'a>(repo: &'a Repo, id: &str) -> Result<&'a Comment, Refusal> {

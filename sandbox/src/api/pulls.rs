@@ -53,7 +53,45 @@ pub fn of_commit(repo: &Repo, call: &Call, name: &str) -> Outcome {
     Ok(call.page(pull.as_slice(), |pull| summary(repo, call, pull)))
 }
 
+/// It passes a merge queue by, as for a token that may.
 pub fn merge(repo: &mut Repo, call: &Call, number: &str) -> Outcome {
+    if find(repo, number)?.stack_base.is_some() {
+        return Err(refuse(405, "A stacked pull request must be merged asynchronously"));
+    }
+    merge_now(repo, call, number)
+}
+
+/// The answer says `pending`, and the work is done by the time that anyone asks again.
+pub fn merge_async(repo: &mut Repo, call: &Call, number: &str) -> Outcome {
+    call.deny(&[Kind::ReadOnly])?;
+    let pull = find(repo, number)?.clone();
+    let (status, effect) = match repo.merge_queues.contains(pull.stack_base.as_ref().unwrap_or(&pull.target)) {
+        true if repo.async_merges.contains(&(pull.number, "enqueued")) => {
+            return Ok(Reply::ok(merge_status("enqueued")));
+        }
+        true if call.field("sha").is_some_and(|expected| expected != pull.head) => ("failed", None),
+        true => {
+            repo.enqueue(pull.number);
+            ("enqueued", None)
+        }
+        false => merge_now(repo, call, number).map_or(("failed", None), |reply| ("merged", reply.effect)),
+    };
+    repo.async_merges.push((pull.number, status));
+    let mut body = merge_status("pending");
+    body["details"]["uuid"] = repo.async_merges.len().to_string().into();
+    Ok(Reply { effect, ..Reply::new(202, Some(body)) })
+}
+
+pub fn merge_result(repo: &Repo, id: &str) -> Outcome {
+    let (_, status) = repo.async_merges.get((parse_id(id)? as usize).wrapping_sub(1)).ok_or_else(not_found)?;
+    Ok(Reply::ok(merge_status(status)))
+}
+
+fn merge_status(status: &str) -> Value {
+    json!({"status": status, "details": {"message": format!("The merge request is {status}")}})
+}
+
+fn merge_now(repo: &mut Repo, call: &Call, number: &str) -> Outcome {
     call.deny(&[Kind::ReadOnly])?;
     let pull = find(repo, number)?;
     let (number, head) = (pull.number, pull.head.clone());
@@ -95,6 +133,9 @@ fn summary(repo: &Repo, call: &Call, pull: &Pull) -> Value {
     object["head"] = side(head_owner(repo, pull), &pull.branch, &pull.head, pull.fork.as_deref());
     object["base"] = side(repo.owner(), &pull.target, &pull.base, None);
     object["draft"] = pull.draft.into();
+    if let Some(base) = &pull.stack_base {
+        object["stack"] = json!({"base": {"ref": base, "sha": repo.tip(base)}});
+    }
     object["merged_at"] = pull.merge_commit.as_ref().and(issue.closed_at).map(stamp).into();
     object["merge_commit_sha"] = pull.merge_commit.clone().unwrap_or_else(test_merge).into();
     object["auto_merge"] = Value::Null;

@@ -104,6 +104,8 @@ fn read(repo: &Repo, call: &Call, path: &[&str]) -> Option<Outcome> {
         ["issues", "comments", id, "reactions"] => issues::reactions(repo, call, id),
         ["issues", number] => issues::get(repo, call, number),
         ["issues", number, "comments"] => issues::comments(repo, call, number),
+        ["issues", number, "events"] => issues::events(repo, call, number),
+        ["pulls", _, "merge-async", id] => pulls::merge_result(repo, id),
         _ => return None,
     })
 }
@@ -111,6 +113,7 @@ fn read(repo: &Repo, call: &Call, path: &[&str]) -> Option<Outcome> {
 fn write(repo: &mut Repo, call: &Call, path: &[&str]) -> Option<Outcome> {
     Some(match (call.method.as_str(), path) {
         ("PUT", ["pulls", number, "merge"]) => pulls::merge(repo, call, number),
+        ("PUT", ["pulls", number, "merge-async"]) => pulls::merge_async(repo, call, number),
         ("POST", ["actions", "jobs", id, "rerun"]) => actions::rerun_job(repo, call, id),
         ("POST", ["actions", "runs", id, "rerun-failed-jobs"]) => actions::rerun_failed(repo, call, id),
         ("POST", ["actions", "runs", id, "rerun"]) => actions::rerun_all(repo, call, id),

@@ -30,6 +30,9 @@ pub struct CiJob {
     pub output: Option<String>,
     /// The failed tests in its test results, each with its message.
     pub tests: Vec<(String, String)>,
+    pub command: String,
+    /// For a job that was lost or cancelled: the system's own word for why.
+    pub cause: Option<&'static str>,
     pub attempt: u32,
     /// When it ended, or was last seen running.
     pub at: i64,
@@ -37,7 +40,16 @@ pub struct CiJob {
 
 impl CiJob {
     pub fn new(name: &str, state: CiState) -> Self {
-        Self { name: name.to_owned(), state, output: Some(String::new()), tests: Vec::new(), attempt: 1, at: 0 }
+        Self {
+            name: name.to_owned(),
+            state,
+            output: Some(String::new()),
+            tests: Vec::new(),
+            command: "make check".to_owned(),
+            cause: None,
+            attempt: 1,
+            at: 0,
+        }
     }
 
     pub fn passed(name: &str) -> Self {
@@ -46,6 +58,10 @@ impl CiJob {
 
     pub fn failed(name: &str, output: &str) -> Self {
         Self { output: Some(output.to_owned()), ..Self::new(name, CiState::Failed) }
+    }
+
+    pub fn because(self, cause: &'static str) -> Self {
+        Self { cause: Some(cause), ..self }
     }
 
     pub fn test(mut self, name: &str, message: &str) -> Self {

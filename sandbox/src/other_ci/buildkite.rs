@@ -42,7 +42,8 @@ fn job(build: &CiBuild, index: usize) -> Value {
         job.ended_at().map(|_| if job.state == CiState::Lost { -1 } else { i32::from(job.state != CiState::Passed) });
     json!({
         "id": job_id(build, index), "type": "script", "name": job.name, "state": state(job.state), "command": "make check",
-        "soft_failed": job.state == CiState::SoftFailed, "exit_status": exit_status, "agent": { "name": "agent-1" },
+        "soft_failed": job.state == CiState::SoftFailed, "exit_status": exit_status,
+        "signal_reason": job.cause, "agent": { "name": "agent-1" },
         "retried": build.successor(index).is_some(), "retried_in_job_id": build.successor(index).map(|it| job_id(build, it)),
         "started_at": job.started_at(), "finished_at": job.ended_at(),
     })
@@ -65,7 +66,7 @@ fn log(build: &CiBuild, job: &CiJob) -> Option<String> {
     Some(all.lines().map(|line| format!("\x1b_bk;t={}000\x07{line}\r\r\n", job.at)).collect())
 }
 
-pub fn answer(builds: &mut [CiBuild], call: &Call) -> Option<Response> {
+pub fn answer(builds: &mut [CiBuild], call: &Call, has_own_bucket: bool) -> Option<Response> {
     let ["v2", "organizations", "acme", "pipelines", "shop", "builds", number, rest @ ..] = &call.path()[..] else {
         return None;
     };
@@ -100,8 +101,12 @@ pub fn answer(builds: &mut [CiBuild], call: &Call) -> Option<Response> {
             Some((link, json(items.into())?).into_response())
         }
         ("GET", ["artifacts", file, "download"]) => Some(
-            Redirect::temporary(&format!("{}/{number}/{index}/{file}?signature=abc", call.hosts.storage))
-                .into_response(),
+            Redirect::temporary(&format!(
+                "{}/{number}/{index}/{file}{}",
+                call.hosts.storage,
+                if has_own_bucket { "" } else { "?signature=abc" }
+            ))
+            .into_response(),
         ),
         ("PUT", ["retry"]) if own.is_red() && build.successor(index).is_none() => {
             let place = build.number - 1;
@@ -115,6 +120,7 @@ pub fn answer(builds: &mut [CiBuild], call: &Call) -> Option<Response> {
 
 pub fn answer_storage(builds: &[CiBuild], call: &Call) -> Option<Response> {
     match call.path()[..] {
+        _ if call.param("signature").is_none() => Some(status(403)),
         [_, _, "coverage"] => text("<coverage lines=\"12\"/>".to_owned()),
         [number, job, test] => {
             text(find(builds, number)?.jobs.get(job.parse::<usize>().ok()?)?.junit(test.parse().ok()?)?)

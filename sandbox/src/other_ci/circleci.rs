@@ -26,7 +26,10 @@ fn find_job<'a>(builds: &'a [CiBuild], number: &str) -> Option<(&'a CiBuild, &'a
 
 pub fn report(hosts: &Hosts, build: &CiBuild, repo: &mut Repo) {
     for (index, job) in build.current().filter(|(_, job)| job.has_started()) {
-        let link = format!("{}/gh/acme/shop/{}", hosts.site, job_number(build, index));
+        let link = match hosts.has_old_links {
+            true => format!("{}/gh/acme/shop/{}", hosts.site, job_number(build, index)),
+            false => format!("{}/workflow/{}/job/job-{index}", hosts.site, workflow_id(build)),
+        };
         build.post(
             repo,
             &format!("ci/circleci: {}", job.name),
@@ -35,7 +38,8 @@ pub fn report(hosts: &Hosts, build: &CiBuild, repo: &mut Repo) {
             link,
         );
     }
-    let link = format!("{}/pipelines/gh/acme/shop/9/workflows/{}?utm_campaign=vcs", hosts.site, workflow_id(build));
+    let path = if hosts.has_old_links { "pipelines/gh/acme/shop/9/workflows" } else { "workflow" };
+    let link = format!("{}/{path}/{}?utm_source=github-checks-link", hosts.site, workflow_id(build));
     let check = Check { details_url: Some(link), ..Check::running("circleci-checks", "checks") };
     if build.state() != CiState::Running {
         repo.check(&build.sha, check.concluded(status_word(build.state())));
@@ -58,7 +62,10 @@ fn state(job: &CiJob) -> &'static str {
 fn details(call: &Call, build: &CiBuild, job: &CiJob, number: &str) -> Value {
     let step = |name: &str, failed: bool| {
         let url = format!("{}/{number}/{failed}?X-Amz-Signature=abc", call.hosts.storage);
-        let action = json!({ "index": 0, "failed": failed.then_some(true), "truncated": false, "output_url": url });
+        let command = failed.then(|| format!("#!/bin/bash -eo pipefail\n{}\n", job.command));
+        let action = json!({
+            "index": 0, "failed": failed.then_some(true), "truncated": false, "output_url": url, "bash_command": command,
+        });
         json!({ "name": name, "actions": [action] })
     };
     json!({
@@ -88,7 +95,7 @@ pub fn answer(builds: &mut Vec<CiBuild>, call: &Call) -> Option<Response> {
             let build = builds.iter().find(|build| workflow_id(build) == id)?;
             let job = |(index, job): (usize, &CiJob)| {
                 json!({
-                    "id": format!("job-{index}"), "name": job.name, "status": state(job),
+                    "id": format!("job-{index}"), "project_slug": "gh/acme/shop", "name": job.name, "status": state(job),
                     "type": if job.state == CiState::Approval { "approval" } else { "build" },
                     "job_number": job.has_started().then(|| job_number(build, index)),
                     "started_at": job.started_at(), "stopped_at": job.ended_at(),
@@ -116,11 +123,7 @@ pub fn answer_storage(builds: &[CiBuild], call: &Call) -> Option<Response> {
     let output = find_job(builds, number)?.1.output.as_ref()?;
     let out = |message: &str| json!({ "message": message.replace('\n', "\r\n"), "type": "out", "truncated": false });
     json(match failed {
-        "true" => json!([
-            out("#!/bin/bash -eo pipefail\nmake check\n"),
-            out(output),
-            out("\n\nExited with code exit status 1\n")
-        ]),
+        "true" => json!([out(output), out("\n\nExited with code exit status 1\n")]),
         _ => json!([out("error: a warm-up download failed, and was not needed\n")]),
     })
 }

@@ -13,6 +13,7 @@ const PAGE_SIZE: usize = 2;
 pub struct Hosts {
     pub site: String,
     pub storage: String,
+    pub has_old_links: bool,
 }
 
 pub struct Call {

@@ -42,6 +42,7 @@ fn run(job: &CiJob, state: CiState, number: usize, url: String) -> Value {
     };
     json!({
         "number": number, "url": url, "result": result, "building": result.is_none(),
+        "actions": [{}, null, { "causes": job.cause.iter().map(|class| json!({ "_class": class })).collect::<Vec<_>>() }],
         "timestamp": (job.at - JOB_SECONDS) * 1000, "duration": JOB_SECONDS * 1000,
     })
 }

@@ -15,6 +15,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use axum::Router;
 use axum::body::Bytes;
+use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 
@@ -58,6 +59,10 @@ pub struct CiWorld {
     pub is_token_revoked: bool,
     /// The next requests whose path holds the text get this status instead of their answer.
     pub failures: VecDeque<(&'static str, u16)>,
+    /// CircleCI's links name the project and the job's number, as they once did.
+    pub has_old_links: bool,
+    /// Buildkite's artifacts are in a private bucket of the customer's, whose addresses it does not sign.
+    pub has_own_bucket: bool,
     /// No request is ever answered.
     pub hangs: bool,
     /// `METHOD /path?query` of each request to the API, and when it came.
@@ -81,7 +86,7 @@ fn lock(world: &Mutex<CiWorld>) -> MutexGuard<'_, CiWorld> {
 impl OtherCi {
     pub fn start(system: CiSystem, clock: crate::Clock) -> io::Result<Self> {
         let ((api, site), (blobs, storage)) = (bind()?, bind()?);
-        let (hosts, world) = (Hosts { site, storage }, Arc::new(Mutex::new(CiWorld::default())));
+        let (hosts, world) = (Hosts { site, storage, has_old_links: false }, Arc::new(Mutex::new(CiWorld::default())));
         let router = |answer: fn(CiSystem, &mut CiWorld, &Call) -> Response| {
             let (world, hosts, clock) = (world.clone(), hosts.clone(), clock.clone());
             Router::new().fallback(move |request: Parts, body: Bytes| async move {
@@ -152,7 +157,8 @@ impl OtherCi {
             CiSystem::Jenkins => jenkins::report,
             CiSystem::Prow => prow::report,
         };
-        report(&self.hosts, &self.world().builds[number - 1], repo);
+        let world = self.world();
+        report(&Hosts { has_old_links: world.has_old_links, ..self.hosts.clone() }, &world.builds[number - 1], repo);
     }
 }
 
@@ -164,7 +170,7 @@ fn answer(system: CiSystem, world: &mut CiWorld, call: &Call) -> Response {
     }
     if call.line.contains(&world.guarded) && (world.is_token_revoked || !system.is_signed_in(call)) {
         return if system == CiSystem::Azure {
-            (axum::http::StatusCode::NON_AUTHORITATIVE_INFORMATION, "<html>Sign in</html>").into_response()
+            (StatusCode::FOUND, [("location", format!("{}/_signin?realm=dev", call.hosts.storage))]).into_response()
         } else {
             status(401)
         };
@@ -172,7 +178,7 @@ fn answer(system: CiSystem, world: &mut CiWorld, call: &Call) -> Response {
     let builds = &mut world.builds;
     let answer = match system {
         CiSystem::Azure => azure::answer(builds, call),
-        CiSystem::Buildkite => buildkite::answer(builds, call),
+        CiSystem::Buildkite => buildkite::answer(builds, call, world.has_own_bucket),
         CiSystem::CircleCi => circleci::answer(builds, call),
         CiSystem::Jenkins => jenkins::answer(builds, call),
         CiSystem::Prow => prow::answer(builds, call),
@@ -182,6 +188,9 @@ fn answer(system: CiSystem, world: &mut CiWorld, call: &Call) -> Response {
 
 fn answer_storage(system: CiSystem, world: &mut CiWorld, call: &Call) -> Response {
     world.storage_requests.push(call.header("authorization").or(call.header("circle-token")).is_some());
+    if system == CiSystem::Azure {
+        return (StatusCode::NON_AUTHORITATIVE_INFORMATION, "<html>Sign in</html>").into_response();
+    }
     let answer = if system == CiSystem::CircleCi { circleci::answer_storage } else { buildkite::answer_storage };
     answer(&world.builds, call).unwrap_or_else(|| status(404))
 }

@@ -19,9 +19,18 @@ fn folder(build: &CiBuild, job: &CiJob) -> String {
 }
 
 pub fn report(hosts: &Hosts, build: &CiBuild, repo: &mut Repo) {
+    if build.pull.is_some() {
+        build.post(
+            repo,
+            "tide",
+            "pending",
+            "Not mergeable. Needs approved, lgtm labels.",
+            format!("{}/tide", hosts.site),
+        );
+    }
     for (_, job) in build.current().filter(|(_, job)| job.has_started()) {
         let (state, words) = match job.state {
-            CiState::Lost => ("error", "Job pod was evicted by the cluster."),
+            CiState::Lost => ("error", job.cause.unwrap_or("Job pod was evicted by the cluster.")),
             CiState::Running => ("pending", "Job triggered."),
             CiState::Passed | CiState::SoftFailed => ("success", "Job succeeded."),
             other => (status_word(other), "Job failed."),

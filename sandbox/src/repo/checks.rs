@@ -151,7 +151,8 @@ impl Repo {
     /// The first required check that keeps a pull request from merging.
     pub fn unmet_requirement(&self, number: u64) -> Option<&str> {
         let pull = &self.pulls[&number];
-        let required = [&self.classic_checks, &self.ruleset_checks].map(|checks| checks.get(&pull.target));
+        let required = [&self.classic_checks, &self.ruleset_checks]
+            .map(|checks| checks.get(pull.stack_base.as_ref().unwrap_or(&pull.target)));
         required.into_iter().flatten().flatten().map(String::as_str).find(|name| !self.satisfies(&pull.head, name))
     }
 

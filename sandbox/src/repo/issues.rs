@@ -13,6 +13,8 @@ pub struct Issue {
     pub title: String,
     pub body: String,
     pub labels: Vec<String>,
+    /// Each label that was given, and when.
+    pub labellings: Vec<(String, i64)>,
     pub assignees: Vec<String>,
     pub created_at: i64,
     pub updated_at: i64,
@@ -60,7 +62,9 @@ impl Repo {
     }
 
     pub fn label(&mut self, number: u64, label: &str) {
+        let now = self.now();
         self.issue_mut(number).labels.push(label.to_owned());
+        self.issue_mut(number).labellings.push((label.to_owned(), now));
         self.announce(number, "labeled");
     }
 
@@ -72,6 +76,15 @@ impl Repo {
     pub fn close(&mut self, number: u64) {
         self.issue_mut(number).closed_at = Some(self.now());
         self.announce(number, "closed");
+    }
+
+    /// No list of changes shows it.
+    pub fn delete_issue(&mut self, number: u64) {
+        self.announce(number, "deleted");
+        for comment in self.issues.remove(&number).expect("the issue exists").comments {
+            self.comments.remove(&comment);
+        }
+        self.deleted_issues.insert(number);
     }
 
     pub fn reopen(&mut self, number: u64) {
@@ -136,12 +149,13 @@ impl Repo {
     }
 
     pub(super) fn add_issue(&mut self, author: &str, title: &str, body: &str, labels: Vec<String>) -> u64 {
-        let (number, now) = (self.issues.len() as u64 + 1, self.now());
+        let (number, now) = ((self.issues.len() + self.deleted_issues.len()) as u64 + 1, self.now());
         let issue = Issue {
             number,
             author: author.to_owned(),
             title: title.to_owned(),
             body: body.to_owned(),
+            labellings: labels.iter().map(|label| (label.clone(), now)).collect(),
             labels,
             assignees: Vec::new(),
             created_at: now,

@@ -54,6 +54,12 @@ pub struct Repo {
     pub ruleset_checks: HashMap<String, Vec<String>>,
     /// The branches that are merged into only through a queue.
     pub merge_queues: BTreeSet<String>,
+    /// A ruleset about names covers every branch, which makes each `protected`.
+    pub has_naming_rule: bool,
+    /// The numbers of the issues that were deleted or transferred.
+    pub deleted_issues: BTreeSet<u64>,
+    /// Merges in the background, each with its pull request and how it ended.
+    pub async_merges: Vec<(u64, &'static str)>,
     /// Comparing commits and listing a pull request's files take too long, on every try.
     pub slow_diffs: bool,
     pub has_issues: bool,
@@ -96,6 +102,9 @@ impl Repo {
             classic_checks: HashMap::new(),
             ruleset_checks: HashMap::new(),
             merge_queues: BTreeSet::new(),
+            has_naming_rule: false,
+            deleted_issues: BTreeSet::new(),
+            async_merges: Vec::new(),
             slow_diffs: false,
             has_issues: true,
             workflows: BTreeMap::new(),

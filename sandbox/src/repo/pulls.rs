@@ -14,6 +14,8 @@ pub struct Pull {
     pub base: String,
     /// The fork's `OWNER/NAME`.
     pub fork: Option<String>,
+    /// For a layer of one of GitHub's own stacks: the branch under them all.
+    pub stack_base: Option<String>,
     pub draft: bool,
     pub merge_commit: Option<String>,
     /// Merging is a 405 with this message.
@@ -127,6 +129,7 @@ impl Repo {
             base,
             fork: pr.fork.then(|| self.name.replacen(self.owner(), &author, 1)),
             draft: pr.draft,
+            stack_base: None,
             merge_commit: None,
             merge_refusal: None,
         };
@@ -135,6 +138,17 @@ impl Repo {
         self.set_head(number, start, change);
         self.announce(number, "opened");
         number
+    }
+
+    /// Opens another pull request from the branch of this one, into `target`.
+    pub fn open_again(&mut self, number: u64, target: &str) -> u64 {
+        let issue = self.issues[&number].clone();
+        let again = self.add_issue(&issue.author, &issue.title, "", Vec::new());
+        let pull =
+            Pull { number: again, target: target.to_owned(), base: self.tip(target), ..self.pulls[&number].clone() };
+        self.pulls.insert(again, pull);
+        self.announce(again, "opened");
+        again
     }
 
     /// Opens a ghstack, bottom first. Each entry targets a branch of its own that holds the changes below it.

@@ -161,6 +161,22 @@ impl Repo {
         self.set_state(run, "completed", Some(conclusion));
     }
 
+    /// With its jobs and its check suite. No delivery and no list of changes shows it.
+    pub fn delete_run(&mut self, id: u64) {
+        let run = self.runs.remove(&id).expect("the run exists");
+        self.jobs.retain(|_, execution| execution.run != id);
+        self.artifacts.retain(|_, artifact| artifact.run != id);
+        self.runs_by_creation.remove(&(run.created_at, id));
+        self.unfinished_runs.remove(&(run.created_at, id));
+        // Checks that a workflow's token made have joined it.
+        for check in self.suites.remove(&run.suite).into_iter().flat_map(|suite| suite.checks) {
+            self.checks.remove(&check);
+        }
+        let commit = self.commit_mut(&run.sha);
+        commit.runs.retain(|other| *other != id);
+        commit.suites.retain(|suite| *suite != run.suite);
+    }
+
     /// Passes every job of the run that is still queued or running.
     pub fn finish_all(&mut self, run: u64) {
         let unfinished = self.current_jobs(run).filter(|old| old.completed_at.is_none() && !old.job.is_gate);

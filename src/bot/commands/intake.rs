@@ -5,12 +5,15 @@ use serde::{Deserialize, Serialize};
 
 use super::invocation::{Invocation, Stage};
 use crate::github::{self, Comment};
-use crate::model::Time;
+use crate::model::{Span, Time};
 use crate::report::{self, Digest};
 use crate::sync::commands::{Command, commands};
 use crate::sync::{self, OVERLAP, Records, SyncContext, tolerate};
 
 const CURSOR: &str = "comments_read";
+/// In an hour, for people without write access. Each command costs writes, of which there are few.
+const COMMANDS_A_PERSON: u32 = 10;
+const COMMANDS_A_PULL: u32 = 30;
 
 /// Where the list of comments has been read to, and from where on commands count.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -102,6 +105,18 @@ async fn store_commands(c: &SyncContext, comment: &Comment) -> Result<()> {
             info => sync::note_pull(c, &info?).await?,
         }
     }
+    if is_too_many(c, comment).await? {
+        // It is stored without its author, so that it is neither met again nor counted.
+        let ignored = Invocation {
+            key: (id, 0),
+            pr,
+            by: None,
+            at: comment.created_at,
+            command: Command::Help,
+            stage: Stage::Done,
+        };
+        return c.db(move |db| ignored.save(db)).await;
+    }
     // A database restored from a backup has forgotten what it did since; the reaction has not.
     let stage = if c.api.has_acknowledged(id).await? { Stage::Done } else { Stage::New };
     if stage == Stage::Done && commands.iter().any(|command| matches!(command, Command::Mark { .. })) {
@@ -115,6 +130,18 @@ async fn store_commands(c: &SyncContext, comment: &Comment) -> Result<()> {
         db.store.atomically(|| commands.into_iter().zip(0..).map(invocation).try_for_each(|it| it.save(db)))
     })
     .await
+}
+
+/// Others cannot use up the share of a pull request's author.
+async fn is_too_many(c: &SyncContext, comment: &Comment) -> Result<bool> {
+    let count = |db: &Records, comment: &Comment| {
+        let (own, here) =
+            db.store.commands().count_since(db.id, comment.created_at - Span::HOUR, &comment.author, comment.number)?;
+        let is_author =
+            db.pull(comment.number)?.and_then(|pull| pull.author).is_some_and(|author| comment.is_by(&author));
+        Ok(own >= COMMANDS_A_PERSON || (here >= COMMANDS_A_PULL && !is_author))
+    };
+    Ok(c.db_with(comment, count).await? && sync::can_write(c, &comment.author).await? != Some(true))
 }
 
 fn stored_cursor(db: &Records) -> Result<Option<Cursor>> {

@@ -104,6 +104,8 @@ pub struct MergePlan {
     pub how: Merge,
     /// Once a request may have reached GitHub: the jobs that were not green then.
     pub sent_over: Option<Vec<String>>,
+    /// The id of the merge that GitHub is carrying out in the background.
+    pub pending: Option<String>,
 }
 
 impl Invocation {

@@ -5,12 +5,12 @@ use anyhow::Result;
 use super::invocation::{Invocation, MergePlan, Stage};
 use crate::classify;
 use crate::config::CheckMode;
-use crate::github::{self, PullInfo, RunFilter};
-use crate::model::{ActionKind, Class, Decision, Gap, Hold, State, Trigger};
+use crate::github::{self, MergeProgress, PullInfo, RunFilter};
+use crate::model::{ActionKind, Class, Decision, Gap, Hold, Source, State, Trigger};
 use crate::query::Judgement;
 use crate::report::Reply;
 use crate::sync::commands::Merge;
-use crate::sync::{self, SyncContext, freshness, stops_everything};
+use crate::sync::{self, Records, SyncContext, freshness, stops_everything};
 
 pub async fn begin(c: &SyncContext, invocation: &Invocation, info: &PullInfo, how: &Merge) -> Result<Stage> {
     let (pr, at) = (invocation.pr, invocation.at);
@@ -18,9 +18,6 @@ pub async fn begin(c: &SyncContext, invocation: &Invocation, info: &PullInfo, ho
         c.db(move |db| db.store.pulls().get(db.id, pr, at)).await?.is_some_and(|then| then.target != info.pull.target);
     Ok(if info.pull.is_ghstack() || sync::pull_below(c, &info.pull).await?.is_some() {
         Stage::Replying(Reply::Stacked)
-    } else if sync::read_rules(c, &info.pull.target).await?.is_some_and(|rules| rules.has_merge_queue) {
-        // REST cannot enqueue, and a token that may bypass the queue would do so without a word.
-        Stage::Replying(Reply::MergeQueue)
     } else if retargeted || !head_came_first(c, invocation, info).await? {
         Stage::Replying(Reply::HeadUnsure)
     } else {
@@ -29,6 +26,7 @@ pub async fn begin(c: &SyncContext, invocation: &Invocation, info: &PullInfo, ho
             target: info.pull.target.clone(),
             how: how.clone(),
             sent_over: None,
+            pending: None,
         })
     })
 }
@@ -52,6 +50,10 @@ async fn head_came_first(c: &SyncContext, invocation: &Invocation, info: &PullIn
 }
 
 pub async fn resume(c: &SyncContext, invocation: &mut Invocation, mut plan: MergePlan) -> Result<Stage> {
+    if let Some(id) = plan.pending.take() {
+        let progress = c.api.merge_progress(invocation.pr, &id).await?;
+        return follow(c, invocation, plan, progress).await;
+    }
     let (pr, info) = (invocation.pr, sync::current_pull(c, invocation.pr).await?);
     if info.pull.closed_at.is_some() {
         return if info.merged && plan.sent_over.is_some() {
@@ -65,6 +67,16 @@ pub async fn resume(c: &SyncContext, invocation: &mut Invocation, mut plan: Merg
     }
     if !c.config().commands.merge {
         return Ok(Stage::Replying(Reply::MergingIsOff));
+    }
+    // A plain merge would pass a merge queue by, if the token may, so not even force goes ahead without the rules.
+    let rules = match sync::read_rules(c, info.pull.ruling_branch()).await? {
+        Ok(rules) => rules,
+        Err(gap) if gap.is_temporary() => return Ok(invocation.stage.clone()),
+        Err(_) => return Ok(Stage::Replying(Reply::RulesUnknown)),
+    };
+    // GitHub would take along the layers below, which nobody has judged for this.
+    if info.pull.stack_base.is_some() && sync::pull_below(c, &info.pull).await?.is_some() {
+        return Ok(Stage::Replying(Reply::Stacked));
     }
     let afresh = async {
         sync::poll_issues(c).await?;
@@ -94,8 +106,17 @@ pub async fn resume(c: &SyncContext, invocation: &mut Invocation, mut plan: Merg
         .map(|it| format!("{} ({})", it.job.key, it.class.map_or(it.job.state.name(), Class::name)));
     plan.sent_over = Some(not_green.collect());
     invocation.advance(c, Stage::Merging(plan.clone())).await?;
-    match c.api.merge(invocation.pr, &plan.sha, c.config().commands.merge_method).await {
-        Ok(()) => merged(c, invocation, plan).await,
+    let method = c.config().commands.merge_method;
+    let is_plain = !rules.has_merge_queue && info.pull.stack_base.is_none();
+    let is_surely_plain = is_plain && !rules.has_classic && c.config().github.uses(Source::BranchRules);
+    let asked = match if is_surely_plain { None } else { Some(c.api.merge_or_enqueue(pr, &plan.sha, method).await) } {
+        // An older Enterprise Server has only the plain merge.
+        Some(asked) if !(is_plain && matches!(asked, Err(github::Error::NotFound(_)))) => asked,
+        _ => c.api.merge(pr, &plan.sha, method).await.map(|()| Some(MergeProgress::Merged)),
+    };
+    match asked {
+        Ok(Some(progress)) => follow(c, invocation, plan, progress).await,
+        Ok(None) => Ok(Stage::Merging(plan)),
         Err(github::Error::Refused(why) | github::Error::Forbidden(why)) => {
             Ok(Stage::Replying(Reply::GitHubRefused(why.message)))
         }
@@ -104,6 +125,23 @@ pub async fn resume(c: &SyncContext, invocation: &mut Invocation, mut plan: Merg
         }
         Err(error) => Err(error.into()),
     }
+}
+
+async fn follow(c: &SyncContext, invocation: &Invocation, plan: MergePlan, progress: MergeProgress) -> Result<Stage> {
+    match progress {
+        MergeProgress::Pending(id) => Ok(Stage::Merging(MergePlan { pending: Some(id), ..plan })),
+        MergeProgress::Merged => merged(c, invocation, plan).await,
+        MergeProgress::Enqueued => c
+            .db_with(invocation, |db, invocation| record_force(db, invocation, plan))
+            .await
+            .map(|()| Stage::Replying(Reply::Enqueued)),
+        MergeProgress::Failed(why) => Ok(Stage::Replying(Reply::GitHubRefused(why))),
+    }
+}
+
+fn record_force(db: &Records, invocation: &Invocation, plan: MergePlan) -> Result<()> {
+    let Merge::Forced(reason) = plan.how else { return Ok(()) };
+    invocation.record(db, plan.sha, ActionKind::ForcedMerge { reason, overrode: plan.sent_over.unwrap_or_default() })
 }
 
 /// What happens instead of merging: a reply, or the same stage again to wait.
@@ -118,7 +156,7 @@ fn obstacle(c: &SyncContext, invocation: &Invocation, plan: &MergePlan, judgemen
     // Only a forced merge goes ahead on a commit of which something could not be fetched.
     let gaps = judgement.facts.completeness.gaps();
     let may_yet_change = verdict.count(State::Pending) > 0
-        || verdict.holds.contains(&Hold::Running)
+        || verdict.holds.iter().any(|hold| matches!(hold, Hold::Running | Hold::UsualCiMissing))
         || gaps.iter().any(Gap::is_temporary);
     let reply = match (verdict.decision, verdict.merge_blocking_incident()) {
         (Decision::Block, _) => {
@@ -137,13 +175,7 @@ fn obstacle(c: &SyncContext, invocation: &Invocation, plan: &MergePlan, judgemen
 async fn merged(c: &SyncContext, invocation: &Invocation, plan: MergePlan) -> Result<Stage> {
     tracing::info!(repo = %c.repo.name, pr = invocation.pr, sha = %plan.sha, "merged");
     c.db_with(invocation, |db, invocation| {
-        if let Merge::Forced(reason) = plan.how {
-            invocation.record(
-                db,
-                plan.sha,
-                ActionKind::ForcedMerge { reason, overrode: plan.sent_over.unwrap_or_default() },
-            )?;
-        }
+        record_force(db, invocation, plan)?;
         db.store.watches().remove(db.id, invocation.pr).map(|()| Stage::Done)
     })
     .await

@@ -163,6 +163,7 @@ pub fn plan_retries(db: &Records, judgement: &Judgement) -> Result<()> {
     // Whoever re-ran it before, and whether or not the database remembers, a job gets one second chance.
     let deserves = |it: &JobVerdict| {
         (matches!(it.class, Some(Class::Infra | Class::Flaky)) || it.reason == Some(Reason::UnsteadyJob))
+            && !it.has_inherited_failure()
             && !(facts.jobs.iter())
                 .any(|other| other.run == it.job.run && other.key == it.job.key && other.attempt < it.job.attempt)
     };

@@ -260,7 +260,7 @@ async fn a_command_without_a_database_follows_a_long_breakage_to_its_start_and_w
     let (pr, culprit, _) = scene.merge("shop/a.py", failing("test_total"));
     (0..25).for_each(|_| _ = scene.land([failing("test_total"), Job::passed("lint")]));
     scene.wait(600);
-    let repository = Repository::new(&scene.connection, &super::SHOP.parse().unwrap(), scene.settings.clone());
+    let repository = Repository::new(&scene.connection, &super::SHOP.parse().unwrap(), &scene.settings);
     crate::sync::collect_branch(&SyncContext::open(&repository, Priority::Urgent).await.unwrap(), "main")
         .await
         .unwrap();

@@ -137,8 +137,10 @@ async fn a_junit_artifact_names_the_failures_that_the_log_does_not() {
     let scene = Scene::with(PERSONAL_TOKEN, |config| config.poll.junit_artifacts = vec!["junit-*".to_owned().into()]);
     let xml = r#"<testsuite><testcase classname="Cart" name="addsTax"><failure message="3 is not 4"/></testcase></testsuite>"#;
     let (pr, _) = scene.open([Job::failed("test", "See the report").artifact("junit-test", &[("cart.xml", xml)])]);
+    let (unzipped, _) = scene.open([Job::failed("test", "See the report").artifact("junit-test.xml", &[])]);
+    scene.shop().artifacts.values_mut().max_by_key(|it| it.id).unwrap().zip = xml.as_bytes().into();
     scene.sync().await;
-    scene.says(pr, "addsTax");
+    [pr, unzipped].into_iter().for_each(|pr| scene.says(pr, "addsTax"));
 }
 
 #[tokio::test]

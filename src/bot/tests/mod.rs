@@ -6,7 +6,10 @@ mod collecting;
 mod commands;
 mod comment;
 mod damaged_reads;
+mod deletions;
 mod flake_issues;
+mod freshness;
+mod identity;
 mod merging;
 mod other_ci;
 mod parallel;
@@ -14,6 +17,7 @@ mod quota;
 mod recovery;
 mod retries;
 mod service;
+mod sharing;
 mod sign_in;
 mod simulation;
 mod sources;
@@ -36,7 +40,7 @@ use tempfile::TempDir;
 use crate::bot::update::Summary;
 use crate::bot::{Bot, Outlets, Scope};
 use crate::ci::Sites;
-use crate::clock::Clock;
+use crate::clock::{Clock, ServerClock};
 use crate::config::{Config, Settings};
 use crate::derive::scanner_hash;
 use crate::github::Credentials;
@@ -45,7 +49,7 @@ use crate::query;
 use crate::report::{self, Digest};
 use crate::store::{Reader, RepoId, Store};
 use crate::sync::Connection;
-use crate::testing::network::{ManualClock, host};
+use crate::testing::network::{ManualClock, SkewedClock, host};
 use triager_sandbox::{APP_ID, CI_TOKEN, Comment, Counters, Effect, Job, PERSONAL_TOKEN, Pr, Repo, Sandbox};
 
 /// 2027-01-15T08:00:00Z.
@@ -70,7 +74,10 @@ static APP_KEYS: LazyLock<(String, String)> = LazyLock::new(|| {
 /// A repository whose default branch is green, and a bot that posts to it.
 struct Scene {
     github: Sandbox,
+    /// GitHub's.
     clock: Arc<ManualClock>,
+    /// That of the bot's machine.
+    machine: Arc<SkewedClock>,
     settings: Settings,
     token: &'static str,
     folder: TempDir,
@@ -85,7 +92,8 @@ struct Scene {
 
 type Previews = Arc<Mutex<BTreeMap<u64, String>>>;
 
-fn boot(settings: &Settings, token: &str, clock: &Arc<ManualClock>) -> (Bot, Connection, Store, Previews) {
+fn boot(settings: &Settings, token: &str, machine: &Arc<SkewedClock>) -> (Bot, Connection, Store, Previews) {
+    let clock = Arc::new(ServerClock::new(machine.clone()));
     let credentials =
         if token == APP { Credentials::app(APP_ID, APP_KEYS.0.as_bytes()) } else { Credentials::token(token) };
     let store = Store::open(&settings.config.db).unwrap();
@@ -125,10 +133,12 @@ impl Scene {
         settings.config.db = folder.path().join("triager.db");
         settings.config.github.api_url.0 = github.url().parse().unwrap();
         configure(&mut settings.config);
-        let (bot, connection, store, previews) = boot(&settings, token, &clock);
+        let machine = Arc::new(SkewedClock { right: clock.clone(), skew: 0.into() });
+        let (bot, connection, store, previews) = boot(&settings, token, &machine);
         let scene = Self {
             github,
             clock,
+            machine,
             settings,
             token,
             folder,
@@ -144,7 +154,20 @@ impl Scene {
     }
 
     fn restart(&mut self) {
-        (self.bot, self.connection, self.store, self.previews) = boot(&self.settings, self.token, &self.clock);
+        (self.bot, self.connection, self.store, self.previews) = boot(&self.settings, self.token, &self.machine);
+    }
+
+    /// Restarts the bot with these keys and sections in place of the ones that it had.
+    fn configure(&mut self, text: &str) {
+        let mut settings = Settings::parse(text, "the test").unwrap();
+        let Config { db, github, post, .. } = self.settings.config.clone();
+        (settings.config.db, settings.config.github, settings.config.post) = (db, github, post);
+        self.settings = settings;
+        self.restart();
+    }
+
+    fn decision(&self, pr: u64) -> String {
+        self.verdict(pr)["decision"].as_str().unwrap().to_owned()
     }
 
     fn lose_database(&mut self) {

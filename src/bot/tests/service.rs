@@ -26,7 +26,7 @@ impl Visitor {
             events: scene.bot.events.clone(),
             metrics: scene.bot.metrics.clone(),
             webhook_secret: secret.map(Into::into),
-            password: None,
+            guard: web::Guard::Proxy,
         };
         let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
         Self { address: host(web::router(site)).await, client }

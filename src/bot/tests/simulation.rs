@@ -1,9 +1,11 @@
-//! A seeded day in a small repository, with every fault at once. `TRIAGER_SEEDS=500` runs more seeds, and
+//! A seeded day in a small repository, with every fault at once, deletions, force-pushes and a wrong clock.
+//! `TRIAGER_SEEDS=500` runs more seeds, and
 //! `TRIAGER_FIRST_SEED` picks where they start.
 //!
 //! Once the faults stop, each comment must say what a new bot says that meets no fault, and each command must have
 //! been carried out or answered, once.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
@@ -88,7 +90,38 @@ impl Crowd {
             return self.start_ci(shop, &shop.head(pr));
         };
         let edit = format!("Edit {}", shop.commits.len());
-        match self.rng.u8(..12) {
+        match self.rng.u8(..16) {
+            12 => {
+                let labels = &super::DEFAULTS.config.verdicts.labels;
+                let waivers = [
+                    ("UNSTABLE ci / test", &labels.unstable),
+                    ("DISABLED tests/test_cart.py::test_total", &labels.disabled),
+                ];
+                let (title, label) = waivers[self.rng.usize(..2)];
+                shop.issue(title, "", &[label]);
+            }
+            13 => {
+                let issues: Vec<u64> =
+                    shop.issues.keys().copied().filter(|number| !shop.pulls.contains_key(number)).collect();
+                self.rng.choice(issues).into_iter().for_each(|issue| shop.delete_issue(issue));
+            }
+            14 => {
+                let tip = &shop.commits[&shop.tip("main")];
+                if let Some(parent) = tip.parent.clone().filter(|_| tip.pull.is_none()) {
+                    shop.move_branch("main", &parent);
+                }
+            }
+            15 => {
+                // Those of open pull requests' heads stay, since commands are judged by them.
+                let is_in_use = |sha: &String| open.iter().any(|pr| shop.head(*pr) == *sha);
+                let ended = shop
+                    .runs
+                    .values()
+                    .filter(|run| run.conclusion.is_some() && run.attempts.len() == 1 && !is_in_use(&run.sha));
+                let mut runs: Vec<u64> = ended.map(|run| run.id).collect();
+                runs.sort_unstable();
+                self.rng.choice(runs).into_iter().for_each(|run| shop.delete_run(run));
+            }
             0 => {
                 let sha = shop.push(pr, edit.as_str());
                 self.start_ci(shop, &sha);
@@ -168,6 +201,7 @@ async fn simulate(seed: u64) {
             crowd.lock().unwrap().act(&mut scene.shop());
         }
         scene.github.world().limits.hourly = (rng.u8(..8) == 0).then(|| rng.u32(30..200));
+        scene.machine.skew.store([0, 30, -30, 660, -660, 3600, -3600][rng.usize(..7)], Ordering::SeqCst);
         troubled_cycle(&mut scene, &mut rng, &crowd).await;
         let pulls = open_pulls(&scene.shop());
         assert!(pulls.iter().all(|pr| scene.reports(*pr).len() <= 1), "a comment is doubled");
@@ -238,9 +272,9 @@ fn check_commands(scene: &Scene, given: &[Given]) {
 async fn check_comments(scene: &Scene) {
     let mut settings = scene.settings.clone();
     (settings.config.post, settings.config.db) = (false, scene.folder.path().join("fault-free.db"));
-    let (bot, _, store, previews) = boot(&settings, scene.token, &scene.clock);
+    let (bot, _, store, previews) = boot(&settings, scene.token, &scene.machine);
     // GitHub has no record of who asked for what.
-    let id = store.repos().save(&scene.store.repos().get(scene.id()).unwrap(), None).unwrap();
+    let id = store.repos().save(&scene.store.repos().get(scene.id()).unwrap(), scene.shop().id as i64, &[]).unwrap();
     scene.actions().iter().for_each(|action| store.pulls().save_action(id, action).unwrap());
     bot.cycle(Scope::Everything).await.unwrap();
     let pulls = open_pulls(&scene.shop());

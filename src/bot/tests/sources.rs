@@ -105,7 +105,7 @@ async fn the_gating_check_is_withdrawn_though_the_comment_cannot_be_written() {
     scene.shop().rerun(run, [failing("test_total")]);
     scene.github.world().faults.fail("/issues/comments/");
     assert_eq!(scene.attempt(Scope::Everything).await.unserved, 1);
-    assert_eq!(scene.check(pr).unwrap(), "failure");
+    assert_eq!(scene.check(pr).unwrap(), "action_required");
     scene.github.world().faults.failing.clear();
     scene.sync().await;
     scene.says(pr, "1 failure is yours");

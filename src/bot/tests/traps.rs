@@ -114,14 +114,3 @@ async fn a_diff_that_takes_too_long_leaves_the_files_unknown() {
     let outcome = |pr| ["status", "decision"].map(|field| scene.verdict(pr)[field].as_str().unwrap().to_owned());
     assert_eq!([green, own, inherited].map(outcome), [["passed", "allow"], ["real", "block"], ["unrelated", "wait"]]);
 }
-
-#[tokio::test]
-async fn merging_past_a_merge_queue_is_refused_in_plain_words() {
-    let scene = Scene::with(PERSONAL_TOKEN, |config| config.commands.merge = true);
-    scene.shop().merge_queues.insert("main".into());
-    let (pr, _) = scene.open([Job::passed("test")]);
-    scene.sync().await;
-    let merge = scene.command(pr, MAINTAINER, "/triager merge").await;
-    scene.answered(merge, "has a merge queue, and this bot cannot add to it");
-    assert_eq!(scene.effects(), []);
-}

@@ -7,8 +7,7 @@ use triager_sandbox::{Job, Pr};
 
 /// Collects one pull request and its witnesses, as `classify` does.
 async fn look_at(scene: &Scene, pr: u64, budget: u64) -> Reach {
-    let repository =
-        Repository::new(&scene.connection, scene.settings.config.only_repo().unwrap(), scene.settings.clone());
+    let repository = Repository::new(&scene.connection, scene.settings.config.only_repo().unwrap(), &scene.settings);
     let c = SyncContext::open(&repository, Priority::Urgent).await.unwrap();
     let info = sync::current_pull(&c, pr as u32).await.unwrap();
     let unexplained: Vec<Unexplained> = sync::collect_pull(&c, pr as u32).await.unwrap();

@@ -207,6 +207,7 @@ fn read_jobs(cx: &Context, records: &[Record]) -> Vec<BuildJob> {
         jobs.push(BuildJob {
             id: format!("{}/{identifier}/{attempt}", cx.address.build.join("/")),
             link_id: Some(record.id.to_lowercase()),
+            link_alias: None,
             name: name.clone(),
             earlier_attempts: attempt.saturating_sub(1),
             outcome: match record.outcome() {

@@ -84,6 +84,8 @@ impl WireJob {
             ("canceled", _) | ("failed", Some("cancel")) => Outcome::Cancelled,
             ("expired", _) => lost("no agent took it"),
             ("failed", Some("agent_stop" | "agent_refused")) => lost("its agent was stopped"),
+            ("failed", Some("agent_incompatible" | "process_run_error")) => lost("its agent could not start it"),
+            ("failed", Some("stack_error")) => lost("no machine could be provided"),
             // With any other reason, such as a rejected signature, the agent was there and said no.
             ("failed", None | Some("agent_lost" | "none")) if self.exit_status == Some(-1) => {
                 lost("its agent was lost")

@@ -49,6 +49,7 @@ impl<T> Default for Page<T> {
 struct ListedJob {
     id: Option<String>,
     job_number: Option<u64>,
+    project_slug: Option<String>,
     name: String,
     status: String,
     r#type: Option<String>,
@@ -93,6 +94,11 @@ struct Action {
     background: Option<bool>,
     truncated: Option<bool>,
     output_url: Option<String>,
+    /// Nothing for a built-in step.
+    bash_command: Option<String>,
+    index: Option<u32>,
+    /// A step can be set to repeat by itself.
+    auto_rerun_number: Option<u32>,
 }
 
 #[derive(Deserialize)]
@@ -114,9 +120,13 @@ impl Details {
     /// With the names of their steps.
     fn failed_actions(&self) -> impl Iterator<Item = (&str, &Action)> {
         let actions = self.steps.iter().flatten().flat_map(|step| step.actions.iter().map(|it| (&*step.name, it)));
-        actions.filter(|(_, it)| {
+        let all = actions.clone();
+        actions.filter(move |(name, it)| {
             let has_failed = matches!(it.status.as_deref(), Some("failed" | "timedout" | "infrastructure_fail"));
-            (it.failed == Some(true) || has_failed) && it.background != Some(true)
+            let is_later_try = |(other_name, other): (&str, &Action)| {
+                other_name == *name && other.index == it.index && other.auto_rerun_number > it.auto_rerun_number
+            };
+            (it.failed == Some(true) || has_failed) && it.background != Some(true) && !all.clone().any(is_later_try)
         })
     }
 }
@@ -136,14 +146,24 @@ fn outcome(status: &str) -> Outcome {
     }
 }
 
-/// An address's ids are the project's slug, and then a job's number or a workflow's id.
-fn project_url(cx: &Context, version: &str, more: &[&str]) -> Url {
-    let slug = cx.address.build.first().into_iter().flat_map(|slug| slug.split('/'));
-    cx.api.url([version, "project"].into_iter().chain(slug).chain(more.iter().copied()), &[])
+fn project_url(cx: &Context, version: &str, slug: &str, more: &[&str]) -> Url {
+    cx.api.url([version, "project"].into_iter().chain(slug.split('/')).chain(more.iter().copied()), &[])
 }
 
-async fn details(cx: &Context, number: &str) -> Result<Details> {
-    cx.api.get(project_url(cx, "v1.1", &[number])).await
+async fn details(cx: &Context, slug: &str, number: &str) -> Result<Details> {
+    cx.api.get(project_url(cx, "v1.1", slug, &[number])).await
+}
+
+/// An address's ids are the project's slug, and then a job's number or a workflow's id. A link of the present form has
+/// no slug, which the workflow's jobs then give.
+fn slug_of(cx: &Context, jobs: &[ListedJob]) -> String {
+    let listed = jobs.iter().filter_map(|job| job.project_slug.as_deref()).find(|slug| slug.split('/').all(is_plain));
+    cx.ids().next().filter(|slug| !slug.is_empty()).or(listed).unwrap_or_default().to_owned()
+}
+
+/// A job's address is its project's slug, its workflow and its id.
+fn slug_and_number(job: &BuildJob) -> Option<(&str, &str)> {
+    job.address.first().map(String::as_str).zip(job.link_id.as_deref())
 }
 
 async fn list_jobs(cx: &Context, workflow: &str) -> Result<Vec<ListedJob>> {
@@ -161,11 +181,14 @@ async fn find_workflow(cx: &Context) -> Result<(Option<String>, Vec<ListedJob>, 
             listed => listed?,
         };
         let number = jobs.iter().find_map(|job| job.job_number);
-        let sample =
-            if let Some(number) = number { details(cx, &number.to_string()).await? } else { Details::default() };
+        let sample = if let Some(number) = number {
+            details(cx, &slug_of(cx, &jobs), &number.to_string()).await?
+        } else {
+            Details::default()
+        };
         return Ok((Some(id.to_owned()), jobs, sample));
     }
-    let sample = details(cx, id).await?;
+    let sample = details(cx, &slug_of(cx, &[]), id).await?;
     let membership = sample.workflows.as_ref();
     let workflow = membership.and_then(|it| it.workflow_id.clone());
     let mut jobs = match &workflow {
@@ -181,6 +204,7 @@ async fn find_workflow(cx: &Context) -> Result<(Option<String>, Vec<ListedJob>, 
         jobs = vec![ListedJob {
             id: membership.and_then(|it| it.job_id.clone()),
             job_number: id.parse().ok(),
+            project_slug: None,
             name: membership.and_then(|it| it.job_name.clone()).unwrap_or_else(|| reported.to_owned()),
             status: sample.status.clone().unwrap_or_default(),
             r#type: None,
@@ -191,9 +215,15 @@ async fn find_workflow(cx: &Context) -> Result<(Option<String>, Vec<ListedJob>, 
     Ok((workflow, jobs, sample))
 }
 
-async fn read_job(cx: &Context, workflow: Option<&str>, listed: ListedJob, sample: &Details) -> Result<BuildJob> {
-    let (slug, number) = (cx.ids().next().unwrap_or_default(), listed.job_number.map(|it| it.to_string()));
-    let root = root_before(&cx.link, &["pipelines", "gh", "github", "circleci"]);
+async fn read_job(
+    cx: &Context,
+    (slug, workflow): (&str, Option<&str>),
+    listed: ListedJob,
+    sample: &Details,
+) -> Result<BuildJob> {
+    let number = listed.job_number.map(|it| it.to_string());
+    let root = root_before(&cx.link, &["pipelines", "gh", "github", "circleci", "workflow"]);
+    let by_id = workflow.zip(listed.id.as_deref()).filter(|(_, id)| cx.ids().next() == Some("") && is_plain(id));
     let mut job = BuildJob {
         // A re-run of a workflow lists the jobs that it kept under their old numbers.
         id: format!("{slug}/{}", number.clone().unwrap_or_else(|| format!("{workflow:?}/{}", listed.name))),
@@ -202,9 +232,13 @@ async fn read_job(cx: &Context, workflow: Option<&str>, listed: ListedJob, sampl
                 let origin = cx.link.origin().ascii_serialization();
                 format!("{origin}{pipeline}/workflows/{}/jobs/{number}", workflow.unwrap_or_default())
             }
-            None => format!("{root}/{slug}/{number}"),
+            None => by_id.map_or_else(
+                || format!("{root}/{slug}/{number}"),
+                |(workflow, id)| format!("{root}/workflow/{workflow}/job/{id}"),
+            ),
         }),
         link_id: number,
+        link_alias: listed.id.clone(),
         name: listed.name,
         outcome: match outcome(&listed.status) {
             Outcome::Approval => Outcome::Approval,
@@ -213,12 +247,12 @@ async fn read_job(cx: &Context, workflow: Option<&str>, listed: ListedJob, sampl
         },
         started_at: time(listed.started_at.as_deref()),
         ended_at: time(listed.stopped_at.as_deref()),
-        address: workflow.map(str::to_owned).into_iter().chain(listed.id).collect(),
+        address: [slug].into_iter().chain(workflow).map(str::to_owned).chain(listed.id.clone()).collect(),
         ..BuildJob::default()
     };
     let Some(number) = job.link_id.as_deref().filter(|_| job.outcome == Outcome::Failed) else { return Ok(job) };
     let is_sample = cx.ids().next_back() == Some(number);
-    let fetched = if is_sample { None } else { crate::http::optional(details(cx, number).await)? };
+    let fetched = if is_sample { None } else { crate::http::optional(details(cx, slug, number).await)? };
     if let Some(details) = fetched.as_ref().or(is_sample.then_some(sample)) {
         job.failed_step = details.failed_actions().next().map(|(step, _)| step.to_owned());
         if details.infrastructure_fail == Some(true) {
@@ -236,6 +270,13 @@ impl System for CircleCi {
     }
 
     fn locate(&self, link: &Link) -> Option<Address> {
+        match *link.rest {
+            ["workflow", id] if is_plain(id) && !is_number(id) => return Some(Address::new(&["", id], None)),
+            ["workflow", id, "job", job, ..] if is_plain(id) && !is_number(id) && is_plain(job) => {
+                return Some(Address::new(&["", id], Some(job)));
+            }
+            _ => {}
+        }
         let start = link.path.iter().position(|it| *it == "pipelines").map(|at| at + 1);
         let start = start.filter(|at| link.path.get(*at).is_some_and(|it| FORGES.contains(it)));
         let start = start.or_else(|| link.path.len().checked_sub(4))?;
@@ -260,14 +301,17 @@ impl System for CircleCi {
     fn build<'a>(&self, cx: &'a Context) -> Answer<'a, Build> {
         Box::pin(async {
             let (workflow, listed, sample) = find_workflow(cx).await?;
-            let mut jobs = Vec::new();
+            let (slug, mut jobs) = (slug_of(cx, &listed), Vec::new());
             for job in listed {
-                jobs.push(read_job(cx, workflow.as_deref(), job, &sample).await?);
+                jobs.push(read_job(cx, (&slug, workflow.as_deref()), job, &sample).await?);
             }
             let is_running = jobs.iter().any(|job| job.outcome == Outcome::Running);
-            let (slug, numbers) = (&cx.address.build[..1], jobs.iter().filter_map(|job| job.link_id.clone()));
+            let ids = jobs.iter().filter_map(|job| job.link_id.clone()).chain(workflow.clone());
             Ok(Build {
-                aliases: numbers.chain(workflow).map(|id| [slug, &[id]].concat()).collect(),
+                aliases: ids
+                    .map(|id| vec![slug.clone(), id])
+                    .chain(workflow.map(|id| vec![String::new(), id]))
+                    .collect(),
                 pipeline: sample.workflows.and_then(|it| it.workflow_name).unwrap_or_else(|| "workflow".to_owned()),
                 outcome: if is_running { Outcome::Running } else { Outcome::Passed },
                 commits: sample.vcs_revision.into_iter().collect(),
@@ -280,7 +324,8 @@ impl System for CircleCi {
     /// The output of the steps that failed. Its addresses are signed and run out, so they are asked for afresh.
     fn log<'a>(&self, cx: &'a Context, job: &'a BuildJob) -> Answer<'a, Log> {
         Box::pin(async {
-            let details = details(cx, job.link_id.as_deref().ok_or_else(|| missing("log"))?).await?;
+            let (slug, number) = slug_and_number(job).ok_or_else(|| missing("log"))?;
+            let details = details(cx, slug, number).await?;
             let actions: Vec<&Action> = details.failed_actions().map(|(_, action)| action).collect();
             if actions.iter().all(|action| action.output_url.is_none()) {
                 return Err(missing("log"));
@@ -296,7 +341,13 @@ impl System for CircleCi {
                     cause: format!("{:?}", error.classify()),
                 })?;
                 log.is_partial |= outputs.iter().any(|output| output.truncated == Some(true));
-                limit_log(log.append(outputs.into_iter().map(|it| it.message).collect::<String>().as_bytes())?)?;
+                let text: String = outputs.into_iter().map(|it| it.message).collect();
+                // The output is only what the step printed, and its command may say that it stops early.
+                let is_echoed = |command: &&str| command.lines().next().is_some_and(|first| text.starts_with(first));
+                if let Some(command) = action.bash_command.as_deref().filter(|command| !is_echoed(command)) {
+                    log.append(command.trim_end().as_bytes())?;
+                }
+                limit_log(log.append(text.as_bytes())?)?;
             }
             Ok(log)
         })
@@ -304,12 +355,13 @@ impl System for CircleCi {
 
     fn test_results<'a>(&self, cx: &'a Context, _: &'a Build, job: &'a BuildJob) -> Answer<'a, TestResults> {
         Box::pin(async {
-            let Some(number) = &job.link_id else { return Ok(TestResults::default()) };
+            let Some((slug, number)) = slug_and_number(job) else { return Ok(TestResults::default()) };
             let failed = |mut page: Page<Test>| {
                 page.items.retain(|test| matches!(test.result.as_str(), "failure" | "error"));
                 (page.items, page.next_page_token)
             };
-            let tests = cx.api.list_by_token(project_url(cx, "v2", &[number, "tests"]), "page-token", failed).await?;
+            let tests =
+                cx.api.list_by_token(project_url(cx, "v2", slug, &[number, "tests"]), "page-token", failed).await?;
             junit::as_results(tests.into_iter().map(|test| FailedTest {
                 class: test.classname,
                 name: test.name,
@@ -322,7 +374,7 @@ impl System for CircleCi {
 
     fn rerun<'a>(&self, cx: &'a Context, build: &'a Build, jobs: &'a [&'a BuildJob]) -> Answer<'a, RerunAnswer> {
         Box::pin(async move {
-            let Some(workflow) = jobs.first().and_then(|job| job.address.first()) else {
+            let Some(workflow) = jobs.first().and_then(|job| job.address.get(1)) else {
                 return Ok(RerunAnswer::Impossible);
             };
             if build.is_running() {
@@ -331,7 +383,7 @@ impl System for CircleCi {
             let mut failed = build.jobs.iter().filter(|job| job.outcome.is_failure());
             let body = match failed.all(|failed| jobs.iter().any(|job| job.id == failed.id)) {
                 true => json!({ "from_failed": true }),
-                false => json!({ "jobs": jobs.iter().filter_map(|job| job.address.get(1)).collect::<Vec<_>>() }),
+                false => json!({ "jobs": jobs.iter().filter_map(|job| job.address.get(2)).collect::<Vec<_>>() }),
             };
             let url = cx.api.url(["v2", "workflow", workflow, "rerun"], &[]);
             cx.api.write(Method::POST, url, body).await.map(|()| RerunAnswer::Started)

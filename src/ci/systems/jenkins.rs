@@ -29,7 +29,7 @@ const ABOUT: About = About {
     rerun_hint: Some("open the build in Jenkins and choose Rebuild or Build Now, which builds the newest commit"),
 };
 
-const RUN_FIELDS: &str = "number,url,result,building,timestamp,duration,builtOn";
+const RUN_FIELDS: &str = "number,url,result,building,timestamp,duration,builtOn,actions[causes[_class]]";
 const CASE_FIELDS: &str = "suites[cases[className,name,status,errorDetails,errorStackTrace]]";
 /// Longer lines are looked at in pieces, since only short ones of Jenkins' own matter.
 const LINE_BYTES: u64 = 4 << 10;
@@ -45,6 +45,8 @@ struct WireBuild {
     duration: Option<i64>,
     built_on: Option<String>,
     runs: Option<Vec<WireBuild>>,
+    /// Among much else, why it was interrupted.
+    actions: Option<Vec<serde_json::Value>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -80,10 +82,20 @@ impl WireBuild {
         match self.result.as_deref().filter(|_| self.building != Some(true)) {
             None => Outcome::Running,
             Some("SUCCESS") => Outcome::Passed,
+            Some("ABORTED") if self.has_cause("$UserInterruption") => Outcome::Cancelled,
+            Some("ABORTED") if self.has_cause("$ExceededTimeout") => Outcome::TimedOut,
+            Some("ABORTED") if self.has_cause("$RemovedNodeCause") || self.has_cause("$RemovedNodeTimeoutCause") => {
+                Outcome::MachineLost("its agent was lost".to_owned())
+            }
             Some("ABORTED") => Outcome::Cancelled,
             Some("NOT_BUILT") => Outcome::LeftOut,
             Some(_) => Outcome::Failed,
         }
+    }
+
+    fn has_cause(&self, class: &str) -> bool {
+        let mut causes = self.actions.iter().flatten().filter_map(|action| action["causes"].as_array()).flatten();
+        causes.any(|cause| cause["_class"].as_str().is_some_and(|own| own.ends_with(class)))
     }
 
     /// A matrix run's address ends in its configuration and its number.

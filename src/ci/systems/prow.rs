@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use url::Url;
 
-use crate::ci::api::{Scheme, limit_log, missing};
+use crate::ci::api::{Scheme, denied, limit_log, missing};
 use crate::ci::build::{Build, BuildJob, Log, Outcome, RerunAnswer, TestResults, Tested};
 use crate::ci::report::Report;
 use crate::ci::system::{About, Address, Answer, ApiAddress, Context, Link, System};
@@ -28,13 +28,15 @@ const ABOUT: About = About {
 
 const LOG: &str = "build-log.txt";
 /// What Prow says when its cluster could not run the job.
-const CLUSTER_TROUBLE: [&str; 6] = [
+const CLUSTER_TROUBLE: [&str; 8] = [
     "Pod pending timeout",
     "Pod scheduling timeout",
     "Job pod was evicted",
     "Pod got deleted unexpectedly",
     "Pod can not be created",
-    "Job pod's node was",
+    "Job pod reached max revivals",
+    "Pod was in succeeded phase but",
+    "Terminal error:",
 ];
 /// Words before or after a name that only say when the job runs.
 const WHEN: [&str; 8] = ["pull", "pre", "presubmit", "post", "postsubmit", "branch", "ci", "pr"];
@@ -86,12 +88,27 @@ fn job_name(cx: &Context) -> &str {
     cx.ids().nth_back(1).unwrap_or_default()
 }
 
+/// A maintainer passed it with `/override` or `/skip`.
+fn is_forced(report: &Report) -> bool {
+    ["Overridden by", "Skipped"].iter().any(|words| report.description.starts_with(words))
+}
+
+/// Google's host does not serve an S3 bucket, and one of its own with that name is a stranger's.
+fn ensure_bucket_is_served(cx: &Context) -> Result<()> {
+    let is_google = cx.api.url([], &[]).host_str() == Some("storage.googleapis.com");
+    if is_google && cx.link.path().contains("/view/s3/") {
+        Err(denied("an S3 bucket needs its address in `api_url`"))
+    } else {
+        Ok(())
+    }
+}
+
 fn reported_outcome(report: &Report) -> Outcome {
     let says = |words: &&str| report.description.starts_with(words);
     match CLUSTER_TROUBLE.into_iter().find(says) {
         _ if report.is_pending() => Outcome::Running,
         // A maintainer's word is no sign that the code passes.
-        _ if !report.is_unsuccessful() && says(&"Overridden by") => Outcome::SoftFailed,
+        _ if !report.is_unsuccessful() && is_forced(report) => Outcome::SoftFailed,
         _ if !report.is_unsuccessful() => Outcome::Passed,
         Some(words) => Outcome::MachineLost(words.to_owned()),
         None if says(&"Aborted") || says(&"Job aborted") => Outcome::Cancelled,
@@ -104,7 +121,7 @@ async fn read_build(cx: &Context) -> Result<Build> {
     let (report, is_for_pull) = (&cx.report, cx.ids().any(|id| id == "pr-logs"));
     let mut job = BuildJob {
         // An override comes under the link of the build that failed, and must not take its place in the history.
-        id: format!("{} {}", cx.address.build.join("/"), report.description.starts_with("Overridden by")),
+        id: format!("{} {}", cx.address.build.join("/"), is_forced(report)),
         name: job_name(cx).to_owned(),
         outcome: reported_outcome(report),
         started_at: report.job.started_at,
@@ -113,6 +130,9 @@ async fn read_build(cx: &Context) -> Result<Build> {
     };
     let mut base = report.description.rsplit_once("BaseSHA:").and_then(|(_, base)| full_sha(base.trim()));
     let mut commits = Vec::new();
+    if job.outcome.is_failure() {
+        ensure_bucket_is_served(cx)?;
+    }
     if job.outcome == Outcome::Failed {
         let started: Started = optional(cx.api.get(object(cx, "started.json")).await)?.unwrap_or_default();
         let finished: Finished = optional(cx.api.get(object(cx, "finished.json")).await)?.unwrap_or_default();

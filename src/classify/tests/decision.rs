@@ -104,9 +104,11 @@ fn data_that_is_incomplete() {
 
 #[test]
 fn any_excuse_on_a_change_to_the_workflows() {
-    let (mut scenario, _) = inherited(TAX);
-    scenario.last("head")["files"] = json!([".github/actions/setup/action.yml"]);
-    assert_waits(&scenario, Hold::WorkflowEdited);
+    for file in [".github/actions/setup/action.yml", "triager.toml"] {
+        let (mut scenario, _) = inherited(TAX);
+        scenario.last("head")["files"] = json!([file]);
+        assert_waits(&scenario, Hold::WorkflowEdited);
+    }
 }
 
 #[test]

@@ -161,7 +161,14 @@ fn failures_that_other_rules_read_from_logs_now_gone_excuse_but_let_nothing_merg
         let logs_until = Time(scenario.now + 1);
         scenario.fail(output);
         let (store, imported) = scenario.load();
-        store.retention().forget_before(imported.repo, logs_until, Time(0), imported.latest).unwrap();
+        store
+            .retention()
+            .forget_before(
+                imported.repo,
+                crate::store::Horizons { logs: logs_until, history: Time(0), keep_imported: false },
+                imported.latest,
+            )
+            .unwrap();
         let settings = scenario.configured("rules.disable = ['infra.dns']").settings;
         crate::derive::update(&store, &settings.scanner).unwrap();
         let verdict = judge_pull(&store, &imported, &settings, 7).verdict;

@@ -18,7 +18,9 @@ use crate::sanitize::{clean_text, decoded};
 use crate::scan::scanner::{LogContext, Scanner};
 use crate::scan::text::baseline::Baseline;
 
-const UNPACKED_LIMIT: u64 = 4 << 30;
+pub const UNPACKED_LIMIT: u64 = 4 << 30;
+/// A line takes time however short it is, so it counts as at least this many bytes.
+const LEAST_LINE_BYTES: usize = 43;
 const MOST_ENTRIES: usize = 50_000;
 /// A zip archive cannot be streamed, so one from a pipe is held in memory.
 const PIPED_ZIP_LIMIT: u64 = 256 << 20;
@@ -207,19 +209,21 @@ fn scan_reports(scanner: &Scanner, input: impl Read + Seek) -> Result<Scan> {
 }
 
 fn too_large() -> String {
-    format!("the archive unpacks to more than {} GiB", UNPACKED_LIMIT >> 30)
+    format!("the archive unpacks to more than {} GiB, or 100 million lines", UNPACKED_LIMIT >> 30)
 }
 
 /// Fails, where `Take` would end quietly, once the allowance is spent.
-struct Limited<'a, R> {
-    input: R,
-    allowance: &'a mut u64,
+pub struct Limited<'a, R> {
+    pub input: R,
+    pub allowance: &'a mut u64,
 }
 
 impl<R: Read> Read for Limited<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.input.read(buffer)?;
-        let left = self.allowance.checked_sub(count as u64);
+        let lines =
+            [b'\n', b'\r'].map(|end| memchr::memchr_iter(end, &buffer[..count]).count()).into_iter().max().unwrap_or(0);
+        let left = self.allowance.checked_sub(count.max(lines * LEAST_LINE_BYTES) as u64);
         *self.allowance = left.unwrap_or(0);
         left.map(|_| count).ok_or_else(|| io::Error::other(too_large()))
     }

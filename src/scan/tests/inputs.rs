@@ -78,7 +78,7 @@ fn an_archive_that_unpacks_past_the_limit_is_refused_unread() {
         archive[entry + 24..entry + 28].copy_from_slice(&(3_u32 << 30).to_le_bytes());
     }
     let error = SCANNER.scan_junit_archive(Cursor::new(archive)).unwrap_err();
-    assert_eq!(error.to_string(), "the archive unpacks to more than 4 GiB");
+    assert_eq!(error.to_string(), "the archive unpacks to more than 4 GiB, or 100 million lines");
 }
 
 #[test]
@@ -89,4 +89,14 @@ fn input_that_is_not_text_is_refused() {
     fs::write(&path, b"\xfd7zXZ\0".iter().copied().chain((0..900).map(|_| random.u8(..))).collect::<Vec<_>>()).unwrap();
     let (_, result) = scan_inputs(&SCANNER, &[path], None, &|_, _| ()).remove(0);
     assert!(result.unwrap_err().to_string().starts_with("it is not text"));
+}
+
+#[test]
+fn bare_line_ends_spend_the_allowance_as_fast_as_short_lines() {
+    let read = |byte| {
+        let mut limited =
+            crate::scan::Limited { input: std::io::Read::take(std::io::repeat(byte), 1_000), allowance: &mut 10_000 };
+        std::io::copy(&mut limited, &mut std::io::sink()).is_ok()
+    };
+    assert_eq!([b'a', b'\n', b'\r'].map(read), [true, false, false]);
 }

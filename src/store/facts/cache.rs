@@ -138,6 +138,14 @@ impl Place {
         self.commits.iter().find(|commit| commit.at <= at)
     }
 
+    pub fn is_on(&self, branch: &str, at: Time) -> bool {
+        self.commits.iter().any(|commit| *commit.branch == *branch && commit.at <= at)
+    }
+
+    pub fn heads(&self, at: Time) -> impl Iterator<Item = &AsHead> {
+        self.heads.iter().filter(move |head| head.at <= at)
+    }
+
     pub fn head(&self, at: Time) -> Option<&AsHead> {
         self.heads.first().filter(|head| head.at <= at)
     }

@@ -10,6 +10,7 @@ mod past;
 mod reland;
 mod relatives;
 mod shards;
+mod shared_head;
 mod timeline;
 mod usual;
 
@@ -24,12 +25,11 @@ use super::columns::ShaId;
 use super::jobs::{RUN_COLUMNS, read_run};
 use super::pulls::{HEAD_COLUMNS, read_head};
 use super::{RepoId, Selection, Store};
-use crate::model::Completeness;
 use crate::model::directives::IssueDirectives;
 use crate::model::{
-    AsOf, Change, Execution, Facts, Head, Issue, Past, PastFailure, Policy, Pull, Repo, Run, Sha, Signature, Snapshot,
-    Time,
+    AsOf, Change, Execution, Facts, Head, Past, PastFailure, Policy, Pull, Repo, Run, Sha, Signature, Snapshot, Time,
 };
+use crate::model::{Completeness, Gap};
 
 /// How many pull requests deep a stack is followed.
 const MAX_STACK: usize = 20;
@@ -65,9 +65,7 @@ struct StackBase {
 
 impl<'a> Reader<'a> {
     pub fn new(store: &'a Store, id: RepoId, policy: &'a Policy, scanner: Signature) -> Result<Self> {
-        let issues: Vec<Issue> =
-            store.db.records("SELECT record FROM issues WHERE repo = ? ORDER BY number, at", [id])?;
-        let directives = Arc::new(IssueDirectives::new(&issues, &policy.labels));
+        let directives = store.issues().directives(id, &policy.labels)?;
         let snapshot = store.learning().snapshot(id, scanner, AsOf::Latest)?;
         let repo = Arc::new(store.repos().get(id)?);
         Ok(Self { store, id, repo, policy, scanner, directives, snapshot, cache: Cache::default() })
@@ -112,9 +110,11 @@ impl<'a> Reader<'a> {
             Subject::Commit { sha, on_branch } => (sha, self.head_with(sha, *on_branch, at)?),
         };
         let place = self.place_of(sha)?;
+        let (as_of, is_outdated) = self.store.fetches().as_of(self.id, sha, at)?;
         let mut facts = Facts {
             repo: self.repo.clone(),
             at,
+            as_of,
             sha: sha.clone(),
             branch: self.repo.default_branch.clone(),
             base: None,
@@ -137,7 +137,9 @@ impl<'a> Reader<'a> {
         facts.runs = self.runs(place.id, at)?;
         let sql = "SELECT record FROM actions WHERE sha = ? AND at <= ? ORDER BY at, record";
         facts.actions = self.store.db.records(sql, params![place.id, at])?;
-        facts.completeness = Completeness::of(self.store.gaps().bearing_on(place.id)?);
+        let mut gaps = self.store.gaps().bearing_on(place.id)?;
+        gaps.extend(is_outdated.then_some(Gap::OUTDATED));
+        facts.completeness = Completeness::of(gaps);
 
         if let Some(head) = head {
             let pull = self.store.pulls().get(self.id, head.pr, at)?.unwrap_or_else(|| Pull {
@@ -149,7 +151,7 @@ impl<'a> Reader<'a> {
             let stack_base = self.stack_base(&pull, head.base.as_ref(), at)?;
             let (above, below) = pull.ghstack_neighbours();
             let stack = above.into_iter().chain(below).chain(stack_base.below.iter().map(|(pr, _)| *pr)).collect();
-            facts.required_checks = self.store.commits().required_checks(self.id, &pull.target, at)?;
+            facts.required_checks = self.store.commits().required_checks(self.id, &pull, at)?;
             facts.relands = self.relands(&pull, at)?;
             facts.branch = stack_base.branch;
             facts.base = head.base.clone();
@@ -159,7 +161,8 @@ impl<'a> Reader<'a> {
             }
             let sql = "SELECT s.sha FROM heads h JOIN shas s ON s.id = h.sha WHERE h.repo = ? AND pr = ? AND at <= ?";
             let heads = self.store.db.column(sql, params![self.id, head.pr, at])?.into_iter().collect();
-            facts.change = Some(Change { pull, head, stack, queued, heads });
+            let is_shared = self.keep_own_runs(&mut facts.jobs, &place, (&pull, &head), at)?;
+            facts.change = Some(Change { pull, head, stack, queued, is_shared, heads });
         } else if let Some(commit) = place.commit(at) {
             facts.branch = commit.branch.to_string();
             facts.base = commit.previous.map(|id| self.place(id)).transpose()?.map(|parent| parent.sha.clone());
@@ -244,10 +247,7 @@ impl<'a> Reader<'a> {
     }
 
     fn unseen_lower_head(&mut self, branch: &str, at: Time) -> Result<Option<(u32, Option<ShaId>)>> {
-        if branch == self.repo.default_branch {
-            return Ok(None);
-        }
-        let Some(lower) = self.store.pulls().opened_from(self.id, branch, at)? else { return Ok(None) };
+        let Some(lower) = self.store.pulls().below(self.id, branch, at)? else { return Ok(None) };
         let base = self.store.pulls().newest_head(self.id, lower.number, false, at)?.and_then(|head| head.base);
         Ok(Some((lower.number, base.map(|sha| self.store.db.sha_id(self.id, &sha)).transpose()?.flatten())))
     }

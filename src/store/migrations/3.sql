@@ -58,3 +58,41 @@ CREATE TABLE outlines (
     PRIMARY KEY (job_key, sha, job)
 );
 CREATE INDEX outlines_by_sha ON outlines (sha);
+
+-- Saved answers were masked by fewer patterns. They are only a cache.
+DELETE FROM responses;
+
+-- The names that a repository had before.
+CREATE TABLE former_names (name TEXT PRIMARY KEY COLLATE NOCASE, repo INTEGER NOT NULL);
+
+-- The commits about which a history file said something. Retention leaves them alone.
+CREATE TABLE imported (sha INTEGER PRIMARY KEY);
+INSERT INTO imported SELECT s.id FROM state t JOIN shas s ON s.repo = t.repo WHERE t.key = 'imported_until' AND (
+    NOT EXISTS (SELECT 1 FROM fetches WHERE sha = s.id AND at > 0)
+    OR EXISTS (SELECT 1 FROM jobs j JOIN job_keys k ON k.id = j.job_key WHERE j.sha = s.id AND k.source != ''));
+
+-- For finding the stored runs that a list no longer has.
+CREATE INDEX runs_by_time ON runs (at);
+
+-- A build that was refused with a redirect is worth reading again.
+UPDATE builds SET retry_at = 0, record = replace(record, '"is_complete":true', '"is_complete":false')
+WHERE record LIKE '%leads away from%';
+
+-- When retention first saw it.
+ALTER TABLE unreadable ADD at INTEGER;
+
+-- Answers are dated by the last poll.
+INSERT OR IGNORE INTO state SELECT repo, 'polled', json_object('at', value ->> '$', 'good_for', '45m')
+FROM state WHERE key = 'runs_read' AND json_valid(value);
+
+-- Whether an issue by somebody without write access was edited after its label was never asked. It is now, in the next poll.
+UPDATE issues SET record = json_set(record, '$.may_be_edited', json('true'))
+WHERE repo IN (SELECT repo FROM state WHERE key = 'issues_read')
+    AND iif(json_valid(record), record ->> 'author_can_write' IS NOT 1, 0);
+DELETE FROM state WHERE key = 'issues_read';
+
+UPDATE watches SET record = json_set(record, '$.has_passed_check', json('true'))
+WHERE iif(json_valid(record), record ->> '$.checks[0]' LIKE '%-allow', 0);
+
+-- A refusal to enqueue that was never posted has become untrue.
+UPDATE commands SET record = replace(record, '{"replying":"merge_queue"}', '"acknowledged"') WHERE NOT done;

@@ -72,7 +72,7 @@ async fn fetch_log(c: &SyncContext, job: &Job, failed_job: FailedJobId) -> Resul
 }
 
 async fn fetch_test_reports(c: &SyncContext, stored: &StoredJob, artifacts: Vec<i64>) -> Result<()> {
-    let (Some(failed_job), hash) = (stored.failed_job, scanner_hash(&c.repository.settings.scanner)) else {
+    let (Some(failed_job), hash) = (stored.failed_job, scanner_hash(&c.settings.scanner)) else {
         return Ok(());
     };
     if artifacts.is_empty() || c.db(move |db| db.store.scans().has_test_report(failed_job, hash)).await? {

@@ -13,6 +13,7 @@ use crate::github::{CommitKind, CommitRuns, RunInfo, Suite};
 use crate::model::{Gap, GapCause, Sha, Source};
 use crate::store::{self, GapScope};
 use crate::sync::context::{SyncContext, reading};
+use crate::sync::deletions::forget_deleted_runs_on;
 use crate::sync::freshness::{self, CommitState, Freshness};
 use crate::sync::scanning::scan_saved;
 
@@ -103,10 +104,11 @@ async fn fetch_commit(c: &SyncContext, sha: &Sha, state: &CommitState, kind: Com
 }
 
 async fn fetch_actions(c: &SyncContext, sha: &Sha, kind: CommitKind, refetch: Refetch) -> Result<Actions> {
-    let CommitRuns { runs, suites } = match c.read(Source::Runs, c.api.runs_on(sha, kind)).await? {
+    let CommitRuns { runs, suites, ids } = match c.read(Source::Runs, c.api.runs_on(sha, kind)).await? {
         Ok(listed) => listed,
         Err(gap) => return Ok(Actions { suites: None, has_ended_run: false, gaps: vec![gap] }),
     };
+    forget_deleted_runs_on(c, sha, &ids).await?;
     let has_ended_run = runs.iter().any(|info| info.run.conclusion.is_some());
     let fetched = fetch_runs(c, sha, runs, refetch).await?;
     Ok(Actions { suites, has_ended_run, gaps: Box::pin(fetch_actions_output(c, sha, fetched, Artifacts::All)).await? })

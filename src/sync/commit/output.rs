@@ -80,7 +80,7 @@ pub async fn fetch_job_output(
     }
     match reports.await? {
         Fetched::Read(reports) => {
-            let scanner = c.repository.settings.scanner.clone();
+            let scanner = c.settings.scanner.clone();
             report.get_or_insert_default().merge(compute(move || scan_reports(&scanner, reports)).await??);
         }
         Fetched::None => {}

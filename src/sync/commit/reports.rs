@@ -29,7 +29,8 @@ pub fn source_of(system: &CiSystem) -> Source {
 
 pub async fn fetch_other_ci(c: &SyncContext, sha: &Sha, kind: CommitKind) -> Result<OtherCi> {
     let (mut found, mut jobs) = list_reports(c, sha, kind).await?;
-    let (mut stored, builds) = c.db_with(sha, |db, sha| Ok((db.other_jobs(sha)?, stored_builds(db, sha)?))).await?;
+    let (mut stored, builds) =
+        c.db_with(sha, |db, sha| Ok((without_ignored(db, sha)?, stored_builds(db, sha)?))).await?;
     // A status is never taken back.
     let had_statuses = stored.iter().any(|job| source_of(&job.source) == Source::Statuses);
     let has_statuses = jobs.iter().any(|it| source_of(&it.job.source) == Source::Statuses);
@@ -69,7 +70,18 @@ pub async fn list_reports(c: &SyncContext, sha: &Sha, kind: CommitKind) -> Resul
         Some(Err(gap)) => found.gaps.push(gap),
         None => {}
     }
+    jobs.retain(|other| !c.config().ignores_check(&other.job.name));
     Ok((found, jobs))
+}
+
+/// The commit's stored jobs of other systems, after forgetting those that the config has come to ignore.
+fn without_ignored(db: &Records, sha: &Sha) -> Result<Vec<Job>> {
+    let mut jobs = db.other_jobs(sha)?;
+    for job in jobs.extract_if(.., |job| job.reported_as.is_empty() && db.config().ignores_check(&job.name)) {
+        db.store.jobs().forget(db.id, &job)?;
+        freshness::note_changed(db, sha)?;
+    }
+    Ok(jobs)
 }
 
 async fn read_if_used<T>(

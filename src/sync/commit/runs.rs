@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use crate::github::{Annotation, JobInfo, RunInfo, Workflow};
 use crate::history::vocabulary::interruption_of;
+use crate::model::directives::WorkflowRename;
 use crate::model::{Conclusion, Gap, GapCause, Interruption, Job, JobId, Run, Sha, Source, Span, State};
 use crate::sanitize::clean_text;
 use crate::store::PackedLog;
@@ -233,6 +234,12 @@ fn follow_renames(db: &Records, listed: &[Workflow]) -> Result<()> {
             let is_shared = stored.iter().any(|(other, name)| name == old && other != path && present(other).is_some());
             renames.extend(present(path).filter(|new| *new != old && !is_shared).map(|new| (old.clone(), new.clone())));
         }
+        let noted: Vec<_> = renames.iter().cloned().map(|(from, to)| WorkflowRename { from, to }).collect();
+        db.store.workflows().note_renames(
+            db.id,
+            &noted,
+            &Vec::from_iter(names.iter().map(|(_, name)| name.clone())),
+        )?;
         db.store.workflows().rename(db.id, &Vec::from_iter(renames))?;
         db.store.state().set(db.id, WORKFLOWS_KEY, &names)
     })

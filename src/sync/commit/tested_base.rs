@@ -54,7 +54,7 @@ pub async fn trusted_base(c: &SyncContext, head: &Sha, claim: Option<&Tested>) -
     Ok(None)
 }
 
-async fn is_on_branch(c: &SyncContext, branch: &str, sha: &Sha) -> Result<bool> {
+pub async fn is_on_branch(c: &SyncContext, branch: &str, sha: &Sha) -> Result<bool> {
     if branch == c.repo.default_branch {
         list_branch(c, branch).await?;
     }

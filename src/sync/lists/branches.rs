@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::github::Protection;
-use crate::model::{AsOf, Commit, RequiredChecks, Sha, Source, Span, Time};
+use crate::model::{AsOf, Commit, Gap, RequiredChecks, Sha, Source, Span, Time};
 use crate::store::GapScope;
 use crate::sync::context::SyncContext;
 use crate::sync::freshness;
@@ -12,11 +12,11 @@ use crate::sync::records::Records;
 /// Enough for a baseline and for the start of a recent breakage.
 const COMMITS_UNDER_A_BASE: usize = 50;
 
-/// Records a branch's new commits.
+/// Records a branch's new commits, and forgets those that a force-push took off it.
 pub async fn list_branch(c: &SyncContext, branch: &str) -> Result<()> {
     let list = async {
-        let name = branch.to_owned();
-        let known = c.db(move |db| db.store.commits().has_branch(db.id, &name)).await?;
+        let (name, _only_one) = (branch.to_owned(), c.repository.branch_locks.lock(&branch.to_owned()).await);
+        let known = c.db_with(&name, |db, name| db.store.commits().has_branch(db.id, name)).await?;
         let (mut walk, mut new) = (c.api.walk_commits(branch, branch), Vec::new());
         for _ in 0..if known { 20 } else { 1 } {
             let Some(page) = walk.next_page().await? else { break };
@@ -26,7 +26,8 @@ pub async fn list_branch(c: &SyncContext, branch: &str) -> Result<()> {
                 break;
             }
         }
-        c.db(|db| save_commits(db, new)).await
+        c.db(move |db| db.store.atomically(|| forget_rewritten(db, &name, &new).and_then(|()| save_commits(db, new))))
+            .await
     };
     c.pass.branches.get(branch.to_owned(), list).await
 }
@@ -58,27 +59,42 @@ pub async fn list_from(c: &SyncContext, branch: &str, base: &Sha) -> Result<()> 
     c.pass.commits_under.get(base.clone(), list).await
 }
 
-/// Records the checks that a branch requires. Nothing if its rules cannot be read, or are said not to be used.
-pub async fn read_rules(c: &SyncContext, branch: &str) -> Result<Option<Protection>> {
+/// Records a branch's rules. Where they are said not to be used, it has none.
+pub async fn read_rules(c: &SyncContext, branch: &str) -> Result<Result<Protection, Gap>> {
     let read = async {
-        let is_used = c.config().github.uses(Source::BranchRules);
-        let read = match is_used {
-            true => Some(c.read(Source::BranchRules, c.api.protection(branch)).await?),
-            false => None,
+        let read = match c.config().github.uses(Source::BranchRules) {
+            true => c.read(Source::BranchRules, c.api.protection(branch)).await?,
+            false => Ok(Protection::default()),
         };
         let branch = branch.to_owned();
         c.db(move |db| {
-            let gap = read.as_ref().and_then(|read| read.as_ref().err().copied());
-            freshness::note_read(db, GapScope::Branch(&branch), Source::BranchRules, gap)?;
-            let protection = read.and_then(Result::ok);
-            if gap.is_none() {
-                save_required_checks(db, branch, protection.clone().unwrap_or_default().required_checks)?;
-            }
-            Ok(protection)
+            freshness::note_read(db, GapScope::Branch(&branch), Source::BranchRules, read.as_ref().err().copied())?;
+            read.iter().try_for_each(|protection| save_rules(db, branch.clone(), protection)).map(|()| read)
         })
         .await
     };
     c.pass.rules.get(branch.to_owned(), read).await
+}
+
+/// `line` leads back from the tip. If it reaches a commit on record, or the first of all, nothing else follows that.
+fn forget_rewritten(db: &Records, branch: &str, line: &[Commit]) -> Result<()> {
+    let last_kept = match line.last() {
+        Some(oldest) if is_known(db, oldest)? => Some(&oldest.sha),
+        Some(oldest) if oldest.parent.is_none() => None,
+        _ => return Ok(()),
+    };
+    let shas: Vec<Sha> = line.iter().map(|commit| commit.sha.clone()).collect();
+    let gone = db.store.retention().forget_commits_after(db.id, branch, last_kept, &shas)?;
+    for watch in if gone.is_empty() { Vec::new() } else { db.store.watches().all(db.id)? } {
+        if db.store.retention().forget_bases(db.id, &watch.head, &gone)? {
+            freshness::note_changed(db, &watch.head)?;
+            db.store.watches().update(db.id, watch.pr, |watch| {
+                watch.detailed = false;
+                watch.mark_due();
+            })?;
+        }
+    }
+    Ok(())
 }
 
 /// A release branch's list runs on into the default branch, whose commits stay the default branch's.
@@ -115,11 +131,13 @@ fn save_commits(db: &Records, commits: Vec<Commit>) -> Result<()> {
     })
 }
 
-fn save_required_checks(db: &Records, branch: String, mut checks: Vec<String>) -> Result<()> {
+fn save_rules(db: &Records, branch: String, protection: &Protection) -> Result<()> {
+    let (mut checks, lasting) = (protection.required_checks.clone(), protection.is_lasting);
     // The bot's own check would otherwise wait for itself.
-    checks.retain(|name| *name != db.config().check.name);
-    if checks == db.store.commits().required_checks(db.id, &branch, AsOf::Latest)? {
+    checks.retain(|name| *name != db.config().check.name && !db.config().ignores_check(name));
+    let known = db.store.commits().rules(db.id, &branch, AsOf::Latest)?;
+    if known.map(|it| (it.checks, it.lasting)).unwrap_or_default() == (checks.clone(), lasting) {
         return Ok(());
     }
-    db.store.commits().save_required_checks(db.id, &RequiredChecks { branch, at: db.now, checks })
+    db.store.commits().save_required_checks(db.id, &RequiredChecks { branch, at: db.now, checks, lasting })
 }

@@ -7,6 +7,8 @@ use crate::model::{Head, Pull, Source, Span, Time};
 use crate::sanitize::clean_text;
 use crate::store::{GapScope, Watch};
 use crate::sync::context::SyncContext;
+use crate::sync::deletions::forget_deleted_runs_between;
+use crate::sync::errors::tolerate;
 use crate::sync::freshness::{self, OVERLAP, PULLS_CURSOR};
 use crate::sync::records::Records;
 
@@ -64,16 +66,21 @@ pub async fn poll_runs(c: &SyncContext, pulls_and_commits: impl Future<Output = 
             list(RunFilter::Status("in_progress")),
             list(RunFilter::Status("queued"))
         )?;
-        Ok([new, running, queued].concat())
+        // The list may end in mid-second.
+        let whole_since = new.last().map_or(since, |oldest| oldest.run.at + Span(1));
+        Ok(([new, running, queued].concat(), whole_since))
     };
     let (listed, recorded) = tokio::join!(c.read(Source::Runs, Box::pin(lists)), pulls_and_commits);
     let listed = recorded.and(listed)?;
+    if let Ok((runs, whole_since)) = &listed {
+        tolerate("deleted runs", forget_deleted_runs_between(c, *whole_since, now, runs).await)?;
+    }
     c.db(move |db| {
         db.store.atomically(|| {
             // Without the list, no verdict is known to be current.
             let gap = listed.as_ref().err().copied();
             freshness::note_read(db, GapScope::Repo, Source::Runs, gap)?;
-            let Ok(runs) = listed else { return Ok(()) };
+            let Ok((runs, _)) = listed else { return Ok(()) };
             runs.iter().try_for_each(|run| note_run(db, run))?;
             db.store.state().set(db.id, RUNS_CURSOR, &now)
         })

@@ -1,6 +1,6 @@
 //! Follows the labelled issues: incidents, waivers and known failures.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
 use futures_util::future::try_join_all;
@@ -13,6 +13,12 @@ use crate::sync::context::SyncContext;
 use crate::sync::errors::tolerate;
 use crate::sync::freshness::{self, ISSUES_CURSOR, OVERLAP};
 use crate::sync::records::Records;
+
+/// Closed issues are many and excuse little, so their lists are compared only this often.
+const CLOSED_COMPARED_EVERY: Span = Span::HOUR;
+const CLOSED_KEY: &str = "closed_issues_compared";
+/// A label's event and the change that it makes may be stamped this far apart.
+const LABELLING_TAKES: Span = Span(1);
 
 /// Where the list has been read to, and for which labels.
 type Cursor = (Time, [String; 4]);
@@ -33,7 +39,7 @@ async fn read_issues(c: &SyncContext) -> Result<Option<Gap>> {
     let cursor = c.db(|db| db.store.state().get::<Cursor>(db.id, ISSUES_CURSOR)).await?;
     let cursor = cursor.filter(|(_, read)| *read == labels).map(|(at, _)| at);
     let lists = async {
-        let since = now - c.config().verdicts.window;
+        let since = (now - c.config().verdicts.window).midnight();
         let unread = if cursor.is_none() { &labels[..] } else { &[] };
         let by_label: Vec<_> = unread.iter().map(|label| c.api.labelled_issues(label, since)).collect();
         let changed = c.api.issues_changed_since(cursor.map_or(now, |read| read - OVERLAP));
@@ -46,12 +52,14 @@ async fn read_issues(c: &SyncContext) -> Result<Option<Gap>> {
         Err(gap) => return Ok(Some(gap)),
     };
     changed.sort_by_key(|info| info.updated_at);
-    for info in &mut changed {
-        info.issue.flake = flake_of(c, info).await?;
+    let newest: BTreeMap<u32, IssueInfo> = changed.into_iter().map(|it| (it.issue.number, it)).collect();
+    let numbers: Vec<u32> = newest.keys().copied().collect();
+    let known =
+        c.db(move |db| numbers.into_iter().map(|it| db.store.issues().get(db.id, it)).collect::<Result<Vec<_>>>());
+    for (info, known) in newest.into_values().zip(known.await?) {
+        note_issue(c, info, known, cursor.is_none()).await?;
     }
-    let edited = c.db(|db| db.store.atomically(|| note_issues(db, changed))).await?;
-    note_edited_issues(c, edited).await?;
-    end_vanished_incidents(c).await?;
+    forget_vanished(c).await?;
     c.db(move |db| db.store.state().set(db.id, ISSUES_CURSOR, &(now, labels))).await.map(|()| None)
 }
 
@@ -65,66 +73,91 @@ async fn flake_of(c: &SyncContext, info: &IssueInfo) -> Result<Option<Family>> {
     Ok(is_trusted.then_some(marker.family))
 }
 
-/// An edit after labelling counts only if the author has write access.
-async fn note_edited_issues(c: &SyncContext, edited: Vec<(Issue, String)>) -> Result<()> {
-    let mut rights = HashMap::new();
-    for (mut issue, author) in edited {
-        issue.author_can_write = match rights.get(&author) {
-            Some(known) => *known,
-            None => can_write(c, &author).await?.unwrap_or(false),
-        };
-        rights.insert(author, issue.author_can_write);
-        c.db(|db| save_version(db, issue)).await?;
+/// Saves an issue if it counts, or has counted, and has changed.
+async fn note_issue(c: &SyncContext, info: IssueInfo, known: Option<Issue>, is_first_reading: bool) -> Result<()> {
+    let watched = c.config().verdicts.labels.watched();
+    let counting = |issue: &Issue| watched.into_iter().filter(|label| has_label(issue, label)).collect::<Vec<_>>();
+    let (title, body) = (clean_text(&info.issue.title), clean_text(&info.issue.body));
+    let (mut issue, labels) = (Issue { title, body, ..info.issue.clone() }, counting(&info.issue));
+    if known.is_none() && labels.is_empty() {
+        return Ok(());
     }
-    Ok(())
+    issue.flake = flake_of(c, &info).await?;
+    let is_same_word = known.as_ref().is_some_and(|known| {
+        let may_be_relabelled = known.may_be_edited
+            && (is_first_reading || info.updated_at + OVERLAP + c.config().poll.interval.0 >= c.now());
+        (&issue.title, &issue.body, &labels) == (&known.title, &known.body, &counting(known)) && !may_be_relabelled
+    });
+    match &known {
+        Some(known) if is_same_word || labels.is_empty() => {
+            (issue.author_can_write, issue.may_be_edited) = (known.author_can_write, known.may_be_edited);
+        }
+        _ => (issue.author_can_write, issue.may_be_edited) = vet(c, &info, &labels).await?,
+    }
+    match known {
+        Some(known) if (Issue { at: known.at, ..issue.clone() }) == known => Ok(()),
+        Some(known) => c.db(move |db| save_version(db, Issue { at: known.at, ..issue })).await,
+        None => {
+            // When it was labelled is not known, so a replay gives it no credit for the time before its last change.
+            issue.at = Some(if issue.closed_at.is_some() { issue.opened_at } else { info.updated_at.min(c.now()) });
+            c.db(move |db| db.store.issues().save(db.id, &issue)).await
+        }
+    }
+}
+
+/// Whether its author has write access, and whether one without it may have edited it since it was labelled. GitHub
+/// dates no edit, so any later change may be one.
+async fn vet(c: &SyncContext, info: &IssueInfo, labels: &[&str]) -> Result<(bool, bool)> {
+    let author = info.author.as_deref().unwrap_or_default();
+    if !author.is_empty() && can_write(c, author).await? == Some(true) {
+        return Ok((true, false));
+    }
+    if author.ends_with("[bot]") || info.updated_at <= info.issue.opened_at {
+        return Ok((false, false));
+    }
+    let labelled_at = c.api.labelled_at(info.issue.number, labels).await?;
+    Ok((false, labelled_at.is_none_or(|at| at + LABELLING_TAKES < info.updated_at)))
+}
+
+fn has_label(issue: &Issue, label: &str) -> bool {
+    issue.labels.iter().any(|own| own.eq_ignore_ascii_case(label))
 }
 
 /// Nothing if the token may not ask.
 pub async fn can_write(c: &SyncContext, login: &str) -> Result<Option<bool>> {
-    c.if_allowed("asking who has write access", c.api.can_write(login)).await
+    c.pass.rights.get(login.to_lowercase(), c.if_allowed("asking who has write access", c.api.can_write(login))).await
 }
 
-/// An issue that was deleted or transferred is in no list of changes, and would block merges for ever.
-async fn end_vanished_incidents(c: &SyncContext) -> Result<()> {
-    let label = &c.config().verdicts.labels.incident;
-    let mut incidents = c.db(|db| db.store.issues().open(db.id)).await?;
-    incidents.retain(|issue| issue.labels.iter().any(|it| it.eq_ignore_ascii_case(label)));
-    if incidents.is_empty() {
-        return Ok(());
+/// An issue that was deleted or transferred is in no list of changes, and would waive or block for ever.
+async fn forget_vanished(c: &SyncContext) -> Result<()> {
+    let read =
+        |db: &Records| Ok((db.store.issues().labelled(db.id)?, db.store.state().get::<Time>(db.id, CLOSED_KEY)?));
+    let ((mut stored, compared_at), now) = (c.db(read).await?, c.now());
+    let since = (now - c.config().verdicts.window).midnight();
+    let with_closed = compared_at.is_none_or(|at| now - at >= CLOSED_COMPARED_EVERY);
+    stored.retain(|issue| issue.closed_at.is_none_or(|closed| with_closed && closed >= since));
+    let (mut listed, mut expected) = (HashSet::new(), HashSet::new());
+    for label in c.config().verdicts.labels.watched() {
+        let own: Vec<&Issue> = stored.iter().filter(|issue| has_label(issue, label)).collect();
+        expected.extend(own.iter().map(|issue| issue.number));
+        if own.iter().any(|issue| issue.closed_at.is_none()) {
+            listed.extend(c.api.open_issues(label).await?.into_iter().map(|it| it.issue.number));
+        }
+        if own.iter().any(|issue| issue.closed_at.is_some()) {
+            listed.extend(c.api.closed_issues(label, since).await?.into_iter().map(|it| it.issue.number));
+        }
     }
-    let open = c.api.open_issues(label).await?;
-    incidents.retain(|issue| open.iter().all(|it| it.issue.number != issue.number));
-    for issue in incidents {
+    for issue in stored.into_iter().filter(|it| expected.contains(&it.number) && !listed.contains(&it.number)) {
         // A list can leave out what is still there.
-        if c.api.issue(issue.number).await?.is_none() {
-            c.db(move |db| save_version(db, Issue { closed_at: Some(db.now), ..issue })).await?;
-        }
-    }
-    Ok(())
-}
-
-/// Saves what is new, except the issues whose text was edited: those it returns, each with its author.
-fn note_issues(db: &Records, changed: Vec<IssueInfo>) -> Result<Vec<(Issue, String)>> {
-    let (watched, mut edited) = (db.config().verdicts.labels.watched(), HashMap::new());
-    for info in changed {
-        let mut issue =
-            Issue { title: clean_text(&info.issue.title), body: clean_text(&info.issue.body), ..info.issue };
-        let Some(known) = db.store.issues().get(db.id, issue.number)? else {
-            // When it was labelled is not known, so a replay gives it no credit for the time before its last change.
-            issue.at = Some(if issue.closed_at.is_some() { issue.opened_at } else { info.updated_at.min(db.now) });
-            if issue.labels.iter().any(|label| watched.iter().any(|it| it.eq_ignore_ascii_case(label))) {
-                db.store.issues().save(db.id, &issue)?;
+        match c.api.issue(issue.number).await? {
+            Some(info) => note_issue(c, info, Some(issue), false).await?,
+            None => {
+                let closed_at = issue.closed_at.or(Some(now));
+                c.db(move |db| save_version(db, Issue { closed_at, labels: Vec::new(), ..issue })).await?;
             }
-            continue;
-        };
-        (issue.at, issue.author_can_write) = (known.at, known.author_can_write);
-        match info.author.filter(|_| (&issue.title, &issue.body) != (&known.title, &known.body)) {
-            Some(author) => drop(edited.insert(issue.number, (issue, author))),
-            None if issue != known => save_version(db, issue)?,
-            None => {}
         }
     }
-    Ok(edited.into_values().collect())
+    if with_closed { c.db(move |db| db.store.state().set(db.id, CLOSED_KEY, &now)).await } else { Ok(()) }
 }
 
 /// Saves an issue as the version after the one that it is dated as.

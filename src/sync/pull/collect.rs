@@ -6,6 +6,7 @@ use futures_util::future::BoxFuture;
 use super::baseline::{Unexplained, collect_baselines};
 use super::corrections::restore_corrections_if_new;
 use super::head::collect_head;
+use super::shared_head::tell_runs_apart;
 use super::stack::collect_stack;
 use crate::model::{Head, Sha, Source};
 use crate::store::GapScope;
@@ -19,9 +20,11 @@ use crate::sync::records::Records;
 pub fn collect_pull(c: &SyncContext, pr: u32) -> BoxFuture<'_, Result<Vec<Unexplained>>> {
     Box::pin(async move {
         let Some(pull) = c.db(move |db| db.pull(pr)).await? else { return Ok(Vec::new()) };
-        let rules = async { if pull.is_ghstack() { Ok(None) } else { read_rules(c, &pull.target).await } };
+        let rules =
+            async { if pull.is_ghstack() { Ok(()) } else { read_rules(c, pull.ruling_branch()).await.map(drop) } };
         let (head, rules) = tokio::join!(collect_head(c, &pull), rules);
         let Some(head) = rules.and(head)? else { return Ok(Vec::new()) };
+        tell_runs_apart(c, &head.sha).await?;
         let mut commits = vec![head.sha.clone()];
         if let Some(entry) = c.db(move |db| queue_entry_with_files(db, &head)).await? {
             collect_commit(c, &entry, Freshness::Stored).await?;

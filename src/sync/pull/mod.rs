@@ -5,4 +5,5 @@ pub mod collect;
 pub mod corrections;
 pub mod head;
 pub mod pushes;
+pub mod shared_head;
 pub mod stack;

@@ -12,15 +12,22 @@ use crate::sync::lists::changes::{current_pull, note_pull};
 
 const MAX_STACK: usize = 20;
 
-/// The pull request that this one is stacked on. A protected branch is a lasting one, even if it is itself
-/// waiting to be merged somewhere.
+/// The pull request that this one is stacked on.
 pub async fn pull_below(c: &SyncContext, pull: &Pull) -> Result<Option<Pull>> {
-    if pull.target == c.repo.default_branch || read_rules(c, &pull.target).await?.is_some_and(|it| it.protected) {
+    if pull.target == c.repo.default_branch {
         return Ok(None);
     }
-    let stored = c.db_with(&pull.target, |db, branch| db.store.pulls().opened_from(db.id, branch, AsOf::Latest));
-    if let Some(lower) = stored.await? {
-        return Ok(Some(lower));
+    // Rules that cannot be read leave a gap, or else do not bear on the verdict.
+    let _ = read_rules(c, &pull.target).await?;
+    let stored = c.db_with(&pull.target, |db, branch| {
+        Ok((
+            db.store.pulls().may_be_a_layer(db.id, branch, AsOf::Latest)?,
+            db.store.pulls().below(db.id, branch, AsOf::Latest)?,
+        ))
+    });
+    let (may_be_a_layer, stored) = stored.await?;
+    if !may_be_a_layer || stored.is_some() {
+        return Ok(stored);
     }
     let owner = c.repo.name.as_str().split('/').next().unwrap_or_default();
     let listed = c.api.pulls_from(owner, &pull.target).await?;

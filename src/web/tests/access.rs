@@ -1,6 +1,6 @@
 //! Who sees a private repository.
 
-use reqwest::Version;
+use reqwest::redirect::Policy;
 
 use super::{Page, Past, Served, pytest};
 
@@ -38,17 +38,14 @@ async fn assert_shown(site: &Served) {
 }
 
 #[tokio::test]
-async fn a_repository_is_shown_if_it_is_public_on_loopback_or_behind_a_declared_proxy() {
+async fn a_repository_is_shown_if_it_is_public_or_behind_a_declared_proxy() {
     assert_shown(&serve(Some(false), EVERYWHERE, None).await).await;
-    assert_shown(&serve(Some(true), "", None).await).await;
     assert_shown(&serve(Some(true), &format!("{EVERYWHERE}\nweb.guarded_by_proxy = true"), None).await).await;
 }
 
 #[tokio::test]
-async fn beyond_loopback_a_private_repository_is_like_one_that_does_not_exist() {
-    for (private, config) in
-        [(Some(true), EVERYWHERE), (None, EVERYWHERE), (Some(true), "web.public_url = \"https://ci.example.com\"")]
-    {
+async fn without_a_credential_a_private_repository_is_like_one_that_does_not_exist() {
+    for (private, config) in [(Some(true), EVERYWHERE), (None, EVERYWHERE), (Some(true), "")] {
         let site = serve(private, config, None).await;
         for path in PATHS {
             let (hidden, missing) = (site.get(path).await, site.get(&path.replace("shop", "none")).await);
@@ -60,24 +57,20 @@ async fn beyond_loopback_a_private_repository_is_like_one_that_does_not_exist() 
 }
 
 #[tokio::test]
-async fn loopback_is_not_trusted_under_another_name_or_through_a_proxy() {
+async fn the_token_signs_a_browser_in_and_serves_as_a_password() {
     let site = serve(Some(true), "", None).await;
-    for (name, value) in [
-        ("host", "rebound.example.com:8080"),
-        ("host", "localhost.example.com"),
-        ("host", "127.0.0.1.example.com"),
-        ("x-forwarded-for", "192.0.2.1"),
-        ("forwarded", "for=192.0.2.1"),
-        ("x-real-ip", "192.0.2.1"),
-        ("via", "1.1 proxy"),
-    ] {
-        assert_eq!(Page::of(site.request("/acme/shop").header(name, value)).await.status, 404, "{name}: {value}");
-        Page::of(site.request("/metrics").header(name, value)).await.lacks("shop");
+    let token = std::fs::read_to_string(site.folder.path().join("token")).unwrap().trim().to_owned();
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).redirect(Policy::none()).build().unwrap();
+    let wrong = Page::of(client.get(format!("{}/?token={}", site.url, &token[1..]))).await;
+    assert!(!wrong.lacks("shop").headers.contains_key("set-cookie"));
+    let signed_in = Page::of(client.get(format!("{}/?token={token}", site.url))).await;
+    assert_eq!((signed_in.status, signed_in.headers["location"].as_bytes()), (303, &b"./"[..]));
+    let cookie = signed_in.headers["set-cookie"].to_str().unwrap().split(';').next().unwrap();
+    for path in PATHS {
+        assert_eq!(Page::of(site.request(path).header("cookie", cookie)).await.status, 200, "{path}");
+        assert_eq!(Page::of(site.request(path).header("cookie", format!("{cookie}0"))).await.status, 404, "{path}");
+        assert_eq!(Page::of(site.request(path).basic_auth("", Some(&token))).await.status, 200, "{path}");
     }
-    for host in ["localhost:8080", "LOCALHOST", "[::1]:8080"] {
-        assert_eq!(Page::of(site.request("/acme/shop").header("host", host)).await.status, 200, "{host}");
-    }
-    assert_eq!(Page::of(site.request("/acme/shop").version(Version::HTTP_10)).await.status, 404);
 }
 
 #[tokio::test]

@@ -50,7 +50,10 @@ async fn the_search_finds_a_line_of_the_message_pasted_from_another_run() {
 #[tokio::test]
 async fn the_search_keeps_to_its_repository_and_forgets_with_the_history() {
     let site = failures(&[&pytest("test_cart")]).serve().await;
-    site.store.retention().forget_before(site.repo, NOW, NOW, NOW).unwrap();
+    site.store
+        .retention()
+        .forget_before(site.repo, crate::store::Horizons { logs: NOW, history: NOW, keep_imported: false }, NOW)
+        .unwrap();
     let mut other = failures(&[&pytest("test_secret")]);
     other.records[0]["name"] = "acme/vault".into();
     let file = site.folder.path().join("other.jsonl");

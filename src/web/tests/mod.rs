@@ -126,7 +126,11 @@ impl Past {
             events: Arc::default(),
             metrics: metrics.clone(),
             webhook_secret: None,
-            password: password.map(Into::into),
+            guard: match password {
+                Some(password) => web::Guard::Password(password.into()),
+                None if settings.config.web.guarded_by_proxy => web::Guard::Proxy,
+                None => web::Guard::Token(web::token_in(&folder.path().join("token")).unwrap()),
+            },
         };
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());

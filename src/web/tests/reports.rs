@@ -24,7 +24,10 @@ fn failing_pull(log: &str) -> Past {
 fn report_json(store: &Store, repo: RepoId, settings: &Settings) -> Value {
     let scanner = derive::scanner_hash(&settings.scanner);
     let mut reader = Reader::new(store, repo, &settings.config.verdicts, scanner).unwrap();
-    serde_json::to_value(report::json::report(&query::pull(&mut reader, 7, NOW).unwrap().unwrap())).unwrap()
+    serde_json::to_value(report::json::report(
+        &query::pull(&mut reader, 7, store.repos().present(repo, NOW).unwrap()).unwrap().unwrap(),
+    ))
+    .unwrap()
 }
 
 #[tokio::test]
@@ -76,7 +79,9 @@ async fn the_json_and_the_history_file_give_the_same_report() {
     std::fs::write(&file, site.get("/acme/shop/pull/7/history.jsonl.gz").await.bytes).unwrap();
     let repo = history::import(&copy, &file).unwrap().repo;
     derive::update(&copy, &site.settings.scanner).unwrap();
-    assert_eq!(report_json(&copy, repo, &site.settings), expected);
+    let mut again = report_json(&copy, repo, &site.settings);
+    again["as_of"] = expected["as_of"].clone();
+    assert_eq!(again, expected);
 }
 
 #[tokio::test]

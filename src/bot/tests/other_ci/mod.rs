@@ -1,6 +1,7 @@
 //! The real cycle against each simulated CI system.
 
 mod meaning;
+mod quirks;
 mod retries;
 mod trouble;
 

@@ -63,7 +63,7 @@ async fn a_refused_token_gives_unknown_until_it_is_mended() {
 
 #[tokio::test]
 async fn a_token_that_may_not_read_test_results_still_reads_logs() {
-    for (system, path) in [(Azure, "/test/"), (Buildkite, "/artifacts"), (CircleCi, "/v2/"), (Prow, "/storage/")] {
+    for (system, path) in [(Azure, "/test/"), (Buildkite, "/artifacts"), (CircleCi, "/tests"), (Prow, "/storage/")] {
         let (project, pr) = inherited(system);
         project.ci.world().guarded = path.to_owned();
         project.ci.world().is_token_revoked = true;
