@@ -2,9 +2,10 @@
 //!
 //! It runs the built binary against the sandbox with 1,000 open pull requests, 200 jobs a commit and 5 million
 //! stored jobs, and at a tenth of that. Arguments choose other sizes, in percent. `TRIAGER_BIN` names another binary.
-//! The argument `latency` measures waiting instead of work, and `organisation` many repositories.
+//! The argument `latency` measures waiting instead of work, `organisation` many repositories, and `idle` only idle cycles.
 
 mod history;
+mod idle;
 mod latency;
 mod organisation;
 mod process;
@@ -26,6 +27,9 @@ fn main() -> Result<()> {
     }
     if std::env::args().any(|word| word == "organisation") {
         return organisation::measure();
+    }
+    if std::env::args().any(|word| word == "idle") {
+        return idle::measure();
     }
     let sizes: Vec<usize> = std::env::args().skip(1).filter_map(|word| word.parse().ok()).collect();
     for percent in if sizes.is_empty() { vec![10, 100] } else { sizes } {
@@ -66,6 +70,7 @@ fn measure(open_pulls: usize, stored_jobs: usize) -> Result<()> {
     let idle = triager.run(&["sync"])?;
     row("Idle cycle: requests that cost quota", count().1 - before.1);
     row("Idle cycle", idle);
+    row("Idle cycle, the next", triager.run(&["sync"])?);
     row("Database without logs, bytes a job", triager.bytes_per_job()?);
 
     let daemon = triager.serve()?;
