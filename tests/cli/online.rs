@@ -172,8 +172,7 @@ async fn an_app_is_registered_through_the_browser() {
         "https://triager.example.com/webhook".to_owned(),
     ];
     assert!(expected.iter().all(|text| page.contains(text)), "{page}");
-    let after_issues = page.split("issues").nth(1).unwrap();
-    assert!(after_issues.split(',').next().unwrap().contains("write"), "{page}");
+    assert!(page.replace("&#34;", "").contains("issues:write"), "{page}");
     for (state, status) in [("forged", 400), (state, 200)] {
         let answer = browser.get(format!("{here}/registered?code=c0de&state={state}")).send().await.unwrap();
         assert_eq!(answer.status(), status);

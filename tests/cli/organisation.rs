@@ -70,9 +70,9 @@ fn each_repository_has_its_own_settings_in_comments_pages_and_commands() {
 
 #[test]
 fn a_daemon_notices_a_new_repository_and_lets_go_of_an_archived_one() {
-    let (shell, sandbox) = organisation("post = true");
+    let (shell, sandbox) = organisation("");
     open_a_red_pull(&sandbox, "acme/shop", OUTPUT);
-    let _daemon = Daemon::start(shell.command("serve --interval 1s"));
+    let _daemon = Daemon::start(shell.command("serve --post --interval 1s"));
     sandbox.repo("acme/shop").archived = true;
     open_a_red_pull(&sandbox, "acme/new", OUTPUT);
     wait_until(|| comments(&sandbox, "acme/new").len() == 1);
@@ -84,7 +84,7 @@ fn a_daemon_notices_a_new_repository_and_lets_go_of_an_archived_one() {
 
 #[test]
 fn an_idle_repository_costs_two_free_requests_until_something_happens() {
-    let (shell, sandbox) = organisation("post = true");
+    let (shell, sandbox) = organisation("");
     {
         let mut repo = sandbox.repo("acme/shop");
         let base = repo.at(now() - 7 * 86_400).commit("main", "Start");
@@ -96,7 +96,7 @@ fn an_idle_repository_costs_two_free_requests_until_something_happens() {
             let world = sandbox.world();
             (world.counters.requests, world.counters.charged)
         };
-        let (before, ran) = (count(), shell.run("sync"));
+        let (before, ran) = (count(), shell.run("sync --post"));
         assert_eq!(ran.code, 0, "{}", ran.err);
         (count().0 - before.0, count().1 - before.1)
     };
@@ -110,14 +110,14 @@ fn an_idle_repository_costs_two_free_requests_until_something_happens() {
 
 #[test]
 fn a_user_s_private_and_renamed_repositories_are_served_once() {
-    let (shell, sandbox) = organisation("post = true");
-    shell.run("sync").assert_says("no organisation or user acme");
+    let (shell, sandbox) = organisation("");
+    shell.run("sync --post").assert_says("no organisation or user acme");
     sandbox.world().users.insert("acme".to_owned());
     ["acme/shop", "acme/vault"].into_iter().for_each(|name| open_a_red_pull(&sandbox, name, OUTPUT));
     sandbox.repo("acme/vault").private = true;
     sandbox.repo("acme/shop").former_names.push("acme/store".to_owned());
     shell.run("serve --repo acme/none-* --listen 127.0.0.1:0").err.find("matches no repository").unwrap();
-    let ran = shell.run("sync --repo acme/store --repo acme/*");
+    let ran = shell.run("sync --post --repo acme/store --repo acme/*");
     assert_eq!(ran.err.matches("cycle ended").count(), 2, "{}", ran.err);
     assert!(["acme/shop", "acme/vault"].iter().all(|name| comments(&sandbox, name).len() == 1));
 }

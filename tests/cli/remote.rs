@@ -90,7 +90,12 @@ fn the_server_gives_the_comment_s_answer_without_github() {
     let markdown = ask(&format!("{line} --format markdown"));
     assert_eq!((markdown.code, markdown.out), (1, comment));
     assert_eq!(ask(&format!("{line} --watch")).out, host.run("classify acme/shop#1").out);
-    assert_eq!(ask(&format!("{line} --format json")).out, host.run("classify acme/shop#1 --format json").out);
+    let undated = |ran: Ran| {
+        let mut report: serde_json::Value = serde_json::from_str(&ran.out).unwrap();
+        assert!(report["as_of"].take().is_string());
+        report
+    };
+    assert_eq!(undated(ask(&format!("{line} --format json"))), undated(host.run("classify acme/shop#1 --format json")));
     ask(&format!("classify acme/shop#9 --server {}", daemon.url)).assert_says("has no acme/shop/pull/9");
     ask(&format!("classify acme/shop#1 --server {NOWHERE}")).assert_says("cannot reach");
 
