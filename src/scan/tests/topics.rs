@@ -147,7 +147,7 @@ fn only_the_cause_is_listed() {
         ("pre-commit run", format!("mypy....Failed\n- hook id: mypy\n{lint}"), lint),
         ("pytest || true; mypy .", format!("FAILED t.py::test_a - assert 1\n{lint}"), lint),
         ("make", long_ago, "error: no menu"),
-        ("make", "error: no menu\nPlease try again, error: none given".to_owned(), "error: no menu"),
+        ("make", "error: no menu\nTry again, error: none given".to_owned(), "error: no menu"),
         ("xcodebuild", format!("{}\n{}\n{lint}", xcode(1, "failed"), xcode(2, "passed")), lint),
         ("bazel test //...", format!("{bazel}\n{lint}"), lint),
         ("gofmt -l . | tee out; test ! -s out", "menu/tax.go".to_owned(), "menu/tax.go"),

@@ -27,9 +27,8 @@ static FAILED_WORK: LazyLock<Pattern> = LazyLock::new(|| {
         r"|\bfailed \(exit \d|\bfailed to execute\.?$|unexpected exit code|encountered (?:an|one or more) errors?\b",
     ))
 });
-const ADVICE: [&str; 12] = [
+const ADVICE: [&str; 11] = [
     "try ",
-    "please ",
     "see ",
     "for more ",
     "for help",

@@ -7,9 +7,8 @@ use crate::pattern::Pattern;
 
 static FRAME: LazyLock<Pattern> = LazyLock::new(|| {
     Pattern::built_in(concat!(
-        // The JVM, .NET, Python, JavaScript and Rust, Ruby, Go.
-        r"^at (?:\S*/)?(?P<function>[\w$.<>-]+)\((?P<file>[\w$-]+\.\w+):(?P<line>\d+)\)",
-        r"|^at (?P<function2>[^(]+)\(.*\) in (?P<file2>.+):line (?P<line2>\d+)$",
+        // .NET, Python, JavaScript and Rust, Ruby, Go.
+        r"^at (?P<function2>[^(]+)\(.*\) in (?P<file2>.+):line (?P<line2>\d+)$",
         r#"|^File "(?P<file3>[^"]+)", line (?P<line3>\d+),? in (?P<function3>\S+)"#,
         r"|^(?:at|❯) (?:async )?(?:(?P<function4>\S+) (?:\[as \w+\] )?)?\(?(?:file://|webpack:/+)?(?P<file4>[^\s()]+?):(?P<line4>\d+):\d+\)?",
         r"|^(?:# |from )?(?P<file5>\S+\.rb):(?P<line5>\d+):in ",
@@ -68,6 +67,10 @@ const LIBRARY_PACKAGES: [&str; 26] = [
     "com.google.common.",
 ];
 
+fn is_in_library(path: &str) -> bool {
+    path.contains(['/', ':']) && LIBRARY_FOLDERS.iter().any(|folder| path.contains(folder))
+}
+
 /// A frame in the project's own code.
 #[derive(Clone)]
 pub struct StackFrame {
@@ -79,27 +82,31 @@ pub struct StackFrame {
 impl StackFrame {
     /// `None` for another sort of row, and for a frame of the language or a library.
     pub fn own(body: &str) -> Option<Self> {
-        Self::own_by(&FRAME, body)
+        Self::of_jvm(body).map_or_else(|| Self::own_by(&FRAME, body), |frame| frame.is_own().then_some(frame))
+    }
+
+    /// `at module/a.B.c(B.java:1)`. Such traces are long, and a pattern's groups are slow.
+    fn of_jvm(body: &str) -> Option<Self> {
+        let (call, place) = body.strip_prefix("at ")?.split_once('(')?;
+        let (file, line) = place.split_once(')')?.0.split_once(':')?;
+        let (function, line) = (call.rsplit('/').next()?, line.parse().ok()?);
+        let is_plain = !call.contains(' ') && !call.is_empty() && file.contains('.') && !file.contains(['/', '\\']);
+        is_plain.then(|| Self { file: file.to_owned(), line: Some(line), function: function.to_owned() })
+    }
+
+    fn is_own(&self) -> bool {
+        !LIBRARY_PACKAGES.iter().any(|package| self.function.starts_with(package))
+            && !self.file.starts_with('<')
+            && self.file != "_testmain.go"
+            && !is_in_library(&self.file)
     }
 
     /// The same, by a pattern with the groups `file`, `line` and `function`.
     pub fn own_by(pattern: &Pattern, body: &str) -> Option<Self> {
-        let is_in_package = |name: &str| LIBRARY_PACKAGES.iter().any(|package| name.starts_with(package));
-        if body.strip_prefix("at ").is_some_and(is_in_package) || LIBRARY_FOLDERS.iter().any(|it| body.contains(it)) {
-            return None;
-        }
-        let groups = pattern.groups(body)?;
+        let groups = pattern.groups(Some(body).filter(|body| !is_in_library(body))?)?;
         let group = |wanted| groups.iter().find(|(name, _)| *name == wanted).map(|(_, value)| *value);
-        let (file, function) = (group("file")?.replace('\\', "/"), group("function").unwrap_or_default());
-        let is_own = !is_in_package(function)
-            && !file.starts_with('<')
-            && file != "_testmain.go"
-            && !LIBRARY_FOLDERS.iter().any(|folder| file.contains(folder));
-        is_own.then(|| Self {
-            line: group("line").and_then(|line| line.parse().ok()),
-            file,
-            function: function.to_owned(),
-        })
+        let (file, function) = (group("file")?.replace('\\', "/"), group("function").unwrap_or_default().to_owned());
+        Some(Self { file, function, line: group("line").and_then(|line| line.parse().ok()) }).filter(Self::is_own)
     }
 
     pub fn file_name(&self) -> &str {
