@@ -127,8 +127,6 @@ fn read(scanner: &Scanner, sources: Sources) -> Derived {
     }
     // A runner that is lost leaves its log in mid-step, and is the whole story.
     scan.incomplete |= scan.is_cut_off && scan.failures.iter().all(|failure| failure.rule != RUNNER_RULE);
-    // Only a job that may be excused, or may excuse another, is ever compared.
-    scan.outline.take_if(|_| !scan.failures.iter().any(Failure::is_comparable) && scan.flakes.is_empty());
     let names = sources.failed_step.as_deref().or(scan.failed_step.as_deref()).into_iter().chain([&*sources.key.name]);
     scan.awaited = scan::awaited(&scan.failures, names);
     Derived { read: ReadScan { scanner: current, scan }, from_log: has_log, baseline }

@@ -56,6 +56,8 @@ pub enum Log {
     Verbatim(Arc<[u8]>),
     /// A 404 for this many seconds after the job's end.
     Late(i64),
+    /// It ends before the step does for this many seconds after the job's end.
+    CutOff(i64),
     Expired,
     /// The redirect works, but storage has no such blob.
     Missing,
@@ -194,6 +196,10 @@ impl Job {
 
     pub fn late_log(self, seconds: i64) -> Self {
         Self { log: Log::Late(seconds), ..self }
+    }
+
+    pub fn cut_off_log(self, seconds: i64) -> Self {
+        Self { log: Log::CutOff(seconds), ..self }
     }
 
     pub fn expired_log(self) -> Self {

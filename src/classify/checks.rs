@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::context::{CommitContext, JobContext};
 use super::gates::{self, FailFast};
-use super::{baseline, blame, circumstances, flakes, infra, learned, peers, waivers};
+use super::{baseline, blame, circumstances, flakes, infra, learned, peers, values, waivers, work};
 use crate::model::{Class, Evidence, Execution, Failure, Finding, Interruption, JobVerdict, Reason, State};
 
 /// Checks that settle a whole job, whatever its log says.
@@ -17,7 +17,7 @@ const JOB_CHECKS: [fn(JobContext) -> Option<Finding>; 4] =
     [marked_by_a_maintainer, waivers::waived_job, infra::found_no_runner, circumstances::gave_up_waiting];
 
 /// Checks on each failure that names a cause. Where none answers, `blame::is_new` does.
-const FAILURE_CHECKS: [fn(JobContext, &Failure) -> Option<Finding>; 20] = [
+const FAILURE_CHECKS: [fn(JobContext, &Failure) -> Option<Finding>; 22] = [
     // What no excuse outweighs.
     blame::broke_it_last_time,
     blame::claims_to_fix_it,
@@ -30,6 +30,7 @@ const FAILURE_CHECKS: [fn(JobContext, &Failure) -> Option<Finding>; 20] = [
     // What is not the change's doing.
     infra::recurs_only_here,
     infra::known_to_a_rule,
+    values::differs_from_base,
     baseline::fails_on_base,
     infra::outage,
     baseline::fails_on_later_commits,
@@ -37,6 +38,7 @@ const FAILURE_CHECKS: [fn(JobContext, &Failure) -> Option<Finding>; 20] = [
     flakes::known_to_a_rule,
     flakes::known_from_history,
     flakes::happens_to_others,
+    values::varies_on_base,
     // What may be another change's, or chance.
     blame::passed_on_this_commit,
     blame::comes_from_below,
@@ -92,7 +94,11 @@ fn as_a_whole(cx: JobContext, finding: Finding) -> JobVerdict {
 
 fn by_its_failures(cx: JobContext) -> JobVerdict {
     let failures = &cx.failed.scan.failures;
-    let explained: Vec<Option<Finding>> = failures.iter().map(|failure| explain(cx, failure)).collect();
+    let inherited = work::same_output_as_base(cx);
+    let is_excused = |found: &Finding| found.reason.class().is_excused();
+    let explained = failures.iter().map(|failure| explain(cx, failure));
+    let explained: Vec<Option<Finding>> =
+        explained.map(|found| found.clone().filter(is_excused).or_else(|| inherited.clone()).or(found)).collect();
     let never_seen =
         failures.iter().zip(&explained).filter(|(it, found)| found.is_none() && !cx.frequency(it).is_known()).count();
     let mut findings: Vec<(&Failure, Finding)> = (failures.iter().zip(explained))
@@ -163,6 +169,7 @@ fn worst_of(cx: JobContext, findings: &[(&Failure, Finding)]) -> Finding {
         Some(reason) if !stands => {
             Finding::new(reason, failed.log_error.clone().map(|cause| Evidence::LogError { cause }))
         }
+        _ if worst.reason.class() > Class::Infra => work::unexplained(cx).unwrap_or(worst),
         _ => worst,
     }
 }

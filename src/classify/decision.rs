@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::context::CommitContext;
-use super::proof::MergeProof;
+use super::proof::{self, MergeProof};
 use super::{relands, reruns};
 use crate::model::{
     Class, CommitVerdict, Decision, Evidence, Hold, JobVerdict, Notice, RerunOutcome, Span, State, Status, Time, shards,
@@ -14,6 +14,7 @@ pub fn conclude(commit: &CommitContext, mut jobs: Vec<JobVerdict>) -> CommitVerd
     let going: FxHashSet<&str> =
         reruns.iter().filter(|it| it.outcome == RerunOutcome::Running).map(|it| &*it.name).collect();
     jobs.iter_mut().for_each(|it| it.is_rerunning = !going.is_empty() && going.contains(&*it.job.key.to_string()));
+    jobs.iter_mut().for_each(|job| proof::note_shortfall(commit, job));
     let passed = commit.counts.by_state.get(&State::Passed).copied().unwrap_or(0);
     let status = jobs.iter().map(status_of).min().unwrap_or(if passed > 0 { Status::Passed } else { Status::Pending });
     let (decision, holds) = match MergeProof::build(commit, &jobs) {

@@ -30,8 +30,10 @@ mod reruns;
 mod steadiness;
 #[cfg(test)]
 mod tests;
+mod values;
 mod waivers;
 mod witnesses;
+mod work;
 
 use std::sync::Arc;
 

@@ -1,17 +1,17 @@
 //! Whether a commit may merge. "Not your fault" is not "safe", so `allow` is never what is left over: it comes only
 //! from a [`MergeProof`], each part of which has one constructor, here.
 //!
-//! No `match` in this file has a catch-all, and no struct is taken apart with `..`. A new reason, state, kind of failure
-//! or field of a scan does not compile until it has been given its meaning for a merge.
+//! No `match` in this file has a catch-all, so a new reason or state does not
+//! compile until it has been given its meaning for a merge.
 
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
 use super::context::CommitContext;
-use super::gates;
+use super::{gates, work};
 use crate::model::{
-    Completeness, Decision, Execution, FailedJob, FailureKind, Hold, JobVerdict, Notice, Reason, Scan, State, Time,
+    Class, Completeness, Decision, Evidence, Execution, Hold, JobVerdict, Notice, Reason, Shortfall, State, Time,
 };
 
 /// What is proven, or all that stands in the way.
@@ -110,21 +110,15 @@ impl JobCleared {
             (State::Failed, Some((reason, class))) if class.is_excused() => reason,
             (State::Failed | State::Cancelled | State::NeedsApproval, _) => return Err([Hold::Undecided].into()),
         };
-        let reasons = [reason].into_iter().chain(verdict.failures.iter().map(|(_, reason)| *reason));
-        let (mut weakest, mut needs_checks) = (None::<Hold>, false);
-        for reason in reasons {
-            match strength(reason, verdict.waived_whole) {
-                Strength::WholeJob => {}
-                Strength::Strong => needs_checks = true,
-                Strength::Weak(hold) => weakest = Some(weakest.map_or(hold, |known| known.min(hold))),
-            }
-        }
-        let ran_checks = || commit.job(&verdict.job).is_some_and(|cx| ran_its_checks(cx.failed));
-        let lacks_an_artifact = commit.job(&verdict.job).is_some_and(|cx| gates::lacks_an_artifact(cx.failed));
+        let weak = |strength| match strength {
+            Strength::WholeJob | Strength::Strong => None,
+            Strength::Weak(hold) => Some(hold),
+        };
+        let weakest = strengths(verdict).filter_map(weak).min();
         let is_gate = reason == Reason::FollowsOthers;
         let own = [
             weakest,
-            ((needs_checks && !ran_checks()) || (is_gate && lacks_an_artifact)).then_some(Hold::NotChecked),
+            verdict.shortfall.as_ref().map(|_| Hold::NotChecked),
             (!is_gate && skipped.is_behind(&verdict.job)).then_some(Hold::SkippedJobs),
             evidence_in_doubt(commit),
         ];
@@ -145,8 +139,8 @@ fn strength(reason: Reason, waived_whole: bool) -> Strength {
         MarkedInfra | Incident | Outage | InfraRule => Strength::Weak(Hold::Infra),
         MarkedReal | BrokeBefore | ClaimsFix | LowerInStack | BrokenWorkflow | EditedSetup | EditedFile | Repeats
         | ManyNewFailures | NewFailure | NoLog | NeedsSecrets | PolicyCheck | GaveUpWaiting | NoCause | TimedOut
-        | Incomplete | QueuedBehind | EditedTest | Distrusted | FailedDifferently | UnsteadyJob | NoBaseline
-        | BaselineUnreadable | LacksAccess | RecursOnlyHere | OutOfReach | OldBaseline | SeenElsewhere => {
+        | Incomplete | OtherValues | QueuedBehind | EditedTest | Distrusted | FailedDifferently | UnsteadyJob
+        | NoBaseline | BaselineUnreadable | LacksAccess | RecursOnlyHere | OutOfReach | OldBaseline | SeenElsewhere => {
             Strength::Weak(Hold::Undecided)
         }
     }
@@ -160,40 +154,35 @@ fn evidence_in_doubt(commit: &CommitContext) -> Option<Hold> {
     }
 }
 
-/// A test's or linter's failure shows that the checks ran, unless the run stopped early or skipped a later check.
-fn ran_its_checks(failed: &FailedJob) -> bool {
-    let FailedJob {
-        scan,
-        has_log,
-        interruption,
-        skipped_checks,
-        job: _,
-        log_error: _,
-        failed_step: _,
-        history: _,
-        recent: _,
-        follow_up: _,
-    } = failed;
-    let Scan {
-        failures,
-        incomplete,
-        stopped_early,
-        flakes: _,
-        failed_step: _,
-        checkout: _,
-        awaited: _,
-        is_cut_off: _,
-        outline: _,
-    } = scan.as_ref();
-    let (mut checked, mut cut_short) = (false, false);
-    for failure in failures {
-        match failure.kind {
-            FailureKind::Test | FailureKind::Lint => checked = true,
-            FailureKind::Build | FailureKind::Setup | FailureKind::Infra => cut_short = true,
-            FailureKind::Error | FailureKind::Flaky | FailureKind::Guess | FailureKind::Generic => {}
-        }
+fn strengths(verdict: &JobVerdict) -> impl Iterator<Item = Strength> {
+    let reasons = verdict.reason.into_iter().chain(verdict.failures.iter().map(|(_, reason)| *reason));
+    reasons.map(|reason| strength(reason, verdict.waived_whole))
+}
+
+/// Notes whether a job whose excuse would do has run its checks, and which passing run could tell better.
+pub fn note_shortfall(commit: &CommitContext, verdict: &mut JobVerdict) {
+    let Some(cx) = commit.job(&verdict.job) else {
+        verdict.shortfall = verdict.class.is_some_and(Class::is_excused).then_some(Shortfall::LogIncomplete);
+        return;
+    };
+    let is_strong = strengths(verdict).any(|it| matches!(it, Strength::Strong))
+        && !strengths(verdict).any(|it| matches!(it, Strength::Weak(_)));
+    if verdict.reason == Some(Reason::FollowsOthers) && gates::lacks_an_artifact(cx.failed) {
+        verdict.shortfall = Some(Shortfall::NotBuilt);
+    } else if is_strong {
+        verdict.shortfall = work::shortfall(cx);
     }
-    checked && *has_log && !(cut_short || *incomplete || *stopped_early || *skipped_checks || interruption.is_some())
+    let has_new_trouble =
+        |it: &Evidence| matches!(it, Evidence::Unexplained { shortfall: Shortfall::OtherTrouble { .. } });
+    let is_wanted = match &verdict.shortfall {
+        Some(shortfall) => shortfall.rests_on_a_passing_log(),
+        None if is_strong => !cx.failed.passing.as_ref().is_some_and(|it| it.is_recent),
+        None => {
+            verdict.evidence.iter().any(has_new_trouble) || (cx.failed.passing.is_none() && work::may_be_as_on_base(cx))
+        }
+    };
+    let may_merge = verdict.holds.is_empty() && evidence_in_doubt(commit).is_none();
+    verdict.wanted_pass = cx.failed.unread_pass.clone().filter(|_| is_wanted && may_merge);
 }
 
 /// When the last job of each run was skipped.

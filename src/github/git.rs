@@ -262,3 +262,22 @@ impl Api {
         Ok(rights.is_some_and(|rights: Rights| matches!(rights.permission.as_str(), "admin" | "maintain" | "write")))
     }
 }
+
+impl Api {
+    /// The paths of all files on a branch; none if there are more than GitHub lists.
+    pub async fn files_on(&self, branch: &str) -> Result<Vec<String>> {
+        #[derive(Serialize, Deserialize)]
+        struct Tree {
+            tree: Vec<Node>,
+            truncated: bool,
+        }
+        #[derive(Serialize, Deserialize)]
+        struct Node {
+            path: String,
+            r#type: String,
+        }
+        let url = self.url(&format!("git/trees/{branch}"), &[("recursive", "1")]);
+        let tree = optional(self.get::<Tree>(url, Keep::No).await)?.filter(|tree| !tree.truncated);
+        Ok(tree.into_iter().flat_map(|it| it.tree).filter(|node| node.r#type == "blob").map(|node| node.path).collect())
+    }
+}

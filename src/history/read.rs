@@ -275,6 +275,7 @@ impl Importer<'_> {
             }
             "log_part" => self.parts.add(parse(line)?)?,
             "workflow_rename" => store.workflows().note_renames(repo, &[parse(line)?], &[])?,
+            "files" => store.files().save(repo, &parse(line)?)?,
             "published" => store.watches().save_published(repo, &parse(line)?)?,
             "gap" => match parse(line)? {
                 GapRecord { sha, gap: Some(gap) } if gap != Gap::BEHIND => {

@@ -78,6 +78,7 @@ pub fn export(store: &Store, repo: RepoId, settings: &Settings, what: Export, ou
     out.all("snapshot", snapshot.map(|snapshot| SnapshotRecord { scanner, snapshot }))?;
 
     let records = store.export().repo_records(repo, &selection)?;
+    out.all("files", store.files().list(repo)?)?;
     out.all("pr", records.pulls)?;
     out.all("issue", records.issues)?;
     out.all("required_checks", records.required_checks)?;

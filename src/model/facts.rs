@@ -7,8 +7,8 @@ use rustc_hash::FxHashSet;
 use super::directives::IssueDirectives;
 use super::landing::Revert;
 use super::{
-    Action, CiSystem, Execution, FollowUp, Head, Interruption, JobKey, Origin, Past, Pull, Repo, Results, Run, Scan,
-    Sha, Snapshot, Time, Timeline,
+    Action, CiSystem, Execution, FollowUp, Head, Interruption, JobKey, Origin, Outline, Past, Pull, Repo, Results, Run,
+    Scan, Sha, Snapshot, Time, Timeline,
 };
 
 #[derive(Clone, Debug)]
@@ -67,6 +67,13 @@ pub struct FailedJob {
     pub interruption: Option<Interruption>,
     pub failed_step: Option<String>,
     pub skipped_checks: bool,
+    /// Its CI system lists its steps.
+    pub has_steps: bool,
+    /// Some runs on other commits that had one of its failures: the base's first, nearest first.
+    pub alike_runs: Vec<AlikeRun>,
+    pub passing: Option<PassingRun>,
+    /// The passing run that would be best to compare with, if its log has not been asked for.
+    pub unread_pass: Option<Arc<Execution>>,
     /// Shared by the shards of one job.
     pub history: Arc<History>,
     /// The job's latest passes and failures on any other commit, newest first.
@@ -78,6 +85,23 @@ impl FailedJob {
     pub fn timed_out(&self) -> bool {
         self.interruption == Some(Interruption::TimedOut)
     }
+}
+
+#[derive(Clone, Debug)]
+pub struct AlikeRun {
+    pub job: Arc<Execution>,
+    pub origin: Origin,
+    /// It is on the branch under this change.
+    pub is_base: bool,
+    pub scan: Arc<Scan>,
+}
+
+/// A run of the same job that passed on the branch.
+#[derive(Clone, Debug)]
+pub struct PassingRun {
+    /// It is not much older than the last one before the base.
+    pub is_recent: bool,
+    pub outline: Arc<Outline>,
 }
 
 /// One job's results around one commit.

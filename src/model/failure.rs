@@ -156,6 +156,9 @@ pub struct Failure {
     pub file: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_from_root: bool,
+    /// The repository's files are known, and none of them, or more than one, can be `file`.
+    #[serde(skip)]
+    pub is_untraceable: bool,
     /// The folder of the repository in which the tool ran, where the log shows it and it is not the root.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub folder: Option<String>,
@@ -236,17 +239,28 @@ impl Failure {
 
     /// Its file's path from the repository's root, as far as that can be told.
     pub fn repository_path<'a>(&'a self, changed: &'a [String]) -> Option<&'a str> {
-        let is_own =
-            |path: &&str| path.split('/').all(|it| !matches!(it, "" | ".." | "node_modules" | "site-packages"));
-        let relative = self.file.as_deref().map(|file| file.trim_start_matches("./"));
-        let relative = relative.filter(|path| !path.contains(':')).filter(is_own);
-        self.located_in(changed).map(String::as_str).or(relative)
+        let relative =
+            self.file.as_deref().map(|file| file.trim_start_matches("./")).filter(|path| may_be_source(path));
+        let own = relative.filter(|_| !self.is_untraceable);
+        own.filter(|_| self.is_from_root)
+            .or(self.located_in(changed).map(String::as_str).filter(|_| !self.is_untraceable))
+            .or(own)
     }
 
     /// Whether a rule recognised a cause here.
     pub fn is_recognised(&self) -> bool {
         !matches!(self.kind, FailureKind::Guess | FailureKind::Generic)
     }
+}
+
+/// Whether a path is relative, and is neither a dependency's nor one that a build writes.
+pub fn may_be_source(path: &str) -> bool {
+    const FOLDERS: [&str; 10] =
+        ["", "..", "node_modules", "site-packages", ".venv", ".tox", "dist", "target", ".next", "generated-sources"];
+    const ENDINGS: [&str; 5] = [".min.js", ".pb.go", "_pb2.py", ".g.dart", ".g.cs"];
+    !path.contains(':')
+        && path.split('/').all(|folder| !FOLDERS.contains(&folder))
+        && ENDINGS.iter().all(|ending| !path.ends_with(ending))
 }
 
 /// The merge that the first checkout step of a job says it checked out. A log can claim anything.

@@ -20,6 +20,11 @@ pub struct Outline {
 impl Outline {
     /// Raise this whenever a change of code can change a key or a total.
     pub const VERSION: u32 = 1;
+
+    /// The step that runs the same script as `step`.
+    pub fn counterpart(&self, step: &StepOutline) -> Option<&StepOutline> {
+        self.steps.iter().find(|own| own.script == step.script)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -58,6 +63,10 @@ pub struct StepOutline {
     pub last_lines: Vec<ExactLine>,
 }
 
+impl StepOutline {
+    pub const MOST_LAST_LINES: usize = 1000;
+}
+
 /// Lines by their keys. Of too many the lowest keys are kept, so that two logs keep the same lines.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -75,6 +84,15 @@ impl LineSample {
     pub fn is_empty(&self) -> bool {
         self.keys.is_empty()
     }
+
+    pub fn has(&self, key: LineKey) -> bool {
+        self.keys.binary_search(&key).is_ok()
+    }
+
+    /// Whether the log is known not to have such a line.
+    pub fn lacks(&self, key: LineKey) -> bool {
+        !self.has(key) && !(self.is_partial && self.keys.last().is_some_and(|last| key > *last))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -86,6 +104,12 @@ pub enum WorkUnit {
     Files,
     Packages,
     Tasks,
+}
+
+impl WorkUnit {
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
 }
 
 /// The sums of all that a step's tools counted of one thing. Zero where they gave no such number.
@@ -120,6 +144,8 @@ pub struct ExactLine {
     pub key: LineKey,
     /// A hash of its first word, which tells what sort of line it is.
     pub opening: LineKey,
+    /// It says more than that something failed.
+    pub is_specific: bool,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub text: String,
 }
@@ -152,6 +178,14 @@ pub enum Shortfall {
         usual: u64,
         of: WorkUnit,
     },
+    /// The tool counts more failures than it does on the base, though the same are listed.
+    MoreFailed {
+        failed: u64,
+        on_base: u64,
+    },
+    NotLoaded {
+        suites: usize,
+    },
     NoTotals {
         of: WorkUnit,
     },
@@ -173,4 +207,12 @@ pub enum Shortfall {
     /// The log is missing, cut off or too long to tell.
     LogIncomplete,
     NoPassingLog,
+}
+
+impl Shortfall {
+    /// Whether another passing log could show that nothing is missing after all.
+    pub fn rests_on_a_passing_log(&self) -> bool {
+        use Shortfall::*;
+        matches!(self, Fewer { .. } | NoTotals { .. } | MissingOutput { .. } | OtherTrouble { .. } | NoPassingLog)
+    }
 }

@@ -371,3 +371,11 @@ pub struct Artifact {
     pub name: String,
     pub bytes: i64,
 }
+
+/// The paths of all files on the default branch at one time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FileList {
+    pub at: Time,
+    /// Empty where they could not be had.
+    pub paths: Vec<String>,
+}

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use strum::{EnumIter, EnumString, IntoStaticStr};
 
-use super::{Assessment, Execution, Failure, Input, JobId, Sha, Time};
+use super::{Assessment, Execution, Failure, Input, JobId, Sha, Shortfall, Time};
 
 /// Gives an enum the name under which it appears in JSON and in the database.
 macro_rules! named {
@@ -44,7 +44,7 @@ named! {
         MarkedReal, BrokeBefore, ClaimsFix, LowerInStack, BrokenWorkflow, EditedSetup, EditedFile, Repeats,
         ManyNewFailures, NewFailure,
         NoLog, NeedsSecrets, PolicyCheck, GaveUpWaiting, LacksAccess, NoCause, TimedOut, Incomplete, QueuedBehind,
-        EditedTest, RecursOnlyHere, Distrusted, FailedDifferently, OutOfReach, UnsteadyJob, OldBaseline, NoBaseline,
+        OtherValues, EditedTest, RecursOnlyHere, Distrusted, FailedDifferently, OutOfReach, UnsteadyJob, OldBaseline, NoBaseline,
         BaselineUnreadable, SeenElsewhere,
         MarkedInfra, Incident, Outage, InfraRule,
         MarkedFlaky, Learned, CommonFailure, LikelyFlaky, ProvenFlaky, FlakyRule,
@@ -56,7 +56,7 @@ named! {
     /// Why a commit without a real failure may not merge yet.
     Hold {
         Undecided, Running, Infra, Learned, Unproven, NotChecked, SkippedJobs, RequiredCheckMissing, IncompleteData,
-        WorkflowEdited, NotSeenOnBase, TestEdited, StaleWaiver, ClaimsFix, Incident, UsualCiMissing, UnverifiedIssue,
+        WorkflowEdited, NotSeenOnBase, TestEdited, StaleWaiver, ClaimsFix, OtherValues, Incident, UsualCiMissing, UnverifiedIssue,
     }
 }
 
@@ -81,7 +81,9 @@ impl Reason {
             | Repeats | ManyNewFailures | NewFailure => Class::Real,
             NoLog | NoCause | TimedOut | Incomplete | EditedTest | Distrusted | NoBaseline | BaselineUnreadable
             | NeedsSecrets | PolicyCheck | GaveUpWaiting | QueuedBehind | FailedDifferently | UnsteadyJob
-            | LacksAccess | RecursOnlyHere | OutOfReach | OldBaseline | SeenElsewhere | FollowsOthers => Class::Unknown,
+            | LacksAccess | RecursOnlyHere | OutOfReach | OldBaseline | SeenElsewhere | OtherValues | FollowsOthers => {
+                Class::Unknown
+            }
             MarkedInfra | Incident | Outage | InfraRule => Class::Infra,
             MarkedFlaky | Learned | CommonFailure | LikelyFlaky | ProvenFlaky | FlakyRule => Class::Flaky,
             FailsAhead | FailsForOthers | FailsLater | FailsOnBase | FixedOnBase => Class::BrokenBase,
@@ -124,6 +126,15 @@ pub enum Evidence {
         #[serde(flatten)]
         witness: Witness,
         distance: usize,
+    },
+    /// The base fails the same test in the same way, with other numbers.
+    OtherValuesOnBase {
+        #[serde(flatten)]
+        witness: Witness,
+    },
+    /// What the runs that would give an excuse do not account for.
+    Unexplained {
+        shortfall: Shortfall,
     },
     BaseUnreadable {
         #[serde(flatten)]
@@ -330,6 +341,10 @@ pub struct JobVerdict {
     pub base: Option<Sha>,
     /// Those of its failures' findings.
     pub holds: BTreeSet<Hold>,
+    /// Why it does not count as having run its checks, where its excuse needs that.
+    pub shortfall: Option<Shortfall>,
+    /// A passing run whose log has not been read, and could change that.
+    pub wanted_pass: Option<Arc<Execution>>,
     /// A waiver covers the job itself, and not only each of its failures.
     pub waived_whole: bool,
     /// Each failure with its own reason, those that decide the class first.
@@ -373,6 +388,8 @@ impl JobVerdict {
             caused_by: Vec::new(),
             base: None,
             holds: BTreeSet::new(),
+            shortfall: None,
+            wanted_pass: None,
             waived_whole: false,
             failures: Vec::new(),
             flakes: Vec::new(),

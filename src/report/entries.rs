@@ -66,11 +66,16 @@ pub struct Step {
 pub struct Item {
     pub line: String,
     pub place: Option<String>,
+    /// Where in the project's code the error was raised.
+    pub frame: Option<String>,
+    /// How many tests or places have this one error, if several do.
+    pub alike: Option<String>,
     /// Its step and its class, each where that is not the entry's.
     pub step: Option<String>,
     pub class: Option<String>,
     pub quote: Option<String>,
     pub reproduce: Option<String>,
+    pub fix: Option<String>,
 }
 
 /// Some jobs' names, and how many more there are.
@@ -113,6 +118,7 @@ impl Layout<'_> {
         for job in jobs {
             let mut cause: Vec<_> = job.failures.iter().map(|(it, reason)| (Identity::from(it), *reason)).collect();
             cause.sort_unstable();
+            cause.dedup();
             let place = *places.entry((job.reason, cause, &job.base)).or_insert(groups.len());
             groups.resize_with(groups.len().max(place + 1), Vec::new);
             groups[place].push(job);
@@ -132,6 +138,11 @@ impl Layout<'_> {
         let telling = if first.failures.iter().all(|(it, _)| it.is_generic()) { 1 } else { usize::MAX };
         let (above, own): (Vec<_>, Vec<_>) =
             first.failures.iter().take(telling).partition(|(it, _)| it.is_comparable() && listed.contains(&it.into()));
+        let mut counts = FxHashMap::<_, usize>::default();
+        let is_first = |(failure, _): &&'a (Failure, Reason)| {
+            *counts.entry(Identity::from(failure)).and_modify(|it| *it += 1).or_insert(1) == 1
+        };
+        let own: Vec<_> = own.into_iter().filter(is_first).collect();
         listed.extend(own.iter().map(|(it, _)| Identity::from(it)));
         let shown = &own[..most.min(own.len())];
         let ids: FxHashSet<_> = group.iter().map(|cause| cause.job.id).collect();
@@ -142,9 +153,9 @@ impl Layout<'_> {
             jobs: Names::of(m, group.iter().map(|job| job.job.as_ref()), most),
             url: first.job.url.as_ref().map(|url| printable(url, 1_000)),
             step: self.step(first, quotes).filter(|_| !class.is_excused()),
-            failures: self.items(shown, first, quotes),
+            failures: self.items(shown, &counts, first, quotes),
             more_failures: own.len() - shown.len(),
-            failures_above: above.len(),
+            failures_above: above.iter().map(|(it, _)| Identity::from(it)).collect::<FxHashSet<_>>().len(),
             followers: Names::of(m, followers.map(|job| job.job.as_ref()), most),
             why: self.phrasing.why(first),
             next_step: self.phrasing.next_step(first),
@@ -171,7 +182,13 @@ impl Layout<'_> {
         })
     }
 
-    fn items(&self, failures: &[&(Failure, Reason)], job: &JobVerdict, quotes: bool) -> Vec<Item> {
+    fn items<'a>(
+        &self,
+        failures: &[&'a (Failure, Reason)],
+        counts: &FxHashMap<Identity<'a>, usize>,
+        job: &JobVerdict,
+        quotes: bool,
+    ) -> Vec<Item> {
         let (m, class) = (self.phrasing.markup, job.class.unwrap_or(Class::Unknown));
         let step = job.failures.first().and_then(|(failure, _)| failure.step.as_ref());
         let (mut quoted, mut commands) = (FxHashSet::default(), FxHashSet::default());
@@ -193,7 +210,13 @@ impl Layout<'_> {
             // An excerpt holds the message, though not always as whole lines.
             quoted.extend(lines.iter().chain(message.iter().filter(|_| !lines.is_empty())).map(|line| line.trim()));
             let reproduce = failure.reproduce.as_deref().filter(|command| may_be_own && commands.insert(*command));
+            let fix = failure.fix.as_deref().filter(|command| may_be_own && commands.insert(*command));
+            let alike = counts.get(&failure.into()).filter(|count| **count > 1);
             items.push(Item {
+                frame: failure::innermost_frame(m, self.facts, failure).filter(|_| may_be_own),
+                alike: alike
+                    .map(|count| format!("{count} {}", if failure.test.is_some() { "tests" } else { "places" })),
+                fix: fix.and_then(|command| m.command(command)),
                 line: failure::line(m, failure),
                 place: failure::place(m, self.facts, failure),
                 step: failure.step.as_ref().filter(|own| may_be_own && Some(*own) != step).map(|own| m.code(own)),

@@ -2,12 +2,13 @@
 
 use super::{Markup, printable};
 use crate::model::directives::name_and_class;
-use crate::model::{Facts, Failure};
+use crate::model::{Facts, Failure, SourceFrame, may_be_source};
 use crate::sanitize::head;
 
 const EXCERPT_LINES: usize = 18;
 /// Of the lines after the failing one, this many come before any that precede it.
 const LINES_AFTER: usize = 8;
+const LINES_BEFORE: usize = 3;
 const MESSAGE_LINES: usize = 12;
 /// The scanner cuts long lines, and not always at one length, so only their starts are compared.
 const COMPARED_BYTES: usize = 150;
@@ -44,14 +45,32 @@ pub fn place(m: Markup, facts: &Facts, failure: &Failure) -> Option<String> {
     let Some(path) = path.filter(|_| m != Markup::Terminal) else {
         return (!failure.text.contains(&label)).then(|| m.code(label));
     };
-    let url = if path == file && failure.located_in(changed).is_none() && may_lack_its_folder(failure, path) {
+    let url = if !failure.is_from_root
+        && path == file
+        && failure.located_in(changed).is_none()
+        && may_lack_its_folder(failure, path)
+    {
         facts.repo.url(format_args!("search?type=code&q=path%3A{}", encode(path)))
     } else {
-        let path = path.split('/').map(encode).collect::<Vec<_>>().join("/");
-        let anchor = failure.file_line.map(|it| format!("#L{it}")).unwrap_or_default();
-        facts.repo.url(format_args!("blob/{}/{path}{anchor}", facts.sha))
+        blob_url(facts, path, failure.file_line)
     };
     Some(m.link(m.code(label), &url))
+}
+
+/// The innermost frame in the project's own code, if that is not in the failure's own file.
+pub fn innermost_frame(m: Markup, facts: &Facts, failure: &Failure) -> Option<String> {
+    let is_elsewhere =
+        |frame: &&SourceFrame| failure.file.as_deref().is_none_or(|file| file_name(file) != file_name(&frame.file));
+    let SourceFrame { file, line, is_from_root } = failure.frames.first().filter(is_elsewhere)?;
+    let label = m.code(format_args!("{file}{}", line.map(|it| format!(":{it}")).unwrap_or_default()));
+    let has_page = *is_from_root && may_be_source(file) && m != Markup::Terminal;
+    Some(if has_page { m.link(label, &blob_url(facts, file, *line)) } else { label })
+}
+
+fn blob_url(facts: &Facts, path: &str, line: Option<u32>) -> String {
+    let path = path.split('/').map(encode).collect::<Vec<_>>().join("/");
+    let anchor = line.map(|it| format!("#L{it}")).unwrap_or_default();
+    facts.repo.url(format_args!("blob/{}/{path}{anchor}", facts.sha))
 }
 
 /// Stack frames often give a file's name alone, and a tool that was started in a package gives paths from there.
@@ -76,6 +95,10 @@ pub fn message(failure: &Failure) -> Vec<&str> {
 
 /// The lines around the failing one, after whatever they lack of the message; none if they would only repeat it.
 pub fn excerpt(failure: &Failure) -> Vec<&str> {
+    // A test's own report says more than its line in the runner's summary.
+    if let Some(report) = around_message(failure) {
+        return report;
+    }
     let main = usize::try_from(failure.line.saturating_sub(failure.excerpt[0])).unwrap_or(0);
     let is_text = |line: &&String| !line.trim().is_empty();
     let main = failure.context.iter().take(main).filter(is_text).count();
@@ -91,4 +114,14 @@ pub fn excerpt(failure: &Failure) -> Vec<&str> {
     lines.extend((!lines.is_empty()).then_some("…"));
     lines.extend(around);
     lines
+}
+
+/// The lines of a report that stands apart from the failing line, from just before the message on.
+fn around_message(failure: &Failure) -> Option<Vec<&str>> {
+    let first = head(failure.message.as_deref()?.lines().next()?, COMPARED_BYTES);
+    let lines: Vec<&str> = failure.report.iter().map(String::as_str).filter(|line| !line.trim().is_empty()).collect();
+    let at = lines.iter().position(|line| line.contains(first))?;
+    let is_heading = |line: &&str| line.starts_with("___") || line.starts_with("===") || line.starts_with("---");
+    let end = lines[at..].iter().position(is_heading).map_or(lines.len(), |length| at + length.max(1));
+    Some(lines[at.saturating_sub(LINES_BEFORE)..end].iter().copied().take(EXCERPT_LINES).collect())
 }

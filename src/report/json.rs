@@ -115,6 +115,8 @@ struct JobJson<'a> {
     caused_by: &'a [JobId],
     failures: Vec<FailureJson<'a>>,
     evidence: &'a [Evidence],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    shortfall: Option<&'a crate::model::Shortfall>,
     flakes: Vec<FailureJson<'a>>,
     required: bool,
     attempt: u32,
@@ -142,6 +144,7 @@ impl<'a> From<&'a JobVerdict> for JobJson<'a> {
                 .map(|(it, reason)| FailureJson { reason: Some(*reason), ..it.into() })
                 .collect(),
             evidence: &verdict.evidence,
+            shortfall: verdict.shortfall.as_ref(),
             flakes: verdict.flakes.iter().map(Into::into).collect(),
             required: verdict.required,
             attempt: job.attempt,

@@ -26,6 +26,7 @@ struct Item<'a> {
     step: Option<String>,
     excerpt: Option<String>,
     reproduce: Option<String>,
+    fix: Option<String>,
     precedent: Option<&'a Precedent>,
 }
 
@@ -51,6 +52,7 @@ pub fn log(m: Markup, source: &str, class: Class, scan: &Scan, precedents: &[Pre
             step: step.map(|step| m.code(step)),
             excerpt: (!lines.is_empty()).then(|| m.nested_block(&lines)),
             reproduce: failure.reproduce.as_deref().and_then(|command| m.command(command)),
+            fix: failure.fix.as_deref().and_then(|command| m.command(command)),
             precedent: precedents.iter().find(|precedent| precedent.signature == failure.signature),
         }
     });

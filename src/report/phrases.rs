@@ -5,7 +5,9 @@ use askama::Template;
 use super::tally::{Answer, Tally};
 use super::{Markup, count, one_line};
 use crate::config::Config;
-use crate::model::{Class, CommitVerdict, Evidence, Hold, Input, JobVerdict, Notice, Reason, Repo, Sha, State, Status};
+use crate::model::{
+    Class, CommitVerdict, Evidence, Hold, Input, JobVerdict, Notice, Reason, Repo, Sha, Shortfall, State, Status,
+};
 use crate::model::{Gap, Source};
 
 /// A job that counts as steady on fewer runs than this is said to rest on few.
@@ -127,6 +129,31 @@ struct HoldPhrase {
 /// Why a commit may not merge yet, in plain text: "CI has not finished; some data is missing".
 pub fn holds(holds: &[Hold]) -> String {
     holds.iter().map(|hold| one_line(&HoldPhrase { hold: *hold })).collect::<Vec<_>>().join("; ")
+}
+
+#[derive(Template)]
+#[template(path = "phrases/shortfall.txt")]
+struct ShortfallPhrase<'a> {
+    m: Markup,
+    shortfall: &'a Shortfall,
+}
+
+fn shortfall(m: Markup, shortfall: &Shortfall) -> String {
+    one_line(&ShortfallPhrase { m, shortfall })
+}
+
+/// The same as [`holds`], with what each job left out: "in `ci / test`, `pytest` never ran".
+pub fn holds_in_full(m: Markup, verdict: &CommitVerdict) -> String {
+    const MOST_JOBS: usize = 3;
+    let in_words = |hold: &Hold| match hold {
+        Hold::NotChecked => {
+            let short = verdict.jobs.iter().filter_map(|job| Some((&job.job.key, job.shortfall.as_ref()?)));
+            let each = short.take(MOST_JOBS).map(|(job, it)| format!("in {}, {}", m.code(job), shortfall(m, it)));
+            each.collect::<Vec<_>>().join("; ")
+        }
+        other => holds(&[*other]),
+    };
+    verdict.holds.iter().map(in_words).collect::<Vec<_>>().join("; ")
 }
 
 /// What a reason means, in plain text.

@@ -1,8 +1,11 @@
-//! Counts a commit's failures as a reader would: one broken test is one failure, however many jobs it fails.
+//! Counts a commit's failures as a reader would: one cause is one failure, however many tests and jobs it fails.
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{Class, CommitVerdict, Failure, Family, JobId, JobVerdict, Signature};
+use crate::model::{
+    Class, CommitVerdict, Failure, FailureKind, Family, JobId, JobVerdict, Signature, SourceFrame, stable_hash,
+    steady_words,
+};
 
 /// The three answers that prose gives, worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,6 +30,8 @@ impl From<Class> for Answer {
 pub enum Identity<'a> {
     /// The numbers in a test's message often differ from leg to leg.
     Test(&'a str, Family),
+    /// Tests that stop with one error at one line, or one compiler error at many call sites.
+    Shared(u64),
     Error(Signature),
     /// A job that states no cause is not known to be like any other.
     Job(JobId),
@@ -34,6 +39,16 @@ pub enum Identity<'a> {
 
 impl<'a> From<&'a Failure> for Identity<'a> {
     fn from(failure: &'a Failure) -> Self {
+        let error = failure.message.as_deref().and_then(|message| message.lines().next());
+        match (failure.kind, error, failure.frames.first()) {
+            (FailureKind::Test, Some(error), Some(SourceFrame { file, line: Some(line), .. })) => {
+                return Self::Shared(stable_hash(u64::from(*line), steady_words(error).chain([file.as_str()])));
+            }
+            (FailureKind::Build, Some(_), _) if failure.file_line.is_some() => {
+                return Self::Shared(stable_hash(0, &failure.message));
+            }
+            _ => {}
+        }
         failure.test.as_deref().map_or(Self::Error(failure.signature), |test| Self::Test(test, failure.family))
     }
 }

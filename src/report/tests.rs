@@ -96,8 +96,7 @@ fn a_place_is_a_link_only_where_the_file_is_the_repository_s() {
     for (file, link) in [
         ("tests/a b#.py", Some("/tests/a%20b%23.py#L14)")),
         ("cart.py", Some("/shop/cart.py#L14)")),
-        ("/home/runner/work/shop/shop/src/tax.rs", Some("/src/tax.rs#L14)")),
-        ("D:/a/shop/shop/src/tax.rs", Some("/src/tax.rs#L14)")),
+        ("dist/cart.js", None),
         ("CartTest.java", Some("/search?type=code&q=path%3ACartTest.java)")),
         ("/usr/lib/python3/json.py", None),
         ("node_modules/left/index.js", None),

@@ -110,7 +110,11 @@ impl View {
             }),
             is_rerunning: verdict.jobs.iter().any(|job| job.is_rerunning),
             fixes: fixes.into_iter().take(detail.per_entry).map(|sha| markup.commit(&facts.repo, sha)).collect(),
-            holds: if verdict.status >= Status::Unrelated { phrases::holds(&verdict.holds) } else { String::new() },
+            holds: if verdict.status >= Status::Unrelated {
+                phrases::holds_in_full(markup, verdict)
+            } else {
+                String::new()
+            },
             retries: verdict
                 .reruns
                 .iter()

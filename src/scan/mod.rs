@@ -17,6 +17,7 @@ mod steps;
 mod tests;
 mod text;
 
+pub use failures::paths::place_at;
 pub use failures::topics::awaited;
 pub use input::files::{Limited, UNPACKED_LIMIT, read_baseline, scan_inputs};
 pub use input::junit::is_report;

@@ -13,6 +13,7 @@ mod export;
 mod facts;
 mod failures;
 mod fetches;
+mod files;
 mod gaps;
 mod interning;
 mod issues;
@@ -86,6 +87,7 @@ handles! {
     jobs: Jobs,
     learning: Learning,
     logs: Logs,
+    files: Files,
     outlines: Outlines,
     passing_logs: PassingLogs,
     pulls: Pulls,

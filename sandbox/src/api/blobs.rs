@@ -48,7 +48,13 @@ fn find(world: &World, path: &str) -> Option<(&'static str, Vec<u8>)> {
     let log = match &execution.job.log {
         Log::Missing | Log::Expired => return None,
         Log::Verbatim(bytes) => bytes.to_vec(),
-        Log::Wrapped | Log::Late(_) => job_output::log(&repo.name, &repo.runs[&execution.run], execution).into_bytes(),
+        Log::CutOff(seconds) if execution.completed_at.is_some_and(|end| world.now() < end + seconds) => {
+            let log = job_output::log(&repo.name, &repo.runs[&execution.run], execution);
+            log.split("##[error]").next().unwrap_or_default().into()
+        }
+        Log::Wrapped | Log::Late(_) | Log::CutOff(_) => {
+            job_output::log(&repo.name, &repo.runs[&execution.run], execution).into_bytes()
+        }
     };
     Some(("text/plain", log))
 }

@@ -58,3 +58,14 @@ pub fn contents(repo: &Repo, path: &str) -> Outcome {
     let content: String = text.as_bytes().chunks(45).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
     Ok(Reply::ok(json!({"type": "file", "encoding": "base64", "path": path, "size": text.len(), "content": content})))
 }
+
+pub fn tree(repo: &Repo) -> Outcome {
+    let sha = "0".repeat(40);
+    let files = repo.contents.keys().map(|path| json!({"path": path, "mode": "100644", "type": "blob", "sha": sha}));
+    let tree: Vec<_> = files.collect();
+    if tree.is_empty() {
+        Err(not_found())
+    } else {
+        Ok(Reply::ok(json!({"sha": sha, "tree": tree, "truncated": false})))
+    }
+}

@@ -97,6 +97,7 @@ fn read(repo: &Repo, call: &Call, path: &[&str]) -> Option<Outcome> {
         ["check-suites", id, "check-runs"] => checks::of_suite(repo, call, id),
         ["check-runs", id] => checks::get(repo, call, id),
         ["check-runs", id, "annotations"] => checks::annotations(repo, call, id),
+        ["git", "trees", _] => issue_writes::tree(repo),
         ["contents", path @ ..] => issue_writes::contents(repo, &path.join("/")),
         ["issues"] => issues::list(repo, call),
         ["issues", "comments"] => issues::all_comments(repo, call),

@@ -12,6 +12,7 @@ mod freshness;
 mod identity;
 mod merging;
 mod other_ci;
+mod outputs;
 mod parallel;
 mod quota;
 mod recovery;

@@ -12,3 +12,4 @@ mod properties;
 mod reach;
 mod steadiness;
 mod witnesses;
+mod work;

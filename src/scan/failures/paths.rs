@@ -1,5 +1,6 @@
 //! Gives a failure's files from the repository's root, as far as the log shows where the tool ran.
 
+use super::reproduce;
 use crate::model::Failure;
 use crate::scan::text::script::Script;
 use crate::scan::text::shell::{Joint, ShellCommand};
@@ -88,12 +89,6 @@ pub fn from_root(failure: &mut Failure, script: &Script, root: Option<&str>) {
         in_full.into_iter().find_map(|frame| Some(frame.file.strip_suffix(file)?.strip_suffix('/')?.to_owned()))
     };
     let folder = failure.folder.clone().or_else(implied).or_else(|| folder_of(script)).and_then(|it| relative(&it));
-    // Stack traces of the JVM and Go's tests give a file's name, or its package, and not its path.
-    let is_path = |file: &str| {
-        let is_jvm =
-            [".java", ".kt", ".scala", ".groovy"].iter().any(|it| file.ends_with(it)) && !file.contains("src/");
-        !is_jvm && (file.contains('/') || !file.ends_with(".go"))
-    };
     let rooted = |file: &str| match is_absolute(file) {
         true => relative(file),
         false => join(folder.as_deref().filter(|_| is_path(file))?, file),
@@ -111,4 +106,23 @@ pub fn from_root(failure: &mut Failure, script: &Script, root: Option<&str>) {
         }
     }
     failure.folder = folder.filter(|folder| !folder.is_empty());
+}
+
+/// The failure's file has turned out to be at `path`, which may show in which folder its commands must run.
+pub fn place_at(failure: &mut Failure, path: String) {
+    let printed = failure.file.as_deref().unwrap_or_default().trim_start_matches("./");
+    let folder = path.strip_suffix(printed).and_then(|folder| folder.strip_suffix('/')).filter(|_| is_path(printed));
+    if let Some(folder) = folder.filter(|_| failure.folder.is_none()) {
+        for command in [&mut failure.reproduce, &mut failure.fix] {
+            *command = command.take().and_then(|command| reproduce::in_folder(folder, &command));
+        }
+        failure.folder = Some(folder.to_owned());
+    }
+    (failure.file, failure.is_from_root) = (Some(path), true);
+}
+
+/// Stack traces of the JVM and Go's tests give a file's name, or its package, and not its path.
+fn is_path(file: &str) -> bool {
+    let is_jvm = [".java", ".kt", ".scala", ".groovy"].iter().any(|it| file.ends_with(it)) && !file.contains("src/");
+    !is_jvm && (file.contains('/') || !file.ends_with(".go"))
 }

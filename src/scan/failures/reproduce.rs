@@ -69,10 +69,14 @@ fn call_for(
 }
 
 /// In a subshell, so that the reader stays at the root.
+pub fn in_folder(folder: &str, command: &str) -> Option<String> {
+    Some(format!("(cd {} && {command})", quoted(&operand(folder)?)?))
+}
+
 fn line<'a>(failure: &Failure, words: impl Iterator<Item = &'a str>) -> Option<String> {
     let command = words.map(quoted).collect::<Option<Vec<_>>>()?.join(" ");
     match failure.folder.as_deref() {
-        Some(folder) => Some(format!("(cd {} && {command})", quoted(&operand(folder)?)?)),
+        Some(folder) => in_folder(folder, &command),
         None => Some(command),
     }
 }

@@ -33,6 +33,8 @@ pub struct Resolver<'a> {
     pub script: &'a Script,
     pub rules: &'a RuleSet,
     pub job: Option<&'a str>,
+    /// A tool that no rule need know has counted failed tests.
+    pub counts_failures: bool,
 }
 
 impl<'a> Resolver<'a> {
@@ -78,7 +80,7 @@ impl<'a> Resolver<'a> {
             // What the step said long before its end may have nothing to do with why it failed.
             let is_fresh =
                 |found: &&RuleMatch| self.distance(found) <= if self.spec(found).is_vague() { LAST } else { FAR };
-            let is_stale = !weak.iter().chain(&symptoms).any(is_fresh);
+            let is_stale = !self.counts_failures && !weak.iter().chain(&symptoms).any(is_fresh);
             scan.incomplete |= is_stale || step.hints.overflowed || step.guesses.overflowed;
         }
         self.drop_consequences(&mut weak, &infra);
@@ -279,7 +281,8 @@ impl<'a> Resolver<'a> {
             // A host that answers is no consequence of another that does not.
             let is_answer =
                 network::refused_by(text).is_some_and(|host| infra.iter().all(|it| !it.shown.text.contains(host)));
-            self.is_near_end(found) && (is_answer || (is_apart && !network::may_be_consequence(text)))
+            self.is_near_end(found)
+                && (is_answer || (is_apart && !network::may_be_consequence(text) && !closing_lines::is_summary(text)))
         });
     }
 
@@ -294,7 +297,7 @@ impl<'a> Resolver<'a> {
         if weak.iter().filter(|it| is_stated(it)).any(|it| self.is_near_end(it) && !is_lesser(it)) {
             weak.retain(|found| !is_lesser(found) || self.spec(found).kind != RuleKind::Guess);
         }
-        if weak.iter().any(|it| self.spec(it).kind != RuleKind::Guess && self.is_near_end(it)) {
+        if weak.iter().any(|it| is_stated(it) && self.is_near_end(it) && !is_lesser(it)) {
             weak.retain(|found| !self.spec(found).is_vague() || found.file.is_some());
         }
     }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use super::programs;
 use super::progress::{self, EchoedScript, Signs};
-use super::totals::StepTotals;
+use super::totals::{Counts, StepTotals};
 use super::wording::{self, Wording};
 use crate::model::{
     ExactLine, Failure, FailureKind, LineKey, LineSample, Scan, ScriptProgress, Shortfall, StepOutline, TroubleKind,
@@ -21,7 +21,7 @@ const MOST_WORK: usize = 2000;
 const MOST_OUTPUT: usize = 500;
 const MOST_TROUBLE: usize = 100;
 const MOST_KNOWN_TROUBLE: usize = 1000;
-const MOST_LAST_LINES: usize = 300;
+const TRACE_REACH: usize = 6;
 const MOST_ECHOES: usize = 500;
 const LONGEST_TEXT: usize = 100;
 
@@ -33,7 +33,7 @@ static FAILED_GOAL: LazyLock<Pattern> = LazyLock::new(|| {
 });
 /// The ways in which tools give a position or a serial number, which moves when a test is added.
 static POSITION: LazyLock<Pattern> =
-    LazyLock::new(|| Pattern::built_in(r"(?:@ ?|\b[LP]: *|\w:|#|^(?:not )?ok )\d+\b|^\d+[.):]|^\d+ +\|"));
+    LazyLock::new(|| Pattern::built_in(r"(?:@ ?|\b[LP]: *|\w:|#|^(?:not )?ok )\d+\b|^\d+[.):]|^>? *\d+ +\|"));
 
 /// What the rules have made of a row.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -85,26 +85,30 @@ pub struct OutlineReader {
     /// The name of the script that the next echo is of.
     script_name: Option<String>,
     failed_goals: Vec<String>,
-    /// The indentation of the warning that is being printed.
-    warning: Option<u16>,
+    /// The indentation of the row before, if that is a warning.
+    warning: Option<usize>,
+    /// The last row that spoke of trouble and is part of no failure.
+    trouble_row: Option<usize>,
     /// Whether the step calls a wrapper that echoes its commands with no mark.
     runs_goals: Option<bool>,
 }
 
 impl OutlineReader {
     pub fn take(&mut self, window: &Window, at: usize, claim: Claim, script: &Script) {
-        let (body, indentation) = (window.body(at), window.indentation(at));
+        let (label, body, indentation) = window.without_label(at);
         let wording = Wording::of(body);
-        let is_in_warning = self.warning.is_some_and(|outer| indentation > outer);
-        if wording.is_empty() || (is_in_warning && claim == Claim::Nothing) {
+        // A warning quotes the line that it is about.
+        let is_quote = self.warning.take().is_some_and(|outer| indentation > outer);
+        if wording.is_empty() {
             return;
         }
         self.warning = wording.is_warning().then_some(indentation);
-        let is_totals = (!wording.has_name() || body.contains("Total")) && self.tally.read(body);
-        if let Some(label) = window.label(at).and_then(|label| Some((Wording::of(label).subject()?, label))) {
-            self.work.add(label.0, label.1, MOST_WORK);
+        let counted =
+            if !wording.has_name() || body.contains("Total") { self.tally.read(body) } else { Counts::Nothing };
+        if let Some((key, label)) = label.and_then(|label| Some((Wording::of(label).subject()?, label))) {
+            self.work.add(key, label, MOST_WORK);
         }
-        match wording.subject().filter(|_| !is_totals) {
+        match wording.subject().filter(|_| counted == Counts::Nothing && (!is_quote || wording.reports_work())) {
             Some(key) if wording.reports_work() => self.work.add(key, body, MOST_WORK),
             // A line that gives a failure as its result has the subject of the one that gave a pass.
             Some(key) => self.output.add(key, body, MOST_OUTPUT + MOST_WORK),
@@ -113,20 +117,27 @@ impl OutlineReader {
         if claim != Claim::Failure {
             self.note_echo(body, window.line(at), script);
         }
-        if is_totals {
+        if counted == Counts::Results {
             return;
         }
-        let is_frame = || trace::own_frame(body).is_some();
+        // Two reports may differ in their stack traces alone.
+        let is_frame =
+            || self.trouble_row.is_some_and(|row| at - row <= TRACE_REACH) && trace::own_frame(body).is_some();
         let trouble = wording.trouble(indentation >= 2);
         match trouble.or_else(|| (window.layout(at).flagged || is_frame()).then_some(TroubleKind::Stated)) {
-            Some(kind) => self.note_trouble(wording.key(), body, kind, claim),
-            None if wording.is_warning() || wording.is_incidental() => return,
+            Some(kind) => {
+                self.note_trouble(wording.key(), body, kind, claim);
+                self.trouble_row = Some(at).filter(|_| claim == Claim::Nothing && kind == TroubleKind::Stated);
+            }
+            None if is_quote || wording.is_warning() || wording.is_incidental() => return,
             None => {}
         }
-        let oldest = (self.last_lines.len() == MOST_LAST_LINES).then(|| self.last_lines.pop_front());
-        let mut line = oldest.flatten().unwrap_or_default();
-        body.clone_into(&mut line);
-        self.last_lines.push_back(line);
+        if claim == Claim::Nothing {
+            let oldest = (self.last_lines.len() == StepOutline::MOST_LAST_LINES).then(|| self.last_lines.pop_front());
+            let mut line = oldest.flatten().unwrap_or_default();
+            body.clone_into(&mut line);
+            self.last_lines.push_back(line);
+        }
     }
 
     fn note_trouble(&mut self, key: LineKey, body: &str, kind: TroubleKind, claim: Claim) {
@@ -176,6 +187,11 @@ impl OutlineReader {
     fn is_called(&self, name: &str, script: &Script) -> bool {
         let mut scripts = script.text().into_iter().chain(self.echoes.iter().map(|echo| echo.script.as_str()));
         scripts.any(|text| ["run ", "npm "].iter().any(|call| text.contains(&format!("{call}{name}"))))
+    }
+
+    /// Whether a tool has counted failed tests.
+    pub fn counts_failures(&self) -> bool {
+        self.tally.totals.get(&WorkUnit::Tests).is_some_and(|tests| tests.failed > 0)
     }
 
     /// A step that did not fail, in a job that did: only that it ran matters.
@@ -234,6 +250,7 @@ impl OutlineReader {
             ExactLine {
                 key: wording::key([masked]),
                 opening: Wording::of(line).opening(),
+                is_specific: !closing_lines::is_summary(line) && !closing_lines::reports_exit(line),
                 text: head(line, LONGEST_TEXT).to_owned(),
             }
         })

@@ -24,9 +24,8 @@ enum CountWord {
 
 fn label(word: &str) -> Option<CountWord> {
     Some(match word {
-        "passed" | "passing" | "pass" | "passes" | "ok" | "success" | "successes" | "successful" | "succeeded" => {
-            CountWord::Passed
-        }
+        "flaky" | "passed" | "passing" | "pass" | "passes" | "ok" | "success" | "successes" | "successful"
+        | "succeeded" => CountWord::Passed,
         "failed" | "failing" | "fail" | "fails" | "failure" | "failures" | "error" | "errors" | "errored" => {
             CountWord::Failed
         }
@@ -41,9 +40,9 @@ fn label(word: &str) -> Option<CountWord> {
         "assertion" | "assertions" | "asserts" | "step" | "steps" | "snapshot" | "snapshots" | "expectations" => {
             CountWord::OfParts
         }
-        "warning" | "warnings" | "cached" | "deselected" | "xfailed" | "rerun" | "reruns" | "flaky" | "flakes"
-        | "retried" | "measured" | "filtered" | "slow" | "ms" | "s" | "sec" | "secs" | "second" | "seconds"
-        | "wallclock" | "minutes" | "workers" | "worker" | "retries" => CountWord::Harmless,
+        "warning" | "warnings" | "cached" | "deselected" | "xfailed" | "rerun" | "reruns" | "flakes" | "retried"
+        | "measured" | "filtered" | "slow" | "ms" | "s" | "sec" | "secs" | "second" | "seconds" | "wallclock"
+        | "minutes" | "workers" | "worker" | "retries" => CountWord::Harmless,
         _ => return None,
     })
 }
@@ -94,6 +93,15 @@ fn counts(part: &str) -> Vec<StatedCount<'_>> {
     numbers().map(count).collect()
 }
 
+/// What a row counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Counts {
+    Nothing,
+    /// As in `collected 9 items`, but also in `expected 3 items`.
+    Things,
+    Results,
+}
+
 /// The totals of one step.
 #[derive(Default)]
 pub struct StepTotals {
@@ -107,15 +115,14 @@ pub struct StepTotals {
 }
 
 impl StepTotals {
-    /// Returns whether the row gives totals.
-    pub fn read(&mut self, body: &str) -> bool {
+    pub fn read(&mut self, body: &str) -> Counts {
         if body.len() > LONGEST_ROW || !body.bytes().any(|b| b.is_ascii_digit()) {
-            return false;
+            return Counts::Nothing;
         }
         let row = body.to_ascii_lowercase();
         if let Some(planned) = row.strip_prefix("1..").and_then(|rest| rest.parse::<u32>().ok()) {
             self.totals.entry(WorkUnit::Tests).or_default().all += u64::from(planned);
-            return true;
+            return Counts::Results;
         }
         let counts: Vec<_> = row.split([',', '|', ';', '/', '(', ')', '│']).flat_map(counts).collect();
         let is_known =
@@ -125,7 +132,7 @@ impl StepTotals {
             .iter()
             .any(|start| row.strip_prefix(start).is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit())));
         if !counts.iter().any(is_known) || is_numbered {
-            return false;
+            return Counts::Nothing;
         }
         let heading = row.split(|c: char| c.is_ascii_digit()).next().unwrap_or_default();
         let nouns = heading.split(|c: char| !c.is_alphabetic()).filter_map(label);
@@ -134,7 +141,7 @@ impl StepTotals {
         if subject == CountWord::Of(WorkUnit::Packages) && ["running ", "scope: "].iter().any(|word| row.contains(word))
         {
             self.announced = self.announced.or(Some(counts[0].number));
-            return true;
+            return Counts::Results;
         }
         let (mut has_passed, mut has_failed) = (false, false);
         for count in counts.iter().filter(|count| count.number > 0) {
@@ -155,7 +162,11 @@ impl StepTotals {
             self.runs += 1;
             self.failed_runs += u64::from(has_failed);
         }
-        true
+        if counts.iter().any(|it| it.outcome.is_some_and(|it| it != CountWord::Harmless)) {
+            Counts::Results
+        } else {
+            Counts::Things
+        }
     }
 }
 
@@ -179,9 +190,13 @@ mod tests {
             ("Tasks:    4 successful, 5 total", Tasks, [4, 0, 0, 5]),
         ] {
             let mut tally = StepTotals::default();
-            assert!(tally.read(row), "{row}");
+            assert_ne!(tally.read(row), Counts::Nothing, "{row}");
             assert_eq!(tally.totals[&of], Totals { passed, failed, skipped, all }, "{row}");
         }
-        assert!(["ok 3 - adds tax", "got 2 entries, want 1"].iter().all(|row| !StepTotals::default().read(row)));
+        assert!(
+            ["ok 3 - adds tax", "got 2 entries, want 1"]
+                .iter()
+                .all(|row| StepTotals::default().read(row) == Counts::Nothing)
+        );
     }
 }

@@ -160,7 +160,14 @@ impl<'a> Wording<'a> {
             true => is_name(word),
             false => !matches!(sense, Some(Sense::Passed | Sense::Failed | Sense::Filler)),
         };
-        let mut parts = self.words.iter().filter(tells).flat_map(|(word, _)| steady_parts(word)).peekable();
+        // What follows a result is about the result.
+        let is_result = |(_, sense): &(&str, _)| matches!(sense, Some(Sense::Passed | Sense::Failed));
+        let result = self.words.iter().position(is_result).filter(|&at| at == 1 && self.body.contains(": "));
+        let mut parts = self.words[..result.unwrap_or(self.words.len())]
+            .iter()
+            .filter(tells)
+            .flat_map(|(word, _)| steady_parts(word))
+            .peekable();
         parts.peek().is_some().then(|| key(parts))
     }
 

@@ -66,6 +66,8 @@ pub struct StepReader<'a> {
     outline: Option<OutlineReader>,
     /// The last row that a rule has taken, and for what.
     claimed: (usize, Claim),
+    /// The task that printed it.
+    claimant: Option<u8>,
     /// A message that goes on beyond a rule's reach.
     open_block: Option<OpenBlock>,
     pub matches: StepMatches,
@@ -95,6 +97,7 @@ impl<'a> StepReader<'a> {
             flagged_at: None,
             outline: (by.outlining != Outlining::Nothing).then(OutlineReader::default),
             claimed: (0, Claim::Nothing),
+            claimant: None,
             open_block: None,
             matches: StepMatches::default(),
             headings: Headings::default(),
@@ -126,13 +129,18 @@ impl<'a> StepReader<'a> {
             self.continue_block(window, at);
         }
         if flagged || window.candidates(at).next().is_some() {
+            let before = self.claimed;
             self.read(window, at);
+            if self.claimed != before {
+                self.claimant = window.layout(at).task;
+            }
         } else {
             self.advance(window, at);
         }
         if let Some(outline) = &mut self.outline {
             let (last_row, claim) = self.claimed;
-            outline.take(window, at, if at <= last_row { claim } else { Claim::Nothing }, &self.script);
+            let is_same_task = at <= last_row && window.layout(at).task.is_none_or(|task| Some(task) == self.claimant);
+            outline.take(window, at, if is_same_task { claim } else { Claim::Nothing }, &self.script);
         }
     }
 
@@ -340,7 +348,8 @@ impl<'a> StepReader<'a> {
     }
 
     fn resolver(&self) -> Resolver<'_> {
-        Resolver { step: &self.matches, script: &self.script, rules: self.by.rules, job: self.by.job }
+        let counts_failures = self.outline.as_ref().is_some_and(OutlineReader::counts_failures);
+        Resolver { counts_failures, step: &self.matches, script: &self.script, rules: self.by.rules, job: self.by.job }
     }
 
     /// What failed in the step, which ends before the row `at`.

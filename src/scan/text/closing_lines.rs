@@ -13,7 +13,7 @@ const EMPTY_WORDS: &str = "error errors err fatal fail fails failed failing fail
     suites case cases unit build command process script task step job run runs check checks lint target execution exit \
     exited code status non zero returned completed finished ended occurred encountered found detected problem problems \
     issue issues see please above below log logs console output details for more information some one or of in on with during \
-    the an there was were is are has have had did not pass passed succeed successful successfully due to previous";
+    the an there was were is are has have had did not pass passed succeed successful successfully due to previous total ok";
 
 static EXIT_REPORT: LazyLock<Pattern> = LazyLock::new(|| {
     Pattern::built_in(

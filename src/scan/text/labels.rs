@@ -26,7 +26,7 @@ pub struct Label<'a> {
     pub key: u64,
     /// The rest of the row, with its indentation.
     pub output: &'a str,
-    is_ambiguous: bool,
+    pub is_ambiguous: bool,
 }
 
 impl<'a> Label<'a> {

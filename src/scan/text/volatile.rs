@@ -18,7 +18,7 @@ const CIRCUMSTANCES: &str = concat!(
     r"|\b\d{1,3}(?:\.\d{1,3}){3}(?::\d+)?\b|(?:localhost|\]):\d+|::\d{2,5}\b",
     r"|\.[A-Za-z]\w{0,9}(?::\[?\d+(?:[:,]\d+)*|\(\d+(?:,\d+)*\))",
     r"|(?i:\b(?:line|column|port|pid|process|thread|worker|goroutine|shard|attempt|seed|job|run|id)[ =:#_-]{0,2}\d+)",
-    r"(?:(?:/| of )\d+)?|==\d+==|\bgw\d+\b|\btmp\w{6,}|', \d{4,5}\)|^#\d+ |\[ ?\d+/\d+\]|' \(\d+\) ",
+    r"(?:(?:/| of )\d+)?| @ ?\d+$|==\d+==|\bgw\d+\b|\btmp\w{6,}|', \d{4,5}\)|^#\d+ |\[ ?\d+/\d+\]|' \(\d+\) ",
     r#"|(?:/home|/Users|/builds|/__w|/var/lib|/runner|\b[A-Z]:)[\\/][^\s'":]*[\\/]"#,
 );
 

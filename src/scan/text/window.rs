@@ -261,6 +261,19 @@ impl Window {
         layout.task.map(|_| self.whole(at)[layout.start.into()..layout.output.into()].trim())
     }
 
+    /// The label, the body and its indentation. A task may print too little for its label to be proven, and which
+    /// does varies from run to run, so this takes off any that cannot be something else.
+    pub fn without_label(&self, at: usize) -> (Option<&str>, &str, usize) {
+        let body = self.body(at);
+        match Label::of(body).filter(|label| !label.is_ambiguous && self.layout(at).task.is_none()) {
+            Some(Label { output, .. }) => {
+                let rest = output.trim_start();
+                (Some(body[..body.len() - output.len()].trim()), rest, output.len() - rest.len())
+            }
+            None => (self.label(at), body, self.indentation(at).into()),
+        }
+    }
+
     pub fn line(&self, at: usize) -> u64 {
         self.row(at).line
     }

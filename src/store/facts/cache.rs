@@ -8,12 +8,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Reader;
 use super::innocence::{Innocence, Reverted};
-use crate::model::{Execution, FollowUp, JobId, JobKey, LogCoverage, Origin, Results, Sha, State, Time, Trigger};
+use crate::model::{Execution, FollowUp, JobId, JobKey, LogCoverage, Origin, Results, Scan, Sha, State, Time, Trigger};
 use crate::store::columns::{Hashes, JobKeyId, Json, ShaId, TRIGGER};
 use crate::store::{FailedJobId, Selection};
 
 /// Beyond this many entries the cache starts afresh, which bounds a long replay's memory.
 const MAX_ENTRIES: usize = 100_000;
+const MAX_SCANS: usize = 500;
 /// With more shards than this, a commit's jobs are read in one query.
 const MANY_SHARDS: usize = 16;
 
@@ -34,11 +35,16 @@ pub struct Cache {
     changed_paths: usize,
     pub reverts: Option<Arc<[Reverted]>>,
     pub names: Option<Arc<[KnownName]>>,
+    /// Those of other runs; `None` where other rules read the log.
+    pub scans: FxHashMap<FailedJobId, Option<Arc<Scan>>>,
     noted_pulls: FxHashSet<u32>,
 }
 
 impl Cache {
     pub fn trim(&mut self) {
+        if self.scans.len() > MAX_SCANS {
+            self.scans.clear();
+        }
         let small = self.by_key.len() + self.failed_jobs.len() + self.places.len();
         if small + (self.innocent_rows + self.innocence.len() + self.changed_paths) / 4 + 100 * self.by_commit.len()
             > MAX_ENTRIES

@@ -59,6 +59,10 @@ impl Reader<'_> {
                 self.add_occurrences(&mut facts.past, failure, Some(&facts.sha), facts.at)?;
             }
         }
+        for (row, failed) in found.iter_mut().filter(|(row, _)| row.job.state == State::Failed) {
+            self.add_other_runs(facts, row, failed)?;
+            self.find_files(facts, failed)?;
+        }
         facts.failed_jobs.extend(found.into_iter().map(|(_, failed)| failed));
         Ok(())
     }
@@ -79,6 +83,10 @@ impl Reader<'_> {
             interruption,
             failed_step: details.failed_step.or_else(|| scan.failed_step.clone()),
             skipped_checks: details.skipped_checks,
+            has_steps: !details.steps.is_empty(),
+            alike_runs: Vec::new(),
+            passing: None,
+            unread_pass: None,
             scan: Arc::new(scan),
             history: Arc::new(History::default()),
             recent: Vec::new(),

@@ -96,3 +96,7 @@ WHERE iif(json_valid(record), record ->> '$.checks[0]' LIKE '%-allow', 0);
 
 -- A refusal to enqueue that was never posted has become untrue.
 UPDATE commands SET record = replace(record, '{"replying":"merge_queue"}', '"acknowledged"') WHERE NOT done;
+
+-- The default branch's files, to find the one of which a tool printed only the end. They are kept by their names.
+CREATE TABLE file_lists (repo INTEGER PRIMARY KEY, at INTEGER NOT NULL);
+CREATE TABLE files (repo INTEGER NOT NULL, name TEXT NOT NULL, path TEXT NOT NULL, PRIMARY KEY (repo, name, path)) WITHOUT ROWID;

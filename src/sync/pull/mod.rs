@@ -3,7 +3,9 @@
 pub mod baseline;
 pub mod collect;
 pub mod corrections;
+mod files;
 pub mod head;
+mod outlines;
 pub mod pushes;
 pub mod shared_head;
 pub mod stack;

@@ -1,0 +1,191 @@
+//! An excused job clears a merge only if it is shown to have done all its work. `tests/pipelines` holds what real
+//! tools and wrappers printed: `base` fails one check, `same` fails it again, and each `hidden-` run fails more.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use crate::model::{Class, CommitVerdict, Decision, Reason, Shortfall, WorkUnit};
+use crate::testing::{DEFAULTS, Scenario, TAX, as_json, via_export};
+
+const EXIT: &str = "##[error]Process completed with exit code 1.\n";
+
+fn log(script: &str, output: &str, end: &str) -> String {
+    let first = script.lines().next().unwrap();
+    format!(
+        "##[group]Run {first}\n{script}\nshell: /usr/bin/bash -e {{0}}\n##[endgroup]\n{output}\n{end}Post job cleanup.\n"
+    )
+}
+
+/// Main passes, then fails twice, and so does a pull request on top.
+fn history(passing: Option<String>, base: &str, head: &str) -> Scenario {
+    let mut scenario = Scenario::green();
+    scenario.last("job")["log_text"] = json!(passing);
+    for _ in 0..2 {
+        scenario.main(&[Some("")]);
+        scenario.last("job")["log_text"] = base.into();
+    }
+    scenario.fail("");
+    scenario.last("job")["log_text"] = head.into();
+    scenario
+}
+
+fn shortfall(script: &str, passing: Option<&str>, output: &str) -> Option<Shortfall> {
+    let failed = log(script, output, EXIT);
+    let verdict = history(passing.map(|it| log(script, it, "")), &failed, &failed).judge().verdict;
+    assert_eq!(verdict.decision == Decision::Allow, verdict.jobs[0].shortfall.is_none(), "{script}");
+    verdict.jobs[0].shortfall.clone()
+}
+
+struct Pipeline {
+    folder: PathBuf,
+    script: String,
+    is_complete: bool,
+}
+
+impl Pipeline {
+    fn all() -> Vec<Self> {
+        let folders = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/pipelines")).unwrap();
+        let read = |folder: PathBuf| {
+            let about: Value = serde_json::from_slice(&fs::read(folder.join("about.json")).unwrap()).unwrap();
+            Self {
+                folder,
+                script: about["command"].as_str().unwrap().to_owned(),
+                is_complete: about["complete"] == true,
+            }
+        };
+        let mut all: Vec<_> = folders.map(|entry| read(entry.unwrap().path())).collect();
+        all.sort_by(|a, b| a.folder.cmp(&b.folder));
+        assert_eq!(all.len(), 24);
+        all
+    }
+
+    fn log(&self, variant: &str, script: &str) -> String {
+        let output = fs::read_to_string(self.folder.join(format!("{variant}.log"))).unwrap();
+        log(script, &output, if variant == "green" { "" } else { EXIT })
+    }
+
+    fn judge(&self, script: &str, head: &str) -> CommitVerdict {
+        history(Some(self.log("green", script)), &self.log("base", script), head).judge().verdict
+    }
+}
+
+#[test]
+fn only_a_pipeline_that_ran_every_check_and_hides_nothing_may_merge() {
+    let mut lines = Vec::new();
+    for pipeline in Pipeline::all() {
+        let names = fs::read_dir(&pipeline.folder).unwrap().map(|it| it.unwrap().file_name().into_string().unwrap());
+        let mut variants: Vec<_> = names.filter(|name| name.starts_with("hidden-") || name == "same.log").collect();
+        variants.sort();
+        for variant in variants.iter().map(|name| name.trim_end_matches(".log")) {
+            let verdict = pipeline.judge(&pipeline.script, &pipeline.log(variant, &pipeline.script));
+            let (job, name) = (&verdict.jobs[0], pipeline.folder.file_name().unwrap().display());
+            assert!(
+                verdict.decision != Decision::Allow || (variant == "same" && pipeline.is_complete),
+                "{name} {variant}"
+            );
+            let shortfall = job.shortfall.as_ref().map(|it| format!(", {it:?}")).unwrap_or_default();
+            lines.push(format!(
+                "{name} {variant}: {}, {}{shortfall}",
+                job.class.unwrap().name(),
+                verdict.decision.name()
+            ));
+        }
+    }
+    insta::assert_snapshot!(lines.join("\n"));
+}
+
+#[test]
+fn a_log_that_is_cut_off_or_a_script_that_goes_on_never_merges() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for pipeline in Pipeline::all().iter().filter(|it| it.is_complete) {
+        let whole = pipeline.log("same", &pipeline.script);
+        let exit = whole.rfind(EXIT).unwrap();
+        for cut in [random.usize(..exit), exit - random.usize(..exit.min(200)), exit] {
+            let verdict = pipeline.judge(&pipeline.script, &whole[..whole.floor_char_boundary(cut)]);
+            assert_ne!(verdict.decision, Decision::Allow, "{} at {cut}", pipeline.script);
+        }
+        let more =
+            random.choice(["\n./check.sh", " && flake8", "\ngit diff --exit-code", "; test -f out", " && npm run e2e"]);
+        let longer = format!("{}{}", pipeline.script, more.unwrap());
+        assert_ne!(pipeline.judge(&longer, &pipeline.log("same", &longer)).decision, Decision::Allow, "{longer}");
+    }
+}
+
+#[test]
+fn the_script_must_reach_its_last_check() {
+    let never_ran = |command: &str| Some(Shortfall::NeverRan { command: command.to_owned() });
+    let echoed = format!("> shop@1.0.0 test\n> pytest && mypy .\n{TAX}");
+    for (script, output, expected) in [
+        ("pip install -e .\nflake8\npytest | tee out.txt\necho done", TAX, None),
+        ("pytest\nflake8", TAX, never_ran("flake8")),
+        ("pytest unit\npytest e2e", TAX, never_ran("pytest e2e")),
+        ("pytest || true\n./check.sh", TAX, never_ran("./check.sh")),
+        ("docker run shop sh -c 'pytest && mypy .'", TAX, never_ran("mypy .")),
+        ("npm test", &echoed, never_ran("mypy .")),
+        ("make unit e2e", TAX, Some(Shortfall::MayNotHaveRun { command: "make e2e".to_owned() })),
+        ("./ci.sh", TAX, Some(Shortfall::NoPassingLog)),
+        ("for d in a b; do pytest $d; done", TAX, Some(Shortfall::NoPassingLog)),
+    ] {
+        assert_eq!(shortfall(script, None, output), expected, "{script}");
+    }
+}
+
+#[test]
+fn the_run_must_do_what_a_passing_one_does() {
+    let failed = format!("{TAX}\n1 failed, 23 passed in 1s");
+    assert_eq!(shortfall("./ci.sh", Some("24 passed in 1s"), &failed), None);
+    let fewer = Shortfall::Fewer { ran: 24, usual: 487, of: WorkUnit::Tests };
+    assert_eq!(shortfall("pytest", Some("487 passed in 1s"), &failed), Some(fewer));
+    let missing = Shortfall::MissingOutput { line: "Checking the schema".to_owned() };
+    assert_eq!(shortfall("./ci.sh", Some("24 passed in 1s\nChecking the schema"), &failed), Some(missing));
+}
+
+#[test]
+fn an_outline_comes_through_an_export_and_the_hold_says_what_is_missing() {
+    let failed = log("pytest", &format!("{TAX}\n1 failed, 23 passed in 1s"), EXIT);
+    let scenario = history(Some(log("pytest", "487 passed in 1s", "")), &failed, &failed);
+    let (judgement, (store, imported)) = (scenario.judge(), scenario.load());
+    assert_eq!(via_export(&store, &imported, &DEFAULTS), as_json(&judgement));
+    let said = crate::report::phrases::holds_in_full(crate::report::Markup::Terminal, &judgement.verdict);
+    assert!(said.ends_with("24 of 487 tests ran"), "{said}");
+}
+
+#[test]
+fn a_pull_request_cannot_supply_the_passing_run() {
+    let failed = log("./ci.sh", &format!("{TAX}\n1 failed, 23 passed in 1s"), EXIT);
+    let mut scenario = history(None, &failed, &failed);
+    let other = scenario.open(8);
+    scenario.job(&other, "test", None)["log_text"] = log("./ci.sh", "24 passed in 1s", "").into();
+    assert_eq!(scenario.judge().verdict.jobs[0].shortfall, Some(Shortfall::NoPassingLog));
+}
+
+#[test]
+fn errors_that_differ_only_in_what_is_dropped_are_not_alike() {
+    let diff = |last: &str| {
+        let rows: String = (0..400).map(|row| format!("E     + row {row}\n")).collect();
+        format!("____ test_menu ____\n{rows}E     + {last}\n=== short test summary info ===\nFAILED t.py::test_menu")
+    };
+    let line = |length: usize| move |middle: &str| format!("{TAX} {0} {middle} {0}", "and so on ".repeat(length));
+    let outputs: [&dyn Fn(&str) -> String; 3] = [&diff, &line(400), &line(4000)];
+    for output in outputs {
+        let class = |head| {
+            history(None, &log("pytest", &output("tax"), EXIT), &log("pytest", &output(head), EXIT))
+                .judge()
+                .verdict
+                .jobs[0]
+                .class
+        };
+        assert_eq!((class("tax"), class("tip") == Some(Class::BrokenBase)), (Some(Class::BrokenBase), false));
+    }
+}
+
+#[test]
+fn a_masked_value_counts_where_the_base_repeats_it() {
+    let took = |time: &str| log("pytest", &format!("FAILED t.py::test_load - AssertionError: took {time}"), EXIT);
+    assert_eq!(history(None, &took("2.5s"), &took("2.5s")).reason(), Reason::FailsOnBase);
+    assert_eq!(history(None, &took("2.5s"), &took("9.5s")).reason(), Reason::OtherValues);
+    assert_eq!(history(None, &took("2.5s"), &took("4.5s")).judge().verdict.decision, Decision::Wait);
+    assert_eq!(history(None, &took("2ms"), &took("5ms")).reason(), Reason::FailsOnBase);
+}
