@@ -37,7 +37,7 @@ const FAILURE_CHECKS: [fn(JobContext, &Failure) -> Option<Finding>; 22] = [
     peers::fails_for_others,
     flakes::known_to_a_rule,
     flakes::known_from_history,
-    flakes::happens_to_others,
+    |cx, failure| flakes::happens_to_others(cx, failure).filter(|_| !values::is_far_from_others(cx, failure)),
     values::varies_on_base,
     // What may be another change's, or chance.
     blame::passed_on_this_commit,

@@ -125,13 +125,21 @@ pub fn varies_on_base(cx: JobContext, failure: &Failure) -> Option<Finding> {
     }
 }
 
+fn seen_by_others<'a>(cx: JobContext<'a>, failure: &Failure) -> Vec<&'a Failure> {
+    let runs = cx.failed.alike_runs.iter().filter(|it| it.is_base || !cx.commit.change.is_own_work(&it.origin));
+    runs.filter_map(|it| counterpart(it, failure)).collect()
+}
+
+/// Others' failures of the same family speak only for values near their own.
+pub fn is_far_from_others(cx: JobContext, failure: &Failure) -> bool {
+    ranges(failure, &seen_by_others(cx, failure)).any(|range| range.is_far_beyond())
+}
+
 /// A value of the job's that is several times beyond any that was seen with the same failure, or above
 /// one that was always the same.
 pub fn beyond_all_seen(cx: JobContext) -> Option<Shortfall> {
-    let alike_runs =
-        || cx.failed.alike_runs.iter().filter(|it| it.is_base || !cx.commit.change.is_own_work(&it.origin));
     cx.failed.scan.failures.iter().find_map(|failure| {
-        let seen: Vec<_> = alike_runs().filter_map(|it| counterpart(it, failure)).collect();
+        let seen = seen_by_others(cx, failure);
         let repeats = seen.len() > 1 && seen.iter().all(|other| other.signature == failure.signature);
         let has_grown =
             |range: &ValueRange| repeats && range.least == range.most && range.differs() && range.own.0 > range.most;

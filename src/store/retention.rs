@@ -88,8 +88,19 @@ impl Retention<'_> {
         if self.0.value::<i64>("SELECT 1 FROM shas WHERE repo = ? LIMIT 1", [repo])?.is_some() {
             return Ok(());
         }
-        for table in ["state", "pulls", "issues", "required_checks", "snapshots", "gaps", "unreadable", "former_names"]
-        {
+        let tables = [
+            "state",
+            "pulls",
+            "issues",
+            "required_checks",
+            "snapshots",
+            "gaps",
+            "unreadable",
+            "former_names",
+            "files",
+            "file_lists",
+        ];
+        for table in tables {
             self.0.run(&format!("DELETE FROM {table} WHERE repo = ?"), [repo])?;
         }
         self.0.run("DELETE FROM repos WHERE id = ?", [repo]).map(drop)

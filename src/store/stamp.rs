@@ -8,7 +8,7 @@ use super::columns::RepoId;
 use crate::model::{Time, stable_hash};
 
 /// Jobs, runs and artifacts are too many to count, and raise their commit's revision instead.
-const SUMS: [&str; 10] = [
+const SUMS: [&str; 11] = [
     "count(*), total(revision), total(stale * s.id) FROM shas s CROSS JOIN fetches f ON f.sha = s.id WHERE s.repo = ?1 AND ?2",
     "count(*), total(scan_version >> 40), total(log_wanted) FROM failed_jobs WHERE repo = ?1 AND at <= ?2",
     "count(*), total(sha), total(length(files)) FROM commits WHERE repo = ?1 AND at <= ?2",
@@ -19,6 +19,7 @@ const SUMS: [&str; 10] = [
     "count(*), total(at), total(length(record)) FROM required_checks WHERE repo = ?1 AND at <= ?2",
     "count(*), total(at), total(length(record)) FROM snapshots WHERE repo = ?1 AND at <= ?2",
     "count(*), total(length(scope)), total(length(record)) FROM gaps WHERE repo = ?1 AND ?2",
+    "count(*), total(version), total(job) FROM outlines CROSS JOIN shas s ON s.id = outlines.sha WHERE s.repo = ?1 AND ?2",
 ];
 
 impl Store {

@@ -77,6 +77,7 @@ fn records(index: usize, job: &CiJob) -> Vec<Value> {
         CiState::Failed => {
             (task["log"], task["issues"]) = (json!({ "id": index }), error("Bash exited with code '1'."))
         }
+        CiState::Passed => own["log"] = json!({ "id": index }),
         _ => {}
     }
     vec![task, record("Phase", &phase, "stage", &job.name), own]
@@ -89,9 +90,8 @@ fn timeline<'a>(jobs: impl Iterator<Item = (usize, &'a CiJob)>) -> Option<Respon
 
 fn log(job: &CiJob) -> Option<String> {
     let output = job.output.as_ref()?;
-    let all = format!(
-        "##[section]Starting: Run the tests\n{output}\n##[error]Bash exited with code '1'.\n##[section]Finishing: Run the tests"
-    );
+    let error = if job.state == CiState::Passed { "" } else { "##[error]Bash exited with code '1'.\n" };
+    let all = format!("##[section]Starting: Run the tests\n{output}\n{error}##[section]Finishing: Run the tests");
     Some(all.lines().map(|line| format!("{} {line}\n", timestamp(job.at).replace('Z', ".1234567Z"))).collect())
 }
 

@@ -60,9 +60,10 @@ fn state(job: &CiJob) -> &'static str {
 }
 
 fn details(call: &Call, build: &CiBuild, job: &CiJob, number: &str) -> Value {
-    let step = |name: &str, failed: bool| {
-        let url = format!("{}/{number}/{failed}?X-Amz-Signature=abc", call.hosts.storage);
-        let command = failed.then(|| format!("#!/bin/bash -eo pipefail\n{}\n", job.command));
+    let step = |name: &str, is_script: bool| {
+        let failed = is_script && job.state == CiState::Failed;
+        let url = format!("{}/{number}/{is_script}?X-Amz-Signature=abc", call.hosts.storage);
+        let command = is_script.then(|| format!("#!/bin/bash -eo pipefail\n{}\n", job.command));
         let action = json!({
             "index": 0, "failed": failed.then_some(true), "truncated": false, "output_url": url, "bash_command": command,
         });
@@ -72,7 +73,7 @@ fn details(call: &Call, build: &CiBuild, job: &CiJob, number: &str) -> Value {
         "status": state(job), "vcs_revision": build.sha, "start_time": job.started_at(), "stop_time": job.ended_at(),
         "infrastructure_fail": job.state == CiState::Lost, "timedout": false,
         "workflows": { "job_name": job.name, "workflow_id": workflow_id(build), "workflow_name": "checks" },
-        "steps": [step("Spin up environment", false), step("Run the tests", job.state == CiState::Failed)],
+        "steps": [step("Spin up environment", false), step("Run the tests", true)],
     })
 }
 
@@ -119,10 +120,12 @@ pub fn answer(builds: &mut Vec<CiBuild>, call: &Call) -> Option<Response> {
 }
 
 pub fn answer_storage(builds: &[CiBuild], call: &Call) -> Option<Response> {
-    let [number, failed] = call.path()[..] else { return None };
-    let output = find_job(builds, number)?.1.output.as_ref()?;
+    let [number, is_script] = call.path()[..] else { return None };
+    let job = find_job(builds, number)?.1;
+    let output = job.output.as_ref()?;
     let out = |message: &str| json!({ "message": message.replace('\n', "\r\n"), "type": "out", "truncated": false });
-    json(match failed {
+    json(match is_script {
+        "true" if job.state == CiState::Passed => json!([out(output)]),
         "true" => json!([out(output), out("\n\nExited with code exit status 1\n")]),
         _ => json!([out("error: a warm-up download failed, and was not needed\n")]),
     })

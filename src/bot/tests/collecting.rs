@@ -206,5 +206,5 @@ async fn an_error_that_a_passing_run_prints_too_excuses_nothing() {
     assert_ne!(job["class"], "broken_base");
     let downloads = scene.traffic().downloads;
     scene.sync().await;
-    assert_eq!((downloads, scene.traffic().downloads), (3, 0));
+    assert_eq!((downloads, scene.traffic().downloads), (4, 0));
 }

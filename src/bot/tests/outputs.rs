@@ -16,13 +16,12 @@ async fn one_passing_log_serves_every_pull_request_that_an_excuse_would_clear() 
         scene.land([failing("test_total")]);
         scene.open([failing("test_other")]);
         scene.sync().await;
-        let before = scene.traffic().count("/logs");
-        assert_eq!(before, 2, "a failure that is not excused needs no passing log");
-        for downloads in [2, 3] {
+        assert_eq!(scene.traffic().count("/logs"), 2, "a failure that is not excused needs no passing log");
+        for downloads in [2, 1] {
             let (pr, _) = scene.open([failing("test_total")]);
             scene.sync().await;
             assert_eq!(scene.verdict(pr)["decision"], decision);
-            assert_eq!(scene.traffic().count("/logs") - before, downloads);
+            assert_eq!(scene.traffic().count("/logs"), downloads);
             assert_eq!(scene.report(pr).body.contains("13 of 487 tests ran"), decision == "wait");
         }
     }
@@ -70,7 +69,9 @@ async fn many_tests_with_one_error_are_one_entry() {
         )
     };
     scene.land([passing(142)]);
-    let (pr, _) = scene.open([Job::failed("test", &(1..=142).map(report).collect::<String>()).step("Run pytest")]);
+    let summary = |test| format!("FAILED tests/test_cart.py::test_{test} - KeyError: 'tax'\n");
+    let log: String = (1..=142).map(report).chain((1..=142).map(summary)).collect();
+    let (pr, _) = scene.open([Job::failed("test", &format!("{log}142 failed in 3s")).step("Run pytest")]);
     scene.sync().await;
     for text in ["1 failure is yours", "142 tests, one error", "shop/schema.py:544"] {
         scene.says(pr, text);

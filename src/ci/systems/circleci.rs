@@ -117,6 +117,12 @@ struct Test {
 }
 
 impl Details {
+    /// The scripts of the first machine.
+    fn script_actions(&self) -> impl Iterator<Item = &Action> {
+        let actions = self.steps.iter().flatten().filter_map(|step| step.actions.first());
+        actions.filter(|it| it.bash_command.is_some() && it.output_url.is_some() && it.background != Some(true))
+    }
+
     /// With the names of their steps.
     fn failed_actions(&self) -> impl Iterator<Item = (&str, &Action)> {
         let actions = self.steps.iter().flatten().flat_map(|step| step.actions.iter().map(|it| (&*step.name, it)));
@@ -321,12 +327,16 @@ impl System for CircleCi {
         })
     }
 
-    /// The output of the steps that failed. Its addresses are signed and run out, so they are asked for afresh.
+    /// The output of the steps that failed, or of a passed job's scripts. Its addresses are signed and run out, so
+    /// they are asked for afresh.
     fn log<'a>(&self, cx: &'a Context, job: &'a BuildJob) -> Answer<'a, Log> {
         Box::pin(async {
             let (slug, number) = slug_and_number(job).ok_or_else(|| missing("log"))?;
             let details = details(cx, slug, number).await?;
-            let actions: Vec<&Action> = details.failed_actions().map(|(_, action)| action).collect();
+            let actions: Vec<&Action> = match job.outcome {
+                Outcome::Passed => details.script_actions().collect(),
+                _ => details.failed_actions().map(|(_, action)| action).collect(),
+            };
             if actions.iter().all(|action| action.output_url.is_none()) {
                 return Err(missing("log"));
             }

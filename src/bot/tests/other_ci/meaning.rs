@@ -31,6 +31,7 @@ async fn soft_failures_conditions_and_approvals_are_not_failures() {
             let states = [("soft", CiState::SoftFailed), ("nightly", CiState::LeftOut), ("deploy", CiState::Approval)];
             states.map(|(name, state)| CiJob::new(name, state))
         };
+        project.land([passing(), CiJob::passed("lint")]);
         project.land([failing(&["test_a"]), CiJob::passed("lint")]);
         let green = project.open(others().into_iter().chain([passing()]));
         let inherited = project.open(others().into_iter().chain([failing(&["test_a"])]));

@@ -101,13 +101,14 @@ fn failing_in(job: &str, tests: &[&str]) -> CiJob {
 }
 
 fn passing() -> CiJob {
-    CiJob::passed("unit")
+    CiJob { output: Some("===== 13 passed in 0.31s =====".to_owned()), ..CiJob::passed("unit") }
 }
 
 async fn tells_inherited_from_new(system: CiSystem) {
     for others in [&[][..], &["lint", "docs"]] {
         let project = Project::new(system);
         let jobs = |tests| others.iter().map(|name| CiJob::passed(name)).chain([failing(tests)]);
+        project.land(others.iter().map(|name| CiJob::passed(name)).chain([passing()]));
         project.land(jobs(&["test_a"]));
         let (inherited, own) = (project.open(jobs(&["test_a"])), project.open(jobs(&["test_a", "test_b"])));
         project.sync().await;

@@ -13,6 +13,7 @@ async fn circleci_is_read_by_either_form_of_link_and_with_each_steps_command() {
         let project = Project::new(CircleCi);
         project.ci.world().has_old_links = has_old_links;
         let job = || [CiJob { command: command.into(), ..failing(&["test_a"]) }];
+        project.land([CiJob { command: command.into(), ..passing() }]);
         project.land(job());
         let pr = project.open(job());
         if has_old_links {
