@@ -50,12 +50,16 @@ fn long_history(commits: usize) -> anyhow::Result<String> {
         let (start, author) = (at(0)?.to_string(), format!("dev-{}", pr % 40));
         let event = if commit % 3 == 2 {
             let message = format!("Topic {pr} (#{pr})");
-            add(json!({ "type": "commit", "sha": sha, "branch": "main", "at": start, "parent": tip, "message": message }))?;
+            add(
+                json!({ "type": "commit", "sha": sha, "branch": "main", "at": start, "parent": tip, "message": message }),
+            )?;
             add(json!({ "type": "pr", "number": pr, "target": "main", "author": author, "closed_at": start }))?;
             tip = Some(sha.clone());
             "push"
         } else {
-            add(json!({ "type": "head", "pr": pr, "sha": sha, "at": start, "base": tip, "files": ["shop/cart.py"], "patch": sha }))?;
+            add(
+                json!({ "type": "head", "pr": pr, "sha": sha, "at": start, "base": tip, "files": ["shop/cart.py"], "patch": sha }),
+            )?;
             "pull_request"
         };
         for job in 0..10 {

@@ -9,9 +9,6 @@ use crate::model::{
     Comparison, Evidence, Failure, FailureKind, FailureTopic, Finding, LogCoverage, Occurrence, Reason, State,
 };
 
-/// More failures than this in one job fail together, and are no more tries at a repeat.
-const MAX_TRIES: usize = 10;
-
 pub fn broke_it_last_time(cx: JobContext, failure: &Failure) -> Option<Finding> {
     let broke = cx.commit.broke_before.get(&failure.signature)?;
     let revert = Evidence::RevertedBy { sha: broke.revert.clone() };
@@ -82,7 +79,8 @@ pub fn is_in_an_edited_file(cx: JobContext, failure: &Failure) -> Option<Finding
     let path = reach.edited_path()?.clone();
     // A file that is only named like the test is too weak a sign without a baseline.
     let is_sure = clean.is_some() || cx.commit.change.edited_file(failure).is_some() || reach == Reach::Trace(&path);
-    let may_be_chance = is_abrupt(failure) && !cx.steadiness().rules_out_chance(cx.policy, failure, reach);
+    let may_be_chance = (is_abrupt(failure) && !cx.steadiness().rules_out_chance(cx.policy, failure, reach))
+        || cx.has_a_known_cause(failure);
     if !is_sure || may_be_chance || seen_elsewhere(cx, failure, clean.as_ref()).is_some() {
         return None;
     }
@@ -99,11 +97,9 @@ pub fn keeps_repeating(cx: JobContext, failure: &Failure) -> Option<Finding> {
     if times < policy.min_repeats.max(2) || (times == policy.min_repeats.max(2) && is_prone()) {
         return None;
     }
-    // Among many failures that others have too, one is bound to repeat.
     let others = cx.frequency(failure);
-    let chance = others.chance_of_repeat().powf(times as f64 - 1.0) * cx.known_failures().clamp(1, MAX_TRIES) as f64;
     let clean = absence::near_the_base(cx, failure).filter(|clean| !clean.has_aged);
-    if chance >= policy.min_repeat_chance.0 || may_be_inherited(cx, failure, clean.as_ref()) {
+    if cx.may_be_chance(failure, times) || may_be_inherited(cx, failure, clean.as_ref()) {
         return None;
     }
     let grounds = match others.is_known() {
@@ -123,7 +119,9 @@ fn may_be_inherited(cx: JobContext, failure: &Failure, clean: Option<&CleanRun>)
     let was_not_rerun =
         lone.is_some_and(|it| it.origin.branch.is_some() && !it.also_passed() && it.signature == failure.signature);
     let is_out_there = !others.is_known() || failure.is_about(FailureTopic::Dependencies);
-    (shares_the_base && !clean.is_some_and(|clean| clean.is_exact))
+    // Others have it, not as a flake, and nothing shows this base to be free of it.
+    (others.is_known() && others.flake.is_none() && clean.is_none())
+        || (shares_the_base && !clean.is_some_and(|clean| clean.is_exact))
         || (was_not_rerun && cx.reach(failure).edited_path().is_none())
         || (is_out_there && failed_since(cx, failure, clean).is_some())
 }

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::change::ChangeIndex;
 use super::flake_record::{FlakeRecord, flake_record};
@@ -17,6 +17,9 @@ use crate::model::{
     Cause, CiSystem, Execution, Facts, FailedJob, Failure, Family, JobId, JobKey, Policy, Recent, Results, Signature,
     State,
 };
+
+/// More failures than this in one job fail together, and are no more tries at a repeat.
+const MAX_TRIES: usize = 10;
 
 pub struct CommitContext<'a> {
     pub facts: &'a Facts,
@@ -49,6 +52,15 @@ struct JobRecord<'a> {
     steadiness: Rc<Steadiness>,
     /// How many of its failures here others have too.
     known_failures: usize,
+    known_causes: FxHashSet<Thrown<'a>>,
+}
+
+/// A failure's message, and the innermost place in the project's own code that it came from.
+type Thrown<'a> = (&'a str, &'a str, Option<u32>);
+
+fn thrown(failure: &Failure) -> Option<Thrown<'_>> {
+    let frame = failure.frames.first()?;
+    Some((failure.message.as_deref()?.lines().next()?, &frame.file, frame.line))
 }
 
 /// One failed job, with all that may be known about it.
@@ -125,7 +137,9 @@ impl<'a> CommitContext<'a> {
                     .is_some_and(|it: &FamilyHistory| it.flake.is_some() || !it.witnesses.occurrences.is_empty())
             };
             let known_failures = failed.job.families.iter().filter(is_known).count();
-            let record = JobRecord { others_runs, steadiness: Rc::clone(steadiness), known_failures };
+            let known = failed.scan.failures.iter().filter(|failure| is_known(&&failure.family));
+            let known_causes = known.filter_map(thrown).collect();
+            let record = JobRecord { others_runs, steadiness: Rc::clone(steadiness), known_failures, known_causes };
             failed_jobs.insert((failed.job.id, failed.job.key.as_ref()), (failed, record));
         }
         Self {
@@ -188,8 +202,16 @@ impl<'a> JobContext<'a> {
         &self.record.steadiness
     }
 
-    pub fn known_failures(self) -> usize {
-        self.record.known_failures
+    /// Whether the failure's rate for others explains `times` in a row. Among many failures that others have too, one is
+    /// bound to repeat.
+    pub fn may_be_chance(self, failure: &Failure, times: usize) -> bool {
+        let tries = self.record.known_failures.clamp(1, MAX_TRIES) as f64;
+        self.frequency(failure).chance_of_repeat().powf(times as f64 - 1.0) * tries >= self.policy.min_repeat_chance.0
+    }
+
+    /// Whether a failure of this job that others have too has the same message from the same place.
+    pub fn has_a_known_cause(self, failure: &Failure) -> bool {
+        thrown(failure).is_some_and(|it| self.record.known_causes.contains(&it))
     }
 
     /// How many times in a row this job has had a failure on this change: on attempts, and on earlier pushes that

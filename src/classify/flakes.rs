@@ -2,7 +2,7 @@
 
 use super::context::JobContext;
 use super::flake_record::flake_record;
-use super::reach::Reach;
+use super::reach::{Reach, is_abrupt};
 use crate::model::{Evidence, Facts, Failure, FailureKind, FailureTopic, Finding, Hold, Occurrence, Policy, Reason};
 
 /// A rule gives no rate to go by, so its flakes may fail this many times in a row.
@@ -45,11 +45,11 @@ pub fn known_to_a_rule(cx: JobContext, failure: &Failure) -> Option<Finding> {
     (failure.kind == FailureKind::Flaky && plausible()).then(|| Finding::new(Reason::FlakyRule, [rule()]))
 }
 
-/// Whether the failure's rate explains how often this change has had it. A test that fails in many legs at once is no
-/// flake, but one outside fault hits them all.
-fn is_within_its_rate(cx: JobContext, failure: &Failure, share: f64) -> bool {
+/// How often this change has had the failure. A test that fails in many legs at once is no flake, but one outside fault
+/// hits them all.
+fn times_in_a_row(cx: JobContext, failure: &Failure) -> usize {
     let jobs = cx.commit.counts.by_family.get(&failure.family).copied().filter(|_| failure.kind == FailureKind::Test);
-    may_repeat(cx.policy, share, cx.repeats(failure) + jobs.unwrap_or(1) - 1)
+    cx.repeats(failure) + jobs.unwrap_or(1) - 1
 }
 
 pub fn known_from_history(cx: JobContext, failure: &Failure) -> Option<Finding> {
@@ -63,7 +63,7 @@ pub fn known_from_history(cx: JobContext, failure: &Failure) -> Option<Finding> 
     let examples = record.evidence.iter().take(2).map(|it| Evidence::Flaked { witness: it.job.as_ref().into() });
     let reason = if is_proven { Reason::ProvenFlaky } else { Reason::LikelyFlaky };
     let hold = edit.is_some().then_some(Hold::TestEdited);
-    is_within_its_rate(cx, failure, others.share())
+    may_repeat(cx.policy, others.share(), times_in_a_row(cx, failure))
         .then(|| Finding::new(reason, others.evidence().into_iter().chain(examples).chain(edit)).holding(hold))
 }
 
@@ -72,14 +72,15 @@ pub fn known_from_history(cx: JobContext, failure: &Failure) -> Option<Finding> 
 pub fn happens_to_others(cx: JobContext, failure: &Failure) -> Option<Finding> {
     cx.facts.change.as_ref().filter(|_| failure.kind == FailureKind::Test || failure.is_about(FailureTopic::Crash))?;
     let others = cx.frequency(failure);
-    let needed =
-        if others.witnesses.is_vouched { cx.policy.peer_authors.saturating_sub(1) } else { cx.policy.peer_authors };
+    // Authors repeat each other's mistakes in assertions far more often than in time-outs and crashes.
+    let needs_fewer = others.witnesses.is_vouched || is_abrupt(failure);
+    let needed = cx.policy.peer_authors.saturating_sub(usize::from(needs_fewer));
     let is_common = others.witnesses.authors >= needed.max(2)
         && !others.witnesses.is_mostly_mended
         && others.goes_on()
         && !others.spares_innocent_code(cx.policy.min_repeat_chance.0);
     let fails_below = cx.failed.history.below.iter().any(|(_, results)| results.count(failure.family) > 0);
     let is_unreached = cx.reach(failure).edited_path().is_none() && !fails_below;
-    (is_common && is_unreached && is_within_its_rate(cx, failure, others.share()))
+    (is_common && is_unreached && cx.may_be_chance(failure, times_in_a_row(cx, failure)))
         .then(|| Finding::new(Reason::CommonFailure, others.evidence()))
 }

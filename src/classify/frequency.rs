@@ -49,11 +49,12 @@ impl<'a> Frequency<'a> {
         self.witnesses.last_elsewhere.filter(|last| Some(last.at) > time)
     }
 
-    /// Whether the runs without it since its last occurrence are too many for the rate that it had.
+    /// Whether most runs had it for a while, and too many have been free of it since. A flake comes in bursts, so a
+    /// pause in a rarer failure shows nothing.
     fn has_stopped(&self) -> bool {
         let [newest, .., oldest] = self.hits[..] else { return false };
         let share = (self.hits.len() - 1) as f64 / (oldest - newest) as f64;
-        (1.0 - share.min(0.9)).powf(newest as f64) < IMPLAUSIBLE
+        share > 0.5 && (1.0 - share.min(0.9)).powf(newest as f64) < IMPLAUSIBLE
     }
 
     /// Whether others still get it, now and then or on every run. Failures in a row that have ended were a breakage.
@@ -81,13 +82,13 @@ impl<'a> Frequency<'a> {
         })
     }
 
-    /// The share of runs that have it, for an excuse.
+    /// The share of runs that have it, for an excuse that may let the change merge.
     pub fn share(&self) -> f64 {
         let of_flake = self.flake.map_or(0.0, |_| self.rate().flake_share());
         of_flake.max(self.hits.len() as f64 / self.runs.len().max(BURST_RUNS) as f64).min(0.9)
     }
 
-    /// The most that the chance of its coming back on the next run may be, for blame.
+    /// The most that the chance of its coming back on the next run may be.
     pub fn chance_of_repeat(&self) -> f64 {
         let occurrences = &self.witnesses.occurrences;
         let lately = self.hits.iter().filter(|at| **at < BURST_RUNS).count() as f64 / BURST_RUNS as f64;

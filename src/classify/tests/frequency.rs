@@ -41,6 +41,18 @@ fn three_authors_whose_work_never_lands_excuse_a_test_but_let_nothing_merge() {
 }
 
 #[test]
+fn two_authors_are_enough_for_a_time_out() {
+    assert_eq!(reason_for(after(&[Some(FEED), None, None, Some(FEED), None]), FEED), Reason::CommonFailure);
+}
+
+#[test]
+fn a_pause_ends_what_every_run_had_but_not_what_came_and_went() {
+    let then_quiet = |results: &[Option<&str>]| reason_for(after(&[results, &[None; 25]].concat()), TAX);
+    assert_eq!(then_quiet(&NOW_AND_THEN), Reason::CommonFailure);
+    assert_ne!(then_quiet(&[Some(TAX); 4]).class(), Class::Flaky);
+}
+
+#[test]
 fn others_excuse_nothing_in_a_file_that_this_change_or_theirs_edits() {
     let mut own = after(&NOW_AND_THEN);
     own.fail(TAX);

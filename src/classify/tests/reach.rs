@@ -34,6 +34,16 @@ fn an_edited_file_in_the_trace_is_blamed_at_first_sight_in_an_unsteady_job_too()
 }
 
 #[test]
+fn an_edited_trace_is_no_sign_where_a_known_flake_beside_it_has_the_same_error_from_the_same_line() {
+    let mut scenario = main_with(6, 20);
+    (0..2).for_each(|_| _ = scenario.main(&[Some(TRACED), None]));
+    let bystander = TRACED.replace("testTotal", "testRefund");
+    let beside_it = |new: &str| reason(scenario.clone(), &format!("{TRACED}\n\n{new}"), &["org/shop/tax/Rates.java"]);
+    assert_eq!(beside_it(&bystander), Reason::UnsteadyJob);
+    assert_eq!(beside_it(&bystander.replace("no rate", "no currency")), Reason::EditedFile);
+}
+
+#[test]
 fn a_flake_whose_trace_the_change_edits_does_not_merge() {
     let mut scenario = Scenario::green();
     (0..2).for_each(|_| _ = scenario.main(&[Some(TRACED), None]));

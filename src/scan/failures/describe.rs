@@ -1,5 +1,6 @@
 //! Makes one failure of the matches that speak of it: its message, its place, its signature and its family.
 
+use super::topics;
 use crate::model::Failure;
 use crate::scan::rules::rule_match::RuleMatch;
 use crate::scan::text::excerpt::Excerpt;
@@ -24,8 +25,7 @@ impl Description<'_> {
         let is_wordless = self.test.is_none() && rows().next().is_none();
         let error_type = message::error_type(rows().chain(is_wordless.then_some(self.shown.text.as_str())));
         // Where the code stood when time ran out is chance.
-        let is_timeout =
-            error_type.as_deref().is_some_and(|name| name.to_ascii_lowercase().replace('d', "").contains("timeout"));
+        let is_timeout = error_type.as_deref().into_iter().chain(rows().take(1)).any(topics::says_time_ran_out);
         let own_frames = || self.reports.iter().filter(|_| !is_timeout).filter_map(|report| report.own_frame.as_ref());
 
         let longest_number =

@@ -224,3 +224,8 @@ pub fn awaited<'a>(failures: &'a [Failure], names: impl Iterator<Item = &'a str>
     let said = said.map(String::as_str).chain(names).collect::<Vec<_>>().join("\n");
     has_word(&said, &["wait", "waits", "waiting", "await", "poll", "polling"]).then_some(said)
 }
+
+/// Of an error's type, or the first row of its message.
+pub fn says_time_ran_out(text: &str) -> bool {
+    TIMEOUT.is_match(&text.to_lowercase())
+}

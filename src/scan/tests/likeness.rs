@@ -46,8 +46,10 @@ fn other_words_another_type_or_another_place_are_another_family() {
 
 #[test]
 fn where_a_test_stood_when_time_ran_out_does_not_count() {
-    let error = "org.junit.runners.model.TestTimedOutException: test timed out after 60 seconds";
-    assert_eq!(java(error, FRAME).signature, java(error, "a.Log.flush(Log.java:7)").signature);
+    for name in ["org.junit.runners.model.TestTimedOutException", "java.lang.Exception"] {
+        let error = format!("{name}: test timed out after 60 seconds");
+        assert_eq!(java(&error, FRAME).signature, java(&error, "a.Log.flush(Log.java:7)").signature);
+    }
 }
 
 #[test]
