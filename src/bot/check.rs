@@ -8,7 +8,7 @@ use crate::report::{self, Comment, phrases};
 
 const CHECK_TEXT_BYTES: usize = 65_000;
 
-pub fn check_run(config: &Config, judgement: &Judgement, comment: &Comment, pr: u32) -> CheckRun {
+pub fn check_run(config: &Config, judgement: &Judgement, comment: &Comment, pr: u32) -> anyhow::Result<CheckRun> {
     let (facts, verdict) = (&judgement.facts, &judgement.verdict);
     let state = match (config.check.mode, verdict.decision) {
         (_, Decision::Allow) => CheckState::Success,
@@ -31,15 +31,15 @@ pub fn check_run(config: &Config, judgement: &Judgement, comment: &Comment, pr: 
             annotations.push(annotation);
         }
     }
-    CheckRun {
+    Ok(CheckRun {
         name: config.check.name.clone(),
         sha: facts.sha.clone(),
         digest: format!("{}-{state:?}-{}", comment.digest.substance(), verdict.decision.name()),
         state,
         url: report::page_url(judgement, config).unwrap_or_else(|| facts.repo.url(format_args!("pull/{pr}"))),
-        title: phrases::headline(verdict, true),
+        title: phrases::headline(verdict, true)?,
         summary: comment.body.clone(),
-        text: report::json::fenced(judgement, CHECK_TEXT_BYTES),
+        text: report::json::fenced(judgement, CHECK_TEXT_BYTES)?,
         annotations,
-    }
+    })
 }

@@ -112,18 +112,18 @@ impl<'a> Drafter<'a> {
         let has_checks = config.post
             && config.check.mode != CheckMode::Off
             && (is_active || watch.has_check_run || watch.checks[0].is_some());
-        let comment = (is_active || has_checks).then(|| report::comment(&judgement, config));
+        let comment = (is_active || has_checks).then(|| report::comment(&judgement, config)).transpose()?;
         let (mut checks, mut true_until) = (Vec::new(), verdict.true_until);
         if let Some(comment) = comment.as_ref().filter(|_| has_checks) {
             // A check is the commit's, so pull requests that share one get the worst of their verdicts.
-            let mut verdicts = vec![(severity(&judgement), Reverse(pr), check_run(config, &judgement, comment, pr))];
+            let mut verdicts = vec![(severity(&judgement), Reverse(pr), check_run(config, &judgement, comment, pr)?)];
             for other in sharing {
                 if let Some(its) = db.judge_with(&mut self.reader, other)? {
                     true_until = true_until.into_iter().chain(its.verdict.true_until).min();
                     verdicts.push((
                         severity(&its),
                         Reverse(other),
-                        check_run(config, &its, &report::comment(&its, config), other),
+                        check_run(config, &its, &report::comment(&its, config)?, other)?,
                     ));
                 }
             }
@@ -131,7 +131,7 @@ impl<'a> Drafter<'a> {
                 .extend(verdicts.into_iter().max_by_key(|(severity, pr, _)| (*severity, *pr)).map(|(.., check)| check));
             if let Some(entry) = entry {
                 let queued = query::commit(&mut self.reader, &Subject::Head(entry), facts.at)?;
-                checks.push(check_run(config, &queued, &report::comment(&queued, config), pr));
+                checks.push(check_run(config, &queued, &report::comment(&queued, config)?, pr)?);
             }
         }
         let is_muted = facts.change.as_ref().is_some_and(|change| change.pull.has_label(&config.comment.mute_label));

@@ -18,7 +18,7 @@ use crate::{github, report};
 pub fn print(health: &BranchHealth, format: Format) -> Result<u8> {
     output::print(&match format {
         Format::Json => output::json_line(&report::branch::json(health))?,
-        format => report::branch::text(format.markup(), health),
+        format => report::branch::text(format.markup(), health)?,
     })?;
     Ok(match health.status {
         BranchStatus::Passed | BranchStatus::Excused => 0,

@@ -80,7 +80,7 @@ fn logs(setup: &Setup, paths: &[PathBuf], baseline: Option<&scan::Baseline>) -> 
             .unwrap_or_default();
         output::print(&match setup.format {
             Format::Json => output::json_line(&report::json::log(&source, class, &scan, &precedents))?,
-            format => format!("{gap}{}", report::log(format.markup(), &source, class, &scan, &precedents)),
+            format => format!("{gap}{}", report::log(format.markup(), &source, class, &scan, &precedents)?),
         })?;
         gap = "\n";
         codes.push(match class {

@@ -112,7 +112,7 @@ fn show_health(sandbox: &Sandbox, settings: &Settings, format: Format) -> Result
         if let Some(health) =
             query::branch::health(&mut reader, Stretch::tip_of(&repo.default_branch), SystemClock.now())?
         {
-            let text = report::branch::text(format.markup(), &health);
+            let text = report::branch::text(format.markup(), &health)?;
             output::print(&format!("======== triager classify --branch {} ========\n\n{text}\n", repo.default_branch))?;
         }
         if let Some(filed) = query::flakes::issues(&store, id)?.first() {

@@ -130,6 +130,6 @@ pub fn backtest(mut setup: Setup, history: Option<&Path>, summary: bool) -> Resu
     let accuracy = accuracy::Accuracy { reverts: branch::score_reverts(&mut reader)?, ..accuracy };
     output::print(&match summary {
         true => output::json_line(&report::summary(&record, &accuracy))?,
-        false => report::backtest(setup.format.markup(), &record, &accuracy),
+        false => report::backtest(setup.format.markup(), &record, &accuracy)?,
     })
 }

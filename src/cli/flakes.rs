@@ -20,6 +20,6 @@ pub fn flakes(setup: &Setup, limit: NonZeroUsize) -> Result<()> {
     let list = flakes::List { repo: &repo, labels, ranking: &ranking, slice: Slice { skip: 0, most: limit.get() } };
     output::print(&match setup.format {
         Format::Json => output::json_line(&list.json())?,
-        format => list.text(format.markup()),
+        format => list.text(format.markup())?,
     })
 }

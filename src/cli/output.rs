@@ -47,9 +47,9 @@ pub fn print_judgement(judgement: &Judgement, config: &Config, format: Format) -
 
 pub fn judgement_text(judgement: &Judgement, config: &Config, format: Format) -> Result<String> {
     Ok(match format {
-        Format::Text => report::terminal(judgement, config),
+        Format::Text => report::terminal(judgement, config)?,
         Format::Json => json_line(&report::json::report(judgement))?,
-        Format::Markdown => report::comment(judgement, config).body,
+        Format::Markdown => report::comment(judgement, config)?.body,
     })
 }
 

@@ -271,7 +271,7 @@ fn the_suspect_that_edits_the_file_or_had_the_failure_comes_first() {
         *first,
         json!({ "sha": shas[1], "author": "dev-113", "subject": "Topic 2 (#2)", "pr": 2, "edits": "tests/test_tax.py", "failed_on_pr": null })
     );
-    let text = report::branch::text(Markup::Terminal, &health(&scenario));
+    let text = report::branch::text(Markup::Terminal, &health(&scenario)).unwrap();
     insta::assert_snapshot!(anstream::adapter::strip_str(&text));
 }
 

@@ -35,7 +35,7 @@ fn share(part: usize, whole: usize) -> String {
     format!("{} ({part} of {whole})", percent(part, whole))
 }
 
-pub fn backtest(m: Markup, repo: &Repo, accuracy: &Accuracy) -> String {
+pub fn backtest(m: Markup, repo: &Repo, accuracy: &Accuracy) -> askama::Result<String> {
     let moments = [&accuracy.when_ended, &accuracy.when_settled];
     let header = ["", "When the job ended", "When all had ended"];
     let row = |name: &str, cell: &dyn Fn(&Moment) -> String| {
@@ -67,7 +67,7 @@ pub fn backtest(m: Markup, repo: &Repo, accuracy: &Accuracy) -> String {
         table(m, &["Reason", "Jobs", "Of the unrelated", "Of the real", "Outcome not known"], rows)
     });
     let (overall, classes) = (table(m, &header, overall), table(m, &header, classes));
-    BacktestTemplate { m, repo, accuracy, overall, classes, reasons }.render().unwrap_or_default() + "\n"
+    Ok(BacktestTemplate { m, repo, accuracy, overall, classes, reasons }.render()? + "\n")
 }
 
 /// What `backtest --summary` prints. Fields may be added; none is ever renamed or dropped.

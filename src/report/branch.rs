@@ -53,7 +53,7 @@ struct StatusPhrase {
 }
 
 /// How a branch stands, in plain text.
-pub fn headline(health: &BranchHealth) -> String {
+pub fn headline(health: &BranchHealth) -> askama::Result<String> {
     one_line(&StatusPhrase { status: health.status, open: health.open().count() })
 }
 
@@ -77,14 +77,14 @@ impl BreakageText<'_> {
     }
 
     /// Where it began, and whether it has ended.
-    pub fn course(&self) -> String {
+    pub fn course(&self) -> askama::Result<String> {
         one_line(&Course { m: self.m, repo: self.repo, breakage: self.breakage })
     }
 
-    pub fn suspects(&self, most: usize) -> Vec<String> {
+    pub fn suspects(&self, most: usize) -> askama::Result<Vec<String>> {
         let (m, repo, all) = (self.m, self.repo, &self.breakage.suspects);
         let lines = all.iter().take(most).map(|suspect| one_line(&SuspectPhrase { m, repo, suspect }));
-        lines.chain((all.len() > most).then(|| format!("and {} more", all.len() - most))).collect()
+        lines.chain((all.len() > most).then(|| Ok(format!("and {} more", all.len() - most)))).collect()
     }
 }
 
@@ -96,9 +96,9 @@ struct BranchTemplate<'a> {
     breakages: Vec<BreakageText<'a>>,
 }
 
-pub fn text(m: Markup, health: &BranchHealth) -> String {
+pub fn text(m: Markup, health: &BranchHealth) -> askama::Result<String> {
     let breakages = health.breakages.iter().map(|breakage| BreakageText { m, repo: &health.facts.repo, breakage });
-    BranchTemplate { m, health, breakages: breakages.collect() }.render().unwrap_or_default() + "\n"
+    Ok(BranchTemplate { m, health, breakages: breakages.collect() }.render()? + "\n")
 }
 
 /// Fields may be added; none is ever renamed or dropped.

@@ -66,23 +66,25 @@ struct TerminalTemplate<'a> {
     judgement: &'a Judgement,
 }
 
-pub fn terminal(judgement: &Judgement, config: &Config) -> String {
-    let view = View::new(judgement, config, Markup::Terminal, Detail::ALL);
-    TerminalTemplate { m: Markup::Terminal, view: &view, judgement }.render().unwrap_or_default() + "\n"
+pub fn terminal(judgement: &Judgement, config: &Config) -> askama::Result<String> {
+    let view = View::new(judgement, config, Markup::Terminal, Detail::ALL)?;
+    Ok(TerminalTemplate { m: Markup::Terminal, view: &view, judgement }.render()? + "\n")
 }
 
-pub fn comment(judgement: &Judgement, config: &Config) -> Comment {
+pub fn comment(judgement: &Judgement, config: &Config) -> askama::Result<Comment> {
     let render = |judgement: &Judgement, detail| {
-        let view = View::new(judgement, config, Markup::Markdown, detail);
-        CommentTemplate { view: &view, links: links(judgement, config), config }.render().unwrap_or_default()
+        let view = View::new(judgement, config, Markup::Markdown, detail)?;
+        CommentTemplate { view: &view, links: links(judgement, config), config }.render()
     };
-    let mut fitting =
-        DETAILS.into_iter().map(|detail| (render(judgement, detail), detail)).filter(|it| it.0.len() <= MAX_BYTES);
-    let headline = || super::phrases::headline(&judgement.verdict, true);
-    let (text, detail) = fitting.next().unwrap_or_else(|| (headline(), DETAILS[DETAILS.len() - 1]));
-    let substance = Sha256::digest(render(&without_drift(judgement), detail));
+    let mut fitting = DETAILS
+        .into_iter()
+        .map(|detail| Ok((render(judgement, detail)?, detail)))
+        .filter(|it: &askama::Result<(String, _)>| !it.as_ref().is_ok_and(|(text, _)| text.len() > MAX_BYTES));
+    let headline = || Ok((super::phrases::headline(&judgement.verdict, true)?, DETAILS[DETAILS.len() - 1]));
+    let (text, detail) = fitting.next().unwrap_or_else(headline)?;
+    let substance = Sha256::digest(render(&without_drift(judgement), detail)?);
     let digest = Digest(format!("{}-{}", hex::encode(&substance[..8]), judgement.verdict.count(State::Pending)));
-    Comment { body: format!("{text}\n\n{MARKER}{} -->\n", digest.0), digest }
+    Ok(Comment { body: format!("{text}\n\n{MARKER}{} -->\n", digest.0), digest })
 }
 
 /// The judgement without the counts and examples that move as history grows.

@@ -113,7 +113,7 @@ pub struct Layout<'a> {
 }
 
 impl Layout<'_> {
-    pub fn section(&self, jobs: &[&JobVerdict], most: usize) -> Section {
+    pub fn section(&self, jobs: &[&JobVerdict], most: usize) -> askama::Result<Section> {
         let (mut groups, mut places) = (Vec::<Vec<&JobVerdict>>::new(), FxHashMap::default());
         for job in jobs {
             let mut cause: Vec<_> = job.failures.iter().map(|(it, reason)| (Identity::from(it), *reason)).collect();
@@ -127,11 +127,16 @@ impl Layout<'_> {
         let shown = groups.iter().take(most).enumerate();
         let entries = shown.map(|(index, group)| self.entry(group, &mut listed, index < self.detail.excerpts));
         let jobs_left_out = groups.iter().skip(most).map(Vec::len).sum();
-        Section { entries: entries.collect(), jobs: jobs.len(), jobs_left_out }
+        Ok(Section { entries: entries.collect::<askama::Result<_>>()?, jobs: jobs.len(), jobs_left_out })
     }
 
     /// `group` is never empty.
-    fn entry<'a>(&self, group: &[&'a JobVerdict], listed: &mut FxHashSet<Identity<'a>>, quotes: bool) -> Entry {
+    fn entry<'a>(
+        &self,
+        group: &[&'a JobVerdict],
+        listed: &mut FxHashSet<Identity<'a>>,
+        quotes: bool,
+    ) -> askama::Result<Entry> {
         let (m, first, most) = (self.phrasing.markup, group[0], self.detail.per_entry);
         let class = first.class.unwrap_or(Class::Unknown);
         // Generic lines all say the same, and the excerpt has them.
@@ -147,7 +152,7 @@ impl Layout<'_> {
         let shown = &own[..most.min(own.len())];
         let ids: FxHashSet<_> = group.iter().map(|cause| cause.job.id).collect();
         let followers = self.followers.iter().filter(|job| job.caused_by.iter().any(|id| ids.contains(id)));
-        Entry {
+        Ok(Entry {
             class: m.class(class),
             is_excused: class.is_excused(),
             jobs: Names::of(m, group.iter().map(|job| job.job.as_ref()), most),
@@ -157,9 +162,9 @@ impl Layout<'_> {
             more_failures: own.len() - shown.len(),
             failures_above: above.iter().map(|(it, _)| Identity::from(it)).collect::<FxHashSet<_>>().len(),
             followers: Names::of(m, followers.map(|job| job.job.as_ref()), most),
-            why: self.phrasing.why(first),
-            next_step: self.phrasing.next_step(first),
-        }
+            why: self.phrasing.why(first)?,
+            next_step: self.phrasing.next_step(first)?,
+        })
     }
 
     fn step(&self, job: &JobVerdict, quotes: bool) -> Option<Step> {

@@ -32,8 +32,8 @@ impl IssueText<'_> {
         format!("Flaky {kind}: {}", Markup::Markdown.code(printable(&name.trim().replace('`', "'"), MAX_TITLE_CHARS)))
     }
 
-    pub fn body(&self, marker: &FlakeMarker) -> String {
-        format!("{}\n\n{marker}\n", self.render().unwrap_or_default())
+    pub fn body(&self, marker: &FlakeMarker) -> askama::Result<String> {
+        Ok(format!("{}\n\n{marker}\n", self.render()?))
     }
 
     /// It leaves out the count of runs, which would have the issue edited in every cycle.

@@ -130,8 +130,8 @@ impl<'a> List<'a> {
         ReadyIssue::new(flake, self.labels)
     }
 
-    pub fn text(&self, m: Markup) -> String {
-        ListTemplate { m, list: self }.render().unwrap_or_default() + "\n"
+    pub fn text(&self, m: Markup) -> askama::Result<String> {
+        Ok(ListTemplate { m, list: self }.render()? + "\n")
     }
 
     pub fn json(&self) -> ListJson<'a> {

@@ -214,13 +214,13 @@ pub fn report(judgement: &Judgement) -> ReportJson<'_> {
 }
 
 /// The report in a Markdown code block of at most `bytes`, cut if need be but always valid.
-pub fn fenced(judgement: &Judgement, bytes: usize) -> String {
+pub fn fenced(judgement: &Judgement, bytes: usize) -> serde_json::Result<String> {
     let mut report = report(judgement);
     loop {
         // With its backticks escaped, nothing in it can close the block.
-        let json = serde_json::to_string(&report).unwrap_or_default().replace('`', "\\u0060");
+        let json = serde_json::to_string(&report)?.replace('`', "\\u0060");
         if json.len() + 12 <= bytes || (report.truncated && report.jobs.is_empty()) {
-            return format!("```json\n{json}\n```");
+            return Ok(format!("```json\n{json}\n```"));
         }
         let kept = if report.truncated { report.jobs.len() / 2 } else { usize::MAX };
         report.jobs.truncate(kept);

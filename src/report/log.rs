@@ -41,7 +41,7 @@ struct LogTemplate<'a> {
     bullet: &'a str,
 }
 
-pub fn log(m: Markup, source: &str, class: Class, scan: &Scan, precedents: &[Precedent]) -> String {
+pub fn log(m: Markup, source: &str, class: Class, scan: &Scan, precedents: &[Precedent]) -> askama::Result<String> {
     let mut last_step = None;
     let items = scan.failures.iter().enumerate().map(|(index, failure)| {
         let lines = if index < EXCERPTS { failure::excerpt(failure) } else { failure::message(failure) };
@@ -57,5 +57,5 @@ pub fn log(m: Markup, source: &str, class: Class, scan: &Scan, precedents: &[Pre
         }
     });
     let bullet = if m == Markup::Markdown { "- " } else { "  " };
-    LogTemplate { m, source, class, scan, items: items.collect(), bullet }.render().unwrap_or_default() + "\n"
+    Ok(LogTemplate { m, source, class, scan, items: items.collect(), bullet }.render()? + "\n")
 }

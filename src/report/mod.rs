@@ -35,9 +35,12 @@ pub fn is_marked(body: &str) -> bool {
 }
 
 /// `templates/` ends every file with a newline and lays out its branches on lines of their own; a phrase is one line.
-fn one_line(template: &impl askama::Template) -> String {
-    let text = template.render().unwrap_or_default();
-    text.lines().map(str::trim).filter(|line| !line.is_empty()).collect::<Vec<_>>().join(" ")
+fn one_line(template: &impl askama::Template) -> askama::Result<String> {
+    Ok(template.render()?.lines().map(str::trim).filter(|line| !line.is_empty()).collect::<Vec<_>>().join(" "))
+}
+
+fn listed(phrases: impl Iterator<Item = askama::Result<String>>) -> askama::Result<String> {
+    Ok(phrases.collect::<askama::Result<Vec<_>>>()?.join("; "))
 }
 
 /// "1 job", "2 jobs".

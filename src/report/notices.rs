@@ -35,10 +35,10 @@ struct Ended<'a> {
 }
 
 /// A pull request's comment is Markdown; a chat's message is in Slack's markup.
-pub fn opened(m: Markup, config: &Config, facts: &BranchFacts, breakage: &Breakage) -> String {
+pub fn opened(m: Markup, config: &Config, facts: &BranchFacts, breakage: &Breakage) -> askama::Result<String> {
     let text = BreakageText { m, repo: &facts.repo, breakage };
     let url = breakages_url(config, &facts.repo.name, &breakage.first_bad.sha);
-    Opened { m, facts, text, on_pull: m == Markup::Markdown, url }.render().unwrap_or_default()
+    Opened { m, facts, text, on_pull: m == Markup::Markdown, url }.render()
 }
 
 /// Its first test, or else its first job.
@@ -51,9 +51,15 @@ pub fn name(breakage: &Breakage) -> String {
 }
 
 /// `breakage` is absent if what was announced no longer counts as one.
-pub fn ended(m: Markup, facts: &BranchFacts, name: &str, breakage: Option<&Breakage>, others: usize) -> String {
+pub fn ended(
+    m: Markup,
+    facts: &BranchFacts,
+    name: &str,
+    breakage: Option<&Breakage>,
+    others: usize,
+) -> askama::Result<String> {
     let text = breakage.map(|breakage| BreakageText { m, repo: &facts.repo, breakage });
-    Ended { m, facts, name, text, others }.render().unwrap_or_default()
+    Ended { m, facts, name, text, others }.render()
 }
 
 #[derive(Clone, Copy)]

@@ -3,7 +3,7 @@
 use askama::Template;
 
 use super::tally::{Answer, Tally};
-use super::{Markup, count, one_line};
+use super::{Markup, count, listed, one_line};
 use crate::config::Config;
 use crate::model::{
     Class, CommitVerdict, Evidence, Hold, Input, JobVerdict, Notice, Reason, Repo, Sha, Shortfall, State, Status,
@@ -40,7 +40,7 @@ struct Headline {
 }
 
 /// The whole answer in plain text: "1 failure is yours, 3 are not, 12 jobs running".
-pub fn headline(verdict: &CommitVerdict, on_pull: bool) -> String {
+pub fn headline(verdict: &CommitVerdict, on_pull: bool) -> askama::Result<String> {
     let tally = Tally::new(verdict);
     let headline = Headline {
         yours: tally.of(Answer::Yours).failures,
@@ -58,8 +58,7 @@ pub fn headline(verdict: &CommitVerdict, on_pull: bool) -> String {
             .iter()
             .any(|it| matches!(it, Notice::IncompleteData | Notice::RequiredCheckMissing { .. })),
     };
-    let text = headline.render().unwrap_or_default();
-    text.lines().map(str::trim).filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ")
+    Ok(headline.render()?.lines().map(str::trim).filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", "))
 }
 
 #[derive(Template)]
@@ -82,8 +81,8 @@ struct InputPhrase {
     input: Input,
 }
 
-fn in_words(inputs: &[Input]) -> String {
-    inputs.iter().map(|input| one_line(&InputPhrase { input: *input })).collect::<Vec<_>>().join("; ")
+fn in_words(inputs: &[Input]) -> askama::Result<String> {
+    listed(inputs.iter().map(|input| one_line(&InputPhrase { input: *input })))
 }
 
 #[derive(Template)]
@@ -127,8 +126,8 @@ struct HoldPhrase {
 }
 
 /// Why a commit may not merge yet, in plain text: "CI has not finished; some data is missing".
-pub fn holds(holds: &[Hold]) -> String {
-    holds.iter().map(|hold| one_line(&HoldPhrase { hold: *hold })).collect::<Vec<_>>().join("; ")
+pub fn holds(holds: &[Hold]) -> askama::Result<String> {
+    listed(holds.iter().map(|hold| one_line(&HoldPhrase { hold: *hold })))
 }
 
 #[derive(Template)]
@@ -138,26 +137,25 @@ struct ShortfallPhrase<'a> {
     shortfall: &'a Shortfall,
 }
 
-fn shortfall(m: Markup, shortfall: &Shortfall) -> String {
+fn shortfall(m: Markup, shortfall: &Shortfall) -> askama::Result<String> {
     one_line(&ShortfallPhrase { m, shortfall })
 }
 
 /// The same as [`holds`], with what each job left out: "in `ci / test`, `pytest` never ran".
-pub fn holds_in_full(m: Markup, verdict: &CommitVerdict) -> String {
+pub fn holds_in_full(m: Markup, verdict: &CommitVerdict) -> askama::Result<String> {
     const MOST_JOBS: usize = 3;
     let in_words = |hold: &Hold| match hold {
         Hold::NotChecked => {
             let short = verdict.jobs.iter().filter_map(|job| Some((&job.job.key, job.shortfall.as_ref()?)));
-            let each = short.take(MOST_JOBS).map(|(job, it)| format!("in {}, {}", m.code(job), shortfall(m, it)));
-            each.collect::<Vec<_>>().join("; ")
+            listed(short.take(MOST_JOBS).map(|(job, it)| Ok(format!("in {}, {}", m.code(job), shortfall(m, it)?))))
         }
         other => holds(&[*other]),
     };
-    verdict.holds.iter().map(in_words).collect::<Vec<_>>().join("; ")
+    listed(verdict.holds.iter().map(in_words))
 }
 
 /// What a reason means, in plain text.
-pub fn reason(reason: Reason) -> String {
+pub fn reason(reason: Reason) -> askama::Result<String> {
     one_line(&ReasonPhrase { reason })
 }
 
@@ -178,14 +176,15 @@ fn says_it_all(evidence: &Evidence, reason: Reason) -> bool {
 
 impl Phrasing<'_> {
     /// Why a failed job has its class, with links to the evidence.
-    pub fn why(self, verdict: &JobVerdict) -> String {
+    pub fn why(self, verdict: &JobVerdict) -> askama::Result<String> {
         let cited = verdict
             .evidence
             .iter()
             .map(|evidence| one_line(&EvidencePhrase { m: self.markup, repo: self.repo, evidence }));
         let stated = verdict.reason.filter(|it| !verdict.evidence.first().is_some_and(|first| says_it_all(first, *it)));
-        let mut sentences: Vec<String> = stated.map(reason).into_iter().collect();
+        let mut sentences: Vec<String> = stated.map(reason).transpose()?.into_iter().collect();
         for sentence in cited {
+            let sentence = sentence?;
             if !sentences.contains(&sentence) && sentences.len() < 7 {
                 sentences.push(sentence);
             }
@@ -197,10 +196,10 @@ impl Phrasing<'_> {
             Markup::Terminal => format!("The breakage and its suspects: {url}"),
             m => format!("See {}.", m.link("the breakage and its suspects", &url)),
         }));
-        sentences.join(" ")
+        Ok(sentences.join(" "))
     }
 
-    pub fn next_step(self, verdict: &JobVerdict) -> String {
+    pub fn next_step(self, verdict: &JobVerdict) -> askama::Result<String> {
         let (evidence, reason) = (|| verdict.evidence.iter(), verdict.reason.unwrap_or(Reason::NoLog));
         let (job, by_hand) = (&verdict.job, crate::ci::rerun_hint(&verdict.job.key.source));
         one_line(&NextStep {
@@ -224,7 +223,7 @@ impl Phrasing<'_> {
         })
     }
 
-    pub fn notice(self, notice: &Notice, gaps: &[Gap]) -> String {
+    pub fn notice(self, notice: &Notice, gaps: &[Gap]) -> askama::Result<String> {
         let refused = gaps.iter().filter(|gap| !gap.is_temporary()).map(|gap| gap.source).collect();
         let hint = &self.config.comment.opt_in_hint;
         one_line(&NoticePhrase { m: self.markup, repo: self.repo, notice, refused, hint })

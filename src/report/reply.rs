@@ -55,7 +55,7 @@ pub fn reply_marker(comment: i64, line: u32) -> String {
     format!("<!-- triager:reply {comment}.{line} -->")
 }
 
-pub fn reply(reply: &Reply, repo: &Repo, config: &Config, marker: &str) -> String {
-    let text = ReplyTemplate { m: Markup::Markdown, reply, repo, config }.render().unwrap_or_default();
-    format!("{}\n\n{marker}\n", text.trim())
+pub fn reply(reply: &Reply, repo: &Repo, config: &Config, marker: &str) -> askama::Result<String> {
+    let text = ReplyTemplate { m: Markup::Markdown, reply, repo, config }.render()?;
+    Ok(format!("{}\n\n{marker}\n", text.trim()))
 }

@@ -8,7 +8,7 @@ use crate::report::{self, Comment, Digest};
 use crate::testing::*;
 
 fn comment(scenario: &Scenario) -> Comment {
-    report::comment(&scenario.judge(), &scenario.settings.config)
+    report::comment(&scenario.judge(), &scenario.settings.config).unwrap()
 }
 
 fn mixed() -> Scenario {
@@ -32,7 +32,8 @@ fn a_comment_and_its_terminal_form() {
     insta::assert_snapshot!("comment", comment(&scenario).body);
     insta::assert_snapshot!(
         "terminal",
-        anstream::adapter::strip_str(&report::terminal(&scenario.judge(), &scenario.settings.config)).to_string()
+        anstream::adapter::strip_str(&report::terminal(&scenario.judge(), &scenario.settings.config).unwrap())
+            .to_string()
     );
 }
 
@@ -77,7 +78,7 @@ fn a_long_comment_keeps_the_totals_and_the_author_s_own_failures() {
     let body = comment(&scenario).body;
     assert!(body.len() < 65_535 && body.starts_with("### ❌ 10 failures are yours, 140 are not"));
     assert!((0..10).all(|index| body.contains(&format!("test_{index} "))));
-    let fenced = report::json::fenced(&scenario.judge(), 20_000);
+    let fenced = report::json::fenced(&scenario.judge(), 20_000).unwrap();
     let json: serde_json::Value = serde_json::from_str(fenced.lines().nth(1).unwrap()).unwrap();
     assert!(fenced.len() <= 20_000 && json["decision"] == "block" && json["truncated"] == true);
 }
@@ -88,7 +89,7 @@ fn comment_on(edit: impl FnOnce(&mut Failure)) -> String {
     scenario.fail(CART);
     let mut judgement = scenario.judge();
     edit(&mut judgement.verdict.jobs[0].failures[0].0);
-    report::comment(&judgement, &scenario.settings.config).body
+    report::comment(&judgement, &scenario.settings.config).unwrap().body
 }
 
 #[test]
@@ -149,7 +150,7 @@ fn failing(outputs: impl IntoIterator<Item = String>) -> Scenario {
 
 #[test]
 fn the_headline_counts_failures_and_not_jobs() {
-    let headline = |outputs: Vec<String>| report::phrases::headline(&failing(outputs).judge().verdict, true);
+    let headline = |outputs: Vec<String>| report::phrases::headline(&failing(outputs).judge().verdict, true).unwrap();
     assert_eq!(headline(vec![CART.to_owned(); 20]), "1 failure is yours (in 20 jobs)");
     assert_eq!(headline(vec![format!("{CART}\n{TAX}\n{FEED}")]), "3 failures are yours");
     assert_eq!(headline(vec![String::new(); 2]), "2 failures are undecided");
@@ -212,7 +213,7 @@ fn strangers_text_stays_inside_code() {
             );
         }
         assert!(body.contains("(https://ci.example/a%29b%20c%3Cd)"));
-        let terminal = report::terminal(&scenario.judge(), &scenario.settings.config);
+        let terminal = report::terminal(&scenario.judge(), &scenario.settings.config).unwrap();
         assert!(!terminal.contains("\u{1b}[2J") && !terminal.contains(['\u{9b}', '\r']));
     }
 }

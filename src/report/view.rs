@@ -53,7 +53,7 @@ impl std::fmt::Display for Note {
 }
 
 impl View {
-    pub fn new(judgement: &Judgement, config: &Config, markup: Markup, detail: Detail) -> Self {
+    pub fn new(judgement: &Judgement, config: &Config, markup: Markup, detail: Detail) -> askama::Result<Self> {
         let (facts, verdict) = (&judgement.facts, &judgement.verdict);
         let phrasing = Phrasing { markup, repo: &facts.repo, config, on_pull: facts.change.is_some() };
         let followers = verdict.jobs.iter().filter(|job| !job.caused_by.is_empty()).collect();
@@ -77,8 +77,8 @@ impl View {
         let has_failed = judgement.queue.is_some() || verdict.failed().next().is_some();
         let excused = verdict.failed().filter(|job| phrasing.on_pull && job.class.is_some_and(Class::is_excused));
         let fixes: BTreeSet<&Sha> = excused.filter_map(JobVerdict::fixed_by).collect();
-        Self {
-            headline: phrases::headline(verdict, phrasing.on_pull),
+        Ok(Self {
+            headline: phrases::headline(verdict, phrasing.on_pull)?,
             status: verdict.status,
             is_green: verdict.status == Status::Passed && verdict.holds.is_empty(),
             commit: markup.commit(&facts.repo, &facts.sha),
@@ -90,17 +90,19 @@ impl View {
             notices: notices
                 .into_iter()
                 .take(MAX_NOTICES)
-                .map(|notice| Note {
-                    text: phrasing.notice(notice, facts.completeness.gaps()),
-                    is_warning: has_failed || !matches!(notice, Notice::Incident { blocks_merges: false, .. }),
+                .map(|notice| {
+                    Ok(Note {
+                        text: phrasing.notice(notice, facts.completeness.gaps())?,
+                        is_warning: has_failed || !matches!(notice, Notice::Incident { blocks_merges: false, .. }),
+                    })
                 })
-                .collect(),
-            real: section(|class| class == Class::Real, detail.own_entries),
+                .collect::<askama::Result<_>>()?,
+            real: section(|class| class == Class::Real, detail.own_entries)?,
             unknown: section(
                 |class| class == Class::Unknown,
                 detail.own_entries.min(detail.excused_entries.saturating_add(5)),
-            ),
-            excused: section(Class::is_excused, detail.excused_entries),
+            )?,
+            excused: section(Class::is_excused, detail.excused_entries)?,
             cancelled: names(&|job| job.job.state == State::Cancelled && job.caused_by.is_empty()),
             unapproved: names(&|job| job.job.state == State::NeedsApproval),
             required: names(&|job| job.required && job.class.is_some_and(Class::is_excused)),
@@ -111,7 +113,7 @@ impl View {
             is_rerunning: verdict.jobs.iter().any(|job| job.is_rerunning),
             fixes: fixes.into_iter().take(detail.per_entry).map(|sha| markup.commit(&facts.repo, sha)).collect(),
             holds: if verdict.status >= Status::Unrelated {
-                phrases::holds_in_full(markup, verdict)
+                phrases::holds_in_full(markup, verdict)?
             } else {
                 String::new()
             },
@@ -120,9 +122,9 @@ impl View {
                 .iter()
                 .take(detail.per_entry)
                 .map(|rerun| one_line(&Retry { m: markup, rerun }))
-                .collect(),
-            queue: judgement.queue.as_ref().map(|queue| Box::new(Self::new(queue, config, markup, detail))),
-        }
+                .collect::<askama::Result<_>>()?,
+            queue: judgement.queue.as_ref().map(|it| Self::new(it, config, markup, detail)).transpose()?.map(Box::new),
+        })
     }
 }
 

@@ -83,7 +83,7 @@ fn changed_rules_read_stored_logs_again_and_never_compare_with_old_signatures() 
         )
         .unwrap();
     assert_eq!(reason(&scenario), Reason::FailsOnBase);
-    assert_eq!(reason(&scenario.clone().configured("rules.disable = ['infra.dns']")), Reason::BaselineUnreadable);
+    assert_eq!(reason(&scenario.clone().configured("rules.disable = ['infra.dns']")), Reason::SeenElsewhere);
 }
 
 /// Both files of the first release hold one pull request with a proven flake.

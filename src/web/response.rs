@@ -90,13 +90,18 @@ struct RefusalPage<'a> {
     why: &'a str,
 }
 
-fn framed(links: &Links, title: &str, tab: Option<Tab>, body: &str) -> Response {
-    Html(Frame { links, title, tab, body }.render().unwrap_or_default()).into_response()
+fn framed(links: &Links, title: &str, tab: Option<Tab>, body: &str) -> askama::Result<Response> {
+    Ok(Html(Frame { links, title, tab, body }.render()?).into_response())
 }
 
 pub fn respond(outcome: Outcome, links: &Links, wants_json: bool) -> Response {
-    match outcome {
-        Ok(Answer::Page { title, tab, body }) => framed(links, &title, tab, &body),
+    rendered(outcome, links, wants_json)
+        .unwrap_or_else(|error| PageError::Fault(error.into()).explain().into_response())
+}
+
+fn rendered(outcome: Outcome, links: &Links, wants_json: bool) -> askama::Result<Response> {
+    Ok(match outcome {
+        Ok(Answer::Page { title, tab, body }) => framed(links, &title, tab, &body)?,
         Ok(Answer::Json(text)) => ([(header::CONTENT_TYPE, "application/json")], text).into_response(),
         Ok(Answer::Gzip { name, bytes }) => {
             let saved_as = [(header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\""))];
@@ -108,12 +113,12 @@ pub fn respond(outcome: Outcome, links: &Links, wants_json: bool) -> Response {
             let body = if wants_json {
                 Json(json!({ "error": why })).into_response()
             } else {
-                framed(links, title, None, &RefusalPage { links, title, why: &why }.render().unwrap_or_default())
+                framed(links, title, None, &RefusalPage { links, title, why: &why }.render()?)?
             };
             let challenge = [(header::WWW_AUTHENTICATE, "Basic realm=\"triager\", charset=\"UTF-8\"")];
             (status, (status == StatusCode::UNAUTHORIZED).then_some(challenge), body).into_response()
         }
-    }
+    })
 }
 
 /// The redirect is relative, like every link, so it holds under a proxy's path and cannot lead to another site.

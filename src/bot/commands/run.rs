@@ -114,7 +114,7 @@ async fn answer(c: &SyncContext, invocation: &Invocation, reply: &Reply) -> Resu
     if comments.iter().any(|comment| comment.is_by(&login) && comment.body.trim_end().ends_with(&marker)) {
         return Ok(());
     }
-    match c.api.create_comment(invocation.pr, &report::reply(reply, &c.repo, c.config(), &marker)).await {
+    match c.api.create_comment(invocation.pr, &report::reply(reply, &c.repo, c.config(), &marker)?).await {
         // The conversation is locked, so there is nobody to tell.
         Err(error) if error.is_denied() => Ok(()),
         created => Ok(created.map(drop)?),

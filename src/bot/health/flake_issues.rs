@@ -148,7 +148,7 @@ impl Keeper<'_> {
         let mut is_open = closed.is_none();
         if next != *marker || change != IssueChange::BodyOnly {
             if c.config().post {
-                c.api.edit_issue(issue.number, &text.body(&next), &change).await?;
+                c.api.edit_issue(issue.number, &text.body(&next)?, &change).await?;
                 is_open = !resolved;
             } else {
                 let verb = match change {
@@ -156,7 +156,7 @@ impl Keeper<'_> {
                     IssueChange::Close => "close",
                     IssueChange::Reopen(_) => "reopen",
                 };
-                self.dry_run.show_once(format!("{verb} {}#{}", c.repo.name, issue.number), &text.body(&next));
+                self.dry_run.show_once(format!("{verb} {}#{}", c.repo.name, issue.number), &text.body(&next)?);
             }
         }
         let assignees: Vec<String> = info.assignees.iter().map(|login| format!("@{login}")).collect();
@@ -181,7 +181,7 @@ impl Keeper<'_> {
             let text = self.text(&state, &owners, None);
             let marker =
                 FlakeMarker { family, test: flake.test_key(), resolved: false, reopened: None, digest: text.digest() };
-            let (title, body) = (text.title(), text.body(&marker));
+            let (title, body) = (text.title(), text.body(&marker)?);
             most -= 1;
             if !c.config().post {
                 self.dry_run.show_once(

@@ -58,15 +58,15 @@ impl Unsent {
 }
 
 impl Ledger {
-    fn advance(&mut self, health: &BranchHealth, config: &Config, has_history: bool) {
+    fn advance(&mut self, health: &BranchHealth, config: &Config, has_history: bool) -> Result<()> {
         let facts = &health.facts;
         let has_ended = |entry: &mut Entry| !health.open().any(|it| entry.breakage.is_of(it, facts));
         for entry in self.open.extract_if(.., has_ended) {
             let past = health.breakages.iter().find(|it| entry.breakage.is_of(it, facts));
             let text = |m| notices::ended(m, facts, &entry.name, past, health.open().count());
-            self.unsent.extend(entry.told_chat.then(|| Unsent::chat(text(Markup::Slack))));
-            self.unsent
-                .extend(entry.told_pull.iter().map(|it| Unsent::comment(it, &text(Markup::Markdown), Moment::Ended)));
+            let (for_chat, for_pull) = (text(Markup::Slack)?, text(Markup::Markdown)?);
+            self.unsent.extend(entry.told_chat.then(|| Unsent::chat(for_chat)));
+            self.unsent.extend(entry.told_pull.iter().map(|it| Unsent::comment(it, &for_pull, Moment::Ended)));
         }
         // Until the past is known, one failure may be an old flake.
         let is_certain = |it: &&Breakage| it.is_confirmed && (has_history || it.times > 1);
@@ -82,14 +82,15 @@ impl Ledger {
             let entry = &mut self.open[index];
             entry.breakage.add(breakage);
             if config.notices.webhook && !std::mem::replace(&mut entry.told_chat, true) {
-                self.unsent.push(Unsent::chat(notices::opened(Markup::Slack, config, facts, breakage)));
+                self.unsent.push(Unsent::chat(notices::opened(Markup::Slack, config, facts, breakage)?));
             }
             let culprit = breakage.culprit().and_then(|it| Some((it.pr?, it.commit.sha.clone())));
             if let Some(culprit) = culprit.filter(|_| config.notices.comment && entry.told_pull.is_none()) {
-                let text = notices::opened(Markup::Markdown, config, facts, breakage);
+                let text = notices::opened(Markup::Markdown, config, facts, breakage)?;
                 self.unsent.push(Unsent::comment(entry.told_pull.insert(culprit), &text, Moment::Opened));
             }
         }
+        Ok(())
     }
 }
 
@@ -102,7 +103,7 @@ pub async fn update(c: &SyncContext, outlets: &Outlets, health: &Arc<BranchHealt
     let given = (key.clone(), health.clone());
     let advanced = c.db_with(&given, |db, (key, health)| {
         let mut ledger: Ledger = db.store.state().get(db.id, key)?.unwrap_or_default();
-        ledger.advance(health, db.config(), sync::has_history(db)?);
+        ledger.advance(health, db.config(), sync::has_history(db)?)?;
         db.store.state().set(db.id, key, &ledger).map(|()| ledger)
     });
     let mut ledger = advanced.await?;

@@ -108,7 +108,7 @@ async fn the_gating_check_is_withdrawn_though_the_comment_cannot_be_written() {
     assert_eq!(scene.check(pr).unwrap(), "action_required");
     scene.github.world().faults.failing.clear();
     scene.sync().await;
-    scene.says(pr, "1 failure is yours");
+    scene.says(pr, "1 failure is undecided");
 }
 
 #[tokio::test]

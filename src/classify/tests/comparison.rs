@@ -208,7 +208,9 @@ fn a_reland_that_has_not_run_what_it_broke_is_told_so() {
     scenario.job(&head, "build", None);
     let judgement = scenario.judge();
     assert!(matches!(&judgement.verdict.notices[..], [Notice::RelandUntested { name, .. }] if name == "ci / test"));
-    assert!(crate::report::comment(&judgement, &scenario.settings.config).body.contains("Add the label ci-all."));
+    assert!(
+        crate::report::comment(&judgement, &scenario.settings.config).unwrap().body.contains("Add the label ci-all.")
+    );
     scenario.job(&head, "test", None);
     assert_eq!(scenario.judge().verdict.notices, []);
 }

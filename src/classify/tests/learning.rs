@@ -38,7 +38,7 @@ fn with_a_good_record_it_excuses_but_lets_nothing_merge() {
         (judgement.verdict.jobs[0].reason, &judgement.verdict.holds[..]),
         (Some(Reason::Learned), &[Hold::Learned][..])
     );
-    let body = crate::report::comment(&judgement, &scenario.settings.config).body;
+    let body = crate::report::comment(&judgement, &scenario.settings.config).unwrap().body;
     assert!(body.contains("Probably flaky, re-run it") && body.contains("no other job failed"), "{body}");
 
     let (store, imported) = scenario.load();
@@ -104,7 +104,7 @@ fn the_worst_mistake_is_an_excuse_that_was_merged_and_reverted() {
         sum.mistakes.iter().map(|it| (it.pr, it.reverted_by.as_ref().map(ToString::to_string), it.corrected)).collect();
     assert_eq!(mistakes, [(Some(7), Some(revert), false), (Some(8), None, true)]);
     assert_eq!(sum.when_ended.classes[&Class::Flaky], 5);
-    insta::assert_snapshot!(crate::report::backtest(crate::report::Markup::Markdown, &repo, &sum));
+    insta::assert_snapshot!(crate::report::backtest(crate::report::Markup::Markdown, &repo, &sum).unwrap());
 }
 
 #[test]

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::testing::*;
 
 fn comment(scenario: &Scenario) -> String {
-    crate::report::comment(&scenario.judge(), &scenario.settings.config).body
+    crate::report::comment(&scenario.judge(), &scenario.settings.config).unwrap().body
 }
 
 #[test]

@@ -85,7 +85,9 @@ fn shifting_every_date_changes_no_verdict() {
         let (scenario, _) = random_scenario(&mut random);
         let verdicts = |scenario: &Scenario| {
             let replayed: Vec<_> = scenario.backtest().into_iter().map(|example| example.replay).collect();
-            (as_json(&scenario.judge()), replayed)
+            let mut report = as_json(&scenario.judge());
+            report["as_of"].take();
+            (report, replayed)
         };
         assert_eq!(
             verdicts(&scenario.shifted(random.i64(-400 * 24 * HOUR..400 * 24 * HOUR))),

@@ -105,7 +105,7 @@ fn failures_that_could_not_be_read_are_not_taken_for_old_ones() {
 fn the_comment_gives_the_figure_either_way() {
     let comment = |mut scenario: Scenario| {
         scenario.fail(CART);
-        crate::report::comment(&scenario.judge(), &scenario.settings.config).body
+        crate::report::comment(&scenario.judge(), &scenario.settings.config).unwrap().body
     };
     let unsteady = comment(main_with(14, 45));
     assert!(

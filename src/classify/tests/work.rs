@@ -148,7 +148,7 @@ fn an_outline_comes_through_an_export_and_the_hold_says_what_is_missing() {
     let scenario = history(Some(log("pytest", "487 passed in 1s", "")), &failed, &failed);
     let (judgement, (store, imported)) = (scenario.judge(), scenario.load());
     assert_eq!(via_export(&store, &imported, &DEFAULTS), as_json(&judgement));
-    let said = crate::report::phrases::holds_in_full(crate::report::Markup::Terminal, &judgement.verdict);
+    let said = crate::report::phrases::holds_in_full(crate::report::Markup::Terminal, &judgement.verdict).unwrap();
     assert!(said.ends_with("24 of 487 tests ran"), "{said}");
 }
 

@@ -89,15 +89,15 @@ pub fn page(v: &RepoContext) -> Outcome {
     unsuccessful.sort_by_key(|row| row.cells.iter().position(|cell| *cell == Cell::FAILED).unwrap_or(COLUMNS));
     let cards = |open: bool| {
         let listed = health.breakages.iter().take(MAX_BREAKAGES).filter(|it| it.is_open() == open);
-        listed.map(|it| BreakageCard::new(v, it, is_at_tip)).collect()
+        listed.map(|it| BreakageCard::new(v, it, is_at_tip)).collect::<askama::Result<_>>()
     };
     let branch = Branch {
         v,
         name,
         health: &health,
         green: branch::newest_green(&mut reader, name, health.facts.at)?,
-        open: cards(true),
-        ended: cards(false),
+        open: cards(true)?,
+        ended: cards(false)?,
         unsuccessful,
         steady,
         is_at_tip,

@@ -28,7 +28,7 @@ pub struct BreakageCard<'a> {
 
 impl<'a> BreakageCard<'a> {
     /// Seen from an older commit than the tip, an open breakage may have ended since.
-    pub fn new(v: &'a RepoContext, breakage: &'a Breakage, is_at_tip: bool) -> Self {
+    pub fn new(v: &'a RepoContext, breakage: &'a Breakage, is_at_tip: bool) -> askama::Result<Self> {
         let badge = match breakage.end {
             Some(End::Fixed(_)) => Badge::new("good", "✓", "fixed"),
             Some(End::JobRemoved(_)) => Badge::new("idle", "–", "job removed"),
@@ -37,7 +37,7 @@ impl<'a> BreakageCard<'a> {
             None => Badge::new("warn", "?", "failed once"),
         };
         let text = BreakageText { m: Markup::Html, repo: &v.repo, breakage };
-        Self { v, badge, text, suspects: text.suspects(MAX_SUSPECTS) }
+        Ok(Self { v, badge, text, suspects: text.suspects(MAX_SUSPECTS)? })
     }
 }
 
@@ -59,6 +59,7 @@ pub fn page(v: &RepoContext) -> Outcome {
     let health = branch::breakages_on(&mut reader, &commit, v.present()?)?;
     let tip = reader.branch_line(&commit.branch, None, 1)?;
     let is_at_tip = health.as_ref().and_then(|it| it.tip()).map(|it| &it.sha) == tip.first();
-    let cards = health.iter().flat_map(|it| &it.breakages).map(|it| BreakageCard::new(v, it, is_at_tip)).collect();
+    let cards = health.iter().flat_map(|it| &it.breakages).map(|it| BreakageCard::new(v, it, is_at_tip));
+    let cards = cards.collect::<askama::Result<_>>()?;
     Answer::page(format!("Breakages on {}", sha.short()), Tab::Branch, &Breakages { v, commit: &commit, cards })
 }

@@ -76,7 +76,7 @@ impl<'a> Summary<'a> {
                 .incidents(v.now)
                 .iter()
                 .map(|notice| phrasing.notice(notice, &[]))
-                .collect(),
+                .collect::<askama::Result<_>>()?,
             open,
             counts,
             filter,

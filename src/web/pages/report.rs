@@ -109,14 +109,14 @@ fn job_rows(judgement: &Judgement, logs: &Logs) -> [Vec<JobRow>; 2] {
 }
 
 impl Report<'_> {
-    fn decision(&self) -> String {
+    fn decision(&self) -> askama::Result<String> {
         let verdict = &self.judgement.verdict;
-        match verdict.decision {
+        Ok(match verdict.decision {
             Decision::Allow => "Nothing in CI speaks against merging.".to_owned(),
             Decision::Block => "Not safe to merge: this change is to blame for a failure.".to_owned(),
             Decision::Wait if verdict.holds.is_empty() => "Not yet safe to merge.".to_owned(),
-            Decision::Wait => format!("Not yet safe to merge: {}.", phrases::holds(&verdict.holds)),
-        }
+            Decision::Wait => format!("Not yet safe to merge: {}.", phrases::holds(&verdict.holds)?),
+        })
     }
 
     fn artifact_url(&self, artifact: &Artifact) -> String {
@@ -142,7 +142,7 @@ fn page(v: &RepoContext, reader: &mut Reader, judgement: &Judgement, is_pull_pag
         Some(pull) => (format!("#{} {}", pull.number, words::text(&pull.title)), format!("pull/{}", pull.number)),
         None => (format!("Commit {}", facts.sha.short()), format!("commit/{}", facts.sha)),
     };
-    let view = View::new(judgement, &v.settings.config, Markup::Html, SUMMARY_ONLY);
+    let view = View::new(judgement, &v.settings.config, Markup::Html, SUMMARY_ONLY)?;
     let is_held = view.status == Status::Passed && !view.is_green;
     let [notable_jobs, other_jobs] = job_rows(judgement, &logs);
     let report = Report {
@@ -195,8 +195,8 @@ pub fn commit(v: &RepoContext) -> Outcome {
 pub fn pull_json(v: &RepoContext) -> Outcome {
     let (judgement, config) = (judge_pull(v, &mut v.reader()?)?, &v.settings.config);
     let rendered = match v.params.field("render") {
-        Some("markdown") => Some(crate::report::comment(&judgement, config).body),
-        Some("text") => Some(anstream::adapter::strip_str(&crate::report::terminal(&judgement, config)).to_string()),
+        Some("markdown") => Some(crate::report::comment(&judgement, config)?.body),
+        Some("text") => Some(anstream::adapter::strip_str(&crate::report::terminal(&judgement, config)?).to_string()),
         _ => None,
     };
     Answer::json(&json::report(&judgement).with_rendered(rendered))

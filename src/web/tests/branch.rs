@@ -61,7 +61,7 @@ async fn a_failure_that_the_base_has_links_to_its_breakage() {
 
     let (config, scanner) = (&site.settings.config, scanner_hash(&site.settings.scanner));
     let mut reader = Reader::new(&site.store, site.repo, &config.verdicts, scanner).unwrap();
-    let comment = report::comment(&query::pull(&mut reader, 7, NOW).unwrap().unwrap(), config).body;
+    let comment = report::comment(&query::pull(&mut reader, 7, NOW).unwrap().unwrap(), config).unwrap().body;
     assert!(comment.contains("(https://triager.example.com/acme/shop/breakages/c02)"), "{comment}");
 }
 

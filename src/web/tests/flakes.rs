@@ -44,8 +44,9 @@ async fn flakes_are_ranked_by_harm_and_real_failures_are_left_out() {
 
     let ranking = crate::query::flakes::rank(&site.store, site.repo, &site.settings, NOW).unwrap();
     let (repo, labels) = (site.store.repos().get(site.repo).unwrap(), &site.settings.config.verdicts.labels);
-    let text =
-        List { repo: &repo, labels, ranking: &ranking, slice: Slice { skip: 0, most: 1 } }.text(Markup::Terminal);
+    let text = List { repo: &repo, labels, ranking: &ranking, slice: Slice { skip: 0, most: 1 } }
+        .text(Markup::Terminal)
+        .unwrap();
     assert_eq!(
         anstream::adapter::strip_str(&text).to_string(),
         "acme/shop: 3 flakes from 2026-01-20 to 2027-01-20.\n\n1. tests/test_a.py::test_often\n   \
@@ -101,7 +102,7 @@ async fn accuracy_shows_the_replay_its_mistakes_and_the_overrides() {
     past.add(action).set("kind", "retry").set("run", 1).set("attempt", 1).set("jobs", json!([])).set("by", "retrier");
     let page = past.serve().await.get("/acme/shop/accuracy").await;
     page.says("9 failed jobs").says("Unrelated failures excused50.0% 3 of 6").says("in the week to 2027-01-15: 3 of 6");
-    page.says("wrongly blamed50.0% 3 of 6").says("ci / test on #4: blamed, but the same diff passed");
+    page.says("wrongly blamed16.7% 1 of 6").says("ci / test on #1: blamed, but the same diff passed");
     page.says("ci / test on #9: excused, then marked real").says("lead marked ci / test as ✕ yours");
     page.says("lead forced the merge past ci / test").lacks("retrier");
     Past::new().serve().await.get("/acme/shop/accuracy").await.says("No failed job has been replayed");
@@ -171,7 +172,7 @@ async fn a_quarantine_covers_one_family_shows_its_age_and_ends_with_its_issue() 
     for (count, log, class) in [
         (1, &often, "flaky"),
         (2, &often, "waived"),
-        (2, &other_error, "real"),
+        (2, &other_error, "unknown"),
         (3, &often, "flaky"),
         (4, &often, "flaky"),
     ] {
