@@ -54,7 +54,7 @@ fn log(build: &CiBuild, job: &CiJob) -> Option<String> {
         Some((base, merge)) => format!("HEAD is now at {merge:.7} Merge {} into {base}", build.sha),
         None => format!("HEAD is now at {:.7} A change", build.sha),
     };
-    let end = if job.state == CiState::Lost {
+    let end = if matches!(job.state, CiState::Lost | CiState::Passed) {
         ""
     } else {
         "^^^ +++\n\x1b[31m🚨 Error: The command exited with status 1\x1b[0m"

@@ -55,13 +55,18 @@ fn console(build: &CiBuild, job: &CiJob) -> Option<String> {
     let (merge, output) = (merge.collect::<String>(), job.output.as_ref()?);
     let end =
         if job.state == CiState::Lost { "Agent went offline during the build" } else { "script returned exit code 1" };
+    let end = if job.state == CiState::Passed {
+        "Finished: SUCCESS".to_owned()
+    } else {
+        format!("ERROR: {end}\nFinished: FAILURE")
+    };
     let stamped: String = format!("{merge}+ make check\n{output}")
         .lines()
         .map(|line| format!("[{}] {line}\n", timestamp(job.at).replace('Z', ".120Z")))
         .collect();
     Some(format!(
         "Started by user Example\n[Pipeline] Start of Pipeline\n[Pipeline] stage\n[Pipeline] {{ (Test)\n[Pipeline] sh\n{stamped}\
-         [Pipeline] }}\n[Pipeline] // stage\n[Pipeline] End of Pipeline\nERROR: {end}\nFinished: FAILURE\n"
+         [Pipeline] }}\n[Pipeline] // stage\n[Pipeline] End of Pipeline\n{end}\n"
     ))
 }
 

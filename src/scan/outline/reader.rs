@@ -196,7 +196,7 @@ impl OutlineReader {
 
     /// A step that did not fail, in a job that did: only that it ran matters.
     pub fn bare(script: &Script) -> StepOutline {
-        let key = wording::key([volatile::mask(script.text().unwrap_or_default(), volatile::LONGEST_TOOL_NUMBER)]);
+        let key = wording::key([volatile::mask(script.text().unwrap_or(&script.title), volatile::LONGEST_TOOL_NUMBER)]);
         let check = script.commands().filter(|_| script.is_shell).and_then(progress::first_check);
         StepOutline { script: key, check, ..StepOutline::default() }
     }

@@ -195,6 +195,7 @@ impl<'a> JobReader<'a> {
             self.end_step(window, at, Ending::Unmarked);
         }
         self.step.set_name(name);
+        self.step.script.title = self.step.name.clone().unwrap_or_default();
         (self.cleaning_up, self.began) = (false, window.time(at));
         if self.tolerated.is_none() && self.failed_step.is_some_and(|failed| failed.trim() == name.trim()) {
             self.is_in_failed_step = true;

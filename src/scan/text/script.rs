@@ -65,6 +65,8 @@ pub struct Script {
     reading: Echo,
     parsed: OnceCell<Option<Vec<ShellCommand>>>,
     is_cut: bool,
+    /// The name that the log gives its step.
+    pub title: String,
     pub work: Work,
     /// It runs in a shell, so only its exit code fails it.
     pub is_shell: bool,

@@ -10,7 +10,7 @@ use super::build_record::{Builds, Linked, ReadBuild, ci_commit, stored_builds};
 use super::reports::list_reports;
 use crate::ci::{Build, Located, Report, Trouble, TroubleKind, Visit};
 use crate::github::CommitKind;
-use crate::model::{Conclusion, Job, JobId, Sha, Span};
+use crate::model::{Conclusion, Execution, Job, JobId, Sha, Span};
 use crate::sync::context::SyncContext;
 use crate::sync::freshness;
 use crate::sync::patience::NOT_YET;
@@ -18,6 +18,7 @@ use crate::sync::records::Records;
 
 /// A build that cannot be found may only be hidden from a token that somebody is about to mend.
 const MISSING_BUILD_PATIENCE: Span = Span::DAY;
+const MOST_BUILDS_TRIED: usize = 4;
 
 type Group<'a> = Vec<(&'a Report, &'a Located)>;
 
@@ -204,4 +205,25 @@ pub async fn find_build(c: &SyncContext, sha: &Sha, jobs: &[JobId]) -> Result<Re
     };
     let visit = visit_build(c, sha, report, link).await?;
     Ok(visit.build().await.map(|build| (visit, build)))
+}
+
+/// The build that holds a job which passed. No record says which that is, so the likeliest few are asked.
+pub async fn find_passed_build(c: &SyncContext, job: &Execution) -> Result<Result<(Visit, Build), Trouble>> {
+    let sha = &job.sha;
+    let (mut listed, stored) = (list_reports(c, sha, CommitKind::Head).await?.1, c.db_with(sha, stored_builds).await?);
+    let Linked { reports, .. } = Linked::take(&mut listed, &c.repository.connection.sites, stored, &[]);
+    let mut left: Group = reports.iter().rev().map(|(report, link)| (report, link)).collect();
+    left.retain(|(report, link)| link.source() == job.key.source && !report.is_pending());
+    left.sort_by_key(|(report, _)| !report.name().contains(job.key.name.as_str()));
+    for _ in 0..MOST_BUILDS_TRIED {
+        let Some(&(report, link)) = left.first() else { break };
+        let visit = visit_build(c, sha, report, link).await?;
+        match visit.build().await {
+            Ok(build) if build.jobs.iter().any(|own| visit.id_of(own) == job.id) => return Ok(Ok((visit, build))),
+            Ok(build) => left.retain(|(_, other)| !other.is_same_build(link) && !other.leads_to(link, &build)),
+            Err(trouble) if trouble.is_final() => left.retain(|(_, other)| !other.is_same_build(link)),
+            Err(trouble) => return Ok(Err(trouble)),
+        }
+    }
+    Ok(Err(Trouble { kind: TroubleKind::Gone, cause: "no status leads to its build any more".to_owned() }))
 }

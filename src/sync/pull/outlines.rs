@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::model::{Execution, Gap, GapCause, Sha, Source};
 use crate::scan;
 use crate::store::GapScope;
-use crate::sync::commit::builds::find_build;
+use crate::sync::commit::builds::find_passed_build;
 use crate::sync::concurrency::compute;
 use crate::sync::context::SyncContext;
 use crate::sync::errors::tolerate;
@@ -36,7 +36,7 @@ async fn passing_log(c: &SyncContext, job: &Execution) -> Result<Option<Box<dyn 
             Err(error) => Err(error.into()),
         };
     }
-    let found = find_build(c, &job.sha, &[job.id]).await?;
+    let found = find_passed_build(c, job).await?;
     let log = async {
         let (visit, build) = found?;
         match build.jobs.iter().find(|own| visit.id_of(own) == job.id) {
