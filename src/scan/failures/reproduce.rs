@@ -117,7 +117,10 @@ fn call(command: &ShellCommand, runner: &Runner, failure: &Failure) -> Option<Ca
     let is_whole = arguments.iter().any(|(_, role)| *role == Role::Unclear);
     // These select by a pattern, within the files that they are given.
     let needs_paths = failure.file.is_none() && runner.programs[0].starts_with("npx ");
-    let kept = arguments.into_iter().filter(|(_, role)| is_whole || needs_paths || *role == Role::Option).map(|(word, _)| word);
+    let kept = arguments
+        .into_iter()
+        .filter(|(_, role)| is_whole || needs_paths || *role == Role::Option)
+        .map(|(word, _)| word);
     Some(Call { words: start.into_iter().chain(kept).map(str::to_owned).collect(), is_whole })
 }
 
