@@ -79,9 +79,11 @@ pub fn is_in_an_edited_file(cx: JobContext, failure: &Failure) -> Option<Finding
     let path = reach.edited_path()?.clone();
     // A file that is only named like the test is too weak a sign without a baseline.
     let is_sure = clean.is_some() || cx.commit.change.edited_file(failure).is_some() || reach == Reach::Trace(&path);
+    // The repository has several files of the name that the tool printed.
+    let may_be_a_namesake = failure.is_untraceable && cx.commit.change.edited_file(failure).is_some();
     let may_be_chance = (is_abrupt(failure) && !cx.steadiness().rules_out_chance(cx.policy, failure, reach))
         || cx.has_a_known_cause(failure);
-    if !is_sure || may_be_chance || seen_elsewhere(cx, failure, clean.as_ref()).is_some() {
+    if !is_sure || may_be_a_namesake || may_be_chance || seen_elsewhere(cx, failure, clean.as_ref()).is_some() {
         return None;
     }
     let edit = if reach == Reach::Holds(&path) { Evidence::EditsFile { path } } else { Evidence::EditsTrace { path } };
@@ -99,7 +101,7 @@ pub fn keeps_repeating(cx: JobContext, failure: &Failure) -> Option<Finding> {
     }
     let others = cx.frequency(failure);
     let clean = absence::near_the_base(cx, failure).filter(|clean| !clean.has_aged);
-    if cx.may_be_chance(failure, times) || may_be_inherited(cx, failure, clean.as_ref()) {
+    if cx.may_be_chance(others.chance_of_repeat(), times) || may_be_inherited(cx, failure, clean.as_ref()) {
         return None;
     }
     let grounds = match others.is_known() {

@@ -139,11 +139,24 @@ impl<'a> ChangeIndex<'a> {
     pub fn is_own_work(&self, origin: &Origin) -> bool {
         let unplaced = origin.pr.is_none() && origin.branch.is_none();
         let Some(change) = &self.facts.change else { return unplaced };
-        let authors = origin.author.as_deref().zip(self.author());
         unplaced
             || origin.base.as_ref().is_some_and(|base| change.heads.contains(base))
             || origin.pr.is_some_and(|pr| pr == change.pull.number || change.stack.contains(&pr))
-            || (authors.is_some_and(|(theirs, own)| theirs.eq_ignore_ascii_case(own)) && !origin.is_innocent())
+            || (self.is_by_its_author(origin) && !origin.is_innocent())
+    }
+
+    pub fn is_by_its_author(&self, origin: &Origin) -> bool {
+        origin.author.as_deref().zip(self.author()).is_some_and(|(theirs, own)| theirs.eq_ignore_ascii_case(own))
+    }
+
+    /// Whether this change and all of `others` edit one file of code.
+    pub fn shares_an_edit_with_all(&self, policy: &Policy, others: &[&Occurrence]) -> bool {
+        let mut shared: FxHashSet<&String> = self.files().iter().collect();
+        for other in others {
+            shared =
+                other.origin.files.iter().flat_map(|files| files.iter()).filter(|it| shared.contains(it)).collect();
+        }
+        !others.is_empty() && shared.iter().any(|path| !policy.prose_files.iter().any(|it| it.matches_path(path)))
     }
 }
 

@@ -202,11 +202,11 @@ impl<'a> JobContext<'a> {
         &self.record.steadiness
     }
 
-    /// Whether the failure's rate for others explains `times` in a row. Among many failures that others have too, one is
+    /// Whether a failure's `chance` on each run explains `times` in a row. Among many failures that others have too, one is
     /// bound to repeat.
-    pub fn may_be_chance(self, failure: &Failure, times: usize) -> bool {
+    pub fn may_be_chance(self, chance: f64, times: usize) -> bool {
         let tries = self.record.known_failures.clamp(1, MAX_TRIES) as f64;
-        self.frequency(failure).chance_of_repeat().powf(times as f64 - 1.0) * tries >= self.policy.min_repeat_chance.0
+        chance.powf(times as f64 - 1.0) * tries >= self.policy.min_repeat_chance.0
     }
 
     /// Whether a failure of this job that others have too has the same message from the same place.

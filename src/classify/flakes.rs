@@ -1,7 +1,7 @@
 //! Whether a failure that comes and goes for others explains the one on this change.
 
 use super::context::JobContext;
-use super::flake_record::flake_record;
+use super::flake_record::{count_changes, flake_record};
 use super::reach::{Reach, is_abrupt};
 use crate::model::{Evidence, Facts, Failure, FailureKind, FailureTopic, Finding, Hold, Occurrence, Policy, Reason};
 
@@ -59,11 +59,14 @@ pub fn known_from_history(cx: JobContext, failure: &Failure) -> Option<Finding> 
     if let Reach::Holds(_) = reach {
         return Some(Finding::new(Reason::EditedTest, edit.into_iter().chain(others.evidence())));
     }
-    let is_proven = record.proven_changes >= cx.policy.allow_flake_changes.max(1);
+    // An author who twice broke the branch and mended it has made two results that stand alone.
+    let own =
+        record.evidence.iter().copied().filter(|it| !it.also_passed() && cx.commit.change.is_by_its_author(&it.origin));
+    let is_proven = record.proven_changes.saturating_sub(count_changes(own)) >= cx.policy.allow_flake_changes.max(1);
     let examples = record.evidence.iter().take(2).map(|it| Evidence::Flaked { witness: it.job.as_ref().into() });
     let reason = if is_proven { Reason::ProvenFlaky } else { Reason::LikelyFlaky };
     let hold = edit.is_some().then_some(Hold::TestEdited);
-    may_repeat(cx.policy, others.share(), times_in_a_row(cx, failure))
+    may_repeat(cx.policy, others.proven_share(), times_in_a_row(cx, failure))
         .then(|| Finding::new(reason, others.evidence().into_iter().chain(examples).chain(edit)).holding(hold))
 }
 
@@ -75,12 +78,12 @@ pub fn happens_to_others(cx: JobContext, failure: &Failure) -> Option<Finding> {
     // Authors repeat each other's mistakes in assertions far more often than in time-outs and crashes.
     let needs_fewer = others.witnesses.is_vouched || is_abrupt(failure);
     let needed = cx.policy.peer_authors.saturating_sub(usize::from(needs_fewer));
-    let is_common = others.witnesses.authors >= needed.max(2)
+    let is_common = others.witnesses.other_authors >= needed.max(2)
         && !others.witnesses.is_mostly_mended
         && others.goes_on()
         && !others.spares_innocent_code(cx.policy.min_repeat_chance.0);
     let fails_below = cx.failed.history.below.iter().any(|(_, results)| results.count(failure.family) > 0);
     let is_unreached = cx.reach(failure).edited_path().is_none() && !fails_below;
-    (is_common && is_unreached && cx.may_be_chance(failure, times_in_a_row(cx, failure)))
+    (is_common && is_unreached && cx.may_be_chance(others.recent_share(), times_in_a_row(cx, failure)))
         .then(|| Finding::new(Reason::CommonFailure, others.evidence()))
 }

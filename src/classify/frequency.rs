@@ -82,18 +82,29 @@ impl<'a> Frequency<'a> {
         })
     }
 
-    /// The share of runs that have it, for an excuse that may let the change merge.
-    pub fn share(&self) -> f64 {
+    /// The share of runs that have it, of which `counts` picks those that count.
+    fn share(&self, counts: impl Fn(&Recent) -> bool) -> f64 {
         let of_flake = self.flake.map_or(0.0, |_| self.rate().flake_share());
-        of_flake.max(self.hits.len() as f64 / self.runs.len().max(BURST_RUNS) as f64).min(0.9)
+        let hits = self.hits.iter().filter(|at| counts(self.runs[**at])).count();
+        of_flake.max(hits as f64 / self.runs.len().max(BURST_RUNS) as f64).min(0.9)
     }
 
-    /// The most that the chance of its coming back on the next run may be.
+    /// Its share for an excuse that may let the change merge. Unmerged work that never passed proves nothing.
+    pub fn proven_share(&self) -> f64 {
+        self.share(|run| run.origin.is_innocent() || run.follow_up.passed_unchanged.is_some())
+    }
+
+    /// Its share of all runs, or of the latest if that is more.
+    pub fn recent_share(&self) -> f64 {
+        let lately = self.hits.iter().filter(|at| **at < BURST_RUNS).count() as f64 / BURST_RUNS as f64;
+        self.share(|_| true).max(lately).min(0.9)
+    }
+
+    /// The most that the chance of its coming back on the next run may be, for blame. It may stick to a base.
     pub fn chance_of_repeat(&self) -> f64 {
         let occurrences = &self.witnesses.occurrences;
-        let lately = self.hits.iter().filter(|at| **at < BURST_RUNS).count() as f64 / BURST_RUNS as f64;
         let repeats = occurrences.len() - count_changes(occurrences.iter().copied());
-        self.share().max(lately).max(repeats as f64 / (occurrences.len() + 1) as f64).min(0.9)
+        self.recent_share().max(repeats as f64 / (occurrences.len() + 1) as f64).min(0.9)
     }
 
     pub fn evidence(&self) -> Option<Evidence> {

@@ -18,7 +18,7 @@ pub enum Reach<'a> {
     Holds(&'a String),
     /// a file in its stack trace,
     Trace(&'a String),
-    /// or one that the test is named after, or in which it stood when time ran out.
+    /// or one that the test is named after.
     Near(&'a String),
     /// Nothing speaks for it or against it.
     Possible,
@@ -30,11 +30,10 @@ pub enum Reach<'a> {
 
 impl<'a> Reach<'a> {
     pub fn of(changed: &ChangedFiles<'a>, extent: Extent, failure: &Failure) -> Self {
-        let in_trace = || changed.in_trace(failure);
         if let Some(path) = changed.edited_test(failure) {
             Self::Holds(path)
-        } else if let Some(path) = in_trace() {
-            if failure.is_about(FailureTopic::Timeout) { Self::Near(path) } else { Self::Trace(path) }
+        } else if let Some(path) = changed.in_trace(failure) {
+            Self::Trace(path)
         } else if extent == Extent::Prose && (failure.kind == FailureKind::Test || is_abrupt(failure)) {
             Self::Prose
         } else if let Some(path) = changed.subject_of_test(failure) {

@@ -9,7 +9,8 @@ use super::change::{ChangeIndex, is_deterministic};
 use super::flake_record::{change_of, count_changes};
 use super::neighbours::{Neighbours, neighbours};
 use super::outages::Outages;
-use crate::model::{Facts, Failure, Occurrence, Policy, Sha};
+use super::reach::is_abrupt;
+use crate::model::{Facts, Failure, InnocentResult, Occurrence, Policy, Sha};
 
 #[derive(Default)]
 pub struct Witnesses<'a> {
@@ -17,6 +18,8 @@ pub struct Witnesses<'a> {
     pub occurrences: Vec<&'a Occurrence>,
     /// The branch counts as one.
     pub authors: usize,
+    /// Those who count towards an excuse: not this change's author, and none if all edit a file that it edits too.
+    pub other_authors: usize,
     /// One of them is on innocent code, or on code that also passed.
     pub is_vouched: bool,
     /// Most changes that met it kept it until a new diff mended it.
@@ -47,6 +50,20 @@ fn is_breakage(facts: &Facts, failure: &Failure, occurrence: &Occurrence) -> boo
     };
     occurrence.origin.reverted
         || (occurrence.origin.branch.is_some() && (is_deterministic(failure) || in_timeline() == Some(true)))
+}
+
+/// Whether a pull request ran while the branch had a breakage of this family that has ended since. Its own base may have
+/// no result to show that.
+fn met_an_ended_breakage(facts: &Facts, failure: &Failure, occurrence: &Occurrence) -> bool {
+    let Some(timeline) = facts.past.timelines.get(&occurrence.job.key) else { return false };
+    let has_it = |it: &InnocentResult| it.failed.iter().any(|(job, passed)| !passed && job.has_family(failure.family));
+    let last_on_branch = |results: &[InnocentResult]| results.iter().rposition(|it| it.branch.is_some());
+    let by_then = &timeline.results[..timeline.results.partition_point(|it| it.at <= occurrence.at)];
+    let Some((then, now)) = last_on_branch(by_then).zip(last_on_branch(&timeline.results)) else { return false };
+    let lasted = || {
+        matches!(neighbours(timeline, then, failure.family), Neighbours::BreakageBegins | Neighbours::BreakageGoesOn)
+    };
+    !occurrence.origin.is_innocent() && has_it(&timeline.results[then]) && !has_it(&timeline.results[now]) && lasted()
 }
 
 impl<'a> Witnesses<'a> {
@@ -83,7 +100,9 @@ impl<'a> Witnesses<'a> {
         };
         let brought_it = &changes(true) & &changes(false);
         let is_explained = |it: &Occurrence| {
-            is_breakage(facts, failure, it) || it.origin.pr.is_some_and(|pr| brought_it.contains(&pr))
+            is_breakage(facts, failure, it)
+                || met_an_ended_breakage(facts, failure, it)
+                || it.origin.pr.is_some_and(|pr| brought_it.contains(&pr))
         };
         let (lasting, unexplained): (Vec<&Occurrence>, Vec<&Occurrence>) =
             elsewhere.iter().partition(|it| outages.at(it.at).is_some() || (!passed_too(it) && is_explained(it)));
@@ -93,17 +112,22 @@ impl<'a> Witnesses<'a> {
         let was_mended =
             |it: &Occurrence| !is_vouched(it) && it.follow_up.mended.is_some() && (it.follow_up.persisted || !vouched);
         let mended: FxHashSet<_> = unexplained.iter().filter(|it| was_mended(it)).map(|it| change_of(it)).collect();
-        let mut occurrences = unexplained;
-        occurrences.retain(|it| is_vouched(it) || !mended.contains(&change_of(it)));
-        let (against, changes) = (mended.len(), count_changes(occurrences.iter().copied()));
+        let stands = |it: &&Occurrence| is_vouched(it) || !mended.contains(&change_of(it));
+        let (against, changes) = (mended.len(), count_changes(unexplained.iter().copied().filter(stands)));
         let is_mostly_mended = against as f64 > policy.max_mended_share.0 * (against + changes) as f64;
-        if is_mostly_mended && !vouched {
-            occurrences.clear();
-        }
+        let mut occurrences = unexplained;
+        // Authors push again past a time-out or a crash as often as they re-run it, so it still withholds blame.
+        occurrences.retain(|it| {
+            (stands(it) && (vouched || !is_mostly_mended)) || (is_abrupt(failure) && !it.follow_up.persisted)
+        });
+        let share_a_cause = !vouched && change.shares_an_edit_with_all(policy, &occurrences);
+        let by_others =
+            occurrences.iter().filter(|it| !share_a_cause && stands(it) && !change.is_by_its_author(&it.origin));
         let author = |it: &&Occurrence| {
             it.origin.author.as_deref().filter(|_| it.origin.branch.is_none()).map(str::to_lowercase)
         };
         Self {
+            other_authors: by_others.map(author).collect::<FxHashSet<_>>().len(),
             authors: occurrences.iter().map(author).collect::<FxHashSet<_>>().len(),
             last_elsewhere: [lasting.first(), occurrences.first()]
                 .into_iter()

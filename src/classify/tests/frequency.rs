@@ -210,3 +210,59 @@ fn a_runner_that_dies_on_every_try_and_for_nobody_else_is_not_excused() {
         assert_eq!(scenario.reason(), reason);
     }
 }
+
+#[test]
+fn an_author_s_own_breakages_let_nothing_merge() {
+    let mut scenario = Scenario::green();
+    for _ in 0..2 {
+        let bad = scenario.commit("Round down");
+        scenario.last("commit")["author"] = "dev-7".into();
+        scenario.job(&bad, "test", Some(TAX));
+        scenario.main(&[None]);
+    }
+    scenario.fail(TAX);
+    assert_eq!(scenario.judge().verdict.holds, [Hold::Unproven]);
+}
+
+#[test]
+fn unmerged_failures_do_not_make_a_rare_flake_s_repeat_good_enough_to_merge() {
+    let mut scenario = Scenario::green();
+    (0..2).for_each(|_| _ = scenario.main(&[&[Some(TAX)][..], &[None; 25]].concat()));
+    others(&mut scenario, &[Some(TAX); 3]);
+    let head = scenario.fail(TAX);
+    scenario.job(&head, "test", Some(TAX));
+    assert_ne!(scenario.judge().verdict.decision, Decision::Allow);
+}
+
+#[test]
+fn authors_who_all_edit_one_file_with_this_change_excuse_nothing() {
+    for (shared, reason) in [("shop/rates.py", Reason::SeenElsewhere), ("CHANGELOG.md", Reason::CommonFailure)] {
+        let mut scenario = after(&NOW_AND_THEN);
+        scenario.fail(TAX);
+        let heads = scenario.records.iter_mut().filter(|it| it["type"] == "head");
+        heads.for_each(|head| head["files"].as_array_mut().unwrap().push(shared.into()));
+        assert_eq!(scenario.reason(), reason);
+    }
+}
+
+#[test]
+fn those_who_met_a_breakage_on_an_untested_base_are_no_witnesses_once_it_has_ended() {
+    let mut scenario = Scenario::green();
+    scenario.main(&[Some(TAX), Some(TAX)]);
+    scenario.commit("Nothing ran here");
+    others(&mut scenario, &[Some(TAX), None, Some(TAX), Some(TAX)]);
+    scenario.main(&[None]);
+    assert_eq!(reason_for(scenario, TAX), Reason::NewFailure);
+}
+
+#[test]
+fn a_time_out_that_others_pushed_past_is_neither_blamed_nor_excused() {
+    let mut scenario = Scenario::green();
+    for pr in 10..15 {
+        let head = scenario.open(pr);
+        scenario.job(&head, "test", Some(FEED));
+        let next = scenario.push(pr);
+        scenario.job(&next, "test", None);
+    }
+    assert_eq!(reason_for(scenario, FEED), Reason::SeenElsewhere);
+}

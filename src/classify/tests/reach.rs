@@ -45,10 +45,12 @@ fn an_edited_trace_is_no_sign_where_a_known_flake_beside_it_has_the_same_error_f
 
 #[test]
 fn a_flake_whose_trace_the_change_edits_does_not_merge() {
-    let mut scenario = Scenario::green();
-    (0..2).for_each(|_| _ = scenario.main(&[Some(TRACED), None]));
-    let verdict = judged(scenario, TRACED, &["src/main/java/org/shop/tax/Rates.java"]);
-    assert_eq!((verdict.reason, verdict.holds), (Some(Reason::ProvenFlaky), [Hold::TestEdited].into()));
+    for output in [TRACED, &TRACED.replace("lang.IllegalStateException", "util.concurrent.TimeoutException")] {
+        let mut scenario = Scenario::green();
+        (0..2).for_each(|_| _ = scenario.main(&[Some(output), None]));
+        let verdict = judged(scenario, output, &["src/main/java/org/shop/tax/Rates.java"]);
+        assert_eq!((verdict.reason, verdict.holds), (Some(Reason::ProvenFlaky), [Hold::TestEdited].into()));
+    }
 }
 
 #[test]

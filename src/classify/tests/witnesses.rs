@@ -27,7 +27,7 @@ fn it_takes_three_other_authors_with_no_pass_between() {
     for (others, reason) in [
         (&[pass, fail, fail, fail][..], Reason::FailsForOthers),
         (&[pass, fail, fail], Reason::SeenElsewhere),
-        (&[fail, fail, pass, fail], Reason::CommonFailure),
+        (&[fail, fail, pass, fail], Reason::SeenElsewhere),
         (&[fail, fail, fail, pass], Reason::SeenElsewhere),
         (&[Some(CART)], Reason::NewFailure),
         (&[], Reason::NoBaseline),
