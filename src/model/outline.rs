@@ -91,7 +91,7 @@ impl LineSample {
 
     /// Whether the log is known not to have such a line.
     pub fn lacks(&self, key: LineKey) -> bool {
-        !self.has(key) && !(self.is_partial && self.keys.last().is_some_and(|last| key > *last))
+        !(self.has(key) || (self.is_partial && self.keys.last().is_some_and(|last| key > *last)))
     }
 }
 
