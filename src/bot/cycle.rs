@@ -38,7 +38,7 @@ pub async fn whole_cycle(pass: &Pass<'_>) -> Result<()> {
     // The rest can wait for another cycle, so a lack of quota is no failure here.
     let rest = async {
         pass.rejudge().await?;
-        pass.update_pulls(&rechecks(pass, quiet, due.len())).await?;
+        pass.recheck(&rechecks(pass, quiet, due.len())).await?;
         let before = pass.c.requests();
         pass.catch_up_with_ci().await?;
         fill_history(pass).await?;

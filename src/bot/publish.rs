@@ -8,7 +8,7 @@ use crate::github::{self, CheckRun, CheckState};
 use crate::report::{self, Comment, Digest};
 use crate::store::{Posted, Published, Watch};
 use crate::sync::concurrency::lock;
-use crate::sync::{self, Feature, Records, SyncContext};
+use crate::sync::{self, Feature, Records, SyncContext, freshness};
 
 /// Tries at creating a comment when the answers keep getting lost.
 const CREATE_TRIES: usize = 3;
@@ -54,6 +54,22 @@ impl Publisher<'_> {
             c.db(move |db| draft.finish(db)).await?;
         }
         Ok(outcome)
+    }
+
+    /// Stands in for publishing while the evidence is unchanged. Returns whether the comment is as it was left.
+    pub async fn confirm(&self, pr: u32) -> Result<bool> {
+        let (c, now) = (&self.c, self.c.now());
+        let _only_one = self.worker.publish_locks.lock(&pr).await;
+        let Some(watch) = c.db(move |db| db.watch(pr)).await? else { return Ok(false) };
+        let is_settled = !freshness::has_news(&watch)
+            && !freshness::may_change_with_time(&watch, now)
+            && !watch.may_have_duplicate
+            && watch.active_at >= Some(now - c.config().comment.active_for);
+        let Some(Posted { id, digest: Some(left) }) = watch.comment.filter(|_| is_settled) else { return Ok(false) };
+        if c.api.comment_text(id).await?.and_then(|text| Digest::of_comment(&text)) != Some(Digest(left)) {
+            return Ok(false);
+        }
+        self.update_watch(pr, move |watch| watch.checked_at = Some(now)).await.map(|()| true)
     }
 
     /// Judges pull requests again in one go, and gives those about which something must be written.

@@ -15,10 +15,10 @@ use super::publish::{Outcome, Publisher, Verify};
 use super::worker::Worker;
 use crate::github::Need;
 use crate::http::Priority;
-use crate::model::{Status, Time};
+use crate::model::Time;
 use crate::store::Watch;
 use crate::sync::concurrency::{in_parallel, lock};
-use crate::sync::{self, Patience, SyncContext, Unexplained, freshness, is_out_of_quota, tolerate};
+use crate::sync::{self, Patience, Records, SyncContext, Unexplained, freshness, is_out_of_quota, tolerate};
 
 /// Pull requests are published this many at a time, so that an outage shows as one.
 const BATCH: usize = 25;
@@ -64,8 +64,17 @@ struct Progress {
     outstanding: BTreeSet<u32>,
     /// Their comments may have been deleted or doubled.
     to_verify: BTreeSet<u32>,
+    /// They are being looked at only because it is their turn.
+    quiet: BTreeSet<u32>,
     served: usize,
     written: usize,
+}
+
+/// What the repository's verdicts rest on now.
+struct Evidence {
+    stamp: String,
+    /// Every followed pull request without news has been published on it.
+    is_published: bool,
 }
 
 struct Collected {
@@ -116,6 +125,14 @@ impl<'a> Pass<'a> {
     /// Collects and publishes pull requests, starting them in the order given.
     pub async fn update_pulls(&self, pulls: &[u32]) -> Result<()> {
         Box::pin(self.update(pulls, Box::pin(async { Ok(()) }))).await
+    }
+
+    /// The same for quiet ones, which are judged only if collecting brings something new.
+    pub async fn recheck(&self, pulls: &[u32]) -> Result<()> {
+        lock(&self.progress).quiet.extend(pulls);
+        let result = self.update_pulls(pulls).await;
+        lock(&self.progress).quiet.clear();
+        result
     }
 
     /// `first` runs beside the collecting, and ends before anything is published.
@@ -172,6 +189,14 @@ impl<'a> Pass<'a> {
                 batch.iter_mut().flat_map(|it| std::mem::take(&mut it.unexplained)).collect();
             let fetched = sync::collect_witnesses(&self.c, unexplained, None, WITNESS_REQUESTS).await;
             tolerate_lack_of_quota(tolerate("history", fetched).map(drop))?;
+        }
+        if batch.iter().all(|it| lock(&self.progress).quiet.contains(&it.pr)) && self.evidence().await?.is_published {
+            for collected in std::mem::take(&mut batch) {
+                // Publishing meets any error again, and reports it.
+                if !self.publisher.confirm(collected.pr).await.unwrap_or(false) {
+                    batch.push(collected);
+                }
+            }
         }
         batch.sort_by_key(|it| it.index);
         self.publish(batch.into_iter().map(|it| (it.pr, it.occasion)).collect()).await
@@ -232,21 +257,23 @@ impl<'a> Pass<'a> {
 
     /// Judges again, from the store alone, the pull requests that news from elsewhere may bear on.
     pub async fn rejudge(&self) -> Result<()> {
-        let look = self.c.query(|db| {
-            let evidence = Drafter::new(db)?.evidence()?;
-            Ok((freshness::was_rejudged_on(db, &evidence)?, evidence))
-        });
-        let (is_same, evidence) = look.await?;
-        if is_same {
-            // A check that passed on an excuse does not wait for that excuse to have grown old.
-            let is_excused = |watch: &Watch| watch.has_passed_check && watch.status != Some(Status::Passed);
-            return self.rejudge_if(|watch| is_excused(watch) || freshness::has_lapsed(watch, self.c.now())).await;
+        let Evidence { stamp, is_published } = self.evidence().await?;
+        if is_published {
+            return self.rejudge_if(|watch| freshness::may_change_with_time(watch, self.c.now())).await;
         }
         self.c.db(|db| freshness::note_rejudged(db, None)).await?;
         self.rejudge_if(|_| true).await?;
         // A dry run has published nothing, and a quick pass leaves out small edits.
         let is_done = self.c.config().post && self.depth == Depth::Whole && lock(&self.progress).outstanding.is_empty();
-        self.c.db(move |db| freshness::note_rejudged(db, is_done.then_some(evidence))).await
+        self.c.db(move |db| freshness::note_rejudged(db, is_done.then_some(stamp))).await
+    }
+
+    async fn evidence(&self) -> Result<Evidence> {
+        let read = |db: &Records| {
+            let stamp = Drafter::new(db)?.evidence()?;
+            Ok(Evidence { is_published: freshness::was_rejudged_on(db, &stamp)?, stamp })
+        };
+        self.c.query(read).await
     }
 
     /// The same for those whose verdicts time alone may have changed.

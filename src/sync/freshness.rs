@@ -13,7 +13,7 @@ use super::concurrency::lock;
 use super::records::Records;
 use crate::config::Config;
 use crate::github::RunInfo;
-use crate::model::{Gap, Sha, Source, Span, Time};
+use crate::model::{Gap, Sha, Source, Span, Status, Time};
 use crate::store::{Fetch, GapScope, Polled, RepoId, Store, Watch};
 
 /// Lists are read this far behind their cursors, for records that appear late.
@@ -254,6 +254,11 @@ pub fn note_rejudged(db: &Records, evidence: Option<String>) -> Result<()> {
         Some(evidence) => db.store.state().set(db.id, REJUDGED_KEY, &(evidence, db.now)),
         None => db.store.state().remove(db.id, REJUDGED_KEY),
     }
+}
+
+/// Whether it is judged again even on the same evidence. A check that passed on an excuse ends as soon as that is old.
+pub fn may_change_with_time(watch: &Watch, now: Time) -> bool {
+    has_lapsed(watch, now) || (watch.has_passed_check && watch.status != Some(Status::Passed))
 }
 
 /// Whether time alone may have changed its verdict.

@@ -182,6 +182,23 @@ async fn a_saved_answer_holds_no_secret() {
 }
 
 #[tokio::test]
+async fn after_idle_cycles_a_recheck_still_finds_a_deleted_comment_and_a_quick_rerun() {
+    let scene = Scene::new();
+    let (pr, run) = scene.open([failing("test_total")]);
+    for _ in 0..3 {
+        scene.wait(900);
+        scene.sync().await;
+    }
+    let report = scene.report(pr);
+    scene.shop().delete_comment(report.id);
+    scene.sync().await;
+    assert_eq!(scene.report(pr).body, report.body);
+    scene.shop().rerun(run, [Job::passed("test")]);
+    scene.sync().await;
+    scene.says(pr, "The only job passed");
+}
+
+#[tokio::test]
 async fn after_idle_cycles_news_from_elsewhere_still_changes_a_verdict() {
     let scene = Scene::with(PERSONAL_TOKEN, |config| config.poll.rechecks = 0);
     let (_, base_run) = scene.land(green());
