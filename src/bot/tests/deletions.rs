@@ -131,3 +131,24 @@ async fn retention_leaves_nothing_of_a_repository_that_is_no_longer_served_but_w
     scene.sync().await;
     assert_eq!(count("jobs"), 0);
 }
+
+#[tokio::test]
+async fn a_push_without_a_run_is_still_the_one_that_was_merged() {
+    for is_watched in [true, false] {
+        let scene =
+            Scene::with(triager_sandbox::PERSONAL_TOKEN, |config| config.poll.history = crate::model::Span::DAY);
+        let (pr, _) = scene.open([failing("test_total")]);
+        if is_watched {
+            scene.sync().await;
+        }
+        scene.wait(60);
+        let last = scene.shop().push(pr, "Fix it [skip ci]");
+        scene.wait(60);
+        scene.shop().merge(pr);
+        scene.wait(3600);
+        scene.sync().await;
+        let newest =
+            scene.store.pulls().newest_head(scene.id(), pr as u32, false, crate::model::AsOf::Latest).unwrap().unwrap();
+        assert_eq!(newest.sha.as_str(), last);
+    }
+}

@@ -105,6 +105,7 @@ pub fn save_pull(db: &Records, info: &PullInfo) -> Result<()> {
             store.pulls().save(id, &Pull { at, ..pull })?;
         }
         if info.pull.closed_at.is_some() {
+            note_merged_head(db, info)?;
             return store.watches().remove(id, number);
         }
 
@@ -129,6 +130,20 @@ pub fn save_pull(db: &Records, info: &PullInfo) -> Result<()> {
         (watch.seen_at, watch.updated_at) = (watch.seen_at.max(Some(info.updated_at)), Some(info.updated_at));
         if before.as_ref() == Some(&watch) { Ok(()) } else { store.watches().save(id, &watch) }
     })
+}
+
+/// The last push may have started no run, or its runs may be deleted. An earlier one must not pass for what was merged.
+pub fn note_merged_head(db: &Records, info: &PullInfo) -> Result<()> {
+    let (pr, merged_at) = (info.pull.number, info.pull.closed_at.filter(|_| info.merged));
+    let Some((merged_at, earlier)) = merged_at.zip(db.newest_head(pr)?.filter(|head| head.sha != info.head)) else {
+        return Ok(());
+    };
+    let at = (merged_at - Span(1)).max(earlier.at + Span(1));
+    db.store.pulls().save_head(
+        db.id,
+        &Head { pr, sha: info.head.clone(), at, base: None, files: None, patch: None },
+        false,
+    )
 }
 
 /// Marks a run's commit as behind if the run has moved. Runs are joined to pull requests by commit alone.

@@ -9,7 +9,7 @@ use crate::github::{PullInfo, RunInfo};
 use crate::model::{Head, Sha, Span, Time};
 use crate::sync::context::SyncContext;
 use crate::sync::freshness;
-use crate::sync::lists::changes::save_pull;
+use crate::sync::lists::changes::{note_merged_head, save_pull};
 use crate::sync::records::Records;
 
 /// Records the push that a pull request's run was for. Returns the pull request, unless there is none.
@@ -69,5 +69,6 @@ fn save_push(db: &Records, info: &PullInfo, sha: Sha, pushed_at: Time) -> Result
         _ => pushed_at,
     };
     freshness::note_news(db, &sha)?;
-    pulls.save_head(db.id, &Head { pr, sha, at, base: None, files: None, patch: None }, false)
+    pulls.save_head(db.id, &Head { pr, sha, at, base: None, files: None, patch: None }, false)?;
+    note_merged_head(db, info)
 }
