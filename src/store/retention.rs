@@ -155,6 +155,24 @@ impl Retention<'_> {
         Ok(count > 0)
     }
 
+    /// Moves the pushes that stood on commits which a branch has lost onto the last that it kept. The lost commits are
+    /// then part of their diffs, which are no longer known.
+    pub fn rebase_heads(&self, repo: RepoId, gone: &[Sha], last_kept: Option<&Sha>) -> Result<()> {
+        const GONE: &str = "base IN (SELECT id FROM shas WHERE repo = ?1 AND sha IN (SELECT value FROM json_each(?2)))";
+        let sql =
+            format!("UPDATE heads SET base = ?3, files = NULL, patch = NULL WHERE repo = ?1 AND {GONE} RETURNING sha");
+        let moved: Vec<ShaId> =
+            self.0.column(&sql, params![repo, Json(gone), self.0.intern_known(repo, last_kept)?])?;
+        for sha in moved {
+            self.0.run(
+                &format!("UPDATE jobs SET base = NULL WHERE sha = ?3 AND {GONE}"),
+                params![repo, Json(gone), sha],
+            )?;
+            self.0.unsettle(sha)?;
+        }
+        Ok(())
+    }
+
     /// The fetched runs created between two times, newest first.
     pub fn runs_between(&self, repo: RepoId, first: Time, last: Time, most: u32) -> Result<Vec<(Sha, i64, Time)>> {
         let sql = "SELECT s.sha, r.id, r.at FROM runs r INDEXED BY runs_by_time CROSS JOIN shas s ON s.id = r.sha

@@ -152,3 +152,20 @@ async fn a_push_without_a_run_is_still_the_one_that_was_merged() {
         assert_eq!(newest.sha.as_str(), last);
     }
 }
+
+#[tokio::test]
+async fn an_earlier_push_does_not_stay_on_a_commit_that_was_force_pushed_away() {
+    let scene = Scene::new();
+    let kept = scene.shop().tip("main");
+    scene.land([Job::passed("test")]);
+    let (pr, _) = scene.open([Job::passed("test")]);
+    let first = scene.shop().head(pr).parse().unwrap();
+    scene.sync().await;
+    scene.wait(60);
+    scene.shop().push(pr, "More");
+    scene.sync().await;
+    scene.shop().move_branch("main", &kept);
+    scene.sync().await;
+    let earlier = scene.store.pulls().head(scene.id(), pr as u32, &first).unwrap().unwrap();
+    assert_eq!(earlier.base.unwrap().as_str(), kept);
+}

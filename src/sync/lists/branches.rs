@@ -85,7 +85,10 @@ fn forget_rewritten(db: &Records, branch: &str, line: &[Commit]) -> Result<()> {
     };
     let shas: Vec<Sha> = line.iter().map(|commit| commit.sha.clone()).collect();
     let gone = db.store.retention().forget_commits_after(db.id, branch, last_kept, &shas)?;
-    for watch in if gone.is_empty() { Vec::new() } else { db.store.watches().all(db.id)? } {
+    if gone.is_empty() {
+        return Ok(());
+    }
+    for watch in db.store.watches().all(db.id)? {
         if db.store.retention().forget_bases(db.id, &watch.head, &gone)? {
             freshness::note_changed(db, &watch.head)?;
             db.store.watches().update(db.id, watch.pr, |watch| {
@@ -94,7 +97,7 @@ fn forget_rewritten(db: &Records, branch: &str, line: &[Commit]) -> Result<()> {
             })?;
         }
     }
-    Ok(())
+    db.store.retention().rebase_heads(db.id, &gone, last_kept)
 }
 
 /// A release branch's list runs on into the default branch, whose commits stay the default branch's.
