@@ -142,17 +142,11 @@ impl Retention<'_> {
         Ok(gone.into_iter().map(|(_, sha)| sha).collect())
     }
 
-    /// Forgets that a head, or a job on it, was tested on one of `bases`. Returns whether any was.
+    /// Forgets that the jobs on a head were tested on one of `bases`. Returns whether any was.
     pub fn forget_bases(&self, repo: RepoId, head: &Sha, bases: &[Sha]) -> Result<bool> {
-        let (head, mut count) = (self.0.sha_id(repo, head)?, 0);
-        for table in ["heads", "jobs"] {
-            let sql = format!(
-                "UPDATE {table} SET base = NULL WHERE sha = ?2 AND base IN (
-            SELECT id FROM shas WHERE repo = ?1 AND sha IN (SELECT value FROM json_each(?3)))"
-            );
-            count += self.0.run(&sql, params![repo, head, Json(bases)])?;
-        }
-        Ok(count > 0)
+        let sql = "UPDATE jobs SET base = NULL WHERE sha = ?2 AND base IN (
+            SELECT id FROM shas WHERE repo = ?1 AND sha IN (SELECT value FROM json_each(?3)))";
+        Ok(self.0.run(sql, params![repo, self.0.sha_id(repo, head)?, Json(bases)])? > 0)
     }
 
     /// Moves the pushes that stood on commits which a branch has lost onto the last that it kept. The lost commits are

@@ -89,7 +89,10 @@ fn forget_rewritten(db: &Records, branch: &str, line: &[Commit]) -> Result<()> {
         return Ok(());
     }
     for watch in db.store.watches().all(db.id)? {
-        if db.store.retention().forget_bases(db.id, &watch.head, &gone)? {
+        let base = db.newest_head(watch.pr)?.and_then(|head| head.base);
+        if db.store.retention().forget_bases(db.id, &watch.head, &gone)?
+            || base.is_some_and(|base| gone.contains(&base))
+        {
             freshness::note_changed(db, &watch.head)?;
             db.store.watches().update(db.id, watch.pr, |watch| {
                 watch.detailed = false;
