@@ -283,7 +283,11 @@ impl<'a> FailedStep<'a> {
             !other.is_noisy && other.trouble.iter().filter(|it| is_chance(it.key)).count() <= MOST_CHANCE_LINES
         };
         let is_telling = !self.own.is_noisy && !self.alike_runs.is_empty() && self.alike_runs.iter().all(is_quiet);
-        let (line, _) = self.new_trouble().find(|(_, kind)| is_telling && *kind != TroubleKind::Doubtful)?;
+        // A wrapper's closing lines name versions and modules, which change. Only a further one tells of a further failure.
+        let routine = |step: &StepOutline| step.trouble.iter().filter(|it| it.kind == TroubleKind::Routine).count();
+        let has_more = self.alike_runs.iter().all(|other| routine(other) < routine(self.own));
+        let is_plain = |kind| kind == TroubleKind::Stated || (kind == TroubleKind::Routine && has_more);
+        let (line, _) = self.new_trouble().find(|(_, kind)| is_telling && is_plain(*kind))?;
         Some(Shortfall::OtherTrouble { line: line.clone() })
     }
 

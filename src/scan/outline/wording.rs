@@ -179,6 +179,22 @@ impl<'a> Wording<'a> {
         !self.body.is_ascii() && self.body.contains(['✗', '✘', '✖', '×', '✕', '❌', '⨯'])
     }
 
+    /// Whether it speaks of failures only to count none, as `Failures: 0, Errors: 0` and `0 errors` do.
+    fn counts_no_failure(&self) -> bool {
+        let tokens: Vec<&str> =
+            self.body.split_inclusive([' ', '\t', '=']).map(str::trim).filter(|it| !it.is_empty()).collect();
+        let bare = |at: usize| tokens.get(at).map(|it| it.trim_matches(|c: char| !c.is_alphanumeric()));
+        let is_zero = |at: usize| match tokens[at].ends_with([':', '=']) {
+            true => {
+                bare(at + 1) == Some("0")
+                    && tokens.get(at + 1).is_some_and(|it| it.ends_with([',', ';']) || at + 2 == tokens.len())
+            }
+            false => at > 0 && tokens[at - 1] == "0",
+        };
+        let mut failures = (0..tokens.len()).filter(|at| bare(*at).and_then(sense) == Some(Sense::Failed)).peekable();
+        failures.peek().is_some() && failures.all(is_zero) && !self.has(Sense::Amiss) && !self.has_cross()
+    }
+
     /// `is_indented` rows are where runners list their tests' names.
     pub fn trouble(&self, is_indented: bool) -> Option<TroubleKind> {
         let is_type = |word: &str| word.len() > 5 && (word.ends_with("Error") || word.ends_with("Exception"));
@@ -195,7 +211,12 @@ impl<'a> Wording<'a> {
             || self.has(Sense::Amiss)
             || self.words.iter().any(|(word, _)| is_type(word))
             || self.words.windows(2).any(is_negation);
-        if !sounds || self.is_warning() || self.reports_pass() || (self.announces_work() && !is_plain) {
+        if !sounds
+            || self.is_warning()
+            || self.reports_pass()
+            || (self.announces_work() && !is_plain)
+            || self.counts_no_failure()
+        {
             return None;
         }
         let names_test =
@@ -221,5 +242,23 @@ impl<'a> Wording<'a> {
 
     pub fn is_incidental(&self) -> bool {
         self.has(Sense::Incidental) && !self.has_result()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Wording;
+
+    #[test]
+    fn a_count_of_no_failures_is_no_trouble() {
+        for (row, is_trouble) in [
+            ("[INFO] Tests run: 4, Failures: 0, Errors: 0, Skipped: 0, Time elapsed: 2.1 s - in a.CartTest", false),
+            ("12 examples, 0 failures, 0 errors", false),
+            ("[INFO] Tests run: 4, Failures: 0, Errors: 1, Skipped: 0", true),
+            ("0 failures, 2 errors", true),
+            ("error: 0 is no valid port", true),
+        ] {
+            assert_eq!(Wording::of(row).trouble(false).is_some(), is_trouble, "{row}");
+        }
     }
 }
