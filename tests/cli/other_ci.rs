@@ -9,7 +9,7 @@ use triager_sandbox::{CI_TOKEN, CiJob, CiSystem, Job, OtherCi, PERSONAL_TOKEN, S
 
 use crate::Shell;
 
-const OUTPUT: &str = "FAILED tests/test_cart.py::test_total - assert 3 == 4";
+const OUTPUT: &str = "FAILED tests/test_cart.py::test_total - assert 3 == 4\n=== 1 failed, 12 passed in 0.31s ===";
 
 fn now() -> i64 {
     jiff::Timestamp::now().as_second()
@@ -20,7 +20,9 @@ fn project() -> (Shell, Sandbox, OtherCi) {
     let (github, ci) =
         (Sandbox::start(Arc::new(now)).unwrap(), OtherCi::start(CiSystem::Jenkins, Arc::new(now)).unwrap());
     let mut repo = github.repo("acme/shop");
-    repo.at(now() - 60).commit("main", "Start");
+    repo.at(now() - 600).commit("main", "Start");
+    ci.build_branch(&mut repo, [CiJob { output: Some("=== 13 passed in 0.31s ===".into()), ..CiJob::passed("unit") }]);
+    repo.at(now() - 60).commit("main", "Break the cart");
     ci.build_branch(&mut repo, [CiJob::failed("unit", OUTPUT)]);
     for title in ["Fix", "Another"] {
         let pr = repo.open(title);
