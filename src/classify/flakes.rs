@@ -84,6 +84,8 @@ pub fn happens_to_others(cx: JobContext, failure: &Failure) -> Option<Finding> {
         && !others.spares_innocent_code(cx.policy.min_repeat_chance.0);
     let fails_below = cx.failed.history.below.iter().any(|(_, results)| results.count(failure.family) > 0);
     let is_unreached = cx.reach(failure).edited_path().is_none() && !fails_below;
-    (is_common && is_unreached && cx.may_be_chance(others.recent_share(), times_in_a_row(cx, failure)))
+    // That others kept it says that it sticks, and not that they caused it, only if innocent code had it too.
+    let chance = if others.witnesses.is_vouched { others.chance_of_repeat() } else { others.recent_share() };
+    (is_common && is_unreached && cx.may_be_chance(chance, times_in_a_row(cx, failure)))
         .then(|| Finding::new(Reason::CommonFailure, others.evidence()))
 }

@@ -100,7 +100,7 @@ impl<'a> Frequency<'a> {
         self.share(|_| true).max(lately).min(0.9)
     }
 
-    /// The most that the chance of its coming back on the next run may be, for blame. It may stick to a base.
+    /// The most that the chance of its coming back on the next run may be. It may stick to a base.
     pub fn chance_of_repeat(&self) -> f64 {
         let occurrences = &self.witnesses.occurrences;
         let repeats = occurrences.len() - count_changes(occurrences.iter().copied());

@@ -12,6 +12,7 @@ use crate::model::{
 
 /// A run that gives an excuse and has more lines of trouble of its own than this shows that such lines come and go.
 const MOST_CHANCE_LINES: usize = 5;
+const MOST_LINES_OF_A_SORT: usize = 50;
 
 /// One failed step, with the runs that it is held against.
 struct FailedStep<'a> {
@@ -262,7 +263,11 @@ impl<'a> FailedStep<'a> {
             base.last_lines.iter().any(|it| it.opening == opening && !has(passing, it.key) && !has(self.own, it.key))
         };
         let any_is_gone = base.last_lines.iter().any(|it| !has(passing, it.key) && !has(self.own, it.key));
+        // A level such as `[INFO]` opens every sort of line, so it does not show that one has taken another's place.
+        let is_level =
+            |opening| passing.last_lines.iter().filter(|it| it.opening == opening).count() > MOST_LINES_OF_A_SORT;
         let kind = |opening| match (opens(passing, opening), opens(base, opening)) {
+            (true, _) if is_level(opening) => is_gone(opening).then_some(TroubleKind::Doubtful),
             (true, _) => is_gone(opening).then_some(TroubleKind::Stated),
             (false, true) => Some(TroubleKind::Stated),
             (false, false) => Some(if any_is_gone { TroubleKind::Stated } else { TroubleKind::Doubtful }),
