@@ -18,7 +18,7 @@ Module = tuple[str, ...]
 
 
 def layers() -> list[str]:
-    table = re.findall(r"^\| ((?:`\w+`(?:, )?)+) \|", (ROOT / "docs/architecture.md").read_text(), re.M)
+    table = re.findall(r"^\| ((?:`\w+`(?:, )?)+) \|", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
     return [name for row in table for name in re.findall(r"\w+", row)]
 
 
@@ -28,7 +28,7 @@ def product_modules() -> dict[Module, str]:
     for path in sorted((ROOT / "src").rglob("*.rs")):
         parts = path.relative_to(ROOT / "src").with_suffix("").parts
         if parts[0] not in ("lib", "main", "testing") and "tests" not in parts:
-            code = re.split(r"^#\[cfg\(test\)\]\nmod \w+ \{", path.read_text(), flags=re.M)[0]
+            code = re.split(r"^#\[cfg\(test\)\]\nmod \w+ \{", path.read_text(), flags=re.MULTILINE)[0]
             found[parts[:-1] if parts[-1] == "mod" else parts] = re.sub(r"//.*", "", code)
     return found
 
@@ -58,7 +58,7 @@ def sibling(modules: dict[Module, str], folder: Module, name: str) -> str | None
     """The file or folder in `folder` that is called `name`, or from which the folder's `mod.rs` exports it by name."""
     if (*folder, name) in modules:
         return name
-    export = re.search(rf"^pub(?:\(\w+\))? use (?:self::)?(\w+)::[^;]*\b{name}\b", modules.get(folder, ""), re.M)
+    export = re.search(rf"^pub(?:\(\w+\))? use (?:self::)?(\w+)::[^;]*\b{name}\b", modules.get(folder, ""), re.MULTILINE)
     return export[1] if export else None
 
 
