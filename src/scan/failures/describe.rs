@@ -24,9 +24,9 @@ impl Description<'_> {
         let rows = || self.reports.iter().flat_map(|report| report.message.rows());
         let is_wordless = self.test.is_none() && rows().next().is_none();
         let error_type = message::error_type(rows().chain(is_wordless.then_some(self.shown.text.as_str())));
-        // Where the code stood when time ran out is chance.
+        // Where the code stood when time ran out is worth showing, but it is chance and so no part of the identity.
         let is_timeout = error_type.as_deref().into_iter().chain(rows().take(1)).any(topics::says_time_ran_out);
-        let own_frames = || self.reports.iter().filter(|_| !is_timeout).filter_map(|report| report.own_frame.as_ref());
+        let own_frames = || self.reports.iter().filter_map(|report| report.own_frame.as_ref());
 
         let longest_number =
             if self.test.is_some() { volatile::LONGEST_TEST_NUMBER } else { volatile::LONGEST_TOOL_NUMBER };
@@ -37,7 +37,9 @@ impl Description<'_> {
             is_wordless.then(|| Part::of_row(&self.shown.text, longest_number)),
         ];
         let in_words = |role, text: &str| Part::of_name(role, &volatile::words(text).collect::<Vec<_>>().join(" "));
-        let frames = own_frames().map(|frame| in_words("frame", &format!("{} {}", frame.file_name(), frame.function)));
+        let frames = own_frames()
+            .filter(|_| !is_timeout)
+            .map(|frame| in_words("frame", &format!("{} {}", frame.file_name(), frame.function)));
         let sources = self.reports.iter().filter(|_| !is_timeout).filter_map(|report| report.source.as_deref());
         let messages = self.reports.iter().flat_map(|report| report.message.parts(longest_number));
         let parts = names.into_iter().flatten().chain(frames).chain(sources.map(|code| in_words("source", code)));
