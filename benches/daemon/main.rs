@@ -22,6 +22,8 @@ use scene::{deliver, make_busy, now, open_the_pulls, row, run_ci};
 use triager_sandbox::{Change, Sandbox, USER_LOGIN};
 
 fn main() -> Result<()> {
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, which no service here needs")]
+    rustls::crypto::ring::default_provider().install_default().ok();
     if std::env::args().any(|word| word == "latency") {
         return latency::measure();
     }

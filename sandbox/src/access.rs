@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use jsonwebtoken::{Algorithm, DecodingKey, Validation};
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use ring::signature::{RSA_PKCS1_2048_8192_SHA256, UnparsedPublicKey};
 use serde_json::Value;
 
 /// A classic personal token. It cannot write check runs.
@@ -57,8 +59,8 @@ impl Caller {
 pub struct Access {
     /// The working tokens. Remove one to revoke it.
     pub tokens: HashMap<String, Caller>,
-    /// The App's RSA public key as PEM. Without it only the claims of a JWT are checked.
-    pub app_public_key: Option<String>,
+    /// The App's RSA public key as DER. Without it only the claims of a JWT are checked.
+    pub app_public_key: Option<Vec<u8>>,
     /// How many installation tokens have been made.
     pub issued: u64,
     /// The codes that registering an App from a manifest gave, each with the private key that it is exchanged for.
@@ -107,17 +109,21 @@ impl Access {
         }
     }
 
+    fn signed_claims(&self, jwt: &str) -> Option<Value> {
+        let decode = |part: &str| BASE64_URL_SAFE_NO_PAD.decode(part).ok();
+        let json = |part: &str| serde_json::from_slice::<Value>(&decode(part)?).ok();
+        let (signed, signature) = jwt.rsplit_once('.')?;
+        let (header, claims) = signed.split_once('.')?;
+        if let Some(key) = &self.app_public_key {
+            UnparsedPublicKey::new(&RSA_PKCS1_2048_8192_SHA256, key)
+                .verify(signed.as_bytes(), &decode(signature)?)
+                .ok()?;
+        }
+        json(header).filter(|header| header["alg"] == "RS256").and(json(claims))
+    }
+
     fn check_jwt(&self, jwt: &str, now: i64) -> Result<(), &'static str> {
-        let decoded = match &self.app_public_key {
-            Some(pem) => DecodingKey::from_rsa_pem(pem.as_bytes()).and_then(|key| {
-                // The library would check expiry against the machine's clock.
-                let mut signature_only = Validation::new(Algorithm::RS256);
-                signature_only.validate_exp = false;
-                jsonwebtoken::decode::<Value>(jwt, &key, &signature_only)
-            }),
-            None => jsonwebtoken::dangerous::insecure_decode(jwt),
-        };
-        let claims = decoded.ok().filter(|jwt| jwt.header.alg == Algorithm::RS256).ok_or(UNREADABLE_JWT)?.claims;
+        let claims = self.signed_claims(jwt).ok_or(UNREADABLE_JWT)?;
         let issuer = claims["iss"].as_u64().or_else(|| claims["iss"].as_str()?.parse().ok());
         let expires_at = claims["exp"].as_i64().unwrap_or(i64::MIN);
         if issuer != Some(APP_ID) {

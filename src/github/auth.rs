@@ -4,12 +4,18 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Context;
-use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use reqwest::Method;
 use reqwest::header::HeaderMap;
+use ring::rand::SystemRandom;
+use ring::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
+use rustls::pki_types::PrivateKeyDer;
+use rustls::pki_types::pem::PemObject;
 use secrecy::SecretString;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tokio::sync::Mutex;
 
 use super::quota::QuotaTracker;
@@ -21,7 +27,7 @@ const RENEW_BEFORE: Span = Span::MINUTE.times(5);
 
 pub enum Credentials {
     Token(SecretString),
-    App { id: u64, key: EncodingKey },
+    App { id: u64, key: Box<RsaKeyPair> },
 }
 
 impl Credentials {
@@ -35,8 +41,12 @@ impl Credentials {
     }
 
     pub fn app(id: u64, pem: &[u8]) -> anyhow::Result<Self> {
-        let key = EncodingKey::from_rsa_pem(pem).ok().context("it is not an RSA private key in PEM form")?;
-        Ok(Self::App { id, key })
+        let key = match PrivateKeyDer::from_pem_slice(pem) {
+            Ok(PrivateKeyDer::Pkcs1(key)) => RsaKeyPair::from_der(key.secret_pkcs1_der()).ok(),
+            Ok(PrivateKeyDer::Pkcs8(key)) => RsaKeyPair::from_pkcs8(key.secret_pkcs8_der()).ok(),
+            _ => None,
+        };
+        Ok(Self::App { id, key: key.context("it is not an RSA private key in PEM form")?.into() })
     }
 }
 
@@ -98,7 +108,7 @@ impl Account {
 /// The App, making requests in its own name.
 pub struct App {
     id: u64,
-    key: EncodingKey,
+    key: Box<RsaKeyPair>,
     http: Arc<http::Client>,
     caller: Caller,
 }
@@ -124,17 +134,15 @@ impl http::Service for App {
     }
 
     async fn headers(&self) -> Result<HeaderMap> {
-        #[derive(Serialize)]
-        struct Claims {
-            iss: String,
-            iat: i64,
-            exp: i64,
-        }
         // A minute's slack on each side of GitHub's ten, for clocks that differ.
         let now = self.http.clock.now();
-        let claims = Claims { iss: self.id.to_string(), iat: now.0 - 60, exp: now.0 + 540 };
-        let signed = jsonwebtoken::encode(&Header::new(Algorithm::RS256), &claims, &self.key);
-        wire::headers(Some(&signed.context("cannot sign with the App's private key")?.into()))
+        let claims = json!({ "iss": self.id.to_string(), "iat": now.0 - 60, "exp": now.0 + 540 });
+        let parts = [json!({ "typ": "JWT", "alg": "RS256" }), claims];
+        let signed = parts.map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
+        let mut signature = vec![0; self.key.public().modulus_len()];
+        let outcome = self.key.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), signed.as_bytes(), &mut signature);
+        outcome.ok().context("cannot sign with the App's private key")?;
+        wire::headers(Some(&format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature)).into()))
     }
 
     fn explain(&self, answer: Answer) -> Explanation {

@@ -87,9 +87,16 @@ pub struct Client {
     charged: AtomicU64,
 }
 
+/// reqwest takes its cryptography from the process's default, which can be set only once.
+pub fn builder() -> reqwest::ClientBuilder {
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, which no service here needs")]
+    rustls::crypto::ring::default_provider().install_default().ok();
+    reqwest::Client::builder()
+}
+
 impl Client {
     pub fn new(base: Url, limits: Limits, clock: Arc<dyn Clock>) -> anyhow::Result<Self> {
-        let mut http = reqwest::Client::builder()
+        let mut http = builder()
             .user_agent(concat!("triager/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(limits.timeout.mul_f32(0.9));

@@ -14,6 +14,8 @@ mod request;
 mod tests;
 
 pub use answer::Answer;
+#[cfg(test)]
+pub use client::builder;
 pub use client::{Client, Counters, Explanation, RateLimit, Service};
 pub use error::{Error, Refusal, Result, optional};
 pub use limits::{Activity, Caller, Limits, Priority};

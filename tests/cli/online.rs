@@ -164,6 +164,8 @@ async fn an_app_is_registered_through_the_browser() {
     let line = BufReader::new(command.stderr.take().unwrap()).lines().next().unwrap().unwrap();
     let address = line.split(' ').find(|word| word.starts_with("http://127.0.0.1")).unwrap();
     let (here, state) = address.rsplit_once('/').unwrap();
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, which no service here needs")]
+    rustls::crypto::ring::default_provider().install_default().ok();
     let browser = reqwest::Client::builder().no_proxy().build().unwrap();
     let page = browser.get(address).send().await.unwrap().text().await.unwrap();
     let expected = [

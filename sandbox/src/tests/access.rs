@@ -1,11 +1,9 @@
 //! Tokens, the App, rights, renames and the headers that every request needs.
 
-use aws_lc_rs::encoding::AsDer;
-use aws_lc_rs::rsa::{KeyPair, KeySize};
-use aws_lc_rs::signature::KeyPair as _;
 use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use ring::rand::SystemRandom;
+use ring::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
 use serde_json::json;
 
 use super::{START, Site, answer, app_claims, unsigned_jwt};
@@ -72,17 +70,15 @@ async fn an_installation_token_lasts_an_hour() {
 
 #[tokio::test]
 async fn a_signature_is_verified_once_the_app_has_a_key() {
-    let pem = |label, der: &[u8]| {
-        format!("-----BEGIN {label}-----\n{}\n-----END {label}-----\n", BASE64_STANDARD.encode(der))
-    };
-    let pair = KeyPair::generate(KeySize::Rsa2048).unwrap();
-    let private = EncodingKey::from_rsa_pem(pem("PRIVATE KEY", pair.as_der().unwrap().as_ref()).as_bytes()).unwrap();
+    let key = RsaKeyPair::from_der(include_bytes!("throwaway-key.der")).unwrap();
     let mut site = Site::new();
-    site.sandbox.world().access.app_public_key = Some(pem("RSA PUBLIC KEY", pair.public_key().as_ref()));
+    site.sandbox.world().access.app_public_key = Some(key.public().as_ref().to_vec());
     let claims = app_claims(START - 60, START + 540);
     site.token = unsigned_jwt(&claims);
     site.get("/app").await.assert_refused(401, "could not be decoded");
-    site.token = jsonwebtoken::encode(&Header::new(Algorithm::RS256), &claims, &private).unwrap();
+    let (signed, mut signature) = (site.token.rsplit_once('.').unwrap().0, [0; 256]);
+    key.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), signed.as_bytes(), &mut signature).unwrap();
+    site.token = format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature));
     assert_eq!(site.get("/app").await.json["slug"], "triager");
 }
 

@@ -43,6 +43,8 @@ impl Site {
         let reader = Arc::clone(&clock);
         let sandbox = Sandbox::start(Arc::new(move || reader.load(Ordering::SeqCst))).unwrap();
         sandbox.repo(SHOP);
+        #[expect(deprecated, reason = "ring has no post-quantum key exchange, which no service here needs")]
+        rustls::crypto::ring::default_provider().install_default().ok();
         let client = Client::builder().no_proxy().tls_certs_only([]).redirect(redirect::Policy::none());
         Self { sandbox, clock, client: client.build().unwrap(), token: PERSONAL_TOKEN.into() }
     }

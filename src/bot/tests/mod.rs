@@ -31,9 +31,6 @@ use std::ops::DerefMut;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, LazyLock, Mutex};
 
-use aws_lc_rs::encoding::AsDer;
-use aws_lc_rs::rsa::{KeyPair, KeySize};
-use aws_lc_rs::signature::KeyPair as _;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use tempfile::TempDir;
@@ -63,14 +60,11 @@ const APP: &str = "";
 
 static DEFAULTS: LazyLock<Settings> = LazyLock::new(|| Settings::parse("repos = ['acme/shop']", "the test").unwrap());
 
-/// Private and public, as PEM.
-static APP_KEYS: LazyLock<(String, String)> = LazyLock::new(|| {
-    let pem = |label, der: &[u8]| {
-        format!("-----BEGIN {label}-----\n{}\n-----END {label}-----\n", BASE64_STANDARD.encode(der))
-    };
-    let pair = KeyPair::generate(KeySize::Rsa2048).unwrap();
-    (pem("PRIVATE KEY", pair.as_der().unwrap().as_ref()), pem("RSA PUBLIC KEY", pair.public_key().as_ref()))
-});
+const APP_KEY: &[u8] = include_bytes!("../../../sandbox/src/tests/throwaway-key.der");
+
+fn pem(label: &str, der: &[u8]) -> String {
+    format!("-----BEGIN {label}-----\n{}\n-----END {label}-----\n", BASE64_STANDARD.encode(der))
+}
 
 /// A repository whose default branch is green, and a bot that posts to it.
 struct Scene {
@@ -95,8 +89,11 @@ type Previews = Arc<Mutex<BTreeMap<u64, String>>>;
 
 fn boot(settings: &Settings, token: &str, machine: &Arc<SkewedClock>) -> (Bot, Connection, Store, Previews) {
     let clock = Arc::new(ServerClock::new(machine.clone()));
-    let credentials =
-        if token == APP { Credentials::app(APP_ID, APP_KEYS.0.as_bytes()) } else { Credentials::token(token) };
+    let credentials = if token == APP {
+        Credentials::app(APP_ID, pem("RSA PRIVATE KEY", APP_KEY).as_bytes())
+    } else {
+        Credentials::token(token)
+    };
     let store = Store::open(&settings.config.db).unwrap();
     let connection = Connection::new(store, &settings.config.github, credentials.unwrap(), clock.clone()).unwrap();
     let sites = Sites::new(&settings.config, |_| Some(CI_TOKEN.to_owned()), &(clock.clone() as Arc<dyn Clock>));
@@ -128,7 +125,8 @@ impl Scene {
         let clock = Arc::new(ManualClock(START.into()));
         let shared = clock.clone();
         let github = Sandbox::start(Arc::new(move || shared.now().0)).unwrap();
-        github.world().access.app_public_key = (token == APP).then(|| APP_KEYS.1.clone());
+        github.world().access.app_public_key =
+            (token == APP).then(|| ring::rsa::KeyPair::from_der(APP_KEY).unwrap().public().as_ref().to_vec());
         let (mut settings, folder) = (DEFAULTS.clone(), TempDir::new().unwrap());
         settings.config.post = true;
         settings.config.db = folder.path().join("triager.db");

@@ -28,7 +28,7 @@ impl Visitor {
             webhook_secret: secret.map(Into::into),
             guard: web::Guard::Proxy,
         };
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+        let client = crate::http::builder().no_proxy().tls_certs_only([]).build().unwrap();
         Self { address: host(web::router(site)).await, client }
     }
 

@@ -60,7 +60,7 @@ async fn without_a_credential_a_private_repository_is_like_one_that_does_not_exi
 async fn the_token_signs_a_browser_in_and_serves_as_a_password() {
     let site = serve(Some(true), "", None).await;
     let token = std::fs::read_to_string(site.folder.path().join("token")).unwrap().trim().to_owned();
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).redirect(Policy::none()).build().unwrap();
+    let client = crate::http::builder().no_proxy().tls_certs_only([]).redirect(Policy::none()).build().unwrap();
     let wrong = Page::of(client.get(format!("{}/?token={}", site.url, &token[1..]))).await;
     assert!(!wrong.lacks("shop").headers.contains_key("set-cookie"));
     let signed_in = Page::of(client.get(format!("{}/?token={token}", site.url))).await;

@@ -135,7 +135,7 @@ impl Past {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         tokio::spawn(axum::serve(listener, web::router(site)).into_future());
-        let client = Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+        let client = crate::http::builder().no_proxy().tls_certs_only([]).build().unwrap();
         Served { url, client, store, repo, settings, metrics, folder }
     }
 }
