@@ -109,10 +109,10 @@ pub enum Command {
         listen: Option<SocketAddr>,
     },
     /// Fetch a repository's past. It can be stopped, and goes on where it was
-    #[command(after_help = "Example:\n  triager backfill --repo OWNER/REPO --days 60")]
+    #[command(after_help = "Example:\n  triager backfill --repo OWNER/REPO --days 30")]
     Backfill {
         /// How far back to go. GitHub keeps runs for 90 days at most
-        #[arg(long, value_name = "N", default_value_t = 30, value_parser = clap::value_parser!(u16).range(1..))]
+        #[arg(long, value_name = "N", default_value_t = 90, value_parser = clap::value_parser!(u16).range(1..))]
         days: u16,
     },
     /// Replay the database or a history file, and show how often the verdicts were right
