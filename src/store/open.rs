@@ -47,7 +47,8 @@ fn create_private(path: &Path) -> std::io::Result<File> {
     let mut options = File::options();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.create(true).append(true).open(path)
+    // Windows cannot lock a file that is open only for appending.
+    options.create(true).read(true).append(true).open(path)
 }
 
 fn lock_file(db: &Path, extension: &str) -> Result<File> {
