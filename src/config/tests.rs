@@ -1,4 +1,4 @@
-//! The config file: its faults, its encodings, and the page that describes it.
+//! The config file: its faults, its encodings, and the defaults that describe it.
 
 use crate::config::{DEFAULTS, Settings};
 use crate::model::Span;
@@ -108,23 +108,21 @@ fn keys_of(table: &str) -> Vec<String> {
 }
 
 #[test]
-fn the_configuration_page_has_every_key_with_its_default() {
-    let defaults: toml::Value = toml::from_str(DEFAULTS).unwrap();
-    let page = include_str!("../../docs/configuration.md").split("## Environment").next().unwrap();
-    let rows: Vec<Vec<&str>> =
-        page.lines().filter(|line| line.starts_with("| `")).map(|line| line.split(" | ").collect()).collect();
-    let mut documented: Vec<&str> = rows.iter().map(|row| row[0].trim_matches(['|', ' ', '`'])).collect();
-    for (key, row) in documented.iter().zip(&rows) {
-        let default =
-            key.split('.').try_fold(&defaults, |value, part| value.get(part)).map(|value| format!("`{value}`"));
-        let shown =
-            default.map_or("none".to_owned(), |text| if text.len() > 60 { "see the file".to_owned() } else { text });
-        assert_eq!(row[1], shown, "{key}");
+fn the_defaults_show_every_key_under_a_comment() {
+    let (mut table, mut previous, mut shown) = ("", "", Vec::new());
+    for line in DEFAULTS.lines() {
+        // A key with no default is shown as an example, in a comment.
+        let bare = line.trim_start_matches("# ");
+        if let Some(header) = bare.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+            table = header;
+            shown.push(header.trim_matches(['[', ']']).to_owned());
+        } else if let Some((key, _)) = bare.split_once(" = ").filter(|_| previous.starts_with('#')) {
+            shown.push(format!("{table}.{key}").trim_start_matches('.').to_owned());
+        }
+        previous = line;
     }
-    let mut real = keys_of("");
-    real.sort();
-    documented.sort_unstable();
-    assert_eq!(documented, real);
+    let missing: Vec<String> = keys_of("").into_iter().filter(|key| !shown.contains(key)).collect();
+    assert!(missing.is_empty(), "config/default.toml does not explain {missing:?}");
 }
 
 #[test]
