@@ -7,13 +7,19 @@ WORKDIR /source
 COPY . .
 RUN cargo install --locked --path . --root /usr/local
 
+# A release puts its own binaries in this stage's place, with --build-context, so that nothing is compiled twice.
+FROM scratch AS binaries
+ARG TARGETARCH
+COPY --from=build /usr/local/bin/triager /$TARGETARCH/triager
+
 FROM debian:bookworm-slim
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --system triager \
     && install -d -o triager /data
-COPY --from=build /usr/local/bin/triager /usr/local/bin/triager
+ARG TARGETARCH
+COPY --from=binaries --chmod=755 /$TARGETARCH/triager /usr/local/bin/triager
 USER triager
 WORKDIR /data
 VOLUME /data
