@@ -132,7 +132,7 @@ fn decided(cx: JobContext, finding: Finding) -> JobVerdict {
 }
 
 /// Nothing if no check has an answer.
-fn explain(cx: JobContext, failure: &Failure) -> Option<Finding> {
+pub fn explain(cx: JobContext, failure: &Failure) -> Option<Finding> {
     // A summary, or a line chosen for its position, would be the same for another cause.
     if !failure.is_comparable() {
         let checks = [circumstances::policy_check, circumstances::needs_secrets, circumstances::lacks_access];

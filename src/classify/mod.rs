@@ -34,6 +34,7 @@ mod values;
 mod waivers;
 mod witnesses;
 mod work;
+mod wrapped;
 
 use std::sync::Arc;
 
@@ -45,6 +46,7 @@ pub use files::ChangedFiles;
 pub use flake_record::flake_record;
 pub use flakes::is_chance;
 pub use gates::possible_causes;
+pub use wrapped::wrapped;
 
 use crate::model::{
     Class, CommitVerdict, Execution, Facts, Failure, FailureKind, JobVerdict, Policy, Scan, State, Time,

@@ -21,7 +21,7 @@ pub struct Cli {
     pub common: Common,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Common options")]
 pub struct Common {
     /// The config file [default: triager.toml, if there is one]
@@ -87,6 +87,11 @@ pub enum Command {
         #[arg(long, value_name = "URL", conflicts_with_all = ["history", "branch"])]
         server: Option<WebUrl>,
     },
+    /// Run a check inside CI, and exit 0 if it passes or fails only in waived or quarantined ways
+    #[command(
+        after_help = "Examples:\n  triager run -- pytest\n  triager run --server https://triager.example.com --retry -- go test ./...\n\nWithout --server it reads the issues with GITHUB_TOKEN, and the config from the default branch, never from the checkout.\nExit codes: 0 if every failure is set aside and the run is proven complete, otherwise the command's own."
+    )]
+    Run(Run),
     /// Serve read-only tools to a coding agent, over MCP on standard input and output
     #[command(after_help = "Examples:\n  triager mcp\n  triager mcp --server https://triager.example.com")]
     Mcp {
@@ -175,6 +180,28 @@ pub enum Command {
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  triager completions bash > ~/.local/share/bash-completion/completions/triager")]
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// Ask the team's running triager, which also knows the proven flakes and what a passing run does
+    #[arg(long, value_name = "URL")]
+    pub server: Option<String>,
+    /// Run each failed test again alone. A pass clears one that the server knows as a proven flake
+    #[arg(long)]
+    pub retry: bool,
+    /// The job's name, for waivers of some jobs only [default: as GitHub Actions has it]
+    #[arg(long, value_name = "NAME")]
+    pub job: Option<String>,
+    /// The pull request under test [default: as GitHub Actions has it]
+    #[arg(long, value_name = "N")]
+    pub pr: Option<u32>,
+    /// The branch under test, where there is no pull request
+    #[arg(long, value_name = "NAME", conflicts_with = "pr")]
+    pub branch: Option<String>,
+    /// The program and its arguments. No shell reads them
+    #[arg(value_name = "COMMAND", required = true, last = true)]
+    pub command: Vec<std::ffi::OsString>,
 }
 
 #[derive(Args)]

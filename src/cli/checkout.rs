@@ -50,6 +50,18 @@ pub fn head() -> Option<Sha> {
     ask("git", &["rev-parse", "HEAD"])?.parse().ok()
 }
 
+/// What was merged, if HEAD is a merge. A shallow clone still has its id.
+pub fn merged_head() -> Option<Sha> {
+    let commit = ask("git", &["cat-file", "commit", "HEAD"])?;
+    commit
+        .lines()
+        .take_while(|line| !line.is_empty())
+        .filter_map(|line| line.strip_prefix("parent "))
+        .nth(1)?
+        .parse()
+        .ok()
+}
+
 /// `gh`'s token for the site behind this API, and never another site's.
 pub fn gh_token(api: &Url) -> Option<String> {
     let host = api.host_str()?;

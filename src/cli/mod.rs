@@ -14,6 +14,7 @@ mod mcp;
 mod output;
 mod register;
 mod rules;
+mod run;
 mod server;
 mod setup;
 mod target;
@@ -54,6 +55,8 @@ fn run(Cli { command, common }: Cli) -> Result<u8> {
             let inputs = pr.map_or(inputs, |pr| vec![format!("#{pr}").into()]);
             return classify::inputs(&setup()?.with_server(server), &inputs, baseline.as_deref(), &watch);
         }
+        // Windows has codes beyond a byte.
+        Command::Run(flags) => std::process::exit(run::run(&common, &flags)),
         Command::Mcp { server } => mcp::mcp(setup()?.with_server(server))?,
         Command::Sync(cycle) => return daemon::sync(setup()?, &cycle),
         Command::Doctor => return doctor::doctor(&common),

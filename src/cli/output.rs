@@ -66,6 +66,10 @@ pub fn remark(text: &str) {
 }
 
 pub fn complain(error: &anyhow::Error) {
+    remark(&format!("triager: {}", in_words(error)));
+}
+
+pub fn in_words(error: &anyhow::Error) -> String {
     // Libraries repeat their causes in their own words, and once is enough.
     let mut causes: Vec<String> = Vec::new();
     for cause in error.chain().map(ToString::to_string) {
@@ -73,7 +77,7 @@ pub fn complain(error: &anyhow::Error) {
             causes.push(cause);
         }
     }
-    remark(&format!("triager: {}", crate::sanitize::clean_text(&causes.join(": "))));
+    crate::sanitize::clean_text(&causes.join(": "))
 }
 
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {

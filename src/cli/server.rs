@@ -4,16 +4,17 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use headers::{Authorization, HeaderMapExt};
+use reqwest::Method;
 use reqwest::header::HeaderMap;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::setup::{Setup, secret};
-use crate::config::WebUrl;
-use crate::http::{self, Activity, Answer, Caller, Explanation, Limits, Priority, Request};
+use crate::config::{Settings, WebUrl};
+use crate::http::{self, Activity, Answer, Caller, Explanation, Kind, Limits, Priority, Request};
 use crate::model::{RepoName, Span};
 
-const PASSWORD: &str = "TRIAGER_WEB_PASSWORD";
+pub const PASSWORD: &str = "TRIAGER_WEB_PASSWORD";
 
 pub struct Server {
     url: WebUrl,
@@ -74,9 +75,32 @@ impl Server {
         path: &str,
         query: &[(&str, String)],
     ) -> Result<(T, String)> {
-        let (at, segments) = (self.url.as_str(), format!("api/v1/{repo}/{path}"));
         let query: Vec<_> = query.iter().map(|(name, value)| (*name, value.as_str())).collect();
-        let answer = match self.http.send(self, Request::get(self.http.url(segments.split('/'), &query))).await {
+        self.ask(repo, path, Request::get(self.address(repo, path, &query))).await
+    }
+
+    /// A question that is too long for an address. It changes nothing there.
+    pub async fn post<T: DeserializeOwned>(&self, repo: &RepoName, path: &str, body: &impl Serialize) -> Result<T> {
+        let request = Request::new(Kind::Read, Method::POST, self.address(repo, path, &[]));
+        Ok(self.ask(repo, path, Request { body: Some(serde_json::to_value(body)?), ..request }).await?.0)
+    }
+
+    /// The defaults, with the repository's rules and labels as the server has them.
+    pub async fn settings(&self, repo: &RepoName) -> Result<Settings> {
+        #[derive(Deserialize)]
+        struct Reading {
+            toml: String,
+        }
+        Settings::parse(&self.get::<Reading>(repo, "rules", &[]).await?.0.toml, "the server's rules")
+    }
+
+    fn address(&self, repo: &RepoName, path: &str, query: &[(&str, &str)]) -> url::Url {
+        self.http.url(format!("api/v1/{repo}/{path}").split('/'), query)
+    }
+
+    async fn ask<T: DeserializeOwned>(&self, repo: &RepoName, path: &str, request: Request) -> Result<(T, String)> {
+        let at = self.url.as_str();
+        let answer = match self.http.send(self, request).await {
             Err(http::Error::Unauthorized(_)) => Err(anyhow!("{at} needs its password in {PASSWORD}")),
             Err(http::Error::NotFound(_)) => Err(anyhow!(
                 "{at} has no {repo}/{path}: it may not have seen that yet, or not serve the repository, or need {PASSWORD}"

@@ -19,7 +19,7 @@ use crate::model::RepoName;
 use crate::store::{RepoId, Store, WriterLock};
 use crate::sync::{self, Connection, Repository, Sighting, SyncContext};
 
-const CONFIG_FILE: &str = "triager.toml";
+pub const CONFIG_FILE: &str = "triager.toml";
 
 pub struct Setup {
     pub settings: Settings,
@@ -38,6 +38,10 @@ pub struct Setup {
 impl Setup {
     pub fn new(common: &Common) -> Result<Self> {
         let found = Some(Path::new(CONFIG_FILE)).filter(|path| common.config.is_none() && path.is_file());
+        Self::with_found_file(common, found)
+    }
+
+    fn with_found_file(common: &Common, found: Option<&Path>) -> Result<Self> {
         let mut settings =
             common.config.as_deref().or(found).map_or_else(|| Settings::parse("", "the defaults"), Settings::load)?;
         let config = &mut settings.config;
@@ -69,6 +73,12 @@ impl Setup {
             has_found_api_url,
             ignores_ci,
         })
+    }
+
+    /// The defaults and the flags alone. `api_url` stands in for a missing flag.
+    pub fn without_a_file(common: &Common, api_url: Option<String>) -> Result<Self> {
+        let common = Common { config: None, api_url: common.api_url.clone().or(api_url), ..common.clone() };
+        Self::with_found_file(&common, None)
     }
 
     pub fn with_server(mut self, flag: Option<WebUrl>) -> Self {

@@ -1,6 +1,7 @@
 //! Reads a config file and reports its faults with their positions.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
@@ -113,6 +114,13 @@ impl Settings {
         let post = section.post.unwrap_or(post);
         let config = Config { repos, post, db, server, ci, github, poll, web, ..section.config.clone() };
         Self { config, scanner: section.scanner.clone(), sections: Arc::default() }
+    }
+
+    /// The rules and the labels, as a config file. A client needs them to read a log as the daemon does.
+    pub fn reading_text(&self) -> Result<String> {
+        let rules = toml::to_string(&BTreeMap::from([("rules", &self.config.rules)]))?;
+        let labels = BTreeMap::from([("labels", &self.config.verdicts.labels)]);
+        Ok(toml::to_string(&BTreeMap::from([("verdicts", labels)]))? + &rules)
     }
 
     /// The keys that verdicts depend on, as a config file.

@@ -51,20 +51,24 @@ impl Api {
         self.put(Method::PATCH, &format!("issues/{number}"), fields).await.map(drop)
     }
 
-    /// As it is on the default branch; nothing if there is none. It is not kept, since a kept answer is masked.
+    /// As it is on the default branch; nothing if there is none.
     pub async fn codeowners(&self) -> Result<Option<String>> {
+        for path in CODEOWNERS {
+            if let Some(text) = self.file(path).await? {
+                return Ok(Some(text));
+            }
+        }
+        Ok(None)
+    }
+
+    /// A file of the default branch; nothing if there is none. It is not kept, since a kept answer is masked.
+    pub async fn file(&self, path: &str) -> Result<Option<String>> {
         #[derive(Serialize, Deserialize)]
         struct File {
             content: String,
         }
-        for path in CODEOWNERS {
-            if let Some(File { content }) =
-                optional(self.get(self.url(&format!("contents/{path}"), &[]), Keep::No).await)?
-            {
-                let bytes = BASE64_STANDARD.decode(content.replace('\n', "")).ok();
-                return Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()));
-            }
-        }
-        Ok(None)
+        let file: Option<File> = optional(self.get(self.url(&format!("contents/{path}"), &[]), Keep::No).await)?;
+        let bytes = file.and_then(|file| BASE64_STANDARD.decode(file.content.replace('\n', "")).ok());
+        Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
     }
 }

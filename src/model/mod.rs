@@ -25,6 +25,7 @@ mod time;
 mod trigger;
 mod verdict;
 mod words;
+mod wrapped;
 
 pub use branch::*;
 pub use completeness::*;
@@ -45,3 +46,4 @@ pub use time::*;
 pub use trigger::Trigger;
 pub use verdict::*;
 pub use words::*;
+pub use wrapped::*;

@@ -10,6 +10,7 @@ mod ranking;
 pub mod replay;
 pub mod rollup;
 pub mod unrecognised;
+pub mod wrapped;
 
 use anyhow::Result;
 

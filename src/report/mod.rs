@@ -22,6 +22,7 @@ mod tally;
 #[cfg(test)]
 mod tests;
 pub mod view;
+pub mod wrapped;
 
 pub use backtest::{backtest, summary};
 pub use comment::{Comment, Digest, comment, page_url, terminal};

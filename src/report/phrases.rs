@@ -137,7 +137,7 @@ struct ShortfallPhrase<'a> {
     shortfall: &'a Shortfall,
 }
 
-fn shortfall(m: Markup, shortfall: &Shortfall) -> askama::Result<String> {
+pub(super) fn shortfall(m: Markup, shortfall: &Shortfall) -> askama::Result<String> {
     one_line(&ShortfallPhrase { m, shortfall })
 }
 

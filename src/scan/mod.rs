@@ -16,6 +16,7 @@ mod steps;
 #[cfg(test)]
 mod tests;
 mod text;
+mod wrapped;
 
 pub use failures::paths::place_at;
 pub use failures::topics::awaited;
@@ -25,3 +26,4 @@ pub use rules::examples::Probe;
 pub use rules::spec::{RuleConfig, RuleError};
 pub use scanner::{LogContext, Scanner, outline_of_pass};
 pub use text::baseline::Baseline;
+pub use wrapped::{is_set_to_fail_fast, reports_a_pass, words_for_one_test};

@@ -4,9 +4,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use axum::body::{Bytes, to_bytes};
 use axum::extract::{Path, Request, State};
 use axum::response::Response;
-use axum::routing::{MethodRouter, get};
+use axum::routing::{MethodFilter, MethodRouter, on};
 use axum::{Extension, RequestExt};
 
 use super::Site;
@@ -14,6 +15,7 @@ use super::access::Access;
 use super::links::Links;
 use super::readers::Readers;
 use super::response::{Outcome, PageError, respond};
+use super::server::READ_TIMEOUT;
 use crate::config::Settings;
 use crate::derive::scanner_hash;
 use crate::model::{Repo, Sha, Time};
@@ -24,10 +26,15 @@ use crate::store::{Reader, RepoId, Store};
 pub const PRIVATE_HINT: &str =
     "To see private repositories, sign in with the link that `triager serve` printed, or set TRIAGER_WEB_PASSWORD.";
 
-/// What the address says.
+/// A thousand failures fit.
+const MAX_BODY_BYTES: usize = 8 << 20;
+
+/// What the request says.
 pub struct Params {
     path: HashMap<String, String>,
     pub query: Vec<(String, String)>,
+    /// Empty but for a question that is posted.
+    body: Bytes,
 }
 
 impl Params {
@@ -37,6 +44,11 @@ impl Params {
 
     pub fn field(&self, name: &str) -> Option<&str> {
         self.query.iter().find(|(own, _)| own == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn json<T: serde::de::DeserializeOwned>(&self) -> Result<T, PageError> {
+        let refusal = |error| PageError::BadRequest(printable(&format!("The body cannot be read: {error}"), 200));
+        serde_json::from_slice(&self.body).map_err(refusal)
     }
 
     /// A part of the path, fit to be repeated in a message.
@@ -116,11 +128,20 @@ impl RepoContext<'_> {
 }
 
 pub fn site_page(page: fn(&SiteContext) -> Outcome) -> MethodRouter<Arc<Site>> {
-    route(move |site_cx| (page(site_cx), site_cx.links.clone()))
+    route(MethodFilter::GET, move |site_cx| (page(site_cx), site_cx.links.clone()))
 }
 
 pub fn repo_page(page: fn(&RepoContext) -> Outcome) -> MethodRouter<Arc<Site>> {
-    route(move |site_cx| {
+    repo_route(MethodFilter::GET, page)
+}
+
+/// A question that is too long for an address. It changes nothing.
+pub fn repo_question(page: fn(&RepoContext) -> Outcome) -> MethodRouter<Arc<Site>> {
+    repo_route(MethodFilter::POST, page)
+}
+
+fn repo_route(method: MethodFilter, page: fn(&RepoContext) -> Outcome) -> MethodRouter<Arc<Site>> {
+    route(method, move |site_cx| {
         let name = format!("{}/{}", site_cx.params.part("owner"), site_cx.params.part("repo"));
         let refusal = match site_cx.repo_called(&name) {
             Ok(Some(context)) => return (page(&context), context.links),
@@ -136,24 +157,35 @@ pub fn repo_page(page: fn(&RepoContext) -> Outcome) -> MethodRouter<Arc<Site>> {
     })
 }
 
-fn route(page: impl Fn(&SiteContext) -> (Outcome, Links) + Copy + Send + Sync + 'static) -> MethodRouter<Arc<Site>> {
-    get(move |State(site): State<Arc<Site>>, Extension(readers): Extension<Readers>, mut request: Request| async move {
-        let (access, links) = (Access::of(&site, &request), Links::from_path(request.uri().path()));
-        let wants_json = request.uri().path().starts_with("/api/v1/");
-        let refuse = |refusal| -> Response { respond(Err(refusal), &links, wants_json) };
-        if access == Access::Nothing {
-            return refuse(PageError::NeedsPassword);
-        }
-        let query = url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
-        let query = query.into_owned().collect();
-        let params = Params { query, path: request.extract_parts().await.map(|Path(path)| path).unwrap_or_default() };
-        let outside = links.clone();
-        let answered = readers.read(move |store| {
-            let (settings, now) = (&site.settings, site.clock.now());
-            let (outcome, links) =
-                page(&SiteContext { store, settings, now, params: &params, access, links: &outside });
-            Ok(respond(outcome, &links, wants_json))
-        });
-        answered.await.unwrap_or_else(refuse)
-    })
+fn route(
+    method: MethodFilter,
+    page: impl Fn(&SiteContext) -> (Outcome, Links) + Copy + Send + Sync + 'static,
+) -> MethodRouter<Arc<Site>> {
+    on(
+        method,
+        move |State(site): State<Arc<Site>>, Extension(readers): Extension<Readers>, mut request: Request| async move {
+            let (access, links) = (Access::of(&site, &request), Links::from_path(request.uri().path()));
+            let wants_json = request.uri().path().starts_with("/api/v1/");
+            let refuse = |refusal| -> Response { respond(Err(refusal), &links, wants_json) };
+            if access == Access::Nothing {
+                return refuse(PageError::NeedsPassword);
+            }
+            let query = url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+            let query = query.into_owned().collect();
+            let path = request.extract_parts().await.map(|Path(path)| path).unwrap_or_default();
+            let limit = if method == MethodFilter::POST { MAX_BODY_BYTES } else { 0 };
+            let Ok(Ok(body)) = tokio::time::timeout(READ_TIMEOUT, to_bytes(request.into_body(), limit)).await else {
+                return refuse(PageError::BadRequest("The body is too long, or did not arrive.".to_owned()));
+            };
+            let params = Params { path, query, body };
+            let outside = links.clone();
+            let answered = readers.read(move |store| {
+                let (settings, now) = (&site.settings, site.clock.now());
+                let (outcome, links) =
+                    page(&SiteContext { store, settings, now, params: &params, access, links: &outside });
+                Ok(respond(outcome, &links, wants_json))
+            });
+            answered.await.unwrap_or_else(refuse)
+        },
+    )
 }

@@ -6,7 +6,9 @@ mod mcp;
 mod online;
 mod organisation;
 mod other_ci;
+mod real_runners;
 mod remote;
+mod run;
 mod safety;
 
 use std::io::{BufRead, BufReader, Write};

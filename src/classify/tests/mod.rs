@@ -13,3 +13,4 @@ mod reach;
 mod steadiness;
 mod witnesses;
 mod work;
+mod wrapped;

@@ -44,6 +44,14 @@ pub fn commands(
     (with(checking.iter().map(String::as_str).collect()), fix.and_then(|options| with(options.to_vec())))
 }
 
+/// The words that run a failed test alone, if `script` is one call of its runner.
+pub fn one_test(failure: &Failure, script: &str) -> Option<Vec<String>> {
+    let [command] = &shell::parse(script)[..] else { return None };
+    let mut runners = RUNNERS.iter().filter(|runner| runner.rules.iter().any(|it| failure.rule.starts_with(it)));
+    let (runner, call) = runners.find_map(|runner| Some((runner, call(command, runner, failure)?)))?;
+    Some([call.words, (runner.select)(failure)?].concat())
+}
+
 fn call_for(
     failure: &Failure,
     script: &Script,

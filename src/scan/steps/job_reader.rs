@@ -298,7 +298,7 @@ impl<'a> JobReader<'a> {
 
 /// Whether the notice of a failed step follows with no step begun in between, so that the row at `at` was printed.
 fn fails_further_on(window: &Window, at: usize) -> bool {
-    let is_boundary = |marker: &Marker| marker.ends_output() && *marker != Marker::PostJob;
+    let is_boundary = |marker: &Marker| marker.ends_output() && !matches!(marker, Marker::PostJob | Marker::Remark);
     let next = window.after(at, REACH).filter_map(|row| Some((row, window.marker(row).filter(is_boundary)?))).next();
     next.is_some_and(|(row, marker)| marker == Marker::FAILED && window.body(row).contains("exit code"))
 }

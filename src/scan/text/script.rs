@@ -43,9 +43,15 @@ static LISTING_FORMATTER: LazyLock<Pattern> = LazyLock::new(|| {
     )
 });
 static FAIL_FAST: LazyLock<Pattern> = LazyLock::new(|| {
-    Pattern::built_in(
-        r"(?m) --?(?:bail|fail-?fast|stop-on-(?:failure|error|defect)|max-failures|gtest_fail_fast)(?:$|[ =][^0f])",
-    )
+    Pattern::built_in(concat!(
+        r"(?m)(?:[ =']--?(?:bail|fail-?fast|stop-on-(?:failure|error|defect)|max-failures|gtest_fail_fast)",
+        r"|\bunittest\b[^\n;|&]* -[bcv]*f[bcv]*|\b(?:mocha|jest|uvu)\b[^\n;|&]* -b|\bplaywright test\b[^\n;|&]* -x)",
+        r#"(?:$|['";)&|]|[ =](?:[^0f]|f[^a]|fa[^l]))"#,
+    ))
+});
+/// A step does the same with and without it.
+static WRAPPER: LazyLock<Pattern> = LazyLock::new(|| {
+    Pattern::built_in(r#"[^\s;&|(]*triager(?:\.exe)?["']? run (?:(?:[^\n;&|]|\\\n)*?\s)??--\s(?:\s|\\\n)*"#)
 });
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -104,6 +110,9 @@ impl Script {
         self.is_cut |= self.text.len() + line.len() > LONGEST_SCRIPT;
         if !self.is_cut || self.text.is_empty() {
             self.text.extend([head(line, LONGEST_SCRIPT), "\n"]);
+            if line.contains("-- ") && self.text.contains("triager") {
+                self.text = WRAPPER.replace(&self.text, "").unwrap_or_else(|| self.text.clone());
+            }
         }
     }
 

@@ -15,6 +15,7 @@ mod shards;
 mod shared_head;
 mod timeline;
 mod usual;
+mod wrapped;
 
 use std::sync::Arc;
 

@@ -1,10 +1,10 @@
-//! The JSON that has no page of its own, for `classify --server` and `mcp --server`.
+//! The JSON that has no page of its own, for the commands that take `--server`.
 
 use serde_json::json;
 
 use super::log::{find, range};
 use crate::model::Sha;
-use crate::query::{log, occurrences};
+use crate::query::{log, occurrences, wrapped};
 use crate::report::lookups;
 use crate::web::context::RepoContext;
 use crate::web::paging::Paging;
@@ -39,5 +39,16 @@ pub fn failure(v: &RepoContext) -> Outcome {
     match signature.map(|signature| occurrences::of(v.store, v.id, signature, slice)).transpose()?.flatten() {
         Some(found) => Answer::json(&lookups::occurrences(&found)),
         None => Err(PageError::NotFound(format!("No failure {} is on record.", v.params.quoted("signature")))),
+    }
+}
+
+pub fn rules(v: &RepoContext) -> Outcome {
+    Answer::json(&json!({ "schema": 1, "toml": v.settings.reading_text()? }))
+}
+
+pub fn wrapped_run(v: &RepoContext) -> Outcome {
+    match wrapped::judge(&mut v.reader()?, v.params.json()?, v.now)? {
+        Some(verdict) => Answer::json(&verdict),
+        None => Err(PageError::BadRequest("It has not been able to read the repository's issues lately".to_owned())),
     }
 }

@@ -20,7 +20,7 @@ use axum::http::header;
 use axum::routing::{MethodRouter, get};
 
 use super::Site;
-use super::context::{repo_page, site_page};
+use super::context::{repo_page, repo_question, site_page};
 use super::response::PageError;
 
 pub fn routes() -> Router<Arc<Site>> {
@@ -49,6 +49,8 @@ pub fn routes() -> Router<Arc<Site>> {
         .route("/api/v1/{owner}/{repo}/commit/{sha}", repo_page(report::commit_json))
         .route("/api/v1/{owner}/{repo}/branch/{*name}", repo_page(branch::json))
         .route("/api/v1/{owner}/{repo}/flakes", repo_page(flakes::json))
+        .route("/api/v1/{owner}/{repo}/rules", repo_page(api::rules))
+        .route("/api/v1/{owner}/{repo}/run", repo_question(api::wrapped_run))
         .fallback(nowhere)
 }
 

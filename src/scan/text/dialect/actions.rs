@@ -19,6 +19,7 @@ fn marker<'a>(line: &Line<'a, '_>) -> Option<Marker<'a>> {
             text if text.starts_with("Current runner version") && (line.nearby)(-1).is_empty() => {
                 Some(Marker::Step { name: "Set up job", work: Work::System })
             }
+            text if text.starts_with(crate::model::RUN_PREFIX) => Some(Marker::Remark),
             text => text.starts_with("[command]").then_some(Marker::Hidden),
         };
     };

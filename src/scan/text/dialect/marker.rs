@@ -78,6 +78,8 @@ pub enum Marker<'a> {
     CleanUp,
     /// The job's last word, which comes after its clean-up.
     JobEnded,
+    /// A line of `triager run`, which follows its command's output.
+    Remark,
     /// Bookkeeping that says nothing.
     Hidden,
     /// The same, on so many further rows.
