@@ -1,16 +1,18 @@
 //! A regular expression that is compiled when first needed: a log meets few of the rules.
 
+mod engine;
 mod keywords;
 mod prefilter;
 
 use std::ops::Range;
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
 
-use regex_automata::meta::{Cache, Config, Regex};
+use regex_automata::meta::{Config, Regex};
 use regex_automata::util::captures::Captures;
 use regex_automata::util::syntax;
 use regex_automata::{Input, PatternID};
 
+use engine::Engine;
 use keywords::Keywords;
 pub use prefilter::{Candidates, Prefilter};
 
@@ -19,36 +21,17 @@ pub struct Pattern {
     /// Off for built-in patterns, whose classes such as `\w` are then far cheaper to compile.
     unicode: bool,
     /// `None` for a faulty pattern. A user's are refused up front, and a test compiles the built-in ones.
-    compiled: OnceLock<Option<Box<Compiled>>>,
-}
-
-struct Compiled {
-    regex: Regex,
-    /// The automaton grows as it is used, which costs more than using it, so threads share one while they can.
-    shared: Mutex<Cache>,
-}
-
-impl Compiled {
-    fn is_match(&self, text: &str) -> bool {
-        match self.shared.try_lock() {
-            Ok(mut cache) => self.regex.search_half_with(&mut cache, &Input::new(text).earliest(true)).is_some(),
-            Err(_) => self.regex.is_match(text),
-        }
-    }
-
-    /// The first match from `start` on.
-    fn search(&self, text: &str, start: usize, found: &mut Captures) {
-        let input = Input::new(text).range(start..);
-        match self.shared.try_lock() {
-            Ok(mut cache) => self.regex.search_captures_with(&mut cache, &input, found),
-            Err(_) => self.regex.search_captures(&input, found),
-        }
-    }
+    engine: OnceLock<Option<Box<Engine>>>,
+    /// For what the engine cannot answer, and for finding where matches begin.
+    regex: OnceLock<Option<Regex>>,
+    /// Those of its groups that have one, by index.
+    names: OnceLock<Vec<(usize, String)>>,
 }
 
 impl Pattern {
     pub fn new(source: &str, unicode: bool) -> Self {
-        Self { source: source.to_owned(), unicode, compiled: OnceLock::new() }
+        let (engine, regex, names) = Default::default();
+        Self { source: source.to_owned(), unicode, engine, regex, names }
     }
 
     pub fn built_in(source: &str) -> Self {
@@ -66,18 +49,27 @@ impl Pattern {
     }
 
     #[inline]
-    fn compiled(&self) -> Option<&Compiled> {
-        let compile = || {
-            // A pattern runs on few rows, all short, so a whole automaton or a prefilter would not repay its making.
-            let config = Config::new().dfa(false).auto_prefilter(false).utf8_empty(false);
-            let regex = Regex::builder().configure(config).syntax(self.syntax()).build(&self.source).ok()?;
-            Some(Box::new(Compiled { shared: Mutex::new(regex.create_cache()), regex }))
-        };
-        self.compiled.get_or_init(compile).as_deref()
+    fn engine(&self) -> Option<&Engine> {
+        self.engine.get_or_init(|| Engine::new(&self.source, self.syntax()).map(Box::new)).as_deref()
+    }
+
+    fn regex(&self) -> Option<&Regex> {
+        let config = || Config::new().dfa(false).onepass(false).auto_prefilter(false).utf8_empty(false);
+        let compile = || Regex::builder().configure(config()).syntax(self.syntax()).build(&self.source).ok();
+        self.regex.get_or_init(compile).as_ref()
     }
 
     pub fn is_match(&self, text: &str) -> bool {
-        self.compiled().is_some_and(|compiled| compiled.is_match(text))
+        let quickly = self.engine().and_then(|engine| engine.is_match(text));
+        quickly.unwrap_or_else(|| self.regex().is_some_and(|regex| regex.is_match(text)))
+    }
+
+    /// The first match from `start` on.
+    fn search(&self, text: &str, start: usize) -> Option<Captures> {
+        let regex = self.regex()?;
+        let mut found = regex.create_captures();
+        regex.search_captures(&Input::new(text).range(start..), &mut found);
+        Some(found)
     }
 
     /// The named groups that took part in the match, less the digits that end a name: `test2` is `test`.
@@ -87,34 +79,36 @@ impl Pattern {
 
     /// [`Self::groups`] for a text that is known to match.
     pub fn groups_of_match<'a>(&'a self, text: &'a str) -> Option<Vec<(&'a str, &'a str)>> {
-        let compiled = self.compiled()?;
-        let regex = &compiled.regex;
-        if regex.captures_len() == 1 {
+        let engine = self.engine()?;
+        if !engine.has_groups() {
             return Some(Vec::new());
         }
-        let mut found = regex.create_captures();
-        compiled.search(text, 0, &mut found);
-        let named = regex.group_info().pattern_names(PatternID::ZERO).enumerate().filter_map(|(index, name)| {
-            let span = whole_characters(text, found.get_group(index)?.range());
-            Some((name?.trim_end_matches(|c: char| c.is_ascii_digit()), &text[span]))
+        let found = engine.groups(text).or_else(|| self.search(text, 0))?;
+        let names = self.names.get_or_init(|| {
+            let all = found.group_info().pattern_names(PatternID::ZERO).enumerate();
+            all.filter_map(|(index, name)| Some((index, name?.trim_end_matches(char::is_numeric).to_owned()))).collect()
         });
-        Some(named.collect())
+        let named = |(index, name): &'a (usize, String)| {
+            Some((name.as_str(), &text[whole_characters(text, found.get_group(*index)?.range())]))
+        };
+        Some(names.iter().filter_map(named).collect())
     }
 
     /// Where it matches, from left to right.
     pub fn find_all<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
         let matches =
-            self.compiled().filter(|it| it.is_match(text)).into_iter().flat_map(move |it| it.regex.find_iter(text));
+            self.is_match(text).then(|| self.regex()).flatten().into_iter().flat_map(move |it| it.find_iter(text));
         matches.map(move |found| whole_characters(text, found.range()))
     }
 
     /// Replaces every match, or only the first group of each if the pattern has groups. `None` if nothing changes.
     pub fn replace(&self, text: &str, replacement: &str) -> Option<String> {
-        let compiled = self.compiled().filter(|compiled| compiled.is_match(text))?;
-        let mut found = compiled.regex.create_captures();
+        if !self.is_match(text) {
+            return None;
+        }
         let (mut replaced, mut copied, mut searched) = (String::with_capacity(text.len()), 0, 0);
         while searched < text.len() {
-            compiled.search(text, searched, &mut found);
+            let found = self.search(text, searched)?;
             let Some(whole) = found.get_match() else { break };
             searched = whole.end().max(searched + 1);
             let Some(span) = found.iter().skip(usize::from(found.group_len() > 1)).flatten().next() else { continue };

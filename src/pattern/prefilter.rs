@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 use memchr::memmem::Finder;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::keywords::{EDGE, Keywords, fold};
+use super::keywords::{EDGE, Keywords, Symbol, fold};
 
 const GRAM: usize = 4;
 const STRIDE: usize = 2;
@@ -33,16 +33,18 @@ struct Entry {
     bytes: u128,
     /// The bits of `bytes` that are in use.
     mask: u128,
+    /// What the text must be before it is folded; 0 where that says no more.
+    exact: u128,
     /// Where the chain starts, counted from the start of `bytes`.
     offset: i8,
-    pattern: u32,
+    keyword: u32,
 }
 
 impl Entry {
-    fn new(keyword: &[u8], pattern: u32) -> Self {
+    fn new(symbols: &[Symbol], keyword: u32) -> Self {
         let pack =
-            |byte: fn(u8) -> u8| keyword.iter().take(COMPARED).rfold(0, |all, &b| all << 8 | u128::from(byte(b)));
-        Self { bytes: pack(|byte| byte), mask: pack(|_| u8::MAX), offset: 0, pattern }
+            |byte: fn(&Symbol) -> u8| symbols.iter().take(COMPARED).rfold(0, |all, it| all << 8 | u128::from(byte(it)));
+        Self { bytes: pack(|it| it.folded), mask: pack(|_| u8::MAX), exact: pack(|it| it.exact), offset: 0, keyword }
     }
 }
 
@@ -53,6 +55,8 @@ pub struct Prefilter {
     by_opening: FxHashMap<u32, Vec<Entry>>,
     /// Too short to be sampled.
     short: Vec<(Finder<'static>, u32)>,
+    /// For each keyword, the patterns that have it. Many share one, which is then compared once.
+    patterns: Vec<Vec<u32>>,
 }
 
 /// Space for a search, kept from one to the next.
@@ -68,7 +72,7 @@ pub struct Candidates {
 pub struct Hit {
     /// A place in the keyword's row, or that of the line feed that ends the row.
     pub at: usize,
-    pub pattern: u32,
+    keyword: u32,
 }
 
 impl Prefilter {
@@ -79,15 +83,25 @@ impl Prefilter {
             by_chain: FxHashMap::default(),
             by_opening: FxHashMap::default(),
             short: Vec::new(),
+            patterns: Vec::new(),
         };
+        let mut numbers = FxHashMap::default();
         for (pattern, keywords) in (0..).zip(patterns) {
-            keywords.unwrap_or_else(|| vec![Vec::new()]).into_iter().for_each(|keyword| filter.add(keyword, pattern));
+            for keyword in keywords.unwrap_or_else(|| vec![Vec::new()]) {
+                let number = *numbers.entry(keyword).or_insert_with_key(|keyword| {
+                    filter.add(keyword, filter.patterns.len() as u32);
+                    filter.patterns.push(Vec::new());
+                    filter.patterns.len() - 1
+                });
+                filter.patterns[number].push(pattern);
+            }
         }
         filter
     }
 
-    fn add(&mut self, keyword: Vec<u8>, pattern: u32) {
-        let entry = Entry::new(&keyword, pattern);
+    fn add(&mut self, symbols: &[Symbol], number: u32) {
+        let (entry, keyword): (_, Vec<u8>) =
+            (Entry::new(symbols, number), symbols.iter().map(|it| it.folded).collect());
         let any_byte = (b' '..=u8::MAX).chain([b'\t', EDGE]).filter(|&byte| fold(byte) == byte);
         let span = |chain: usize| GRAM + chain * STRIDE - 1;
         match *keyword {
@@ -95,7 +109,7 @@ impl Prefilter {
             [EDGE, a, b] => self.open([a, b, 0, 0], entry),
             [EDGE, a, b, c] => any_byte.for_each(|any| self.open([a, b, c, any], entry)),
             [EDGE, a, b, c, d, ..] if keyword.len() < span(CHAINS[0]) => self.open([a, b, c, d], entry),
-            [] | [_] | [_, _] => self.short.push((Finder::new(&keyword).into_owned(), pattern)),
+            [] | [_] | [_, _] => self.short.push((Finder::new(&keyword).into_owned(), number)),
             [a, b, c] => any_byte.for_each(|any| {
                 self.link(&[a, b, c, any], 1, entry);
                 self.link(&[any, a, b, c], 1, Entry { offset: -1, ..entry });
@@ -110,7 +124,7 @@ impl Prefilter {
                 let rarest = costs.windows(chain * STRIDE).enumerate().min_by_key(|(_, span)| span.iter().sum::<u32>());
                 let start = rarest.map_or(0, |(start, _)| start);
                 let skipped = (start + span(chain)).saturating_sub(COMPARED);
-                let entry = Entry::new(&keyword[skipped..], pattern);
+                let entry = Entry::new(&symbols[skipped..], number);
                 for at in start..start + STRIDE {
                     self.link(&keyword[at..], chain, Entry { offset: (at - skipped) as i8, ..entry });
                 }
@@ -132,11 +146,19 @@ impl Prefilter {
 
     /// The patterns that could match one row, in ascending order. `^` stands for the byte at `start`.
     pub fn search_row(&self, row: &str, start: usize, candidates: &mut Candidates) -> Vec<u32> {
-        let hits = self.search(row, [start].into_iter(), candidates);
-        let mut patterns: Vec<_> = hits.iter().map(|hit| hit.pattern).collect();
-        patterns.sort_unstable();
-        patterns.dedup();
+        let mut patterns = Vec::new();
+        self.list_patterns(self.search(row, [start].into_iter(), candidates), &mut patterns);
         patterns
+    }
+
+    /// Replaces `patterns` with those that have one of these keywords, in ascending order.
+    pub fn list_patterns(&self, hits: &[Hit], patterns: &mut Vec<u32>) {
+        patterns.clear();
+        hits.iter().for_each(|hit| patterns.extend_from_slice(&self.patterns[hit.keyword as usize]));
+        if hits.len() > 1 {
+            patterns.sort_unstable();
+            patterns.dedup();
+        }
     }
 
     /// The keywords in rows that line feeds part, in order of place. `starts` says where `^` stands in each row.
@@ -169,7 +191,7 @@ impl Prefilter {
                 let (at, chain) = ((block + bit / 8) * STRIDE, bit % 8 + 1);
                 chains &= chains - 1;
                 if let Some(entries) = self.by_chain.get(&ends(&folded[at..], chain)) {
-                    confirm(entries, folded, at, found);
+                    confirm(entries, rows, folded, at, found);
                 }
             }
         }
@@ -179,13 +201,13 @@ impl Prefilter {
                 if self.links[hash(opening)] & OPENS != 0
                     && let Some(entries) = self.by_opening.get(&opening)
                 {
-                    confirm(entries, folded, start, found);
+                    confirm(entries, rows, folded, start, found);
                 }
             }
-            for &(ref finder, pattern) in &self.short {
+            for &(ref finder, keyword) in &self.short {
                 let rest = &folded[start + 1..];
                 if finder.find(&rest[..=memchr::memchr(EDGE, rest).unwrap_or(0)]).is_some() {
-                    found.push(Hit { at: start, pattern });
+                    found.push(Hit { at: start, keyword });
                 }
             }
         }
@@ -210,13 +232,18 @@ impl Prefilter {
 }
 
 #[inline(always)]
-fn confirm(entries: &[Entry], folded: &[u8], at: usize, found: &mut Vec<Hit>) {
+fn confirm(entries: &[Entry], rows: &str, folded: &[u8], at: usize, found: &mut Vec<Hit>) {
     for entry in entries {
         let start = at.wrapping_add_signed(-isize::from(entry.offset));
         let Some(&text) = folded.get(start..).and_then(<[u8]>::first_chunk) else { continue };
-        if u128::from_le_bytes(text) & entry.mask == entry.bytes {
+        let is_exact = |(index, byte): (usize, u8)| {
+            byte == 0 || rows.as_bytes().get((start + index).wrapping_sub(1)) == Some(&byte)
+        };
+        if u128::from_le_bytes(text) & entry.mask == entry.bytes
+            && entry.exact.to_le_bytes().into_iter().enumerate().all(is_exact)
+        {
             // In the rows as they were given, this is the gram's second byte, which is part of the keyword.
-            found.push(Hit { at, pattern: entry.pattern });
+            found.push(Hit { at, keyword: entry.keyword });
         }
     }
 }

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 
 use crate::pattern::{Candidates, Pattern, Prefilter};
 
+pub const COUNT: usize = 26;
 const MASK: &str = "***";
 /// Rows of a PEM key are 64 characters long, but for the last.
 const SHORTEST_KEY_ROW: usize = 4;
@@ -44,7 +45,7 @@ macro_rules! unusual_word {
 }
 
 /// In each, the group that matched is the secret, and is at least as long as the mask.
-const SOURCES: [&str; 26] = [
+const SOURCES: [&str; COUNT] = [
     r"PRIVATE KEY(?: BLOCK)?-----([\\ A-Za-z0-9+/=]{16,})?",
     // A URL's password may hold anything, but a number before a slash is usually a port.
     concat!(
@@ -143,13 +144,15 @@ const KEY_HEADER: usize = 0;
 /// Logs are full of URLs, and a quick look for `@` spares most of them the pattern.
 const URL_CREDENTIALS: usize = 1;
 const VALUE_BELOW: usize = 2;
+/// These know a secret by its shape, so it may be all that a row holds.
+const BY_SHAPE: std::ops::RangeInclusive<u32> = 3..=7;
 /// These need a secret's name, which is mostly part of a longer word. One look for its end spares them all.
 const AFTER_A_NAME: std::ops::RangeInclusive<usize> = 11..=14;
 
 static WHOLE_NAME: LazyLock<Pattern> =
     LazyLock::new(|| Pattern::built_in(concat!("(?i)", secret_name!(), r#"[ \t:=>"'&\\]"#)));
 
-pub static PATTERNS: LazyLock<[Pattern; SOURCES.len()]> = LazyLock::new(|| SOURCES.map(Pattern::built_in));
+pub static PATTERNS: LazyLock<[Pattern; COUNT]> = LazyLock::new(|| SOURCES.map(Pattern::built_in));
 static PREFILTER: LazyLock<Prefilter> = LazyLock::new(|| Prefilter::new(PATTERNS.iter().map(Pattern::keywords)));
 
 /// What the rows so far say about the next.
@@ -179,6 +182,17 @@ impl Masker {
     /// Whether the next row may be a secret whatever it holds.
     pub fn expects_secret(&self) -> bool {
         self.expecting != Expecting::Nothing
+    }
+
+    /// Whether masking the row may change how it starts, or what the next row is taken for. Any other can wait until
+    /// it is read, and then needs no [`Masker`] but a new one.
+    pub fn is_urgent(&self, row: &str, candidates: &[u32]) -> bool {
+        let is_urgent = |index: &u32| match *index as usize {
+            KEY_HEADER => true,
+            VALUE_BELOW => row.ends_with(['|', '>', '-', '+']),
+            _ => BY_SHAPE.contains(index),
+        };
+        self.expects_secret() || candidates.iter().any(is_urgent)
     }
 
     /// For a caller whose own prefilter has found which of [`PATTERNS`] could match.

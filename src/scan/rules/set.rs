@@ -134,6 +134,10 @@ impl Rule {
         (self.only_for.is_empty() || names_job(&self.only_for)) && !names_job(&self.not_for)
     }
 
+    fn ignores_by_opening(&self) -> bool {
+        self.spec.kind == RuleKind::Ignore && self.spec.pattern.starts_with('^')
+    }
+
     pub fn is_users_excuse(&self) -> bool {
         self.add_index.is_some() && matches!(self.spec.kind, RuleKind::Flaky | RuleKind::Infra)
     }
@@ -192,7 +196,7 @@ pub struct RuleSet {
     pub hash: u64,
     /// The rule for a row that Actions marked as an error, where no other holds.
     pub flagged: Option<usize>,
-    /// The rules of kind `ignore`. Harmless rows are many, so they are sought only among those that a rule takes.
+    /// The rules that ignore a row for how it starts. Such rows are many, so only those that a rule takes are tested.
     pub ignores: Vec<usize>,
     prefilter: OnceLock<Prefilter>,
 }
@@ -236,7 +240,7 @@ impl RuleSet {
         }
         rules.retain(|rule| !config.disable.contains(&rule.spec.id));
         let flagged = rules.iter().position(|rule| rule.spec.id == "guess.error");
-        let ignores = (0..rules.len()).filter(|&index| rules[index].spec.kind == RuleKind::Ignore).collect();
+        let ignores = (0..rules.len()).filter(|&index| rules[index].ignores_by_opening()).collect();
         Ok(Self { rules, flagged, ignores, hash: hash(config), prefilter: OnceLock::new() })
     }
 
@@ -247,10 +251,7 @@ impl RuleSet {
     }
 
     pub fn prefilter(&self) -> &Prefilter {
-        let keywords = |rule: &Rule| match rule.spec.kind {
-            RuleKind::Ignore => Some(Vec::new()),
-            _ => rule.pattern.keywords(),
-        };
+        let keywords = |rule: &Rule| if rule.ignores_by_opening() { Some(Vec::new()) } else { rule.pattern.keywords() };
         let secrets = || secrets::PATTERNS.iter().map(Pattern::keywords);
         self.prefilter.get_or_init(|| Prefilter::new(secrets().chain(self.rules.iter().map(keywords))))
     }

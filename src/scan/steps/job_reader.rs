@@ -88,7 +88,7 @@ impl<'a> JobReader<'a> {
 
     #[inline]
     fn visit(&mut self, window: &Window, at: usize) {
-        let body = window.body(at);
+        let body = window.unmasked_body(at);
         if body.is_empty() || at < self.skip_to {
             return;
         }

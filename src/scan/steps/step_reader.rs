@@ -128,7 +128,7 @@ impl<'a> StepReader<'a> {
         if self.open_block.is_some() {
             self.continue_block(window, at);
         }
-        if flagged || window.candidates(at).next().is_some() {
+        if flagged || window.has_candidates(at) {
             let before = self.claimed;
             self.read(window, at);
             if self.claimed != before {
@@ -168,13 +168,13 @@ impl<'a> StepReader<'a> {
     /// Counts a row that reports no failure.
     #[inline(always)]
     fn advance(&mut self, window: &Window, at: usize) {
-        let body = window.body(at);
+        let body = window.unmasked_body(at);
         if matches!(body.as_bytes(), [b'+' | b'>' | b'$', b' ', ..]) {
             self.note_echo(window, at);
         }
         if !is_shell_trace(body) && !stack::is_trace(body) {
             self.matches.progress += usize::from(!window.is_redraw(at));
-            if self.by.baseline.is_none_or(|baseline| !baseline.has(body)) {
+            if self.by.baseline.is_none_or(|baseline| !baseline.has(window.body(at))) {
                 self.last_words = Some(at);
             }
         }
@@ -231,8 +231,9 @@ impl<'a> StepReader<'a> {
         use RuleKind::{Attempt, Folder, Generic, Retry, Test, TestOutput};
         // Tests that differ in a number alone are different tests, and a baseline knows no numbers.
         let is_claim = !matches!(self.spec(found).kind, Attempt | Folder | Generic | Retry | Test | TestOutput);
+        let ignores = window.candidates(at).filter(|&index| self.spec(index).kind == RuleKind::Ignore);
         (is_claim && self.by.baseline.is_some_and(|baseline| baseline.has(window.body(at))))
-            || self.by.rules.ignores.iter().any(|&index| index < found && self.holds(index, window, at))
+            || ignores.chain(self.by.rules.ignores.iter().copied()).any(|it| it < found && self.holds(it, window, at))
     }
 
     fn holds(&self, index: usize, window: &Window, at: usize) -> bool {

@@ -7,10 +7,9 @@ use crate::pattern::Pattern;
 
 static FRAME: LazyLock<Pattern> = LazyLock::new(|| {
     Pattern::built_in(concat!(
-        // .NET, Python, JavaScript and Rust, Ruby, Go.
+        // .NET, Python, Ruby, Go.
         r"^at (?P<function2>[^(]+)\(.*\) in (?P<file2>.+):line (?P<line2>\d+)$",
         r#"|^File "(?P<file3>[^"]+)", line (?P<line3>\d+),? in (?P<function3>\S+)"#,
-        r"|^(?:at|❯) (?:async )?(?:(?P<function4>\S+) (?:\[as \w+\] )?)?\(?(?:file://|webpack:/+)?(?P<file4>[^\s()]+?):(?P<line4>\d+):\d+\)?",
         r"|^(?:# |from )?(?P<file5>\S+\.rb):(?P<line5>\d+):in ",
         r"|^(?P<file6>\S+\.go):(?P<line6>\d+) \+0x",
     ))
@@ -68,7 +67,8 @@ const LIBRARY_PACKAGES: [&str; 26] = [
 ];
 
 fn is_in_library(path: &str) -> bool {
-    path.contains(['/', ':']) && LIBRARY_FOLDERS.iter().any(|folder| path.contains(folder))
+    static ANY: LazyLock<Pattern> = LazyLock::new(|| Pattern::built_in(&LIBRARY_FOLDERS.map(regex::escape).join("|")));
+    ANY.is_match(path)
 }
 
 /// A frame in the project's own code.
@@ -82,7 +82,30 @@ pub struct StackFrame {
 impl StackFrame {
     /// `None` for another sort of row, and for a frame of the language or a library.
     pub fn own(body: &str) -> Option<Self> {
-        Self::of_jvm(body).map_or_else(|| Self::own_by(&FRAME, body), |frame| frame.is_own().then_some(frame))
+        match (Self::of_jvm(body), Self::of_javascript(body)) {
+            (Some(frame), _) => Some(frame).filter(Self::is_own),
+            (None, Some(frame)) => Some(frame).filter(|frame| !is_in_library(body) && frame.is_own()),
+            (None, None) => Self::own_by(&FRAME, body),
+        }
+    }
+
+    /// `at async f [as g] (file:///a.js:1:2)`, where all but the place may be missing. Rust's frames are alike.
+    fn of_javascript(body: &str) -> Option<Self> {
+        let rest = body.strip_prefix("at ").or_else(|| body.strip_prefix("❯ "))?;
+        let mut words = rest.strip_prefix("async ").unwrap_or(rest).split(' ');
+        let (first, second) = (words.next()?, words.next());
+        let after_name = if second == Some("[as") { words.nth(1) } else { second };
+        let frame = |function: &str, place: &str| {
+            let place = place.strip_prefix('(').unwrap_or(place).split(['(', ')']).next()?;
+            let bundled = || Some(place.strip_prefix("webpack:/")?.trim_start_matches('/'));
+            let place = place.strip_prefix("file://").or_else(bundled).unwrap_or(place);
+            place.match_indices(':').filter(|(at, _)| *at > 0).find_map(|(at, _)| {
+                let (line, column) = place[at + 1..].split_once(':')?;
+                let line = line.parse().ok().filter(|_| column.starts_with(|c: char| c.is_ascii_digit()))?;
+                Some(Self { file: place[..at].replace('\\', "/"), line: Some(line), function: function.to_owned() })
+            })
+        };
+        after_name.and_then(|place| frame(first, place)).or_else(|| frame("", first))
     }
 
     /// `at module/a.B.c(B.java:1)`. Such traces are long, and a pattern's groups are slow.
@@ -132,8 +155,8 @@ pub fn may_be_frame(body: &str) -> bool {
     body.starts_with("at ")
         || body.starts_with('❯')
         || is_python_frame(body)
-        || body.contains(":in ")
-        || body.contains(" +0x")
+        || memchr::memchr2_iter(b':', b'+', body.as_bytes())
+            .any(|at| body[at..].starts_with(":in ") || (body[at..].starts_with("+0x") && body[..at].ends_with(' ')))
 }
 
 pub fn is_python_frame(body: &str) -> bool {

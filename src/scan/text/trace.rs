@@ -22,7 +22,8 @@ static OTHER_FRAME: LazyLock<Pattern> = LazyLock::new(|| {
 });
 
 fn may_be_other_frame(body: &str) -> bool {
-    body.starts_with('#') || [".py:", ".php:", ".rb:", ".go:"].iter().any(|ending| body.contains(ending))
+    let follows_a_file = |colon| [".py", ".php", ".rb", ".go"].iter().any(|ending| body[..colon].ends_with(ending));
+    body.starts_with('#') || memchr::memchr_iter(b':', body.as_bytes()).any(follows_a_file)
 }
 
 /// Whether a row is a frame, of anybody's code.
@@ -44,9 +45,9 @@ pub fn own_frames<'a>(rows: impl Iterator<Item = &'a str>) -> Vec<StackFrame> {
         }
         let Some(frames) = causes.last_mut() else { break };
         // Python lists the innermost frame last, but first in the report of a crash.
-        let is_reversed = body.contains(".py:") || (stack::is_python_frame(body) && body.contains(", in "));
-        if let Some(frame) = (is_reversed || frames.len() < MOST_FRAMES).then(|| own_frame(body)).flatten() {
-            frames.insert(if is_reversed { 0 } else { frames.len() }, frame);
+        let is_reversed = || body.contains(".py:") || (stack::is_python_frame(body) && body.contains(", in "));
+        if let Some(frame) = (frames.len() < MOST_FRAMES || is_reversed()).then(|| own_frame(body)).flatten() {
+            frames.insert(if is_reversed() { 0 } else { frames.len() }, frame);
         }
     }
     causes.into_iter().rev().flatten().take(MOST_GATHERED).collect()

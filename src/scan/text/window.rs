@@ -4,7 +4,10 @@
 //! look further than that, or the result would depend on where the window happens to start.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::collections::VecDeque;
 use std::io::{self, Read};
+use std::num::NonZeroUsize;
 use std::ops::Range;
 
 use super::dialect::{self, Dialect, LOOKAHEAD, Line, Marker};
@@ -27,12 +30,23 @@ const TYPICAL_ROW: usize = 128;
 const LONGEST_CONTEXT_LINE: usize = 300;
 
 struct Row {
-    text: Range<usize>,
+    /// Where its text is, counted from the start of the log's.
+    start: usize,
+    length: u16,
     layout: Layout,
     line: u64,
-    /// When the CI system wrote it, for its own notices only.
-    time: Option<Time>,
-    rules: Range<usize>,
+    /// Its place among the rows that have hits, counted from the start of the log.
+    hits: Option<NonZeroUsize>,
+}
+
+/// The patterns that could match a row.
+struct Hits {
+    row: usize,
+    /// Those of secrets, and after them those of rules.
+    patterns: Range<usize>,
+    first_rule: usize,
+    /// Most rows are never read, so one is masked only when it is. Nothing if it holds no secret after all.
+    masked: OnceCell<Option<String>>,
 }
 
 /// Rows are numbered from the start of the log.
@@ -40,16 +54,20 @@ struct Row {
 pub struct Window {
     /// The rows without their timestamps, each ended by a line feed.
     text: String,
-    rules: Vec<u32>,
+    patterns: Vec<u32>,
+    hits: Vec<Hits>,
     rows: Vec<Row>,
+    /// When the CI system wrote its own notices.
+    times: VecDeque<(usize, Time)>,
     dropped_rows: usize,
     dropped_text: usize,
-    dropped_rules: usize,
+    dropped_patterns: usize,
+    dropped_hits: usize,
     /// The log's dialect, and the row from which it is known.
     dialect: Option<(&'static Dialect, usize)>,
 }
 
-/// Masks rows and finds their rules, many at a time.
+/// Finds the patterns that could match each row, many rows at a time.
 struct Matcher<'a> {
     prefilter: &'a Prefilter,
     masker: Masker,
@@ -62,43 +80,45 @@ struct Matcher<'a> {
 impl Matcher<'_> {
     #[inline(never)]
     fn advance(&mut self, window: &mut Window, end: usize) {
-        let Window { text, rules, rows, dropped_text, dropped_rules, dropped_rows, .. } = window;
-        let rows = &mut rows[self.next_row - *dropped_rows..end - *dropped_rows];
-        self.next_row += rows.len();
+        let first_row = std::mem::replace(&mut self.next_row, end);
+        let rows = &window.rows[first_row - window.dropped_rows..end - window.dropped_rows];
         let (Some(first), Some(last)) = (rows.first(), rows.last()) else { return };
-        let start = first.text.start;
-        let stretch = &text[start - *dropped_text..=last.text.end - *dropped_text];
-        let bodies = rows.iter().map(|row| row.text.start + usize::from(row.layout.body) - start);
+        let start = first.start;
+        let stretch = &window.text[start - window.dropped_text..=last.end() - window.dropped_text];
+        let bodies = rows.iter().map(|row| row.start + usize::from(row.layout.body) - start);
         let mut hits = self.prefilter.search(stretch, bodies, &mut self.candidates);
-        let (found, secret_count) = (&mut self.found, secrets::PATTERNS.len() as u32);
-        for row in rows {
-            let count = hits.iter().take_while(|hit| start + hit.at <= row.text.end).count();
+        let found = &mut self.found;
+        for at in first_row..end {
+            let row = window.row(at);
+            let count = hits.iter().take_while(|hit| start + hit.at <= row.end()).count();
             if count == 0 && !self.masker.expects_secret() {
-                row.rules = *dropped_rules + rules.len()..*dropped_rules + rules.len();
                 continue;
             }
-            found.clear();
-            found.extend(hits[..count].iter().map(|hit| hit.pattern));
-            found.sort_unstable();
-            found.dedup();
+            let is_before_body = count > 0 && start + hits[0].at + 1 < row.start + usize::from(row.layout.body);
+            self.prefilter.list_patterns(&hits[..count], found);
             hits = &hits[count..];
-            let place = row.text.start - *dropped_text;
-            let secrets = &found[..found.iter().take_while(|&&index| index < secret_count).count()];
-            if let Cow::Owned(masked) = self.masker.mask_with(&text[place..place + row.text.len()], secrets) {
-                // Masking never lengthens a row, so the rows after it can stay where they are.
-                let masked = head(&masked, row.text.len());
-                row.layout = row.layout.after_masking(&text[place..place + row.text.len()], masked);
-                text.replace_range(
-                    place..place + row.text.len(),
-                    &(masked.to_owned() + &" ".repeat(row.text.len() - masked.len())),
-                );
-                row.text.end = row.text.start + masked.len();
-                *found = self.prefilter.search_row(masked, row.layout.body.into(), &mut Candidates::default());
+            let (text, secrets) = (window.unmasked(row), &found[..secrets_among(found)]);
+            if is_before_body || self.masker.is_urgent(text, secrets) {
+                if let Cow::Owned(masked) = self.masker.mask_with(text, secrets) {
+                    let body = window.replace(at, &masked);
+                    *found =
+                        self.prefilter.search_row(window.unmasked(window.row(at)), body, &mut Candidates::default());
+                }
+                found.drain(..secrets_among(found));
             }
-            let first = *dropped_rules + rules.len();
-            rules.extend(found.iter().filter_map(|index| index.checked_sub(secret_count)));
-            row.rules = first..*dropped_rules + rules.len();
+            window.note_hits(at, found);
         }
+    }
+}
+
+/// How many of these patterns, which are in order, are those of secrets.
+fn secrets_among(patterns: &[u32]) -> usize {
+    patterns.iter().take_while(|&&index| (index as usize) < secrets::COUNT).count()
+}
+
+impl Row {
+    fn end(&self) -> usize {
+        self.start + usize::from(self.length)
     }
 }
 
@@ -111,9 +131,12 @@ impl Window {
         let (mut visited, mut layouts, mut labels) = (0, Layouts::default(), Labels::default());
         printable_rows(log, |row, line| {
             let (whole, (row, layout)) = (row, layouts.next(row, line));
-            let time =
-                row.starts_with("##[").then(|| whole[..whole.len() - row.len()].trim_end().parse().ok()).flatten();
-            window.push(row, layout, line, time);
+            if row.starts_with("##[")
+                && let Ok(time) = whole[..whole.len() - row.len()].trim_end().parse()
+            {
+                window.times.push_back((window.end(), time));
+            }
+            window.push(row, layout, line);
             if let Some(label) = Label::of(&row[layout.body.into()..]) {
                 window.remove_label(label.key, labels.note(label, window.end()));
             }
@@ -142,7 +165,7 @@ impl Window {
     }
 
     #[inline(always)]
-    fn push(&mut self, row: &str, layout: Layout, line: u64, time: Option<Time>) {
+    fn push(&mut self, row: &str, layout: Layout, line: u64) {
         let start = self.dropped_text + self.text.len();
         if self.rows.len() == SMALL_LOG {
             self.rows.reserve(BATCH + 3 * MARGIN);
@@ -153,7 +176,7 @@ impl Window {
         }
         self.text.push_str(row);
         self.text.push('\n');
-        self.rows.push(Row { text: start..start + row.len(), layout, line, time, rules: 0..0 });
+        self.rows.push(Row { start, length: row.len() as u16, layout, line, hits: None });
     }
 
     /// Takes the label with this key off the last row, and off those before it if it is new.
@@ -164,7 +187,7 @@ impl Window {
             Standing::Proven => 1,
         };
         for row in self.rows.iter_mut().rev().take(count).filter(|row| row.layout.task.is_none()) {
-            let text = &self.text[row.text.start - self.dropped_text..row.text.end - self.dropped_text];
+            let text = &self.text[row.start - self.dropped_text..row.end() - self.dropped_text];
             if let Some(label) = Label::of(&text[row.layout.body.into()..]).filter(|label| label.key == key) {
                 row.layout.set_output(text, label.output);
                 row.layout.task = Some(key.to_be_bytes()[0]);
@@ -172,13 +195,46 @@ impl Window {
         }
     }
 
+    /// Puts a row's masked text in its place, and returns where its body begins.
+    fn replace(&mut self, at: usize, masked: &str) -> usize {
+        let row = &mut self.rows[at - self.dropped_rows];
+        let place = row.start - self.dropped_text..row.end() - self.dropped_text;
+        // Masking never lengthens a row, so the rows after it can stay where they are.
+        let masked = head(masked, place.len());
+        (row.layout, row.length) = (row.layout.after_masking(&self.text[place.clone()], masked), masked.len() as u16);
+        self.text.replace_range(place.clone(), &(masked.to_owned() + &" ".repeat(place.len() - masked.len())));
+        row.layout.body.into()
+    }
+
+    fn note_hits(&mut self, row: usize, patterns: &[u32]) {
+        let start = self.dropped_patterns + self.patterns.len();
+        let (all, first_rule) = (start..start + patterns.len(), start + secrets_among(patterns));
+        self.patterns.extend_from_slice(patterns);
+        self.hits.push(Hits { row, patterns: all, first_rule, masked: OnceCell::new() });
+        self.rows[row - self.dropped_rows].hits = NonZeroUsize::new(self.dropped_hits + self.hits.len());
+    }
+
     fn drop_first(&mut self, count: usize) {
-        let (text, rules) = (self.rows[count].text.start, self.rows[count].rules.start);
+        let (text, first_row) = (self.rows[count].start, self.dropped_rows + count);
+        let hits = self.hits.partition_point(|hits| hits.row < first_row);
+        let patterns = self.hits[..hits].last().map_or(self.dropped_patterns, |hits| hits.patterns.end);
         self.text.drain(..text - self.dropped_text);
-        self.rules.drain(..rules - self.dropped_rules);
+        self.patterns.drain(..patterns - self.dropped_patterns);
+        self.hits.drain(..hits);
         self.rows.drain(..count);
-        (self.dropped_text, self.dropped_rules) = (text, rules);
-        self.dropped_rows += count;
+        self.times.retain(|(row, _)| *row >= first_row);
+        (self.dropped_text, self.dropped_patterns, self.dropped_rows) = (text, patterns, first_row);
+        self.dropped_hits += hits;
+    }
+
+    #[inline]
+    fn hits(&self, row: &Row) -> Option<&Hits> {
+        row.hits.map(|place| &self.hits[place.get() - 1 - self.dropped_hits])
+    }
+
+    #[inline]
+    fn patterns(&self, range: Range<usize>) -> &[u32] {
+        &self.patterns[range.start - self.dropped_patterns..range.end - self.dropped_patterns]
     }
 
     #[inline]
@@ -202,23 +258,46 @@ impl Window {
     }
 
     #[inline]
+    fn unmasked(&self, row: &Row) -> &str {
+        &self.text[row.start - self.dropped_text..row.end() - self.dropped_text]
+    }
+
+    #[inline]
     fn whole(&self, at: usize) -> &str {
-        let text = &self.row(at).text;
-        &self.text[text.start - self.dropped_text..text.end - self.dropped_text]
+        let row = self.row(at);
+        match self.hits(row).filter(|hits| hits.patterns.start < hits.first_rule) {
+            Some(hits) => self.masked(row, hits),
+            None => self.unmasked(row),
+        }
+    }
+
+    #[inline(never)]
+    fn masked<'a>(&'a self, row: &Row, hits: &'a Hits) -> &'a str {
+        let (text, secrets) = (self.unmasked(row), self.patterns(hits.patterns.start..hits.first_rule));
+        let mask = || match Masker::default().mask_with(text, secrets) {
+            Cow::Owned(masked) => Some(masked),
+            Cow::Borrowed(_) => None,
+        };
+        hits.masked.get_or_init(mask).as_deref().unwrap_or(text)
     }
 
     /// The row as a rule sees it.
     #[inline]
     pub fn body(&self, at: usize) -> &str {
-        let Row { text, layout, .. } = self.row(at);
-        &self.text[text.start + usize::from(layout.body) - self.dropped_text..text.end - self.dropped_text]
+        self.whole(at).get(self.layout(at).body.into()..).unwrap_or_default()
+    }
+
+    /// The same with any secret still in it, to tell what sort of row it is. It must never be kept.
+    #[inline]
+    pub fn unmasked_body(&self, at: usize) -> &str {
+        let row = self.row(at);
+        &self.text[row.start + usize::from(row.layout.body) - self.dropped_text..row.end() - self.dropped_text]
     }
 
     /// The row as the tool printed it, with its indentation.
-    #[inline(always)]
+    #[inline]
     pub fn output(&self, at: usize) -> &str {
-        let Row { text, layout, .. } = self.row(at);
-        &self.text[text.start + usize::from(layout.output) - self.dropped_text..text.end - self.dropped_text]
+        self.whole(at).get(self.layout(at).output.into()..).unwrap_or_default()
     }
 
     pub fn indentation(&self, at: usize) -> u16 {
@@ -232,7 +311,7 @@ impl Window {
 
     /// The step that `gh run view --log` names beside the row.
     pub fn step_column(&self, at: usize) -> Option<&str> {
-        layout::step_column(&self.whole(at)[..self.layout(at).start.into()])
+        layout::step_column(self.whole(at).get(..self.layout(at).start.into())?)
     }
 
     pub fn dialect(&self) -> Option<&'static Dialect> {
@@ -240,7 +319,7 @@ impl Window {
     }
 
     /// A row with a label came from a task, never from the CI system.
-    #[inline]
+    #[inline(always)]
     pub fn marker(&self, at: usize) -> Option<Marker<'_>> {
         let layout = self.layout(at);
         let (dialect, _) = self.dialect.filter(|(_, first)| at >= *first && layout.task.is_none())?;
@@ -248,17 +327,24 @@ impl Window {
             let row = at.checked_add_signed(distance).filter(|row| (self.dropped_rows..self.end()).contains(row));
             row.map_or("", |row| self.body(row))
         };
-        (dialect.marker)(&Line { text: self.output(at), flagged: layout.flagged, nearby: &nearby })
+        let row = self.row(at);
+        let text =
+            &self.text[row.start + usize::from(layout.output) - self.dropped_text..row.end() - self.dropped_text];
+        let line = Line { text, flagged: layout.flagged, nearby: &nearby };
+        let marker = (dialect.marker)(&line)?;
+        // A marker may quote its row, so it is read again from the masked one.
+        if row.hits.is_none() { Some(marker) } else { (dialect.marker)(&Line { text: self.output(at), ..line }) }
     }
 
     pub fn time(&self, at: usize) -> Option<Time> {
-        self.row(at).time
+        let found = self.times.binary_search_by_key(&at, |(row, _)| *row).ok()?;
+        Some(self.times[found].1)
     }
 
     /// The label of the task that printed the row.
     pub fn label(&self, at: usize) -> Option<&str> {
         let layout = self.layout(at);
-        layout.task.map(|_| self.whole(at)[layout.start.into()..layout.output.into()].trim())
+        layout.task.and_then(|_| self.whole(at).get(layout.start.into()..layout.output.into())).map(str::trim)
     }
 
     /// The label, the body and its indentation. A task may print too little for its label to be proven, and which
@@ -279,7 +365,7 @@ impl Window {
     }
 
     /// Whether a row is another frame of a progress display: on the line of the row before, and starting like it.
-    #[inline]
+    #[inline(always)]
     pub fn is_redraw(&self, at: usize) -> bool {
         at > 0 && self.line(at - 1) == self.line(at) && head(self.body(at - 1), 4) == head(self.body(at), 4)
     }
@@ -287,8 +373,13 @@ impl Window {
     /// The indexes of the rules that could match, in the order in which to try them.
     #[inline]
     pub fn candidates(&self, at: usize) -> impl Iterator<Item = usize> {
-        let rules = &self.row(at).rules;
-        self.rules[rules.start - self.dropped_rules..rules.end - self.dropped_rules].iter().map(|&rule| rule as usize)
+        let rules = self.hits(self.row(at)).map_or(&[][..], |hits| self.patterns(hits.first_rule..hits.patterns.end));
+        rules.iter().map(|&pattern| pattern as usize - secrets::COUNT)
+    }
+
+    #[inline]
+    pub fn has_candidates(&self, at: usize) -> bool {
+        self.hits(self.row(at)).is_some_and(|hits| hits.first_rule < hits.patterns.end)
     }
 
     /// The lines of `rows`, each ended by a line feed: the row `main` for its own line, else what a terminal would be
