@@ -1,6 +1,6 @@
 //! Rows that many verdicts need, read once. They are held with all their dates and cut to the moment on the way out.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use rusqlite::{Row, params};
@@ -8,8 +8,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Reader;
 use super::innocence::{Innocence, Reverted};
-use crate::model::{Execution, FollowUp, JobId, JobKey, LogCoverage, Origin, Results, Scan, Sha, State, Time, Trigger};
-use crate::store::columns::{Hashes, JobKeyId, Json, ShaId, TRIGGER};
+use crate::model::{
+    Execution, Family, FollowUp, JobId, JobKey, LogCoverage, Origin, Results, Scan, Sha, Signature, State, Time,
+    Trigger,
+};
+use crate::store::columns::{Hashes, JobKeyId, Json, ShaId};
 use crate::store::{FailedJobId, Selection};
 
 /// Beyond this many entries the cache starts afresh, which bounds a long replay's memory.
@@ -23,6 +26,7 @@ pub struct Cache {
     ids: FxHashMap<Sha, ShaId>,
     places: FxHashMap<ShaId, Arc<Place>>,
     pulls: FxHashMap<u32, Arc<[PullVersion]>>,
+    events: FxHashMap<i64, (Option<Arc<str>>, Trigger)>,
     keys: FxHashMap<JobKeyId, Arc<JobKey>>,
     by_key: FxHashMap<(ShaId, JobKeyId), Arc<[JobRow]>>,
     by_commit: FxHashMap<ShaId, Arc<[JobRow]>>,
@@ -157,14 +161,24 @@ impl Place {
     }
 }
 
-static JOBS: LazyLock<String> = LazyLock::new(|| {
-    format!(
-        "SELECT j.job_key, j.id, j.run, (SELECT name FROM events WHERE id = j.event), j.attempt, j.conclusion,
-    j.started_at, j.completed_at, j.url, (SELECT sha FROM shas WHERE id = j.base), j.failed_job, t.failed, t.scanner,
-    t.signatures, t.coverage, t.follow_up, t.families, j.reported_as, {TRIGGER}
-    FROM jobs j LEFT JOIN failed_jobs t ON t.id = j.failed_job WHERE j.sha = ?"
-    )
-});
+macro_rules! jobs_where {
+    ($condition:literal) => {
+        concat!(
+            "SELECT j.job_key, j.id, j.run, j.event, j.attempt, j.conclusion, j.started_at, j.completed_at, j.url, j.base,
+            j.failed_job, j.reported_as FROM jobs j WHERE ",
+            $condition
+        )
+    };
+}
+
+/// What a failed job's row adds to its job's.
+#[derive(Default)]
+struct Outcome {
+    failed: bool,
+    /// Nothing if other rules read its log.
+    failures: Option<(Vec<Signature>, Vec<Family>, LogCoverage)>,
+    follow_up: FollowUp,
+}
 
 impl Reader<'_> {
     pub(super) fn place_of(&mut self, sha: &Sha) -> Result<Option<Arc<Place>>> {
@@ -259,11 +273,22 @@ impl Reader<'_> {
         Ok(key)
     }
 
+    /// A job's event, by name and as a trigger. There are few, and a join would cost more than the job's own row.
+    pub(super) fn event(&mut self, id: Option<i64>) -> Result<(Option<Arc<str>>, Trigger)> {
+        let Some(id) = id else { return Ok(Default::default()) };
+        if let Some(event) = self.cache.events.get(&id) {
+            return Ok(event.clone());
+        }
+        let sql = "SELECT name, coalesce(trigger, 0) FROM events WHERE id = ?";
+        let event = self.store.db.one(sql, [id], |row| Ok((row.get(0)?, row.get(1)?)))?.unwrap_or_default();
+        Ok(self.cache.events.entry(id).or_insert(event).clone())
+    }
+
     pub(super) fn stored_on(&mut self, sha: ShaId) -> Result<Arc<[JobRow]>> {
         if let Some(jobs) = self.cache.by_commit.get(&sha) {
             return Ok(jobs.clone());
         }
-        let jobs = self.load(sha, &JOBS, params![sha])?;
+        let jobs = self.load(sha, jobs_where!("sha = ?"), params![sha])?;
         self.cache.by_commit.insert(sha, jobs.clone());
         Ok(jobs)
     }
@@ -278,7 +303,7 @@ impl Reader<'_> {
                 let from = &all[all.partition_point(|stored| stored.job.key < name)..];
                 from.iter().take_while(|stored| stored.key == key).cloned().collect()
             }
-            None => self.load(sha, &format!("{} AND j.job_key = ?", *JOBS), params![sha, key])?,
+            None => self.load(sha, jobs_where!("sha = ? AND job_key = ?"), params![sha, key])?,
         };
         self.cache.by_key.insert((sha, key), Arc::clone(&jobs));
         Ok(jobs)
@@ -340,31 +365,47 @@ impl Reader<'_> {
         Ok(jobs.into())
     }
 
+    fn outcome(&self, id: FailedJobId) -> Result<Option<Outcome>> {
+        let sql = "SELECT failed, scanner, signatures, families, coverage, follow_up FROM failed_jobs WHERE id = ?";
+        self.store.db.one(sql, [id], |row| {
+            let failures = || -> rusqlite::Result<_> {
+                Ok((row.get::<_, Hashes<_>>(2)?.sorted(), row.get::<_, Hashes<_>>(3)?.sorted(), row.get(4)?))
+            };
+            Ok(Outcome {
+                failed: row.get(0)?,
+                failures: (row.get::<_, Option<_>>(1)? == Some(self.scanner)).then(failures).transpose()?,
+                follow_up: row.get::<_, Option<Json<_>>>(5)?.map(|Json(follow_up)| follow_up).unwrap_or_default(),
+            })
+        })
+    }
+
     fn read_job(&mut self, place: &Place, row: &Row) -> Result<JobRow> {
         let (job_key_id, id, run): (JobKeyId, JobId, Option<i64>) = (row.get(0)?, row.get(1)?, row.get(2)?);
-        let (key, conclusion) = (self.key(job_key_id)?, row.get(5)?);
-        let failed = row.get::<_, Option<bool>>(11)?.unwrap_or(false);
-        let comparable = row.get::<_, Option<_>>(12)? == Some(self.scanner);
+        let (key, (event, trigger)) = (self.key(job_key_id)?, self.event(row.get(3)?)?);
+        let failed_job: Option<FailedJobId> = row.get(10)?;
+        let Outcome { failed, failures, follow_up } =
+            failed_job.map(|id| self.outcome(id)).transpose()?.flatten().unwrap_or_default();
+        let (signatures, families, coverage) = failures.unwrap_or((Vec::new(), Vec::new(), LogCoverage::Nothing));
+        let base = |id: ShaId| self.store.db.value("SELECT sha FROM shas WHERE id = ?", [id]);
         let derived_url = || run.filter(|_| key.source.is_actions()).map(|run| self.repo.job_url(run, id));
         let job = Execution {
             id,
             sha: place.sha.clone(),
             run,
-            event: row.get(3)?,
-            trigger: row.get(18)?,
+            event,
+            trigger,
             attempt: row.get::<_, Option<u32>>(4)?.unwrap_or(1),
-            state: if failed { State::Failed } else { State::of(conclusion, None) },
+            state: if failed { State::Failed } else { State::of(row.get(5)?, None) },
             started_at: row.get(6)?,
             completed_at: row.get(7)?,
             url: row.get::<_, Option<String>>(8)?.or_else(derived_url),
-            base: row.get(9)?,
-            signatures: if comparable { row.get::<_, Hashes<_>>(13)?.sorted() } else { Vec::new() },
-            families: if comparable { row.get::<_, Hashes<_>>(16)?.sorted() } else { Vec::new() },
-            coverage: if comparable { row.get(14)? } else { LogCoverage::Nothing },
-            reported_as: row.get::<_, Option<Json<_>>>(17)?.map(|Json(names)| names).unwrap_or_default(),
+            base: row.get::<_, Option<ShaId>>(9)?.map(base).transpose()?.flatten(),
+            signatures,
+            families,
+            coverage,
+            reported_as: row.get::<_, Option<Json<_>>>(11)?.map(|Json(names)| names).unwrap_or_default(),
             key,
         };
-        let follow_up = row.get::<_, Option<Json<FollowUp>>>(15)?.map(|Json(follow_up)| follow_up).unwrap_or_default();
-        Ok(JobRow { job: Arc::new(job), sha: place.id, key: job_key_id, failed_job: row.get(10)?, follow_up })
+        Ok(JobRow { job: Arc::new(job), sha: place.id, key: job_key_id, failed_job, follow_up })
     }
 }

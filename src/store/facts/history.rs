@@ -216,6 +216,7 @@ impl Reader<'_> {
             let args = params![own.key, from, until, PEER_RUNS];
             runs.extend(self.store.db.all(&sql, args, |row| Ok((row.get(0)?, row.get(1)?)))?);
         }
+        self.read_innocence(runs.iter().map(|(sha, _)| *sha))?;
         let mut peers = FxHashMap::<ShaId, Peer>::default();
         for (sha, id) in runs.into_iter().filter(|(sha, _)| *sha != own.sha) {
             let stored = self.stored_in(sha, own.key)?;
@@ -258,6 +259,7 @@ impl Reader<'_> {
             ORDER BY completed_at DESC LIMIT ?";
         let args = params![own.key, since, at, 2 * most];
         let runs = self.store.db.all(sql, args, |row| Ok((row.get(0)?, row.get(1)?)))?;
+        self.read_innocence(runs.iter().map(|(sha, _)| *sha))?;
         let mut found = Vec::new();
         for (sha, id) in runs.into_iter().filter(|(sha, _)| *sha != own.sha) {
             let stored = self.stored_in(sha, own.key)?;

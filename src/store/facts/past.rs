@@ -90,7 +90,7 @@ impl Reader<'_> {
         let (db, since) = (&self.store.db, at - self.policy.window);
         let select = |order: &str, most: usize| {
             let sql = format!(
-                "SELECT o.failed_job, o.at, o.signature, o.retried, o.outdated, g.test, g.text
+                "SELECT o.failed_job, o.at, o.signature, o.retried, o.outdated, g.test, g.text, t.sha
                 FROM occurrences o INDEXED BY occurrences_by_family CROSS JOIN failed_jobs t ON t.id = o.failed_job
                 LEFT JOIN signatures g ON o.outdated AND g.repo = o.repo AND g.signature = o.signature
                 WHERE o.repo = ? AND o.family = ? AND o.at BETWEEN ? AND ? AND t.sha IS NOT ? ORDER BY o.at {order} LIMIT ?"
@@ -99,7 +99,7 @@ impl Reader<'_> {
                 let outdated: bool = row.get(4)?;
                 let (test, line): (Option<String>, Option<String>) = (row.get(5)?, row.get(6)?);
                 let counts = !outdated || line.is_some_and(|line| is_alike(test.as_deref(), &line));
-                Ok((row.get(0)?, row.get::<_, Time>(1)?, row.get(2)?, row.get(3)?, outdated, counts))
+                Ok((row.get(0)?, row.get::<_, Time>(1)?, row.get(2)?, row.get(3)?, outdated, counts, row.get(7)?))
             })
         };
         let mut rows = select("DESC", most)?;
@@ -110,8 +110,9 @@ impl Reader<'_> {
             rows.retain(|row| Some(row.1) != cut);
             earliest = select("ASC", 1)?.pop();
         }
+        self.read_innocence(rows.iter().map(|row| row.6))?;
         let mut found = Occurrences::default();
-        for (failed_job, seen_at, signature, retried, outdated, _) in rows.into_iter().filter(|row| row.5) {
+        for (failed_job, seen_at, signature, retried, outdated, ..) in rows.into_iter().filter(|row| row.5) {
             if let Some(stored) = self.stored_failed_job(failed_job)? {
                 let (origin, follow_up) = (self.origin(&stored, at)?, stored.follow_up.as_of(at));
                 let (job, passed_after_rebase) = (stored.job.clone(), self.passed_after_rebase(&stored, &origin, at)?);

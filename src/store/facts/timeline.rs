@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::Reader;
 use super::cache::InnocentRow;
 use crate::model::{Conclusion, InnocentResult, Past, Span, State, Time, Timeline};
-use crate::store::columns::{JobKeyId, ShaId, TRIGGER};
+use crate::store::columns::{JobKeyId, ShaId};
 
 /// They are read, and cached, by stretches of this length.
 const PAGE: Span = Span::DAY.times(14);
@@ -101,22 +101,27 @@ impl Reader<'_> {
         if let Some(rows) = self.cache.innocent.get(&(key, page)) {
             return Ok(rows.clone());
         }
-        let sql = format!(
-            "SELECT sha, id, completed_at, conclusion, {TRIGGER} FROM jobs j INDEXED BY jobs_by_time
-            WHERE job_key = ? AND completed_at BETWEEN ? AND ?"
-        );
-        let args = params![key, page * PAGE.0, (page + 1) * PAGE.0 - 1];
-        let jobs = self
-            .store
-            .db
-            .all(&sql, args, |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?, row.get(4)?)))?;
+        let sql = "SELECT sha, id, completed_at, conclusion, event FROM jobs INDEXED BY jobs_by_time
+            WHERE job_key = ? AND completed_at BETWEEN ? AND ?";
+        let mut jobs: Vec<(ShaId, _, _, Option<Conclusion>, _)> = Vec::new();
+        self.store.db.all(sql, params![key, page * PAGE.0, (page + 1) * PAGE.0 - 1], |row| {
+            // Most commits are never innocent, and another job's page has usually shown which.
+            let sha = row.get(0)?;
+            if !matches!(self.cache.innocence.get(&sha), Some(None)) {
+                jobs.push((sha, row.get(1)?, row.get(2)?, row.get(3)?, row.get(4)?));
+            }
+            Ok(())
+        })?;
         self.read_innocence(jobs.iter().map(|(sha, ..)| *sha))?;
-        let row = |(sha, job, ended, conclusion, trigger): (ShaId, _, _, Option<Conclusion>, _)| {
-            let innocence = self.cache.innocence.get(&sha)?.clone()?;
-            let conclusion = conclusion.filter(|it| !matches!(it, Conclusion::Neutral | Conclusion::Skipped))?;
-            Some(InnocentRow { key, sha, job, ended, trigger, passed: conclusion == Conclusion::Success, innocence })
-        };
-        let rows: Arc<[InnocentRow]> = jobs.into_iter().filter_map(row).collect();
+        let mut rows = Vec::new();
+        for (sha, job, ended, conclusion, event) in jobs {
+            let conclusion = conclusion.filter(|it| !matches!(it, Conclusion::Neutral | Conclusion::Skipped));
+            if let Some((innocence, conclusion)) = self.cache.innocence.get(&sha).cloned().flatten().zip(conclusion) {
+                let (trigger, passed) = (self.event(event)?.1, conclusion == Conclusion::Success);
+                rows.push(InnocentRow { key, sha, job, ended, trigger, passed, innocence });
+            }
+        }
+        let rows: Arc<[InnocentRow]> = rows.into();
         self.cache.note_page(key, page, rows.clone());
         Ok(rows)
     }
