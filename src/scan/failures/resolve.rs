@@ -23,6 +23,7 @@ const NEAR: usize = 30;
 const LAST: usize = 5;
 /// How long a step may struggle on after a failure of its machine.
 const FAR: usize = 200;
+const WIDEST_GAP_IN_ERROR: u64 = 3;
 /// Not rules of a file: these are for the step's last words, for a formatter's list, and for a service's fault in words that no rule knows.
 pub const TAIL_RULE: &str = "tail";
 const UNFORMATTED_RULE: &str = "formatter.listed-file";
@@ -97,6 +98,7 @@ impl<'a> Resolver<'a> {
             scan.failures.splice(..0, files);
         }
         self.note_early_end(&mut scan);
+        scan.incomplete |= scan.failures.iter().all(|it| it.kind == FailureKind::Infra) && self.went_on_after(&infra);
         if scan.failures.is_empty() {
             scan.failures = self.last_resort();
             scan.incomplete = step.counted_tests + step.counted_errors > 0 && scan.flakes.is_empty();
@@ -174,6 +176,12 @@ impl<'a> Resolver<'a> {
         scan.incomplete |= judges_code && (self.step.cut_short || died_unheard);
         let gave_up = self.step.stopped_early || (has(&|kind| kind == FailureKind::Test) && self.script.fails_fast());
         scan.stopped_early = judges_code && (gave_up || self.step.is_unfinished || was_never_built);
+    }
+
+    /// The step got past these errors of the network, so they may or may not be why it failed in the end.
+    fn went_on_after(&self, infra: &[&RuleMatch]) -> bool {
+        let is_behind = |it: &&RuleMatch| self.spec(it).strength == Strength::Hint && it.row < self.step.went_on_at;
+        !infra.is_empty() && infra.iter().all(is_behind) && !self.script.only_calls_services()
     }
 
     fn explains(&self, error: &RuleMatch, symptom: &RuleMatch) -> bool {
@@ -324,6 +332,7 @@ impl<'a> Resolver<'a> {
             failures.retain(|failure| !closing_lines::is_summary(&failure.text));
         } else if are_alone {
             failures.iter_mut().for_each(|failure| failure.tentative = true);
+            drop_parts_of_one_error(&mut failures);
         }
         let are_guesses = are_alone && failures.iter().all(|failure| !failure.is_recognised());
         if are_guesses && self.script.only_calls_services() {
@@ -353,6 +362,16 @@ impl<'a> Resolver<'a> {
         failures.extend(self.failures(&summaries[summaries.len().saturating_sub(3)..]));
         failures
     }
+}
+
+/// Lines that sound like errors and stand together are one error, which the likeliest of them shows.
+fn drop_parts_of_one_error(failures: &mut Vec<Failure>) {
+    let mut lines: Vec<u64> = Vec::new();
+    failures.retain(|failure| {
+        let is_part = lines.iter().any(|line| line.abs_diff(failure.line) <= WIDEST_GAP_IN_ERROR);
+        lines.push(failure.line);
+        !is_part
+    });
 }
 
 /// Which tests a data race strikes is chance, so they are of the race's family.

@@ -75,6 +75,8 @@ pub struct StepMatches {
     pub failed_parts: FxHashMap<usize, FxHashSet<String>>,
     /// How many ordinary rows the step has printed.
     pub progress: usize,
+    /// The last row after an infrastructure error that shows the step going on with its work.
+    pub went_on_at: usize,
     /// The step's last words, for when it states no error.
     pub tail: Option<RuleMatch>,
     /// The place in `causes` of each distinct one.

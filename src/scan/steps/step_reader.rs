@@ -174,6 +174,9 @@ impl<'a> StepReader<'a> {
         }
         if !is_shell_trace(body) && !stack::is_trace(body) {
             self.matches.progress += usize::from(!window.is_redraw(at));
+            if !self.matches.infra.matches.is_empty() && closing_lines::shows_new_work(window.body(at)) {
+                self.matches.went_on_at = at;
+            }
             if self.by.baseline.is_none_or(|baseline| !baseline.has(window.body(at))) {
                 self.last_words = Some(at);
             }

@@ -116,3 +116,13 @@ fn a_step_that_only_calls_on_a_service_is_blamed_only_for_a_wrong_request() {
     assert_eq!(action("acme/check-kettle@v1", "The stream stalled"), [Guess]);
     assert_eq!(kinds(&scan(step("brew install kettle && make", &["Error: the stream stalled", EXIT]))), [Guess]);
 }
+
+#[test]
+fn a_network_error_that_the_step_got_past_excuses_nothing() {
+    let ending = |rows: &[&str]| scan(step("./ci.sh", &[&[NO_DNS], rows, &[EXIT]].concat()));
+    assert!(is_infra(&ending(&["Removing the partial file", "Error: the package could not be installed"])));
+    for last in ["Error: the package has no manifest", "Build failed: 2 unclosed tags", "schema.json is out of date"] {
+        assert!(!is_infra(&ending(&["Using the bundled copy", "Generating pages", last])), "{last}");
+    }
+    assert!(is_infra(&ending(&["Running the second try", NO_DNS])));
+}

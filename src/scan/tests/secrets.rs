@@ -128,3 +128,14 @@ fn a_secret_is_masked_however_its_key_and_value_are_spelled() {
         }
     }
 }
+
+#[test]
+fn a_row_that_no_rule_takes_is_masked_wherever_it_is_quoted() {
+    let leak = "connecting with password=hunter2abc";
+    let log =
+        super::step(&format!("echo {leak}"), &[leak, &format!("+ run {leak}"), "Error: no menu", leak, super::EXIT]);
+    let found =
+        super::SCANNER.scan_log(log.as_bytes(), crate::scan::LogContext { outline: true, ..Default::default() });
+    let stored = serde_json::to_string(&found.unwrap()).unwrap();
+    assert!(stored.contains("password=***") && !stored.contains("hunter2"), "{stored}");
+}

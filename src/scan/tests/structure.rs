@@ -143,3 +143,17 @@ fn a_pytest_excerpt_holds_the_error_lines_nearby() {
         assert_eq!(failure.excerpt, [1, log.lines().count() as u64]);
     }
 }
+
+#[test]
+fn one_error_over_several_rows_is_one_failure() {
+    let rows = [
+        "Error: M3006",
+        "",
+        "Step `add_tax` failed to apply.",
+        "Error code: M14",
+        "",
+        "The table does not exist.",
+        EXIT,
+    ];
+    assert_eq!(texts(&scan(step("./migrate.sh", &rows))), ["Error: M3006"]);
+}

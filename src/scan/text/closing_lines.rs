@@ -41,6 +41,18 @@ const ADVICE: [&str; 11] = [
     "learn more",
 ];
 
+static NEW_WORK: LazyLock<Pattern> = LazyLock::new(|| {
+    Pattern::built_in(concat!(
+        r"^\W{0,4}(?:Running|Building|Compiling|Generating|Bundling|Checking|Testing|Linting|Validating|Analy[sz]ing) ",
+        r"|^> [a-z@]|^added \d+ packages|^Successfully installed",
+    ))
+});
+
+/// Whether a line shows a step going on to its own work, and not giving up.
+pub fn shows_new_work(text: &str) -> bool {
+    NEW_WORK.is_match(text)
+}
+
 /// Whether a wrapper says which of its tasks failed, and not why.
 pub fn names_failed_work(text: &str) -> bool {
     FAILED_WORK.is_match(text)
