@@ -219,8 +219,7 @@ impl Layout<'_> {
             let alike = counts.get(&failure.into()).filter(|count| **count > 1);
             items.push(Item {
                 frame: failure::innermost_frame(m, self.facts, failure).filter(|_| may_be_own),
-                alike: alike
-                    .map(|count| format!("{count} {}", if failure.test.is_some() { "tests" } else { "places" })),
+                alike: alike.map(|count| failure::alike(failure, *count)),
                 fix: fix.and_then(|command| m.command(command)),
                 line: failure::line(m, failure),
                 place: failure::place(m, self.facts, failure),

@@ -33,6 +33,11 @@ pub fn line_with_position(m: Markup, failure: &Failure) -> String {
     }
 }
 
+/// How many failures share its error: "142 tests".
+pub fn alike(failure: &Failure, count: usize) -> String {
+    format!("{count} {}", if failure.test.is_some() { "tests" } else { "places" })
+}
+
 fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }

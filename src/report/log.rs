@@ -1,8 +1,10 @@
 //! The report on one log that has no pull request behind it.
 
 use askama::Template;
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+use super::tally::Identity;
 use super::{Markup, count, failure};
 use crate::model::{Class, Scan, Signature};
 
@@ -22,6 +24,7 @@ pub struct Precedent {
 struct Item<'a> {
     line: u64,
     text: String,
+    alike: Option<String>,
     /// Where it is not the previous failure's.
     step: Option<String>,
     excerpt: Option<String>,
@@ -43,12 +46,16 @@ struct LogTemplate<'a> {
 
 pub fn log(m: Markup, source: &str, class: Class, scan: &Scan, precedents: &[Precedent]) -> askama::Result<String> {
     let mut last_step = None;
-    let items = scan.failures.iter().enumerate().map(|(index, failure)| {
+    let mut counts = FxHashMap::<Identity, usize>::default();
+    let mut causes: Vec<_> = scan.failures.iter().collect();
+    causes.retain(|it| *counts.entry((*it).into()).and_modify(|count| *count += 1).or_insert(1) == 1);
+    let items = causes.into_iter().enumerate().map(|(index, failure)| {
         let lines = if index < EXCERPTS { failure::excerpt(failure) } else { failure::message(failure) };
         let step = failure.step.as_ref().filter(|step| last_step.replace(*step) != Some(*step));
         Item {
             line: failure.line,
             text: failure::line_with_position(m, failure),
+            alike: Some(counts[&failure.into()]).filter(|count| *count > 1).map(|count| failure::alike(failure, count)),
             step: step.map(|step| m.code(step)),
             excerpt: (!lines.is_empty()).then(|| m.nested_block(&lines)),
             reproduce: failure.reproduce.as_deref().and_then(|command| m.command(command)),

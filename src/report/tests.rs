@@ -226,3 +226,19 @@ fn the_verdicts_page_explains_every_reason_and_hold() {
         assert!(include_str!("../../docs/verdicts.md").contains(&format!("`{name}`")), "{name}");
     }
 }
+
+#[test]
+fn a_log_lists_one_error_of_many_tests_once() {
+    let failed = |test: usize| {
+        format!(
+            "ERROR: test_{test} (shop.Cart)\n{}\nTraceback (most recent call last):\n  File \"shop/tax.py\", line 9, in rate\nKeyError: 'tax'\n{}\n",
+            "-".repeat(70),
+            "=".repeat(70)
+        )
+    };
+    let log: String = (0..9).map(failed).collect();
+    let scan = crate::testing::DEFAULTS.scanner.scan_log(log.as_bytes(), Default::default()).unwrap();
+    let text = super::log(super::Markup::Terminal, "-", crate::model::Class::Real, &scan, &[]).unwrap();
+    assert_eq!(scan.failures.len(), 9);
+    assert!(text.contains("(1 failure)") && text.contains("9 tests, one error"), "{text}");
+}
