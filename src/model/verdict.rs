@@ -472,11 +472,4 @@ impl CommitVerdict {
     pub fn failed(&self) -> impl Iterator<Item = &JobVerdict> {
         self.jobs.iter().filter(|verdict| verdict.job.state == State::Failed)
     }
-
-    pub fn merge_blocking_incident(&self) -> Option<u32> {
-        self.notices.iter().find_map(|notice| match notice {
-            Notice::Incident { issue, blocks_merges: true, .. } => Some(*issue),
-            _ => None,
-        })
-    }
 }

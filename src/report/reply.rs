@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Markup, phrases};
 use crate::config::Config;
-use crate::model::{Hold, Repo};
+use crate::model::{CommitVerdict, Hold, Notice, Repo};
 
 /// It is stored until it has been posted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,6 +32,8 @@ pub enum Reply {
     RealFailures(Vec<String>),
     Held(Vec<Hold>),
     Incident(u32),
+    /// What jobs left out, as finished markup.
+    NotChecked(String),
     Expired,
     GitHubRefused(String),
     /// Another CI system's jobs, and why they were not run again.
@@ -39,6 +41,23 @@ pub enum Reply {
         jobs: Vec<String>,
         why: String,
     },
+}
+
+impl Reply {
+    /// Why a commit that must wait was not merged.
+    pub fn held(verdict: &CommitVerdict) -> askama::Result<Self> {
+        let incident = verdict.notices.iter().find_map(|notice| match notice {
+            Notice::Incident { issue, .. } if verdict.holds.contains(&Hold::Incident) => Some(*issue),
+            _ => None,
+        });
+        Ok(match incident {
+            Some(issue) => Self::Incident(issue),
+            None if verdict.holds.contains(&Hold::NotChecked) => {
+                Self::NotChecked(phrases::holds_in_full(Markup::Markdown, verdict)?)
+            }
+            None => Self::Held(verdict.holds.clone()),
+        })
+    }
 }
 
 #[derive(Template)]

@@ -89,7 +89,7 @@ pub async fn resume(c: &SyncContext, invocation: &mut Invocation, mut plan: Merg
         }
         judgement => judgement?,
     };
-    if let Some(obstacle) = obstacle(c, invocation, &plan, &judgement) {
+    if let Some(obstacle) = obstacle(c, invocation, &plan, &judgement)? {
         return Ok(obstacle);
     }
 
@@ -145,31 +145,32 @@ fn record_force(db: &Records, invocation: &Invocation, plan: MergePlan) -> Resul
 }
 
 /// What happens instead of merging: a reply, or the same stage again to wait.
-fn obstacle(c: &SyncContext, invocation: &Invocation, plan: &MergePlan, judgement: &Judgement) -> Option<Stage> {
+fn obstacle(
+    c: &SyncContext,
+    invocation: &Invocation,
+    plan: &MergePlan,
+    judgement: &Judgement,
+) -> Result<Option<Stage>> {
     let verdict = match plan.how {
-        Merge::Forced(_) => return None,
+        Merge::Forced(_) => return Ok(None),
         Merge::WhenSafe => judgement.verdict.clone(),
         Merge::IgnoringPresentFailures => {
             classify::setting_aside(&judgement.facts, &c.config().verdicts, &judgement.verdict, invocation.at)
         }
     };
-    // Only a forced merge goes ahead on a commit of which something could not be fetched.
-    let gaps = judgement.facts.completeness.gaps();
     let may_yet_change = verdict.count(State::Pending) > 0
         || verdict.holds.iter().any(|hold| matches!(hold, Hold::Running | Hold::UsualCiMissing))
-        || gaps.iter().any(Gap::is_temporary);
-    let reply = match (verdict.decision, verdict.merge_blocking_incident()) {
-        (Decision::Block, _) => {
+        || judgement.facts.completeness.gaps().iter().any(Gap::is_temporary);
+    let reply = match verdict.decision {
+        Decision::Block => {
             let real = verdict.failed().filter(|it| it.class == Some(Class::Real));
             Reply::RealFailures(real.take(10).map(|it| it.job.key.to_string()).collect())
         }
-        _ if may_yet_change => return Some(invocation.stage.clone()),
-        (_, Some(issue)) => Reply::Incident(issue),
-        (Decision::Wait, None) => Reply::Held(verdict.holds),
-        (Decision::Allow, None) if !gaps.is_empty() => Reply::Held(vec![Hold::IncompleteData]),
-        (Decision::Allow, None) => return None,
+        _ if may_yet_change => return Ok(Some(invocation.stage.clone())),
+        Decision::Wait => Reply::held(&verdict)?,
+        Decision::Allow => return Ok(None),
     };
-    Some(Stage::Replying(reply))
+    Ok(Some(Stage::Replying(reply)))
 }
 
 async fn merged(c: &SyncContext, invocation: &Invocation, plan: MergePlan) -> Result<Stage> {

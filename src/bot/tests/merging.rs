@@ -57,6 +57,32 @@ async fn it_says_what_blocks_it() {
 }
 
 #[tokio::test]
+async fn it_names_the_check_that_never_ran() {
+    let scene = Scene::with(PERSONAL_TOKEN, |config| config.commands.merge = true);
+    let stopped = || failing("test_total").step("Run pytest && flake8");
+    scene.land([stopped()]);
+    let (pr, _) = scene.open([stopped()]);
+    scene.sync().await;
+    scene.answered(scene.command(pr, MAINTAINER, MERGE).await, "`flake8` never ran");
+}
+
+#[tokio::test]
+async fn it_waits_for_the_usual_workflows_until_they_have_had_their_time() {
+    let scene = Scene::with(APP, |config| (config.commands.merge, config.check.mode) = (true, CheckMode::Gating));
+    let (earlier, _) = scene.open_as(Pr::new("Earlier").branch("earlier"), [Job::passed("test")]);
+    let head = scene.shop().head(earlier);
+    scene.shop().run_workflow("e2e", &head, [Job::passed("browser")]);
+    scene.sync().await;
+    let (pr, _) = scene.open([Job::passed("test")]);
+    let command = scene.command(pr, MAINTAINER, MERGE).await;
+    assert_eq!((scene.verdict(pr)["holds"].clone(), merges(&scene)), (serde_json::json!(["usual_ci_missing"]), 0));
+    assert!(scene.replies(command).is_empty() && scene.check(pr).as_deref() != Some("success"));
+    scene.wait(scene.settings.config.verdicts.expect_ci_within.0);
+    scene.cycle(Scope::Running).await;
+    assert_eq!((scene.check(pr).as_deref(), merges(&scene)), (Some("success"), 1));
+}
+
+#[tokio::test]
 async fn only_force_passes_a_merge_blocking_incident() {
     let (scene, pr, _) = scene_with([Job::passed("test")]).await;
     scene.shop().issue("Runners are down", "", &["ci: sev", "merge blocking"]);
