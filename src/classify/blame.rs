@@ -4,7 +4,7 @@ use super::absence::{self, CleanRun};
 use super::change::is_deterministic;
 use super::context::JobContext;
 use super::reach::{Reach, is_abrupt};
-use super::{baseline, waivers};
+use super::{baseline, files, waivers};
 use crate::model::{
     Comparison, Evidence, Failure, FailureKind, FailureTopic, Finding, LogCoverage, Occurrence, Reason, State,
 };
@@ -79,8 +79,8 @@ pub fn is_in_an_edited_file(cx: JobContext, failure: &Failure) -> Option<Finding
     let path = reach.edited_path()?.clone();
     // A file that is only named like the test is too weak a sign without a baseline.
     let is_sure = clean.is_some() || cx.commit.change.edited_file(failure).is_some() || reach == Reach::Trace(&path);
-    // The repository has several files of the name that the tool printed.
-    let may_be_a_namesake = failure.is_untraceable && cx.commit.change.edited_file(failure).is_some();
+    let may_be_a_namesake =
+        cx.commit.change.edited_file(failure).is_some_and(|it| files::may_be_a_namesake(failure, it));
     let may_be_chance = (is_abrupt(failure) && !cx.steadiness().rules_out_chance(cx.policy, failure, reach))
         || cx.has_a_known_cause(failure);
     if !is_sure || may_be_a_namesake || may_be_chance || seen_elsewhere(cx, failure, clean.as_ref()).is_some() {

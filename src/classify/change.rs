@@ -6,7 +6,7 @@ use regex::Regex;
 use rustc_hash::FxHashSet;
 
 use super::files::ChangedFiles;
-use super::reach::{Extent, Reach};
+use super::reach::{Extent, Reach, is_prose};
 use crate::model::directives::name_and_class;
 use crate::model::landing::{self, RevertTarget};
 use crate::model::{Facts, Failure, FailureKind, Occurrence, Origin, Policy, Results, Time, has_word, words};
@@ -156,7 +156,7 @@ impl<'a> ChangeIndex<'a> {
             shared =
                 other.origin.files.iter().flat_map(|files| files.iter()).filter(|it| shared.contains(it)).collect();
         }
-        !others.is_empty() && shared.iter().any(|path| !policy.prose_files.iter().any(|it| it.matches_path(path)))
+        !others.is_empty() && shared.iter().any(|path| !is_prose(policy, path))
     }
 }
 

@@ -14,8 +14,8 @@ use super::relands;
 use super::steadiness::Steadiness;
 use super::witnesses::Witnesses;
 use crate::model::{
-    Cause, CiSystem, Execution, Facts, FailedJob, Failure, Family, JobId, JobKey, Policy, Recent, Results, Signature,
-    State,
+    AlikeRun, Cause, CiSystem, Execution, Facts, FailedJob, Failure, Family, JobId, JobKey, Policy, Recent, Results,
+    Signature, State,
 };
 
 /// More failures than this in one job fail together, and are no more tries at a repeat.
@@ -196,6 +196,11 @@ impl<'a> JobContext<'a> {
 
     pub fn others_runs(self) -> &'a [&'a Recent] {
         &self.record.others_runs
+    }
+
+    /// The runs with one of its failures that can speak for it: the base's, and other people's.
+    pub fn alike_runs(self) -> impl Iterator<Item = &'a AlikeRun> {
+        self.failed.alike_runs.iter().filter(move |it| it.is_base || !self.commit.change.is_own_work(&it.origin))
     }
 
     pub fn steadiness(self) -> &'a Steadiness {

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::model::directives::name_and_class;
-use crate::model::{Failure, words};
+use crate::model::{Failure, may_be_one_file, words};
 
 /// A frame further out is a test's set-up or an entry point, through which everything passes.
 const INNERMOST_FRAMES: usize = 8;
@@ -53,11 +53,10 @@ impl<'a> ChangedFiles<'a> {
         self.paths
     }
 
-    /// Either path may be the longer: tools print absolute paths, or paths relative to a package.
     fn at(&self, file: &str) -> Option<&'a String> {
         let file = file.trim_start_matches("../").trim_start_matches("./");
-        let is_same = |own: &&&String| own.rsplit('/').zip(file.rsplit('/')).all(|(a, b)| a == b);
-        self.by_name.get(file_name(file))?.iter().find(is_same).copied()
+        let namesakes = || self.by_name.get(file_name(file)).into_iter().flatten().copied();
+        namesakes().find(|own| *own == file).or_else(|| namesakes().find(|own| may_be_one_file(own, file)))
     }
 
     /// The changed file in which the tool located a failure.
@@ -111,6 +110,17 @@ impl<'a> ChangedFiles<'a> {
             self.by_stem.get(bare.unwrap_or(&name))?.first().copied()
         })
     }
+}
+
+/// Whether `path`, which ends like a failure's file, may well be another file. It is enough to hold a merge, and too
+/// little to blame.
+pub fn may_be_a_namesake(failure: &Failure, path: &str) -> bool {
+    let Some(file) = failure.file.as_deref() else { return false };
+    // Go names only the file, and many packages have a `client_test.go`.
+    let is_bare = |test: &str| !file.contains('/') && !test.contains(file.split('.').next().unwrap_or(file));
+    let is_framed = failure.frames.iter().any(|it| it.file.contains('/') && may_be_one_file(&it.file, path));
+    failure.is_untraceable
+        || (path != file && (failure.is_from_root || (failure.test.as_deref().is_some_and(is_bare) && !is_framed)))
 }
 
 fn path_in_id(test: &str) -> Option<&str> {

@@ -66,20 +66,21 @@ pub enum Extent {
 
 impl Extent {
     pub fn of(policy: &Policy, paths: &[String]) -> Self {
-        let is_prose = |path: &&String| {
-            let folders = path.rsplit_once('/').map_or("", |(folders, _)| folders);
-            policy.prose_files.iter().any(|it| it.matches_path(path)) && !has_word(folders, &TEST_FOLDERS)
-        };
         let is_shared =
             |path: &String| !path.contains('/') || policy.is_dependency_file(path) || policy.is_workflow_file(path);
-        if paths.is_empty() || paths.iter().filter(|path| !is_prose(path)).any(is_shared) {
+        if paths.is_empty() || paths.iter().filter(|path| !is_prose(policy, path)).any(is_shared) {
             Self::Anywhere
-        } else if paths.iter().all(|path| is_prose(&path)) {
+        } else if paths.iter().all(|path| is_prose(policy, path)) {
             Self::Prose
         } else {
             Self::Folders
         }
     }
+}
+
+pub fn is_prose(policy: &Policy, path: &str) -> bool {
+    let folders = path.rsplit_once('/').map_or("", |(folders, _)| folders);
+    policy.prose_files.iter().any(|it| it.matches_path(path)) && !has_word(folders, &TEST_FOLDERS)
 }
 
 /// A time-out or a crash. Either is far more often the machine's doing than a failed assertion is.

@@ -126,8 +126,7 @@ pub fn varies_on_base(cx: JobContext, failure: &Failure) -> Option<Finding> {
 }
 
 fn seen_by_others<'a>(cx: JobContext<'a>, failure: &Failure) -> Vec<&'a Failure> {
-    let runs = cx.failed.alike_runs.iter().filter(|it| it.is_base || !cx.commit.change.is_own_work(&it.origin));
-    runs.filter_map(|it| counterpart(it, failure)).collect()
+    cx.alike_runs().filter_map(|it| counterpart(it, failure)).collect()
 }
 
 /// Others' failures of the same family speak only for values near their own.

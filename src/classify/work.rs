@@ -33,13 +33,12 @@ fn failed_steps(outline: &Outline) -> impl Iterator<Item = &StepOutline> {
 
 fn steps(cx: JobContext<'_>) -> Vec<FailedStep<'_>> {
     let (failed, change) = (cx.failed, &cx.commit.change);
-    let alike_runs = || failed.alike_runs.iter().filter(|it| it.is_base || !change.is_own_work(&it.origin));
     let has_all = |it: &&AlikeRun| failed.scan.failures.iter().all(|failure| it.job.has(failure.signature));
     let base = base_run(cx).filter(|base| has_all(base) || is_unrecognised(&failed.scan));
     let step = |own| FailedStep {
         own,
         passing: failed.passing.as_ref().and_then(|passing| passing.outline.counterpart(own)),
-        alike_runs: alike_runs().filter_map(|it| it.scan.outline.as_ref()).flat_map(failed_steps).collect(),
+        alike_runs: cx.alike_runs().filter_map(|it| it.scan.outline.as_ref()).flat_map(failed_steps).collect(),
         on_base: base.and_then(|base| base.scan.outline.as_ref()?.counterpart(own)),
         has_retries: !failed.scan.flakes.is_empty(),
         edits_tests: cx.facts.change.is_none() || change.files().iter().any(|path| may_hold_tests(path)),

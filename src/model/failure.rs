@@ -225,16 +225,10 @@ impl Failure {
         Some(parts.map(|lines| lines.join("\n")).collect::<Vec<_>>().join("\n…\n")).filter(|text| !text.is_empty())
     }
 
-    /// The one of `changed` in which the tool located the failure. Either path may be the longer: tools print
-    /// absolute paths, or paths relative to a package.
+    /// The one of `changed` in which the tool located the failure.
     pub fn located_in<'a>(&self, changed: &'a [String]) -> Option<&'a String> {
         let file = self.file.as_deref()?.trim_start_matches("../").trim_start_matches("./");
-        let ends_with = |long: &str, short: &str| {
-            long.strip_suffix(short).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'))
-        };
-        changed
-            .iter()
-            .find(|path| *path == file || (!self.is_from_root && (ends_with(path, file) || ends_with(file, path))))
+        changed.iter().find(|path| *path == file || (!self.is_from_root && may_be_one_file(path, file)))
     }
 
     /// Its file's path from the repository's root, as far as that can be told.
@@ -251,6 +245,16 @@ impl Failure {
     pub fn is_recognised(&self) -> bool {
         !matches!(self.kind, FailureKind::Guess | FailureKind::Generic)
     }
+}
+
+/// Whether `short` is the last parts of `long`, or all of it.
+pub fn is_end_of_path(short: &str, long: &str) -> bool {
+    long.strip_suffix(short).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'))
+}
+
+/// Either path may be the longer: tools print absolute paths, or paths relative to a package.
+pub fn may_be_one_file(first: &str, second: &str) -> bool {
+    is_end_of_path(first, second) || is_end_of_path(second, first)
 }
 
 /// Whether a path is relative, and is neither a dependency's nor one that a build writes.

@@ -105,3 +105,20 @@ fn the_server_gives_the_comment_s_answer_without_github() {
     let unnamed = ask("classify");
     assert!(unnamed.code == 2 && unnamed.err.contains("pass --config triager.toml to agree"), "{}", unnamed.err);
 }
+
+#[test]
+fn an_outdated_pass_from_the_server_is_no_pass() {
+    let (host, sandbox, _) = project();
+    push(&sandbox, [Job::passed("test")]);
+    let daemon = Daemon::start(host.command("serve --repo acme/shop"));
+    let ask = || {
+        let ran = Shell::new().run(&format!("classify acme/shop#1 --server {} --format json", daemon.url));
+        (ran.code, ran.json()[0]["decision"].clone())
+    };
+    assert_eq!(ask(), (0, "allow".into()));
+    sandbox.world().access.tokens.clear();
+    let a_day_passes = "UPDATE fetches SET at = at - 86400;
+        UPDATE state SET value = json_set(value, '$.at', '2020-01-01T00:00:00Z') WHERE key = 'polled'";
+    rusqlite::Connection::open(host.folder.path().join("triager.db")).unwrap().execute_batch(a_day_passes).unwrap();
+    assert_eq!(ask(), (3, "wait".into()));
+}

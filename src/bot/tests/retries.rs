@@ -119,6 +119,25 @@ async fn only_the_jobs_that_deserve_it_are_retried() {
 }
 
 #[tokio::test]
+async fn a_job_that_also_has_the_base_s_failure_is_not_retried() {
+    for has_it in [true, false] {
+        let scene = automatic();
+        for _ in 0..2 {
+            let (_, run) = scene.land([failing("test_feed")]);
+            scene.shop().rerun(run, [Job::passed("test")]);
+        }
+        scene.land([if has_it { failing("test_total") } else { Job::passed("test") }]);
+        let inherited = if has_it { "FAILED tests/test_cart.py::test_total - assert 3 == 4\n" } else { "" };
+        let output = format!("{inherited}FAILED tests/test_cart.py::test_feed - assert 3 == 4");
+        let (pr, _) = scene.open([Job::failed("test", &output).step("Run pytest")]);
+        scene.sync().await;
+        scene.sync().await;
+        assert_eq!(reruns(&scene).len(), usize::from(!has_it));
+        assert!(!has_it || scene.verdict(pr)["jobs"][0]["class"] == "flaky");
+    }
+}
+
+#[tokio::test]
 async fn nothing_is_retried_by_default_beside_a_real_failure_on_an_old_head_or_in_an_outage() {
     let scene = Scene::new();
     scene.open([Job::runner_lost("test")]);

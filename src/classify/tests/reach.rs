@@ -110,3 +110,18 @@ fn a_lint_error_in_another_file_may_have_come_with_a_commit_that_was_not_tested(
     assert_eq!(reason(scenario.clone(), lint, &["shop/cart.py"]), Reason::OldBaseline);
     assert_eq!(reason(scenario, lint, &["shop/tax.py"]), Reason::EditedFile);
 }
+
+#[test]
+fn a_file_of_the_same_name_in_another_package_is_not_the_failure_s_own() {
+    let go =
+        "--- FAIL: TestRetry (0.01s)\n    client_test.go:9: got 1, want 2\nFAIL\nFAIL\texample.com/shop/feed\t0.1s";
+    let from_root = format!("rootdir: /home/runner/work/shop/shop\n{CART}");
+    for (output, file, expected) in [
+        (go, "cart/client_test.go", Reason::UnsteadyJob),
+        (go, "client_test.go", Reason::EditedFile),
+        (&from_root, "admin/tests/test_cart.py", Reason::UnsteadyJob),
+        (&from_root, "tests/test_cart.py", Reason::EditedFile),
+    ] {
+        assert_eq!(reason(main_with(6, 20), output, &[file]), expected, "{file}");
+    }
+}

@@ -189,3 +189,29 @@ fn a_masked_value_counts_where_the_base_repeats_it() {
     assert_eq!(history(None, &took("2.5s"), &took("4.5s")).judge().verdict.decision, Decision::Wait);
     assert_eq!(history(None, &took("2ms"), &took("5ms")).reason(), Reason::FailsOnBase);
 }
+
+#[test]
+fn a_wrapper_s_line_in_other_words_keeps_the_excuse_and_a_further_one_does_not() {
+    let failed = |lines: &str| log("pytest", &format!("{TAX}\n1 failed, 23 passed in 1s\n{lines}"), EXIT);
+    let (old, new) = ("task: Failed to run task \"unit\"", "task: Failed to run task \"tests\"");
+    let outcome = |lines: &str| {
+        let verdict = history(None, &failed(old), &failed(lines)).judge().verdict;
+        (verdict.jobs[0].class.unwrap(), verdict.decision)
+    };
+    assert_eq!(outcome(old), (Class::BrokenBase, Decision::Allow));
+    assert_eq!(outcome(new), (Class::BrokenBase, Decision::Wait));
+    assert_eq!(outcome(&format!("{old}\n{new}")), (Class::Unknown, Decision::Wait));
+}
+
+#[test]
+fn another_line_at_a_level_that_opens_most_lines_keeps_the_excuse_and_holds_the_merge() {
+    let outcome = |lines: usize| {
+        let usual: String = (0..lines).map(|part| format!("[INFO] Packing part {part}\n")).collect();
+        let failed = |said: &str| log("./ci.sh", &format!("{usual}[INFO] {said}\nKeyError: 'tax'"), EXIT);
+        let passing = Some(log("./ci.sh", &usual, ""));
+        let verdict = history(passing, &failed("Using the old index"), &failed("Using the new index")).judge().verdict;
+        (verdict.jobs[0].class.unwrap(), verdict.decision)
+    };
+    assert_eq!(outcome(60), (Class::BrokenBase, Decision::Wait));
+    assert_eq!(outcome(3), (Class::Unknown, Decision::Wait));
+}

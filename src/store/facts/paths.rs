@@ -6,15 +6,11 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::Reader;
-use crate::model::{Facts, FailedJob, Failure};
+use crate::model::{Facts, FailedJob, Failure, is_end_of_path};
 use crate::scan;
 
 /// Failures further down a job's list are not shown with their place.
 const MOST_FAILURES: usize = 50;
-
-fn ends_with(long: &str, short: &str) -> bool {
-    long.strip_suffix(short).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'))
-}
 
 impl Reader<'_> {
     pub(super) fn find_files(&self, facts: &Facts, failed: &mut FailedJob) -> Result<()> {
@@ -38,7 +34,7 @@ impl Reader<'_> {
     fn find_file(&self, failure: &mut Failure, changed: &[String]) -> Result<()> {
         let Some(printed) = failure.file.clone().filter(|_| !failure.is_from_root) else { return Ok(()) };
         // A frame may give the package that the file's name lacks.
-        let fuller = failure.frames.iter().map(|frame| &frame.file).find(|file| ends_with(file, &printed));
+        let fuller = failure.frames.iter().map(|frame| &frame.file).find(|file| is_end_of_path(&printed, file));
         match self.only_file(fuller.unwrap_or(&printed), changed)? {
             Some(path) => scan::place_at(failure, path),
             None => failure.is_untraceable = true,
@@ -50,7 +46,8 @@ impl Reader<'_> {
     fn only_file(&self, printed: &str, changed: &[String]) -> Result<Option<String>> {
         let printed = printed.trim_start_matches("../").trim_start_matches("./");
         let all = self.store.files().namesakes(self.id, printed)?.into_iter().chain(changed.iter().cloned());
-        let fits = |path: &String| ends_with(path, printed) || (path.contains('/') && ends_with(printed, path));
+        let fits =
+            |path: &String| is_end_of_path(printed, path) || (path.contains('/') && is_end_of_path(path, printed));
         let mut found: BTreeSet<String> = all.filter(fits).collect();
         // With no sign of another folder, a tool ran at the root.
         Ok(found.take(printed).or_else(|| found.pop_first().filter(|_| found.is_empty())))
