@@ -1,4 +1,4 @@
-//! The made-up project that `triager demo` shows: 13 days of history, and open pull requests of every class.
+//! The made-up project that `triager demo` shows: 30 days of history, and open pull requests of every class.
 //!
 //! The same `now` always gives the same world, and nothing in it is dated later than `now`.
 
@@ -28,7 +28,7 @@ pub fn populate(world: &mut World, now: i64) {
     repo.grant("dev-2", "write");
     repo.require_by_ruleset("main", &[pipeline::GATE]);
     repo.contents.insert(".github/CODEOWNERS".into(), "/tests/test_checkout.py @acme/payments\n".into());
-    history::write(repo, now - 13 * 24 * HOUR);
+    history::write(repo, now - 704 * HOUR);
     open_on_green_base(repo, now);
     break_main(repo, now);
     open_on_broken_base(repo, now);

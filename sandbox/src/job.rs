@@ -71,6 +71,8 @@ pub struct Job {
     pub step: Option<String>,
     pub runner: Option<String>,
     pub seconds: i64,
+    /// For a runner, before those.
+    pub wait: i64,
     pub log: Log,
     pub annotations: Vec<String>,
     pub artifacts: Vec<(String, Arc<[u8]>)>,
@@ -87,6 +89,7 @@ impl Job {
             step: None,
             runner: None,
             seconds: 0,
+            wait: 0,
             log: Log::Wrapped,
             annotations: Vec::new(),
             artifacts: Vec::new(),

@@ -2,15 +2,17 @@
 //!
 //! Failures that come and go follow fixed periods, so each of them is sure to be seen on `main` and on pull requests.
 
-use super::pipeline::{self, Failure, Pipeline};
+use super::pipeline::{Failure, Pipeline};
 use super::{HOUR, MINUTE};
 use crate::repo::{Change, Pr, Repo};
 
 const SLOTS: usize = 87;
-const SLOT_LENGTH: i64 = 210 * MINUTE;
+const SLOT_LENGTH: i64 = 8 * HOUR;
 /// A pull request that passes alone lands in this slot and breaks `main`, until it is reverted.
 const BREAKING_SLOT: usize = 30;
 const REVERTING_SLOT: usize = 35;
+/// The commit of this slot makes `build` slower for good.
+const SLOWING_SLOT: usize = 61;
 const DISABLING_SLOT: usize = 57;
 const UNSTABLE_SLOT: usize = 77;
 
@@ -56,7 +58,7 @@ struct Historian<'a> {
     pull_runs: usize,
 }
 
-/// Fills the 12 days and 16 hours from `start`, and leaves `main` green.
+/// Fills the 29 days from `start`, and leaves `main` green.
 pub fn write(repo: &mut Repo, start: i64) {
     let mut historian = Historian { repo, slot: 0, main_is_broken: false, main_runs: 0, pull_runs: 0 };
     let mut culprit = String::new();
@@ -88,6 +90,9 @@ impl Historian<'_> {
     fn topic(&self) -> (String, &'static str) {
         if self.slot == BREAKING_SLOT {
             return ("Store shipping zones by code".into(), "shop/shipping.py");
+        }
+        if self.slot == SLOWING_SLOT {
+            return ("Bundle every locale into the image".into(), "Dockerfile");
         }
         let (area, path) = AREAS[self.slot % AREAS.len()];
         (format!("{} {area}", VERBS[self.slot % VERBS.len()]), path)
@@ -136,13 +141,16 @@ impl Historian<'_> {
         for (failure, period, remainder) in INTERMITTENT {
             if count % period == remainder && self.slot + 1 < SLOTS && pipeline.passes(failure.job()) {
                 pipeline = pipeline.with(failure);
-                retried.push(pipeline::passing(failure.job()));
+                retried.push(failure.job());
             }
         }
-        let run = self.repo.run(sha, pipeline.jobs());
+        let pipeline = if self.slot < SLOWING_SLOT { pipeline.before_the_slowdown() } else { pipeline };
+        let run = self.repo.run(sha, pipeline.varied(count).jobs());
         if !retried.is_empty() {
             let later = self.repo.now() + 25 * MINUTE;
-            self.repo.at(later).rerun(run, retried);
+            let passing =
+                if self.slot < SLOWING_SLOT { Pipeline::green().before_the_slowdown() } else { Pipeline::green() };
+            self.repo.at(later).rerun(run, passing.jobs().filter(|job| retried.contains(&job.name.as_str())));
         }
     }
 

@@ -7,7 +7,7 @@ pub const GATE: &str = "all checks passed";
 /// Name, main step and seconds taken.
 const JOBS: [(&str, &str, i64); 8] = [
     ("lint", "Run ruff check --output-format=concise .", 40),
-    ("build", "Run make image", 210),
+    ("build", "Run make image", 380),
     ("test (1, 3)", "Run ./ci/test.sh --shard 1/3", 420),
     ("test (2, 3)", "Run ./ci/test.sh --shard 2/3", 460),
     ("test (3, 3)", "Run ./ci/test.sh --shard 3/3", 390),
@@ -108,6 +108,21 @@ impl Pipeline {
         })
     }
 
+    pub fn before_the_slowdown(mut self) -> Self {
+        self.0.iter_mut().filter(|job| job.name == "build").for_each(|job| job.seconds = 210);
+        self
+    }
+
+    /// Each job takes up to a tenth more or less than usual, after a wait for a runner.
+    pub fn varied(mut self, seed: usize) -> Self {
+        for (index, job) in self.0.iter_mut().enumerate() {
+            let noise = ((seed + 3) * (seed + 7 * index + 11) % 21) as i64;
+            job.seconds += job.seconds * (noise - 10) / 100;
+            job.wait = (2 + noise) * if job.name == "e2e" { 9 } else { 1 };
+        }
+        self
+    }
+
     /// A newer push cancels every job.
     pub fn cancelled(self) -> Self {
         Self(self.0.iter().map(|job| Job::superseded(&job.name).took(90)).collect())
@@ -130,7 +145,7 @@ impl Pipeline {
     }
 }
 
-pub fn passing(name: &str) -> Job {
+fn passing(name: &str) -> Job {
     let usual = JOBS.iter().find(|(known, ..)| *known == name);
     usual.map_or_else(|| Job::passed(name), |&(_, step, seconds)| Job::passed(name).step(step).took(seconds))
 }

@@ -279,7 +279,8 @@ impl Repo {
         id
     }
 
-    fn add_job(&mut self, run: u64, job: Job, start: i64) {
+    fn add_job(&mut self, run: u64, job: Job, queued: i64) {
+        let start = queued + job.wait;
         let end = start + job.seconds;
         let execution = Execution {
             id: 0,
@@ -287,7 +288,7 @@ impl Repo {
             attempt: 0,
             job,
             is_copy: false,
-            created_at: start,
+            created_at: queued,
             started_at: start,
             completed_at: None,
         };
@@ -365,7 +366,8 @@ impl Repo {
         let waiting: Vec<_> = gates.into_iter().filter(|gate| gate.completed_at.is_none()).cloned().collect();
         for gate in waiting {
             let start = last_end.max(gate.created_at);
-            self.job_mut(gate.id).started_at = start;
+            let execution = self.job_mut(gate.id);
+            (execution.created_at, execution.started_at) = (start, start);
             self.replace_job(gate.id, Job { ending, ..gate.job.output(output) }, start);
         }
     }

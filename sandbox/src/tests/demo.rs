@@ -17,7 +17,7 @@ fn the_history_is_small_and_lies_in_the_past() {
     let shop = site.shop();
     assert_eq!(shop.ancestry(shop.resolve("main").unwrap()).count(), 91);
     assert_eq!(shop.pulls.keys().filter(|number| shop.issues[number].closed_at.is_none()).count(), 8);
-    assert!(shop.runs.values().all(|run| run.created_at >= START - 13 * 86_400 && run.updated_at <= START));
+    assert!(shop.runs.values().all(|run| run.created_at >= START - 30 * 86_400 && run.updated_at <= START));
     assert!(shop.issues.values().all(|issue| issue.updated_at <= START));
     assert_eq!(shop.tip("main"), populated().shop().tip("main"));
 }
