@@ -60,14 +60,15 @@ pub fn write(path: &Path, jobs: usize, now: i64) -> Result<()> {
             )?;
             "pull_request"
         };
-        let (started, ended, later) = (time(at + 60)?, time(at + 900)?, time(at + 2_000)?);
+        let (queued, ended, later) = (time(at + 30)?, time(at + 900)?, time(at + 2_000)?);
         for job in 0..JOBS_PER_COMMIT {
             let (name, workflow, run) = (job_name(job), workflow(job), index * 4 + job / 50 + 1);
+            let started = time(at + 60 + (index * 7 + job * 13) as i64 % 120)?;
             let mut record = |attempt: u32, end: &str, rest: std::fmt::Arguments<'_>| {
                 id += 1;
                 writeln!(
                     out,
-                    r#"{{"type":"job","id":{id},"sha":"{sha}","workflow":"{workflow}","name":"{name}","run":{run},"event":"{event}","attempt":{attempt},"runner":"GitHub Actions {id}","started_at":"{started}","completed_at":"{end}",{rest}}}"#
+                    r#"{{"type":"job","id":{id},"sha":"{sha}","workflow":"{workflow}","name":"{name}","run":{run},"event":"{event}","attempt":{attempt},"runner":"GitHub Actions {id}","queued_at":"{queued}","started_at":"{started}","completed_at":"{end}",{rest}}}"#
                 )
             };
             let (fails, flaky) = (random.u32(..100) == 0, random.bool());

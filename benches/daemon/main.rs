@@ -104,7 +104,8 @@ async fn measure_daemon(sandbox: &Sandbox, url: &str, pulls: &[u64]) -> Result<(
         report["jobs"][0]["failures"][0]["signature"].as_str().context("the first pull request is not red")?;
     let sha = report["sha"].as_str().unwrap_or_default();
     let pages = [format!("pull/{}", pulls[0]), format!("commit/{sha}"), format!("failure/{signature}")];
-    let fixed = ["branch/main", "flakes", "failures", "failures?q=test_case_77", "accuracy"].map(str::to_owned);
+    let fixed =
+        ["branch/main", "flakes", "failures", "failures?q=test_case_77", "accuracy", "stats"].map(str::to_owned);
     for path in ["/".to_owned()].into_iter().chain(pages.iter().chain(&fixed).map(|page| format!("/{REPO}/{page}"))) {
         let mut times = Vec::new();
         for _ in 0..21 {

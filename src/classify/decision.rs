@@ -23,7 +23,8 @@ pub fn conclude(commit: &CommitContext, mut jobs: Vec<JobVerdict>) -> CommitVerd
         Err(holds) => (Decision::Wait, holds.into_iter().collect()),
     };
     let true_until = true_until(commit, &jobs, &holds);
-    CommitVerdict { status, decision, holds, jobs, passed, notices: notices(commit), reruns, true_until }
+    let held_jobs = if holds.is_empty() { Vec::new() } else { proof::held_jobs(commit, &jobs) };
+    CommitVerdict { status, decision, holds, held_jobs, jobs, passed, notices: notices(commit), reruns, true_until }
 }
 
 fn true_until(commit: &CommitContext, jobs: &[JobVerdict], holds: &[Hold]) -> Option<Time> {

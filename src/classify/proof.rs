@@ -5,13 +5,15 @@
 //! compile until it has been given its meaning for a merge.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::context::CommitContext;
 use super::{gates, work};
 use crate::model::{
-    Class, Completeness, Decision, Evidence, Execution, Hold, JobVerdict, Notice, Reason, Shortfall, State, Time,
+    Class, Completeness, Decision, Evidence, Execution, Hold, JobKey, JobVerdict, Notice, Reason, Shortfall, State,
+    Time,
 };
 
 /// What is proven, or all that stands in the way.
@@ -65,6 +67,14 @@ impl MergeProof {
     pub fn decision(self) -> Decision {
         Decision::Allow
     }
+}
+
+/// Each job that stands in the way, with how. A gate only repeats the jobs behind it.
+pub fn held_jobs(commit: &CommitContext, verdicts: &[JobVerdict]) -> Vec<(Hold, Arc<JobKey>)> {
+    let skipped = LastSkipped::new(commit);
+    let holds = |verdict| JobCleared::prove(commit, &skipped, verdict).err().unwrap_or_default();
+    let own = verdicts.iter().filter(|it| it.caused_by.is_empty());
+    own.flat_map(|it| holds(it).into_iter().map(|hold| (hold, it.job.key.clone()))).collect()
 }
 
 fn keep<T>(proof: Proof<T>, holds: &mut BTreeSet<Hold>) -> Option<T> {

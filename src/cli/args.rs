@@ -130,6 +130,21 @@ pub enum Command {
         #[arg(long)]
         summary: bool,
     },
+    /// Show what CI costs and how that changes, by week and by job
+    #[command(
+        after_help = "Examples:\n  triager stats --weeks 12\n  triager stats --history history.jsonl.gz --format json"
+    )]
+    Stats {
+        /// Read this file instead of the database
+        #[arg(long, value_name = "FILE")]
+        history: Option<PathBuf>,
+        /// Only the latest N weeks [default: all on record]
+        #[arg(long, value_name = "N")]
+        weeks: Option<std::num::NonZeroUsize>,
+        /// How many jobs to list. JSON has them all
+        #[arg(long, value_name = "N", default_value = "20")]
+        limit: std::num::NonZeroUsize,
+    },
     /// List the flakes worth fixing, by pull requests hurt and CI time lost
     #[command(
         after_help = "Examples:\n  triager flakes --limit 5\n  triager flakes --format markdown   with the text of an issue for each"

@@ -57,9 +57,9 @@ fn show_dry_run(format: Format) -> ShowDryRun {
 }
 
 fn outlets(setup: &Setup) -> Result<Outlets> {
-    let (config, address) = (&setup.settings.config, secret(WEBHOOK_VARIABLE));
-    let lacks_address = config.post && config.notices.webhook && address.is_none();
-    ensure!(!lacks_address, "`notices.webhook` is on, but {WEBHOOK_VARIABLE} is not set");
+    let address = secret(WEBHOOK_VARIABLE);
+    let lacks_address = setup.settings.posts_to_webhook() && address.is_none();
+    ensure!(!lacks_address, "`notices.webhook` or `notices.digest` is on, but {WEBHOOK_VARIABLE} is not set");
     let webhook = address.map(|address| Webhook::new(&address.into(), setup.clock.clone())).transpose()?;
     Ok(Outlets { webhook: webhook.map(Arc::new), preview: preview(setup.format), show: show_dry_run(setup.format) })
 }

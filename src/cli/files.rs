@@ -16,7 +16,7 @@ use crate::derive::{self, scanner_hash};
 use crate::history::{self, Export, Imported};
 use crate::query::{accuracy, branch, replay};
 use crate::report::{self, count};
-use crate::store::{ImportLock, Reader, Store, WriterLock};
+use crate::store::{ImportLock, Reader, RepoId, Store, WriterLock};
 
 /// A history file in a database of its own. The config that it carries applies, unless `--config` names one.
 pub fn load(setup: &mut Setup, file: &Path) -> Result<(Store, Imported)> {
@@ -29,6 +29,16 @@ pub fn load(setup: &mut Setup, file: &Path) -> Result<(Store, Imported)> {
     }
     store.atomically(|| derive::update(&store, &setup.settings.scanner))?;
     Ok((store, imported))
+}
+
+/// The repository of a history file, or else of the database. `setup` takes on its settings.
+pub fn file_or_database(setup: &mut Setup, history: Option<&Path>) -> Result<(Store, RepoId)> {
+    if let Some(file) = history {
+        return load(setup, file).map(|(store, imported)| (store, imported.repo));
+    }
+    let (store, repo, settings) = setup.read_repo()?;
+    setup.settings = settings;
+    Ok((store, repo))
 }
 
 /// For a daemon that has just started to create or migrate the database.
@@ -108,28 +118,20 @@ pub fn backup(setup: &Setup, file: &Path) -> Result<()> {
 }
 
 pub fn backtest(mut setup: Setup, history: Option<&Path>, summary: bool) -> Result<()> {
-    let (store, repo) = match history {
-        Some(file) => load(&mut setup, file).map(|(store, imported)| (store, imported.repo))?,
-        None => {
-            let (store, repo, settings) = setup.read_repo()?;
-            setup.settings = settings;
-            (store, repo)
-        }
-    };
+    let (store, repo) = file_or_database(&mut setup, history)?;
     let bar = output::progress_bar("Replaying");
-    let examples = replay::backtest(&store, repo, &setup.settings, &|done, total| output::advance(&bar, done, total))?;
+    let replayed = replay::backtest(&store, repo, &setup.settings, &|done, total| output::advance(&bar, done, total))?;
     bar.finish_and_clear();
     if setup.format == Format::Json && !summary {
-        return output::print(
-            &examples.iter().map(|it| output::json_line(&report::json::replayed(it))).collect::<Result<String>>()?,
-        );
+        let lines = replayed.examples.iter().map(|it| output::json_line(&report::json::replayed(it)));
+        return output::print(&lines.collect::<Result<String>>()?);
     }
-    let record = store.repos().get(repo)?;
-    let accuracy = accuracy::accuracy(&record, &examples, &store.commits().reverted_heads(repo)?);
-    let mut reader = Reader::new(&store, repo, &setup.settings.config.verdicts, scanner_hash(&setup.settings.scanner))?;
-    let accuracy = accuracy::Accuracy { reverts: branch::score_reverts(&mut reader)?, ..accuracy };
+    let (record, policy) = (store.repos().get(repo)?, &setup.settings.config.verdicts);
+    let mut reader = Reader::new(&store, repo, policy, scanner_hash(&setup.settings.scanner))?;
+    let accuracy =
+        accuracy::Accuracy { reverts: branch::score_reverts(&mut reader)?, ..accuracy::of(&store, repo, &replayed)? };
     output::print(&match summary {
-        true => output::json_line(&report::summary(&record, &accuracy))?,
-        false => report::backtest(setup.format.markup(), &record, &accuracy)?,
+        true => output::json_line(&report::backtest::summary(&record, &accuracy, policy))?,
+        false => report::backtest::text(setup.format.markup(), &record, &accuracy, policy)?,
     })
 }

@@ -17,6 +17,7 @@ mod rules;
 mod run;
 mod server;
 mod setup;
+mod stats;
 mod target;
 mod verdict;
 
@@ -66,6 +67,7 @@ fn run(Cli { command, common }: Cli) -> Result<u8> {
         Command::Serve { cycle, listen } => daemon::serve(setup()?, &cycle, listen)?,
         Command::Backfill { days } => daemon::backfill(setup()?, days)?,
         Command::Backtest { history, summary } => files::backtest(setup()?, history.as_deref(), summary)?,
+        Command::Stats { history, weeks, limit } => stats::stats(setup()?, history.as_deref(), weeks, limit)?,
         Command::Flakes { limit } => flakes::flakes(&setup()?, limit)?,
         Command::Export { file, pr } => files::export(&setup()?, file.as_deref(), pr)?,
         Command::Import { file } => files::import(&setup()?, &file)?,

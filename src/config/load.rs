@@ -94,6 +94,13 @@ impl Settings {
         would_post
     }
 
+    /// Whether some repository would send a message to the chat's webhook.
+    pub fn posts_to_webhook(&self) -> bool {
+        let sends = |config: &Config, post: bool| post && (config.notices.webhook || config.notices.digest);
+        sends(&self.config, self.config.post)
+            || self.sections.iter().any(|section| sends(&section.config, section.post.unwrap_or(self.config.post)))
+    }
+
     pub fn for_repo(&self, name: &RepoName) -> Self {
         self.for_names(std::slice::from_ref(name))
     }

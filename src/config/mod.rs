@@ -188,6 +188,8 @@ pub struct Retry {
 pub struct Notices {
     pub comment: bool,
     pub webhook: bool,
+    pub digest: bool,
+    pub old_quarantine: Span,
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -10,13 +10,15 @@ use toml::de::{DeTable, DeValue};
 use super::repos::RepoPattern;
 
 /// What a section may set. The rest concerns the whole process.
-const KEYS: [&str; 10] = [
+const KEYS: [&str; 12] = [
     "post",
     "verdicts",
     "comment",
     "check",
     "retry",
     "commands",
+    "notices",
+    "flakes",
     "rules",
     "poll.junit_artifacts",
     "poll.ignored_checks",

@@ -80,6 +80,7 @@ impl WireJob {
         let job = Job {
             conclusion,
             started_at: self.started_at,
+            queued_at: self.created_at.filter(|_| !self.steps.is_empty()),
             completed_at: conclusion
                 .and(self.completed_at.or(inferred.map(|_| of.updated_at)).or(self.started_at).or(Some(run.at))),
             run: Some(run.id),

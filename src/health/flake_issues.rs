@@ -1,12 +1,10 @@
 //! When a flake has gone, and whether it has an owner.
 
-use super::flakes::Flake;
-use crate::model::{FlakeIssue, Span, Time};
+use super::flakes::{Flake, RECENT};
+use crate::model::{FlakeIssue, Time};
 
 /// A few failures close together would otherwise give a rate that a few passes refute.
 const MIN_RUNS: usize = 40;
-/// A flake that has not been seen for this long needs nobody now.
-const DORMANT_AFTER: Span = Span::DAY.times(30);
 
 /// A flake's jobs from its first failure to its last, and since.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,7 +24,7 @@ impl Lull {
 
 /// Whether a flake is still about, and nobody has waived it, taken its issue or closed that.
 pub fn needs_an_owner(flake: &Flake, issue: Option<&FlakeIssue>, now: Time) -> bool {
-    now - flake.last_seen <= DORMANT_AFTER
+    now - flake.last_seen <= RECENT
         && flake.waived_by.is_none()
         && issue.is_none_or(|issue| issue.is_open && issue.owners.is_empty())
 }

@@ -16,6 +16,31 @@ use crate::model::{
 const MAX_JOB_NAMES: usize = 5;
 const MAX_TREND_DAYS: i64 = 90;
 const MAX_LATEST: usize = 20;
+/// A chart with more bars has no room for their values.
+const MAX_BARS: i64 = 31;
+const MIN_CHARTED_DAYS: i64 = 14;
+/// What a flake costs now is what it cost in this long.
+pub const RECENT: Span = Span::DAY.times(30);
+
+/// Greater is worse.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Harm {
+    pub pulls: usize,
+    pub seconds_lost: i64,
+}
+
+impl Harm {
+    fn of<'a>(occurrences: impl Iterator<Item = &'a Occurrence>) -> Self {
+        let (mut pulls, mut shares) = (BTreeSet::new(), BTreeMap::new());
+        // A test that passed on the runner's own retry failed no job.
+        for Occurrence { job, origin, .. } in occurrences.filter(|it| !it.retried) {
+            pulls.extend(origin.pr.filter(|_| origin.branch.is_none()));
+            let failures = job.families.iter().collect::<BTreeSet<_>>().len().max(1);
+            shares.insert((&job.key, job.id), job.duration().map_or(0, |length| length.0.max(0)) / failures as i64);
+        }
+        Self { pulls: pulls.len(), seconds_lost: shares.values().sum() }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Flake {
@@ -28,8 +53,16 @@ pub struct Flake {
     pub changes: usize,
     /// Pull requests on which it failed a job.
     pub pulls: usize,
-    /// How long the jobs that it failed had run.
+    /// How long the jobs that it failed had run. A job's time is split evenly among its failures.
     pub seconds_lost: i64,
+    /// The same two figures over the last [`RECENT`] of the window.
+    #[serde(default)]
+    pub recent: Harm,
+    /// It has not been seen for that long, or its jobs have passed too often since for it to be still there.
+    #[serde(default)]
+    pub has_stopped: bool,
+    /// The first line of its message, if its failing line lacks that.
+    pub error: Option<String>,
     pub failures: usize,
     /// All passes and failures of the jobs that it occurred in.
     pub runs: usize,
@@ -37,7 +70,7 @@ pub struct Flake {
     pub last_seen: Time,
     /// Failures on each day in UTC, up to the last of the window.
     pub trend: Vec<usize>,
-    /// The same over the whole window, in stretches of `days_each` days.
+    /// The same over all of the window that is on record, in stretches of `days_each` days.
     pub history: Vec<usize>,
     pub days_each: i64,
     /// The open issue that already waives it: by its test, its error, its family or its job.
@@ -84,8 +117,8 @@ impl Flake {
     }
 
     /// Greater is worse.
-    pub fn harm(&self) -> (usize, i64, usize) {
-        (self.pulls, self.seconds_lost, self.failures)
+    pub fn rank(&self) -> impl Ord + use<> {
+        (!self.has_stopped, self.recent, self.pulls, self.seconds_lost, self.failures)
     }
 }
 
@@ -100,6 +133,8 @@ pub struct FamilyFacts<'a> {
     /// All its occurrences, newest first.
     pub occurrences: &'a [Occurrence],
     pub from: Time,
+    /// When the first job since then ended.
+    pub first_run: Time,
     pub until: Time,
 }
 
@@ -130,12 +165,11 @@ pub fn flake<E>(
     jobs.sort_by_key(|job| Reverse(job.failures));
     let waiver = waiving_issue(facts, &newest.job.key);
     let days = (facts.until.midnight() - facts.from.midnight()).0 / Span::DAY.0 + 1;
+    let charted =
+        days.min(MIN_CHARTED_DAYS.max((facts.until.midnight() - facts.first_run.midnight()).0 / Span::DAY.0 + 1));
     // Whole weeks, so that weekends do not show as a pattern.
-    let days_each = if days <= MAX_TREND_DAYS + 1 { 1 } else { 7 * (1 + (days - 1) / (7 * MAX_TREND_DAYS)) };
-    // A test that passed on the runner's own retry failed no job.
-    let harmful = || by_chance.iter().filter(|it| !it.retried);
-    let pulls: BTreeSet<u32> =
-        harmful().filter(|it| it.origin.branch.is_none()).filter_map(|it| it.origin.pr).collect();
+    let days_each = if charted <= MAX_BARS { 1 } else { 7 * (1 + (charted - 1) / (7 * MAX_BARS)) };
+    let harm = Harm::of(by_chance.iter().copied());
     let flake = Flake {
         family: failure.family,
         failure: KnownFailure {
@@ -147,14 +181,17 @@ pub fn flake<E>(
         },
         jobs: jobs.iter().take(MAX_JOB_NAMES).map(|job| job.key.to_string()).collect(),
         changes: record.changes,
-        pulls: pulls.len(),
-        seconds_lost: harmful().filter_map(|it| it.job.duration()).map(|length| length.0.max(0)).sum(),
+        pulls: harm.pulls,
+        seconds_lost: harm.seconds_lost,
+        recent: Harm::of(by_chance.iter().copied().take_while(|it| facts.until - it.at <= RECENT)),
+        has_stopped: facts.until - newest.at > RECENT,
+        error: failure.error().map(str::to_owned),
         failures: by_chance.len(),
         runs: jobs.iter().map(|job| job.runs).sum(),
         first_seen: oldest.at,
         last_seen: newest.at,
         trend: trend(facts.until, &by_chance, days.min(MAX_TREND_DAYS), 1),
-        history: trend(facts.until, &by_chance, days, days_each),
+        history: trend(facts.until, &by_chance, charted, days_each),
         days_each,
         waived_by: waiver.map(|it| it.issue),
         quarantined_since: waiver.and_then(|it| match it.kind {

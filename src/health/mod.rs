@@ -1,4 +1,4 @@
-//! A repository's health: its flakes, and its branches' breakages. No network, database, clock or prose.
+//! A repository's health: its flakes, its branches' breakages, and what its CI costs. No network, database, clock or prose.
 //!
 //! What is a flake, an infrastructure fault, a gate or waived comes from `classify`, so a page never contradicts a
 //! comment. A branch is read in steps: `streaks` finds each job's runs of one failure, `excuses` drops those that
@@ -12,6 +12,8 @@ mod flakes;
 mod narrowing;
 mod owners;
 mod removed_jobs;
+mod shifts;
+mod stats;
 mod status;
 mod streaks;
 mod suspects;
@@ -22,9 +24,11 @@ pub use announcements::Announced;
 pub use breakages::{Breakage, End, Start, breakages, candidates};
 pub use excuses::{Excused, apply_verdicts, excused, to_judge};
 pub use flake_issues::{Lull, needs_an_owner};
-pub use flakes::{FamilyFacts, Flake, FlakeDetail, Variant, flake};
+pub use flakes::{FamilyFacts, Flake, FlakeDetail, RECENT, Variant, flake};
 pub use narrowing::{Probe, ProbeJobs, probes};
 pub use owners::code_owners;
+pub use shifts::{Shift, ShiftKind};
+pub use stats::{JobStats, Spread, Stats, StatsFacts, Week, job_shifts, stats};
 pub use status::{BranchStatus, Cell, Row, Undecided, grid, status};
 pub use streaks::streaks;
 pub use suspects::{Suspect, rank_suspects};

@@ -132,7 +132,8 @@ fn a_history_file_is_judged_or_refused_by_name() {
             Err(fault) => assert!(fault.to_string().contains("history.jsonl"), "{fault:#}\n{text}"),
             Ok(imported) => {
                 crate::derive::update(&store, &DEFAULTS.scanner).unwrap();
-                let replayed = crate::query::replay::backtest(&store, imported.repo, &DEFAULTS, &|_, _| ()).unwrap();
+                let replayed =
+                    crate::query::replay::backtest(&store, imported.repo, &DEFAULTS, &|_, _| ()).unwrap().examples;
                 assert!(replayed.len() <= text.matches("\"job\"").count(), "{text}");
             }
         }

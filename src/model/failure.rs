@@ -219,6 +219,11 @@ impl Failure {
         !self.is_generic() && !self.tentative
     }
 
+    /// The first line of its message, unless the failing line has that.
+    pub fn error(&self) -> Option<&str> {
+        self.message.as_deref()?.lines().next().map(str::trim).filter(|line| !self.text.contains(line))
+    }
+
     /// The lines worth reading, as one text.
     pub fn excerpt_text(&self) -> Option<String> {
         let parts = [&self.report, &self.context].into_iter().filter(|lines| !lines.is_empty());

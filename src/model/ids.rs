@@ -144,7 +144,7 @@ impl From<CiSystem> for String {
 }
 
 /// What stays the same from one execution of a job to the next.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct JobKey {
     pub source: CiSystem,
     pub workflow: String,

@@ -17,6 +17,7 @@ mod policy;
 mod records;
 mod response;
 mod results;
+mod runs;
 pub mod shards;
 mod snapshot;
 #[cfg(test)]
@@ -41,6 +42,7 @@ pub use policy::*;
 pub use records::*;
 pub use response::SavedResponse;
 pub use results::*;
+pub use runs::*;
 pub use snapshot::*;
 pub use time::*;
 pub use trigger::Trigger;

@@ -197,6 +197,9 @@ pub struct Job {
     pub completed_at: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub started_at: Option<Time>,
+    /// When it began to wait for a runner.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queued_at: Option<Time>,
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
     pub workflow: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -271,6 +274,7 @@ impl Job {
             conclusion: None,
             completed_at: None,
             started_at: None,
+            queued_at: None,
             run: None,
             event: None,
             trigger: Trigger::Unknown,

@@ -7,7 +7,7 @@ use strum::{EnumCount, EnumIter, IntoEnumIterator};
 
 use std::sync::Arc;
 
-use super::{AsOf, Class, FollowUp, JobId, JobKey, Outcome, Reason, Sha, Signature, Time, stable_hash};
+use super::{AsOf, Class, Family, FollowUp, JobId, JobKey, Outcome, Reason, Sha, Signature, Time, stable_hash};
 
 /// What the model looks at. Each is a number near the range -3 to 3.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, EnumCount, EnumIter)]
@@ -191,6 +191,8 @@ pub struct PastFailure {
     pub run: Option<i64>,
     pub url: Option<String>,
     pub signatures: Vec<Signature>,
+    /// Those of its failures that can be compared, sorted.
+    pub families: Vec<Family>,
     pub follow_up: FollowUp,
 }
 
@@ -205,5 +207,16 @@ impl Example {
     pub fn outcome(&self, judged: &Judged, at: impl Into<AsOf>) -> Option<Outcome> {
         let follow_up = self.job.follow_up.as_of(at);
         if judged.class == Class::BrokenBase { follow_up.outcome_on_broken_base() } else { follow_up.outcome() }
+    }
+
+    /// Its settled class, corrected by what became of it. Failing again is what an outage does too, so only a mending
+    /// diff or a maintainer refutes an excuse.
+    pub fn class_in_hindsight(&self) -> Class {
+        let (judged, follow_up) = (self.replay.moments()[1], &self.job.follow_up);
+        match self.outcome(judged, AsOf::Latest) {
+            Some(Outcome::Unrelated) if !judged.class.is_excused() => Class::Flaky,
+            Some(Outcome::Real) if follow_up.persisted || follow_up.corrected.is_some() => Class::Real,
+            _ => judged.class,
+        }
     }
 }

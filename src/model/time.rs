@@ -18,6 +18,12 @@ impl Time {
         Self(self.0 - self.0.rem_euclid(Span::DAY.0))
     }
 
+    /// Midnight UTC at the start of this instant's week.
+    pub fn monday(self) -> Self {
+        // The epoch was a Thursday.
+        Self(self.0 - (self + Span::DAY.times(3)).0.rem_euclid(Span::WEEK.0))
+    }
+
     /// The instant in UTC, by a `strftime` pattern.
     pub fn format(self, pattern: &str) -> String {
         self.timestamp().strftime(pattern).to_string()
@@ -90,6 +96,7 @@ impl Span {
     pub const MINUTE: Self = Self(60);
     pub const HOUR: Self = Self(3600);
     pub const DAY: Self = Self(86_400);
+    pub const WEEK: Self = Self::DAY.times(7);
 
     pub const fn times(self, count: i64) -> Self {
         Self(self.0 * count)

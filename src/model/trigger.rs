@@ -32,6 +32,11 @@ impl Trigger {
         matches!(self, Self::PullMerge | Self::PullHead | Self::PullTarget)
     }
 
+    /// Whether its runs come of new code, so that another on the same commit is a re-run.
+    pub fn is_of_a_push(self) -> bool {
+        !self.is_repeating() && self != Self::Other
+    }
+
     /// Whether its runs can come again and again on one commit.
     pub fn is_repeating(self) -> bool {
         matches!(self, Self::Schedule | Self::OnDemand)

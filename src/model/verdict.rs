@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use strum::{EnumIter, EnumString, IntoStaticStr};
 
-use super::{Assessment, Execution, Failure, Input, JobId, Sha, Shortfall, Time};
+use super::{Assessment, Execution, Failure, Input, JobId, JobKey, Sha, Shortfall, Time};
 
 /// Gives an enum the name under which it appears in JSON and in the database.
 macro_rules! named {
@@ -425,6 +425,8 @@ pub struct CommitVerdict {
     pub status: Status,
     pub decision: Decision,
     pub holds: Vec<Hold>,
+    /// The jobs behind those that a job causes.
+    pub held_jobs: Vec<(Hold, Arc<JobKey>)>,
     /// The current jobs that are neither passed nor skipped, worst first.
     pub jobs: Vec<JobVerdict>,
     pub passed: usize,

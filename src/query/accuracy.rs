@@ -3,15 +3,18 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use anyhow::Result;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::branch::RevertScore;
+use super::replay::Replayed;
 use crate::model::{AsOf, Class, Example, JobId, Judged, Outcome, Reason, Repo, Sha, Time};
+use crate::store::{RepoId, Store};
 
 const MAX_MISTAKES: usize = 20;
 
-/// Among failures whose outcome became known.
+/// Among failures whose outcome became known. A gate only repeats the jobs behind it, and is left out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Score {
     pub unrelated: usize,
@@ -22,10 +25,20 @@ pub struct Score {
     pub real_excused: usize,
     pub real_blamed: usize,
     pub real_unknown: usize,
+    /// Blamed jobs of no known outcome that passed on a new diff, as a real failure would.
+    #[serde(default)]
+    pub blamed_then_mended: usize,
+}
+
+/// How many verdicts of one kind have a known outcome, and how many of those were wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Record {
+    pub known: usize,
+    pub wrong: usize,
 }
 
 impl Score {
-    fn add(&mut self, outcome: Option<Outcome>, class: Class) {
+    fn add(&mut self, example: &Example, outcome: Option<Outcome>, class: Class) {
         let (all, [blamed, unknown, excused]) = match outcome {
             Some(Outcome::Unrelated) => (
                 &mut self.unrelated,
@@ -34,7 +47,10 @@ impl Score {
             Some(Outcome::Real) => {
                 (&mut self.real, [&mut self.real_blamed, &mut self.real_unknown, &mut self.real_excused])
             }
-            None => return,
+            None => {
+                self.blamed_then_mended += usize::from(class == Class::Real && example.job.follow_up.mended.is_some());
+                return;
+            }
         };
         *all += 1;
         *match class {
@@ -48,12 +64,14 @@ impl Score {
         self.unrelated + self.real
     }
 
-    pub fn unknown(&self) -> usize {
-        self.unrelated_unknown + self.real_unknown
+    /// The verdicts "yours".
+    pub fn blames(&self) -> Record {
+        Record { known: self.unrelated_blamed + self.real_blamed, wrong: self.unrelated_blamed }
     }
 
-    pub fn excuses(&self) -> usize {
-        self.unrelated_excused + self.real_excused
+    /// The verdicts "not yours".
+    pub fn excuses(&self) -> Record {
+        Record { known: self.unrelated_excused + self.real_excused, wrong: self.real_excused }
     }
 }
 
@@ -119,11 +137,21 @@ pub struct Accuracy {
     pub wrong_blames: Vec<Mistake>,
     #[serde(default)]
     pub reverts: RevertScore,
+    /// Failed jobs that are left out because they have not been replayed yet.
+    #[serde(default)]
+    pub waiting: usize,
 }
 
-/// A gate only repeats the jobs behind it, which are scored themselves.
-fn scored_outcome(example: &Example, judged: &Judged) -> Option<Outcome> {
-    example.outcome(judged, AsOf::Latest).filter(|_| judged.reason != Reason::FollowsOthers)
+/// A waiver is a maintainer's choice and no claim about the failure, so it counts only where it did harm.
+fn scored_outcome(example: &Example, judged: &Judged, was_reverted: bool) -> Option<Outcome> {
+    let outcome = example.outcome(judged, AsOf::Latest).or(was_reverted.then_some(Outcome::Real));
+    let did_harm = outcome == Some(Outcome::Real) && (was_reverted || example.job.follow_up.corrected.is_some());
+    outcome.filter(|_| judged.class != Class::Waived || did_harm)
+}
+
+pub fn of(store: &Store, repo: RepoId, replayed: &Replayed) -> Result<Accuracy> {
+    let sum = accuracy(&store.repos().get(repo)?, &replayed.examples, &store.commits().reverted_heads(repo)?);
+    Ok(Accuracy { waiting: replayed.waiting, ..sum })
 }
 
 /// `reverted` pairs each revert with the head that it took back.
@@ -134,29 +162,31 @@ pub fn accuracy(repo: &Repo, examples: &[Example], reverted: &[(Sha, Option<Sha>
     let mut sum = Accuracy { failed_jobs: examples.len(), span, ..Accuracy::default() };
     let mut days = BTreeMap::<Time, Score>::new();
     for example in examples {
-        let [first, settled] = example.replay.moments();
+        let ([first, settled], revert) = (example.replay.moments(), reverts.get(&example.job.sha).copied());
+        let is_own = |judged: &Judged| judged.reason != Reason::FollowsOthers;
+        let outcome = |judged: &Judged| scored_outcome(example, judged, revert.is_some()).filter(|_| is_own(judged));
         for (moment, judged) in [(&mut sum.when_ended, first), (&mut sum.when_settled, settled)] {
-            let outcome = scored_outcome(example, judged);
             *moment.classes.entry(judged.class).or_default() += 1;
-            moment.overall.add(outcome, judged.class);
             let (count, score) = moment.reasons.entry(judged.reason).or_default();
             *count += 1;
-            score.add(outcome, judged.class);
+            for score in [score, &mut moment.overall].into_iter().filter(|_| is_own(judged)) {
+                score.add(example, outcome(judged), judged.class);
+            }
         }
-        let outcome = scored_outcome(example, settled);
-        days.entry(example.job.at.midnight()).or_default().add(outcome, settled.class);
-
-        let reverted_by = reverts.get(&example.job.sha).copied().filter(|_| outcome != Some(Outcome::Unrelated));
-        let own = || [settled, first].into_iter().filter(|judged| judged.reason != Reason::FollowsOthers);
-        let refuted =
-            |judged: &&Judged| reverted_by.is_some() || scored_outcome(example, judged) == Some(Outcome::Real);
-        if let Some(judged) = own().find(|judged| judged.class.is_excused()).filter(refuted) {
-            sum.mistakes.push(Mistake::new(repo, example, judged, reverted_by));
+        if is_own(settled) {
+            days.entry(example.job.at.midnight()).or_default().add(example, outcome(settled), settled.class);
         }
-        if let Some(judged) =
-            own().find(|it| it.class == Class::Real && scored_outcome(example, it) == Some(Outcome::Unrelated))
-        {
-            sum.wrong_blames.push(Mistake::new(repo, example, judged, None));
+        for judged in [settled, first] {
+            match outcome(judged) {
+                Some(Outcome::Real) if judged.class.is_excused() => {
+                    sum.mistakes.push(Mistake::new(repo, example, judged, revert));
+                }
+                Some(Outcome::Unrelated) if judged.class == Class::Real => {
+                    sum.wrong_blames.push(Mistake::new(repo, example, judged, None));
+                }
+                _ => continue,
+            }
+            break;
         }
     }
     sum.days = days.into_iter().collect();

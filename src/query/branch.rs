@@ -1,20 +1,23 @@
 //! A branch's health: its breakages with their suspects, and how its jobs have been doing.
 
 use std::collections::hash_map::Entry;
+use std::ops::Range;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::health::{self, BranchStatus, Breakage, Excused, Row, Undecided};
+use crate::health::{self, BranchStatus, Breakage, End, Excused, Row, Start, Undecided};
 use crate::model::{BranchFacts, Commit, Sha, Status, Time};
-use crate::store::{BRANCH_REACH, Reader, Subject};
+use crate::store::{Reader, Subject};
 
 /// Breakages that ended within this many commits are reported, unless a reader asks for others.
 pub const DEPTH: usize = 100;
 /// How many commits are sieved for a green one, and how many that get through are judged.
 const GREEN_REACH: usize = 500;
 const GREEN_CANDIDATES: usize = 10;
+/// For this many commits, a failing job that seems removed may only have been left out by a path filter.
+const REMOVAL_IN_DOUBT: usize = 5;
 
 /// The part of a branch that is asked about. An open breakage is found however long before it it began.
 #[derive(Clone, Copy)]
@@ -45,6 +48,8 @@ pub struct BranchHealth {
     pub breakages: Vec<Breakage>,
     pub excused: Vec<Excused>,
     pub rows: Vec<Row>,
+    /// The newest commit on which every job passed and that has no breakage. It is not looked for with [`Stretch::open_on`].
+    pub green: Option<Commit>,
 }
 
 impl BranchHealth {
@@ -89,34 +94,57 @@ pub fn health(reader: &mut Reader, stretch: Stretch, at: Time) -> Result<Option<
             BranchStatus::Passed | BranchStatus::Excused if is_outdated => BranchStatus::Undecided(Undecided::Outdated),
             status => status,
         };
-        Ok(Some(BranchHealth { facts, as_of, status, breakages, excused, rows }))
+        let green = if stretch.depth > 1 { newest_green(reader, stretch, &breakages, at)? } else { None };
+        Ok(Some(BranchHealth { facts, as_of, status, breakages, excused, rows, green }))
     })
 }
 
-/// The branch's health with only the breakages that one of its commits has, each followed to its end.
-pub fn breakages_on(reader: &mut Reader, commit: &Commit, at: Time) -> Result<Option<BranchHealth>> {
-    let line = reader.branch_line(&commit.branch, None, BRANCH_REACH)?;
+/// The branch's health with only the breakages that one of its commits has or is suspected of. Each is followed to its
+/// end, unless the commit is more than `reach` from the tip.
+pub fn breakages_on(reader: &mut Reader, commit: &Commit, reach: usize, at: Time) -> Result<Option<BranchHealth>> {
+    let line = reader.branch_line(&commit.branch, None, reach)?;
     let (from, depth) = match line.iter().position(|sha| *sha == commit.sha) {
         Some(age) => (None, age + 1),
         None => (Some(&commit.sha), 1),
     };
     let Some(mut found) = health(reader, Stretch { branch: &commit.branch, from, depth }, at)? else { return Ok(None) };
     let later = &line[..depth - 1];
-    found
-        .breakages
-        .retain(|it| !later.contains(&it.first_bad.sha) && it.end.as_ref().is_none_or(|end| *end.sha() != commit.sha));
+    found.breakages.retain(|it| {
+        let has_it = !later.contains(&it.first_bad.sha) && it.end.as_ref().is_none_or(|end| *end.sha() != commit.sha);
+        has_it || it.suspects.iter().any(|suspect| suspect.commit.sha == commit.sha)
+    });
     Ok(Some(found))
 }
 
-/// The newest commit on which every job passed.
-pub fn newest_green(reader: &mut Reader, branch: &str, at: Time) -> Result<Option<Commit>> {
+/// The places in `line`, which is newest first, of the commits that have a breakage or may have it.
+fn places(breakage: &Breakage, line: &[Sha]) -> Range<usize> {
+    let place = |sha: &Sha| line.iter().position(|own| own == sha).unwrap_or(line.len());
+    let newest = match &breakage.end {
+        None => 0,
+        Some(End::Fixed(sha)) => place(sha) + 1,
+        Some(End::JobRemoved(sha)) => (place(sha) + 1).saturating_sub(REMOVAL_IN_DOUBT),
+    };
+    match &breakage.start {
+        Start::After { last_good, .. } => newest..place(last_good),
+        Start::WithoutCommit(_) | Start::Unknown => newest..line.len(),
+    }
+}
+
+/// A commit on which the failing job did not run is broken all the same.
+fn newest_green(reader: &mut Reader, stretch: Stretch, breakages: &[Breakage], at: Time) -> Result<Option<Commit>> {
+    let line = reader.branch_line(stretch.branch, stretch.from, GREEN_REACH)?;
+    let broken: Vec<_> = breakages.iter().map(|breakage| places(breakage, &line)).collect();
     let mut judged = 0;
-    for sha in reader.branch_line(branch, None, GREEN_REACH)? {
-        if judged < GREEN_CANDIDATES && reader.may_be_green(&sha)? {
+    for (age, sha) in line.iter().enumerate().filter(|(age, _)| !broken.iter().any(|range| range.contains(age))) {
+        if judged < GREEN_CANDIDATES && reader.may_be_green(sha)? {
             judged += 1;
             let judgement = super::commit(reader, &Subject::Commit { sha: sha.clone(), on_branch: true }, at)?;
-            if judgement.verdict.status == Status::Passed && !judgement.facts.completeness.is_partial() {
-                return reader.store().commits().get(reader.repo_id(), &sha, Some(branch));
+            let passed = judgement.verdict.status == Status::Passed && !judgement.facts.completeness.is_partial();
+            // Breakages that ended before the stretch are not among those given.
+            let then = Stretch { from: Some(sha), ..Stretch::open_on(stretch.branch) };
+            if passed && (age < stretch.depth || health(reader, then, at)?.is_some_and(|it| it.open().next().is_none()))
+            {
+                return reader.store().commits().get(reader.repo_id(), sha, Some(stretch.branch));
             }
         }
     }

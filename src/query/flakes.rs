@@ -45,6 +45,9 @@ struct Examiner<'a> {
     repo: Repo,
     scanner: Signature,
     period: Period,
+    first_run: Time,
+    /// The chance of its passes since, below which a flake has stopped.
+    gone_below: f64,
     past: Past,
     runs: FxHashMap<Arc<JobKey>, usize>,
     /// The outdated failures that a current family has taken in.
@@ -56,7 +59,9 @@ impl<'a> Examiner<'a> {
         let scanner = scanner_hash(&settings.scanner);
         let (reader, repo) = (Reader::new(store, id, policy, scanner)?, store.repos().get(id)?);
         let (past, runs, taken_in) = Default::default();
-        Ok(Self { reader, repo, scanner, period, past, runs, taken_in })
+        let first_run = store.runs().first_end(id, period.from)?.unwrap_or(period.from);
+        let gone_below = settings.config.flakes.close_below_chance.0;
+        Ok(Self { reader, repo, scanner, period, first_run, gone_below, past, runs, taken_in })
     }
 
     fn member(&self, job: FailedJobId, signature: Signature) -> Result<Option<Failure>> {
@@ -84,14 +89,20 @@ impl<'a> Examiner<'a> {
             failure: &failure,
             occurrences: &occurrences,
             from,
+            first_run: self.first_run,
             until,
         };
-        health::flake(&facts, self.reader.policy(), |key| {
+        let found = health::flake(&facts, self.reader.policy(), |key| {
             let known = self.runs.get(key).copied();
             let count = known.map_or_else(|| store.jobs().count_runs(id, key, from, until), Ok)?;
             self.runs.insert(key.clone(), count);
             anyhow::Ok(count)
-        })
+        });
+        let Some(mut detail) = found? else { return Ok(None) };
+        if !detail.flake.has_stopped {
+            detail.flake.has_stopped = lull(store, id, &detail, None, until)?.chance() < self.gone_below;
+        }
+        Ok(Some(detail))
     }
 }
 
@@ -107,7 +118,7 @@ pub fn rank_within(store: &Store, id: RepoId, settings: &Settings, period: Perio
     for newest in store.failures().flake_candidates(id, period.from, period.until)? {
         flakes.extend(examiner.examine(newest)?.map(|detail| detail.flake));
     }
-    flakes.sort_by_key(|flake| (Reverse(flake.harm()), flake.family));
+    flakes.sort_by_key(|flake| (Reverse(flake.rank()), flake.family));
     Ok(Ranking::new(period.from, period.until, flakes))
 }
 

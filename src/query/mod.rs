@@ -3,12 +3,16 @@
 
 pub mod accuracy;
 pub mod branch;
+pub mod digest;
 pub mod flakes;
+mod hindsight;
 pub mod log;
 pub mod occurrences;
 mod ranking;
+pub mod readiness;
 pub mod replay;
 pub mod rollup;
+pub mod stats;
 pub mod unrecognised;
 pub mod wrapped;
 

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use super::hindsight;
 use crate::config::Settings;
 use crate::derive::scanner_hash;
 use crate::model::{
     AsOf, Class, Example, Execution, Facts, Judged, PastFailure, Reason, Replay, Signature, Snapshot, Span, Time,
 };
-use crate::store::{Reader, RepoId, Store};
+use crate::store::{Reader, RepoId, Store, StoredFailure};
 use crate::{classify, learn};
 
 const PROGRESS: &str = "learning";
@@ -18,12 +19,39 @@ const PROGRESS: &str = "learning";
 const BATCH: u32 = 2_000;
 
 /// How far the stored learning has come, and under which rules and thresholds.
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 struct Progress {
     scanner: Signature,
     config: String,
+    /// Another release may judge otherwise.
+    #[serde(default)]
+    release: String,
     day: Time,
 }
+
+impl Progress {
+    fn new(settings: &Settings, day: Time) -> Result<Self> {
+        let (scanner, config) = (scanner_hash(&settings.scanner), settings.judging_text()?);
+        Ok(Self { scanner, config, release: env!("CARGO_PKG_VERSION").to_owned(), day })
+    }
+
+    /// Nothing if what is stored would not be learnt in the same way now.
+    fn day(store: &Store, repo: RepoId, settings: &Settings) -> Result<Option<Time>> {
+        let Some(stored) = store.state().get::<Self>(repo, PROGRESS)? else { return Ok(None) };
+        Ok((stored == Self::new(settings, stored.day)?).then_some(stored.day))
+    }
+}
+
+/// Failed jobs with their verdicts, and all that hindsight knows of their outcomes.
+pub struct Replayed {
+    /// In time order.
+    pub examples: Vec<Example>,
+    /// How many are left out because they have not been replayed yet.
+    pub waiting: usize,
+}
+
+/// Gets how many failed jobs are done, of how many.
+pub type OnProgress<'a> = &'a dyn Fn(usize, usize);
 
 struct Replayer<'a> {
     reader: Reader<'a>,
@@ -35,7 +63,25 @@ struct Replayer<'a> {
     day: Option<Time>,
 }
 
-impl Replayer<'_> {
+impl<'a> Replayer<'a> {
+    /// With nothing learnt.
+    fn new(mut reader: Reader<'a>) -> Self {
+        reader.use_snapshot(None);
+        Self { reader, examples: Vec::new(), snapshot: None, day: None }
+    }
+
+    /// Replays the last `most` of `jobs`, and stores nothing.
+    fn finish(mut self, jobs: Vec<StoredFailure>, most: usize, progress: OnProgress) -> Result<Replayed> {
+        let (waiting, total) = (jobs.len().saturating_sub(most), jobs.len().min(most));
+        for (done, failed) in jobs.into_iter().skip(waiting).enumerate() {
+            self.learn_until(failed.job.at);
+            self.replay(failed.job)?;
+            progress(done + 1, total);
+        }
+        hindsight::add(self.reader.store(), self.reader.repo_id(), &mut self.examples)?;
+        Ok(Replayed { examples: self.examples, waiting })
+    }
+
     /// Learns from what was known at the start of the day of `at`. Returns the snapshot if there is a new one.
     fn learn_until(&mut self, at: Time) -> Option<Arc<Snapshot>> {
         let last = *self.day.get_or_insert(at);
@@ -85,25 +131,28 @@ impl Replayer<'_> {
     }
 }
 
-/// Replays everything from the start, and stores nothing. `progress` gets how many are done, of how many.
-pub fn backtest(
-    store: &Store,
-    repo: RepoId,
-    settings: &Settings,
-    progress: &dyn Fn(usize, usize),
-) -> Result<Vec<Example>> {
+/// Replays everything from the start, and stores nothing.
+pub fn backtest(store: &Store, repo: RepoId, settings: &Settings, progress: OnProgress) -> Result<Replayed> {
     store.read_transaction(|| {
-        let mut reader = Reader::new(store, repo, &settings.config.verdicts, scanner_hash(&settings.scanner))?;
-        reader.use_snapshot(None);
-        let jobs = store.learning().failed_jobs(repo)?;
-        let total = jobs.len();
-        let mut replayer = Replayer { reader, examples: Vec::with_capacity(total), snapshot: None, day: None };
-        for (done, failed) in jobs.into_iter().enumerate() {
-            replayer.learn_until(failed.job.at);
-            replayer.replay(failed.job)?;
-            progress(done + 1, total);
+        let reader = Reader::new(store, repo, &settings.config.verdicts, scanner_hash(&settings.scanner))?;
+        Replayer::new(reader).finish(store.learning().failed_jobs(repo)?, usize::MAX, progress)
+    })
+}
+
+/// The same, going on from the stored replays with the newest `most` failed jobs that have none.
+pub fn so_far(store: &Store, repo: RepoId, settings: &Settings, most: usize, progress: OnProgress) -> Result<Replayed> {
+    store.read_transaction(|| {
+        let (scanner, learning) = (scanner_hash(&settings.scanner), store.learning());
+        let reader = Reader::new(store, repo, &settings.config.verdicts, scanner)?;
+        match Progress::day(store, repo, settings)? {
+            None => Replayer::new(reader).finish(learning.failed_jobs(repo)?, most, progress),
+            day => {
+                let (examples, snapshot) =
+                    (learning.examples(repo, u32::MAX)?, learning.snapshot(repo, scanner, AsOf::Latest)?);
+                let rest = learning.unreplayed_jobs(repo, Time(i64::MAX), u32::MAX)?;
+                Replayer { reader, examples, snapshot, day }.finish(rest, most, progress)
+            }
         }
-        Ok(replayer.examples)
     })
 }
 
@@ -112,10 +161,7 @@ pub fn backtest(
 pub fn learn_some(store: &Store, repo: RepoId, settings: &Settings, now: Time) -> Result<bool> {
     let scanner = scanner_hash(&settings.scanner);
     store.atomically(|| {
-        let config = settings.judging_text()?;
-        let progress =
-            store.state().get::<Progress>(repo, PROGRESS)?.filter(|it| it.scanner == scanner && it.config == config);
-        let mut day = progress.map(|progress| progress.day);
+        let mut day = Progress::day(store, repo, settings)?;
         let counts = day.map(|day| store.learning().replay_counts(repo, day)).transpose()?;
         // When much history arrives from before the newest snapshot, every later score would have differed.
         if counts.is_none_or(|(replayed, late)| late > replayed / 10) {
@@ -144,7 +190,7 @@ pub fn learn_some(store: &Store, repo: RepoId, settings: &Settings, now: Time) -
             learn_until(&mut replayer, until)?;
         }
         if let Some(day) = replayer.day {
-            store.state().set(repo, PROGRESS, &Progress { scanner, config, day })?;
+            store.state().set(repo, PROGRESS, &Progress::new(settings, day)?)?;
         }
         Ok(more)
     })

@@ -1,19 +1,18 @@
-//! Sums over a repository's history: its flakes, the failures that no rule knows, and the verdicts' accuracy.
+//! Sums over a repository's history: its flakes, the failures that no rule knows, the verdicts' accuracy, and what CI costs.
 //!
-//! They cost more as the history grows, so they are made here, at most hourly, and stored. Pages only read them.
+//! They cost more as the history grows, so they are made here and stored. Pages only read them.
 
 use anyhow::Result;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::accuracy::{Accuracy, accuracy};
+use super::accuracy::{self, Accuracy};
 use super::ranking::Ranking;
 use super::unrecognised::Unrecognised;
-use super::{flakes, unrecognised};
+use super::{flakes, replay, stats, unrecognised};
 use crate::config::Settings;
 use crate::derive::scanner_hash;
-use crate::health::Flake;
-use crate::learn;
+use crate::health::{self, Flake, Stats};
 use crate::model::{Signature, Span, Time};
 use crate::store::{RepoId, Store};
 
@@ -21,51 +20,90 @@ const STAMP: &str = "rollup";
 const FLAKES: &str = "rollup_flakes";
 const UNRECOGNISED: &str = "rollup_unrecognised";
 const ACCURACY: &str = "rollup_accuracy";
+/// The numbers of weeks over which the figures are stored. `None` is all.
+pub const STATS_PERIODS: [Option<usize>; 4] = [Some(4), Some(12), Some(52), None];
+/// How many failed jobs without a stored replay are replayed after a cycle.
+const REPLAYED_IN_A_CYCLE: usize = 500;
+/// With no more failed jobs than this, a roll-up is cheap enough to follow every new one.
+const FEW_FAILED_JOBS: u32 = 1_000;
 
-/// When the roll-ups were made, and under which rules.
+/// When the roll-ups were made, and from what.
 #[derive(Serialize, Deserialize)]
 struct Stamp {
     at: Time,
     scanner: Signature,
     /// How far back the history had been fetched.
     history_from: Time,
+    #[serde(default)]
+    outcomes: u64,
 }
 
-/// Refreshes after an hour, under new rules, or when the history has come to reach further back than it did.
+/// Refreshes after an hour, under new rules, when the history has come to reach further back than it did, when a
+/// maintainer has overruled a verdict, and in a small repository when a failure or its outcome is new.
 pub fn refresh_if_due(store: &Store, repo: RepoId, settings: &Settings, now: Time, history_from: Time) -> Result<()> {
+    let outcomes = store.outcomes_stamp(repo, FEW_FAILED_JOBS)?;
     let is_fresh = stored::<Stamp>(store, repo, STAMP)?.is_some_and(|stamp| {
         (stamp.at..stamp.at + Span::HOUR).contains(&now)
             && stamp.scanner == scanner_hash(&settings.scanner)
             && stamp.history_from <= history_from
+            && stamp.outcomes == outcomes
     });
-    if is_fresh { store.search().index() } else { roll_up(store, repo, settings, now, history_from) }
+    if is_fresh {
+        store.search().index()
+    } else {
+        roll_up(store, repo, settings, (history_from, now), REPLAYED_IN_A_CYCLE)
+    }
 }
 
 /// The window never moves back, so importing an old file into a newer database hides nothing.
 pub fn refresh(store: &Store, repo: RepoId, settings: &Settings, now: Time) -> Result<()> {
     let until = stored::<Stamp>(store, repo, STAMP)?.map_or(now, |stamp| stamp.at.max(now));
-    roll_up(store, repo, settings, until, until)
+    roll_up(store, repo, settings, (until, until), usize::MAX)
 }
 
-fn roll_up(store: &Store, repo: RepoId, settings: &Settings, now: Time, history_from: Time) -> Result<()> {
+fn roll_up(
+    store: &Store,
+    repo: RepoId,
+    settings: &Settings,
+    (history_from, now): (Time, Time),
+    most: usize,
+) -> Result<()> {
     store.search().index()?;
+    stats::save_weeks(store, repo, now)?;
+    let outcomes = store.outcomes_stamp(repo, FEW_FAILED_JOBS)?;
     // Reading takes long, and must not hold up other writers.
-    let (flakes, unrecognised, accuracy) = store.read_transaction(|| {
-        let examples = store.learning().examples(repo, learn::WINDOW as u32)?;
-        let accuracy = accuracy(&store.repos().get(repo)?, &examples, &store.commits().reverted_heads(repo)?);
-        Ok((flakes::rank(store, repo, settings, now)?, unrecognised::rank(store, repo, now)?, accuracy))
+    let (accuracy, stats) = store.read_transaction(|| {
+        let replayed = replay::so_far(store, repo, settings, most, &|_, _| ())?;
+        let accuracy = accuracy::of(store, repo, &replayed)?;
+        let facts = stats::facts(store, repo, &replayed, now)?;
+        Ok((accuracy, STATS_PERIODS.map(|weeks| health::stats(&facts, weeks.unwrap_or(usize::MAX)))))
     })?;
+    let (flakes, unrecognised) = store
+        .read_transaction(|| Ok((flakes::rank(store, repo, settings, now)?, unrecognised::rank(store, repo, now)?)))?;
     store.atomically(|| {
         store.state().set(repo, FLAKES, &flakes)?;
         store.state().set(repo, UNRECOGNISED, &unrecognised)?;
         store.state().set(repo, ACCURACY, &accuracy)?;
-        store.state().set(repo, STAMP, &Stamp { at: now, scanner: scanner_hash(&settings.scanner), history_from })
+        for (weeks, stats) in STATS_PERIODS.into_iter().zip(&stats) {
+            store.state().set(repo, &stats_key(weeks), stats)?;
+        }
+        let stamp = Stamp { at: now, scanner: scanner_hash(&settings.scanner), history_from, outcomes };
+        store.state().set(repo, STAMP, &stamp)
     })
+}
+
+fn stats_key(weeks: Option<usize>) -> String {
+    format!("rollup_stats{}", weeks.map(|weeks| format!("_{weeks}")).unwrap_or_default())
 }
 
 /// One that another version wrote in another shape counts as missing, until it is made again.
 fn stored<T: DeserializeOwned>(store: &Store, repo: RepoId, key: &str) -> Result<Option<T>> {
     Ok(store.state().get::<serde_json::Value>(repo, key)?.and_then(|value| serde_json::from_value(value).ok()))
+}
+
+/// Nothing until the first cycle has ended.
+pub fn made_at(store: &Store, repo: RepoId) -> Result<Option<Time>> {
+    Ok(stored::<Stamp>(store, repo, STAMP)?.map(|stamp| stamp.at))
 }
 
 pub fn stored_flakes(store: &Store, repo: RepoId) -> Result<Option<Ranking<Flake>>> {
@@ -78,4 +116,9 @@ pub fn stored_unrecognised(store: &Store, repo: RepoId) -> Result<Option<Ranking
 
 pub fn stored_accuracy(store: &Store, repo: RepoId) -> Result<Option<Accuracy>> {
     stored(store, repo, ACCURACY)
+}
+
+/// `weeks` is one of [`STATS_PERIODS`].
+pub fn stored_stats(store: &Store, repo: RepoId, weeks: Option<usize>) -> Result<Option<Stats>> {
+    stored(store, repo, &stats_key(weeks))
 }

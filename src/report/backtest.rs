@@ -1,16 +1,21 @@
-//! The backtest's summary, by which a maintainer decides whether to let the bot post.
+//! The backtest's summary, by which a maintainer decides whether to let the bot post. The page has the same words.
 
 use std::collections::BTreeMap;
 
 use askama::Template;
-use comfy_table::{CellAlignment, Table, presets};
 use serde::Serialize;
-use strum::IntoEnumIterator;
 
-use super::{Markup, count, percent};
-use crate::model::{Class, JobId, Reason, Repo, RepoName, Sha, Time};
-use crate::query::accuracy::{Accuracy, Mistake, Moment, Score};
+use super::table::table;
+use super::{Markup, count, one_line, percent};
+use crate::model::{Class, JobId, Policy, Reason, Repo, RepoName, Sha, Time};
+use crate::query::accuracy::{Accuracy, Mistake, Moment, Record, Score};
 use crate::query::branch::RevertScore;
+use crate::query::readiness::{self, Readiness, ShortOfGate};
+
+/// Of each kind, in prose.
+const MAX_MISTAKES: usize = 5;
+pub const OUTCOMES: &str = "A failure turned out unrelated if it passed on a re-run or after a pure rebase, or landed \
+    unchanged and left the branch free of it; real if it recurred more often than it does for others.";
 
 #[derive(Template)]
 #[template(path = "backtest.txt")]
@@ -18,56 +23,131 @@ struct BacktestTemplate<'a> {
     m: Markup,
     repo: &'a Repo,
     accuracy: &'a Accuracy,
-    overall: String,
-    classes: String,
-    reasons: [String; 2],
+    reasons: String,
+    advice: String,
 }
 
-fn table(m: Markup, header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let mut table = Table::new();
-    table.load_style(if m == Markup::Markdown { presets::ASCII_MARKDOWN } else { presets::NOTHING });
-    table.set_header(header).add_rows(rows);
-    table.column_iter_mut().skip(1).for_each(|column| column.set_cell_alignment(CellAlignment::Right));
-    table.trim_fmt()
+#[derive(Template)]
+#[template(path = "phrases/readiness.txt")]
+struct ReadinessPhrase {
+    m: Markup,
+    readiness: Readiness,
+    /// The blames that a new push mended, if the advice rests on their being right.
+    mended: Option<usize>,
+}
+
+/// How one of the two answers that authors get has fared.
+pub struct AnswerRecord {
+    pub name: &'static str,
+    pub of: fn(&Score) -> Record,
+    /// Once all of a commit's jobs had ended.
+    pub record: Record,
+    /// When the job itself ended.
+    early: Record,
+    /// How often it was given, with or without a known outcome.
+    given: usize,
+    /// How many of those without one passed on a new diff, where that speaks for the answer.
+    mended: usize,
+}
+
+impl AnswerRecord {
+    /// What follows its name, in plain text.
+    pub fn sentence(&self) -> String {
+        let times =
+            |Record { known, wrong }| format!("{wrong} of {} ({})", count(known, "time"), percent(wrong, known));
+        let main = match (self.record.known, self.given - self.record.known) {
+            (0, 0) => "was never said.".to_owned(),
+            (0, given) => format!("was said {}, with no outcome known yet.", count(given, "time")),
+            (_, 0) => format!("was wrong {}.", times(self.record)),
+            (_, rest) => format!("was wrong {}; for {rest} more, no outcome is known.", times(self.record)),
+        };
+        let early = (self.early.wrong > self.record.wrong).then(|| times(self.early));
+        let mended = (self.mended > 0)
+            .then(|| format!(" A new push mended {} of those, which suggests that they were right.", self.mended));
+        main + &mended.unwrap_or_default()
+            + &early.map(|it| format!(" While other jobs were still running it was wrong {it}.")).unwrap_or_default()
+    }
+}
+
+pub fn answers(accuracy: &Accuracy) -> [AnswerRecord; 2] {
+    let answer = |name, of: fn(&Score) -> Record, holds: fn(Class) -> bool, mended| {
+        let reasons = accuracy.when_settled.reasons.iter().filter(|(reason, _)| holds(reason.class()));
+        let (record, early) = (of(&accuracy.when_settled.overall), of(&accuracy.when_ended.overall));
+        AnswerRecord {
+            name,
+            mended,
+            of,
+            record,
+            early,
+            given: reasons.map(|(_, (jobs, _))| jobs).sum::<usize>().max(record.known),
+        }
+    };
+    [
+        answer(
+            "“Yours”",
+            Score::blames,
+            |class| class == Class::Real,
+            accuracy.when_settled.overall.blamed_then_mended,
+        ),
+        answer("“Not yours”", Score::excuses, Class::is_excused, 0),
+    ]
+}
+
+/// How much it left undecided, in plain text.
+pub fn coverage(accuracy: &Accuracy) -> String {
+    let it = &accuracy.when_settled.overall;
+    let kinds = [
+        (it.unrelated, "unrelated", it.unrelated_excused, "excused", it.unrelated_unknown),
+        (it.real, "real", it.real_blamed, "blamed", it.real_unknown),
+    ];
+    let sentences = kinds.into_iter().filter(|(all, ..)| *all > 0).map(|(all, kind, right, verb, unknown)| {
+        let (right, unknown) = (percent(right, all), percent(unknown, all));
+        format!("Of {} that turned out {kind}, it {verb} {right} and left {unknown} undecided.", count(all, "failure"))
+    });
+    sentences.collect::<Vec<_>>().join(" ")
+}
+
+pub fn mistakes(accuracy: &Accuracy) -> [(&'static str, &[Mistake]); 2] {
+    [("Worst wrong excuses", &accuracy.mistakes), ("Worst wrong blames", &accuracy.wrong_blames)]
+}
+
+/// Markup.
+pub fn what_happened(m: Markup, repo: &Repo, mistake: &Mistake) -> String {
+    match (mistake.class, &mistake.reverted_by, mistake.corrected) {
+        (Class::Real, _, true) => "blamed, then corrected by a maintainer".to_owned(),
+        (Class::Real, _, false) => "blamed, but the same diff passed".to_owned(),
+        (_, Some(revert), _) => format!("excused, merged, then reverted in {}", m.commit(repo, revert)),
+        (_, None, true) => "excused, then marked real by a maintainer".to_owned(),
+        (_, None, false) => "excused, but it kept failing".to_owned(),
+    }
+}
+
+/// One sentence of markup.
+pub fn advice(m: Markup, score: &Score, policy: &Policy) -> askama::Result<String> {
+    let readiness = Readiness::of(score, policy);
+    let rests_on_them = Readiness::of(&Score { blamed_then_mended: 0, ..*score }, policy) != readiness;
+    one_line(&ReadinessPhrase { m, readiness, mended: rests_on_them.then_some(score.blamed_then_mended) })
+}
+
+fn limit(share: &f64) -> String {
+    format!("{}%", (share * 1e4).round() / 100.0)
 }
 
 fn share(part: usize, whole: usize) -> String {
     format!("{} ({part} of {whole})", percent(part, whole))
 }
 
-pub fn backtest(m: Markup, repo: &Repo, accuracy: &Accuracy) -> askama::Result<String> {
-    let moments = [&accuracy.when_ended, &accuracy.when_settled];
-    let header = ["", "When the job ended", "When all had ended"];
-    let row = |name: &str, cell: &dyn Fn(&Moment) -> String| {
-        [name.to_owned()].into_iter().chain(moments.map(cell)).collect::<Vec<_>>()
-    };
-    let overall = [
-        row("Unrelated failures excused", &|it| share(it.overall.unrelated_excused, it.overall.unrelated)),
-        row("Unrelated failures wrongly blamed", &|it| share(it.overall.unrelated_blamed, it.overall.unrelated)),
-        row("Unrelated failures left unknown", &|it| share(it.overall.unrelated_unknown, it.overall.unrelated)),
-        row("Real failures blamed", &|it| share(it.overall.real_blamed, it.overall.real)),
-        row("Real failures left unknown", &|it| share(it.overall.real_unknown, it.overall.real)),
-        row("Real failures wrongly excused", &|it| share(it.overall.real_excused, it.overall.real)),
-        row("Excuses that were wrong", &|it| share(it.overall.real_excused, it.overall.excuses())),
-    ];
-    let classes = Class::iter().map(|class| {
-        row(class.name(), &|it| share(it.classes.get(&class).copied().unwrap_or(0), accuracy.failed_jobs))
+pub fn text(m: Markup, repo: &Repo, accuracy: &Accuracy, policy: &Policy) -> askama::Result<String> {
+    let rows = accuracy.when_settled.reasons.iter().map(|(reason, (jobs, own))| {
+        let class = if *reason == Reason::FollowsOthers { "not scored" } else { super::class_name(reason.class()) };
+        let counts = [*jobs, own.unrelated, own.real, jobs - own.known()].map(|count| count.to_string());
+        [format!("{} ({class})", reason.name())].into_iter().chain(counts).collect()
     });
-    let reasons = moments.map(|moment| {
-        let all: Score = moment.overall;
-        let rows = moment.reasons.iter().map(|(reason, (jobs, own))| {
-            let class = if *reason == Reason::FollowsOthers { "any" } else { reason.class().name() };
-            let counts = [jobs.to_string(), share(own.unrelated, all.unrelated), share(own.real, all.real)];
-            [format!("{} ({class})", reason.name())]
-                .into_iter()
-                .chain(counts)
-                .chain([(jobs - own.known()).to_string()])
-                .collect()
-        });
-        table(m, &["Reason", "Jobs", "Of the unrelated", "Of the real", "Outcome not known"], rows)
-    });
-    let (overall, classes) = (table(m, &header, overall), table(m, &header, classes));
-    Ok(BacktestTemplate { m, repo, accuracy, overall, classes, reasons }.render()? + "\n")
+    let reasons = table(m, &["Reason", "Jobs", "Unrelated", "Real", "Not known"], rows);
+    let advice = advice(m, &accuracy.when_settled.overall, policy)?;
+    Ok(BacktestTemplate { m, repo, accuracy, reasons, advice }.render()?
+        + "
+")
 }
 
 /// What `backtest --summary` prints. Fields may be added; none is ever renamed or dropped.
@@ -78,6 +158,7 @@ pub struct SummaryJson<'a> {
     from: Option<Time>,
     until: Option<Time>,
     failed_jobs: usize,
+    readiness: &'static str,
     when_ended: MomentJson,
     when_settled: MomentJson,
     wrong_excuses: Vec<MistakeJson<'a>>,
@@ -87,6 +168,8 @@ pub struct SummaryJson<'a> {
 
 #[derive(Serialize)]
 struct MomentJson {
+    blames: Record,
+    excuses: Record,
     unrelated: OutcomeJson,
     real: OutcomeJson,
     classes: BTreeMap<Class, usize>,
@@ -124,7 +207,7 @@ struct MistakeJson<'a> {
     url: String,
 }
 
-pub fn summary<'a>(repo: &'a Repo, accuracy: &'a Accuracy) -> SummaryJson<'a> {
+pub fn summary<'a>(repo: &'a Repo, accuracy: &'a Accuracy, policy: &Policy) -> SummaryJson<'a> {
     let outcome = |jobs: usize, excused: usize, blamed: usize, unknown: usize| {
         let of = |part: usize| (jobs > 0).then(|| part as f64 / jobs as f64);
         OutcomeJson {
@@ -138,6 +221,8 @@ pub fn summary<'a>(repo: &'a Repo, accuracy: &'a Accuracy) -> SummaryJson<'a> {
         }
     };
     let moment = |Moment { classes, overall: it, reasons }: &Moment| MomentJson {
+        blames: it.blames(),
+        excuses: it.excuses(),
         unrelated: outcome(it.unrelated, it.unrelated_excused, it.unrelated_blamed, it.unrelated_unknown),
         real: outcome(it.real, it.real_excused, it.real_blamed, it.real_unknown),
         classes: classes.clone(),
@@ -158,6 +243,12 @@ pub fn summary<'a>(repo: &'a Repo, accuracy: &'a Accuracy) -> SummaryJson<'a> {
         from,
         until,
         failed_jobs: accuracy.failed_jobs,
+        readiness: match Readiness::of(&accuracy.when_settled.overall, policy) {
+            Readiness::TooFewOutcomes { .. } => "too_few_outcomes",
+            Readiness::WrongBlames(_) | Readiness::WrongExcuses(_) => "not_ready",
+            Readiness::Comment(_) => "comment",
+            Readiness::Gate => "gate",
+        },
         when_ended: moment(&accuracy.when_ended),
         when_settled: moment(&accuracy.when_settled),
         wrong_excuses: accuracy.mistakes.iter().map(mistake).collect(),

@@ -108,6 +108,9 @@ pub struct BranchJson<'a> {
     repo: &'a RepoName,
     branch: &'a str,
     sha: Option<&'a Sha>,
+    /// How many commits, back from that one, were asked about.
+    commits: usize,
+    newest_green: Option<&'a Sha>,
     as_of: Time,
     status: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -205,6 +208,8 @@ pub fn json(health: &BranchHealth) -> BranchJson<'_> {
         repo: &health.facts.repo.name,
         branch: &health.facts.branch,
         sha: health.tip().map(|tip| &tip.sha),
+        commits: health.facts.commits.len() - health.facts.first_shown,
+        newest_green: health.green.as_ref().map(|commit| &commit.sha),
         as_of: health.as_of,
         status,
         undecided,

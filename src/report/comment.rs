@@ -53,7 +53,7 @@ pub struct Comment {
 #[derive(Template)]
 #[template(path = "comment.md", escape = "none")]
 struct CommentTemplate<'a> {
-    view: &'a View,
+    view: &'a View<'a>,
     links: Vec<String>,
     config: &'a Config,
 }
@@ -62,7 +62,7 @@ struct CommentTemplate<'a> {
 #[template(path = "terminal.txt")]
 struct TerminalTemplate<'a> {
     m: Markup,
-    view: &'a View,
+    view: &'a View<'a>,
     judgement: &'a Judgement,
 }
 

@@ -32,20 +32,22 @@ impl Detail {
 }
 
 #[derive(Default)]
-pub struct Section {
-    pub entries: Vec<Entry>,
+pub struct Section<'a> {
+    pub entries: Vec<Entry<'a>>,
     /// All its jobs, shown or not.
     pub jobs: usize,
     pub jobs_left_out: usize,
 }
 
-pub struct Entry {
+pub struct Entry<'a> {
+    /// Never empty. The first speaks for all.
+    pub verdicts: Vec<&'a JobVerdict>,
     pub class: String,
     pub is_excused: bool,
     pub jobs: Names,
     pub url: Option<String>,
     pub step: Option<Step>,
-    pub failures: Vec<Item>,
+    pub failures: Vec<Item<'a>>,
     pub more_failures: usize,
     /// Its failures that an earlier entry has too.
     pub failures_above: usize,
@@ -63,7 +65,8 @@ pub struct Step {
     pub script: Option<String>,
 }
 
-pub struct Item {
+pub struct Item<'a> {
+    pub failure: &'a Failure,
     pub line: String,
     pub place: Option<String>,
     /// Where in the project's code the error was raised.
@@ -72,10 +75,30 @@ pub struct Item {
     pub alike: Option<String>,
     /// Its step and its class, each where that is not the entry's.
     pub step: Option<String>,
-    pub class: Option<String>,
+    pub class: Option<Class>,
     pub quote: Option<String>,
     pub reproduce: Option<String>,
     pub fix: Option<String>,
+}
+
+impl<'a> Item<'a> {
+    /// A failure outside any report.
+    pub fn alone(m: Markup, failure: &'a Failure) -> Self {
+        let [reproduce, fix] = [&failure.reproduce, &failure.fix].map(|it| m.command(it.as_ref()?));
+        let line = failure::line_with_position(m, failure);
+        Self {
+            failure,
+            line,
+            place: None,
+            frame: None,
+            alike: None,
+            step: None,
+            class: None,
+            quote: None,
+            reproduce,
+            fix,
+        }
+    }
 }
 
 /// Some jobs' names, and how many more there are.
@@ -112,8 +135,8 @@ pub struct Layout<'a> {
     pub detail: Detail,
 }
 
-impl Layout<'_> {
-    pub fn section(&self, jobs: &[&JobVerdict], most: usize) -> askama::Result<Section> {
+impl<'a> Layout<'a> {
+    pub fn section(&self, jobs: &[&'a JobVerdict], most: usize) -> askama::Result<Section<'a>> {
         let (mut groups, mut places) = (Vec::<Vec<&JobVerdict>>::new(), FxHashMap::default());
         for job in jobs {
             let mut cause: Vec<_> = job.failures.iter().map(|(it, reason)| (Identity::from(it), *reason)).collect();
@@ -131,12 +154,12 @@ impl Layout<'_> {
     }
 
     /// `group` is never empty.
-    fn entry<'a>(
+    fn entry(
         &self,
         group: &[&'a JobVerdict],
         listed: &mut FxHashSet<Identity<'a>>,
         quotes: bool,
-    ) -> askama::Result<Entry> {
+    ) -> askama::Result<Entry<'a>> {
         let (m, first, most) = (self.phrasing.markup, group[0], self.detail.per_entry);
         let class = first.class.unwrap_or(Class::Unknown);
         // Generic lines all say the same, and the excerpt has them.
@@ -152,7 +175,9 @@ impl Layout<'_> {
         let shown = &own[..most.min(own.len())];
         let ids: FxHashSet<_> = group.iter().map(|cause| cause.job.id).collect();
         let followers = self.followers.iter().filter(|job| job.caused_by.iter().any(|id| ids.contains(id)));
+        let blocks_merge = group.iter().chain(followers.clone()).any(|job| job.required);
         Ok(Entry {
+            verdicts: group.to_vec(),
             class: m.class(class),
             is_excused: class.is_excused(),
             jobs: Names::of(m, group.iter().map(|job| job.job.as_ref()), most),
@@ -163,7 +188,7 @@ impl Layout<'_> {
             failures_above: above.iter().map(|(it, _)| Identity::from(it)).collect::<FxHashSet<_>>().len(),
             followers: Names::of(m, followers.map(|job| job.job.as_ref()), most),
             why: self.phrasing.why(first)?,
-            next_step: self.phrasing.next_step(first)?,
+            next_step: self.phrasing.next_step(first, blocks_merge)?,
         })
     }
 
@@ -187,13 +212,13 @@ impl Layout<'_> {
         })
     }
 
-    fn items<'a>(
+    fn items(
         &self,
         failures: &[&'a (Failure, Reason)],
         counts: &FxHashMap<Identity<'a>, usize>,
         job: &JobVerdict,
         quotes: bool,
-    ) -> Vec<Item> {
+    ) -> Vec<Item<'a>> {
         let (m, class) = (self.phrasing.markup, job.class.unwrap_or(Class::Unknown));
         let step = job.failures.first().and_then(|(failure, _)| failure.step.as_ref());
         let (mut quoted, mut commands) = (FxHashSet::default(), FxHashSet::default());
@@ -218,13 +243,14 @@ impl Layout<'_> {
             let fix = failure.fix.as_deref().filter(|command| may_be_own && commands.insert(*command));
             let alike = counts.get(&failure.into()).filter(|count| **count > 1);
             items.push(Item {
+                failure,
                 frame: failure::innermost_frame(m, self.facts, failure).filter(|_| may_be_own),
                 alike: alike.map(|count| failure::alike(failure, *count)),
                 fix: fix.and_then(|command| m.command(command)),
                 line: failure::line(m, failure),
                 place: failure::place(m, self.facts, failure),
                 step: failure.step.as_ref().filter(|own| may_be_own && Some(*own) != step).map(|own| m.code(own)),
-                class: (reason.class() != class && !failure.is_generic()).then(|| m.class(reason.class())),
+                class: (reason.class() != class && !failure.is_generic()).then(|| reason.class()),
                 quote: (!lines.is_empty()).then(|| m.nested_block(&lines)),
                 reproduce: reproduce.and_then(|command| m.command(command)),
             });

@@ -121,6 +121,15 @@ pub fn excerpt(failure: &Failure) -> Vec<&str> {
     lines
 }
 
+/// What [`excerpt`] has beyond the lines around the failing one, for a reader who sees all of those.
+pub fn apart(failure: &Failure) -> Vec<&str> {
+    let is_shown = |line: &&str| failure.context.iter().any(|shown| shown.contains(head(line.trim(), COMPARED_BYTES)));
+    match around_message(failure) {
+        Some(report) if !report.iter().all(is_shown) => report,
+        _ => message(failure).into_iter().filter(|line| failure.context.len() < 2 || !is_shown(line)).collect(),
+    }
+}
+
 /// The lines of a report that stands apart from the failing line, from just before the message on.
 fn around_message(failure: &Failure) -> Option<Vec<&str>> {
     let first = head(failure.message.as_deref()?.lines().next()?, COMPARED_BYTES);

@@ -4,9 +4,10 @@
 //! [`Markup`]. Strangers' text reaches a template's output only through that type.
 
 pub mod addresses;
-mod backtest;
+pub mod backtest;
 pub mod branch;
 mod comment;
+pub mod digest;
 mod entries;
 mod failure;
 pub mod flake_issue;
@@ -18,13 +19,14 @@ mod markup;
 pub mod notices;
 pub mod phrases;
 mod reply;
+pub mod stats;
+mod table;
 mod tally;
 #[cfg(test)]
 mod tests;
 pub mod view;
 pub mod wrapped;
 
-pub use backtest::{backtest, summary};
 pub use comment::{Comment, Digest, comment, page_url, terminal};
 pub use log::{Precedent, log};
 pub use markup::{Markup, class_name, printable};

@@ -102,6 +102,10 @@ struct NextStep<'a> {
     short_record: bool,
     /// The report quotes more of the log than one line.
     quotes_log: bool,
+    /// GitHub will not merge while it is red.
+    blocks_merge: bool,
+    /// The job was free of the failure on the commit just before.
+    is_only_suspect: bool,
     by_command: bool,
     /// How to re-run it in a system where no command can.
     by_hand: Option<&'static str>,
@@ -141,7 +145,7 @@ pub(super) fn shortfall(m: Markup, shortfall: &Shortfall) -> askama::Result<Stri
     one_line(&ShortfallPhrase { m, shortfall })
 }
 
-/// The same as [`holds`], with what each job left out: "in `ci / test`, `pytest` never ran".
+/// The same as [`holds`], with the jobs behind each: "in `ci / test`, `pytest` never ran".
 pub fn holds_in_full(m: Markup, verdict: &CommitVerdict) -> askama::Result<String> {
     const MOST_JOBS: usize = 3;
     let in_words = |hold: &Hold| match hold {
@@ -149,7 +153,15 @@ pub fn holds_in_full(m: Markup, verdict: &CommitVerdict) -> askama::Result<Strin
             let short = verdict.jobs.iter().filter_map(|job| Some((&job.job.key, job.shortfall.as_ref()?)));
             listed(short.take(MOST_JOBS).map(|(job, it)| Ok(format!("in {}, {}", m.code(job), shortfall(m, it)?))))
         }
-        other => holds(&[*other]),
+        // These are about the commit as a whole.
+        Hold::Running | Hold::IncompleteData | Hold::WorkflowEdited => holds(&[*hold]),
+        _ => {
+            let mut jobs = verdict.held_jobs.iter().filter(|(own, _)| own == hold).map(|(_, job)| m.code(job));
+            let mut names: Vec<String> = jobs.by_ref().take(MOST_JOBS).collect();
+            names.extend(Some(jobs.count()).filter(|more| *more > 0).map(|more| format!("and {more} more")));
+            let names = if names.is_empty() { String::new() } else { format!(" ({})", names.join(", ")) };
+            Ok(holds(&[*hold])? + &names)
+        }
     };
     listed(verdict.holds.iter().map(in_words))
 }
@@ -199,7 +211,7 @@ impl Phrasing<'_> {
         Ok(sentences.join(" "))
     }
 
-    pub fn next_step(self, verdict: &JobVerdict) -> askama::Result<String> {
+    pub fn next_step(self, verdict: &JobVerdict, blocks_merge: bool) -> askama::Result<String> {
         let (evidence, reason) = (|| verdict.evidence.iter(), verdict.reason.unwrap_or(Reason::NoLog));
         let (job, by_hand) = (&verdict.job, crate::ci::rerun_hint(&verdict.job.key.source));
         one_line(&NextStep {
@@ -214,6 +226,13 @@ impl Phrasing<'_> {
                 && evidence().any(|it| matches!(it, Evidence::Steadiness { runs, .. } if *runs < FEW_RUNS)),
             lower: evidence().find_map(|it| if let Evidence::FailsBelow { pr, .. } = it { Some(*pr) } else { None }),
             quotes_log: verdict.failures.first().is_some_and(|(first, _)| !super::failure::excerpt(first).is_empty()),
+            blocks_merge,
+            is_only_suspect: evidence().any(|it| {
+                matches!(
+                    it,
+                    Evidence::PassesOnBase { distance: 0, .. } | Evidence::FailsOtherwiseOnBase { distance: 0, .. }
+                )
+            }),
             on_pull: self.on_pull,
             by_command: self.on_pull
                 && self.markup == Markup::Markdown

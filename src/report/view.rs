@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 
-pub use super::entries::Detail;
+pub use super::entries::{Detail, Entry, Item};
 use super::entries::{Layout, Names, Section};
-pub use super::failure::line_with_position as failure_line;
+pub use super::failure::apart;
 use super::phrases::{self, Phrasing};
 use super::{Markup, one_line};
 use crate::config::Config;
-use crate::model::{Class, JobVerdict, Notice, Requester, Rerun, RerunOutcome, Sha, State, Status};
+use crate::model::{Class, JobVerdict, Notice, Reason, Requester, Rerun, RerunOutcome, Sha, State, Status};
 use crate::query::Judgement;
 
 const MAX_NOTICES: usize = 12;
 
-pub struct View {
+pub struct View<'a> {
     pub headline: String,
     pub status: Status,
     /// Everything passed, and nothing is missing.
@@ -23,22 +23,19 @@ pub struct View {
     pub bases_differ: bool,
     pub branch: String,
     pub notices: Vec<Note>,
-    pub real: Section,
-    pub unknown: Section,
-    pub excused: Section,
+    pub real: Section<'a>,
+    pub unknown: Section<'a>,
+    pub excused: Section<'a>,
     pub cancelled: Names,
     pub unapproved: Names,
-    /// Excused, but GitHub will not merge without them.
-    pub required: Names,
-    /// The excused jobs that a re-run could turn green.
-    pub worth_rerunning: Names,
-    pub is_rerunning: bool,
+    /// That GitHub will not merge without some excused jobs, and what to do about it.
+    pub blocked: Option<String>,
     /// The commits that mend what the excused jobs inherited.
     pub fixes: Vec<String>,
     /// What keeps a commit without an unexcused failure from merging.
     pub holds: String,
     pub retries: Vec<String>,
-    pub queue: Option<Box<View>>,
+    pub queue: Option<Box<View<'a>>>,
 }
 
 pub struct Note {
@@ -52,8 +49,8 @@ impl std::fmt::Display for Note {
     }
 }
 
-impl View {
-    pub fn new(judgement: &Judgement, config: &Config, markup: Markup, detail: Detail) -> askama::Result<Self> {
+impl<'a> View<'a> {
+    pub fn new(judgement: &'a Judgement, config: &'a Config, markup: Markup, detail: Detail) -> askama::Result<Self> {
         let (facts, verdict) = (&judgement.facts, &judgement.verdict);
         let phrasing = Phrasing { markup, repo: &facts.repo, config, on_pull: facts.change.is_some() };
         let followers = verdict.jobs.iter().filter(|job| !job.caused_by.is_empty()).collect();
@@ -77,6 +74,17 @@ impl View {
         let has_failed = judgement.queue.is_some() || verdict.failed().next().is_some();
         let excused = verdict.failed().filter(|job| phrasing.on_pull && job.class.is_some_and(Class::is_excused));
         let fixes: BTreeSet<&Sha> = excused.filter_map(JobVerdict::fixed_by).collect();
+        let blocked = Blocked {
+            required: names(&|job| job.required && job.class.is_some_and(Class::is_excused)),
+            worth_rerunning: names(&|job| {
+                let would_help = !job.has_inherited_failure() && !job.is_rerunning;
+                would_help && job.caused_by.is_empty() && matches!(job.class, Some(Class::Infra | Class::Flaky))
+            }),
+            is_rerunning: verdict.jobs.iter().any(|job| job.is_rerunning),
+            inherits: verdict
+                .failed()
+                .any(|job| job.has_inherited_failure() || job.reason == Some(Reason::ClosedIssue)),
+        };
         Ok(Self {
             headline: phrases::headline(verdict, phrasing.on_pull)?,
             status: verdict.status,
@@ -105,12 +113,7 @@ impl View {
             excused: section(Class::is_excused, detail.excused_entries)?,
             cancelled: names(&|job| job.job.state == State::Cancelled && job.caused_by.is_empty()),
             unapproved: names(&|job| job.job.state == State::NeedsApproval),
-            required: names(&|job| job.required && job.class.is_some_and(Class::is_excused)),
-            worth_rerunning: names(&|job| {
-                let would_help = !job.has_inherited_failure() && !job.is_rerunning;
-                would_help && job.caused_by.is_empty() && matches!(job.class, Some(Class::Infra | Class::Flaky))
-            }),
-            is_rerunning: verdict.jobs.iter().any(|job| job.is_rerunning),
+            blocked: (!blocked.required.is_empty()).then(|| one_line(&blocked)).transpose()?,
             fixes: fixes.into_iter().take(detail.per_entry).map(|sha| markup.commit(&facts.repo, sha)).collect(),
             holds: if verdict.status >= Status::Unrelated {
                 phrases::holds_in_full(markup, verdict)?
@@ -144,4 +147,15 @@ fn bases_differ(judgement: &Judgement) -> bool {
 struct Retry<'a> {
     m: Markup,
     rerun: &'a Rerun,
+}
+
+#[derive(askama::Template)]
+#[template(path = "phrases/blocked.txt")]
+struct Blocked {
+    required: Names,
+    /// The excused jobs that a re-run could turn green.
+    worth_rerunning: Names,
+    is_rerunning: bool,
+    /// A failure came with the base.
+    inherits: bool,
 }

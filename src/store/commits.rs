@@ -36,11 +36,16 @@ impl Commits<'_> {
         self.0.one(&sql, params![self.0.sha_id(repo, sha)?, branch], read_commit)
     }
 
-    /// The commit with this id, or else the only one whose id starts with it.
+    /// The commit with this id, or else the only one whose id starts with it. It may be given in upper case.
     pub fn find_sha(&self, repo: RepoId, start: &Sha) -> Result<Option<Sha>> {
         let sql = "SELECT sha FROM shas WHERE repo = ?1 AND sha >= ?2 AND sha < ?2 || '~' ORDER BY sha LIMIT 2";
-        let found: Vec<Sha> = self.0.column(sql, params![repo, start])?;
-        Ok(found.first().filter(|first| *first == start || found.len() == 1).cloned())
+        for start in [start.to_string(), start.as_str().to_lowercase()] {
+            let found: Vec<Sha> = self.0.column(sql, params![repo, start])?;
+            if let Some(sha) = found.first().filter(|first| first.as_str() == start || found.len() == 1) {
+                return Ok(Some(sha.clone()));
+            }
+        }
+        Ok(None)
     }
 
     pub fn has_branch(&self, repo: RepoId, branch: &str) -> Result<bool> {

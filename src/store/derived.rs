@@ -9,6 +9,7 @@ use super::commits::{COMMIT_COLUMNS, read_commit};
 use super::db::Db;
 use super::landings;
 use super::repos::Repos;
+use super::runs::Runs;
 use crate::model::{Action, Attempt, Conclusion, FollowUp, JobKey, Span, Time, landing};
 
 /// A landing older than this is not looked for when a revert arrives.
@@ -41,6 +42,7 @@ impl Derived<'_> {
             landings::update(self.0)?;
             let mut done = FxHashSet::default();
             for sha in self.0.column::<ShaId>("SELECT sha FROM unsettled", [])? {
+                Runs(self.0).forget_weeks_of(sha)?;
                 let alone = Version { sha, pushed_at: None, base: None, patch: None };
                 let sql = "SELECT repo, pr FROM heads WHERE sha = ? AND NOT queued ORDER BY at, pr";
                 let mut pulls: Vec<(RepoId, u32)> = self.0.all(sql, [sha], |row| Ok((row.get(0)?, row.get(1)?)))?;

@@ -67,13 +67,14 @@ impl Failures<'_> {
         Ok(self.0.one(sql, params![repo, signature], |row| Ok(Option::zip(row.get(0)?, row.get(1)?)))?.flatten())
     }
 
-    /// The newest occurrence of each family that may be a flake: one that was seen on innocent code, or whose commit
+    /// The newest occurrence of each family that may be a flake: one that was seen on innocent code, or whose diff
     /// also passed. Its cost grows with the span, so it is for roll-ups and not for pages.
     pub fn flake_candidates(&self, repo: RepoId, from: Time, until: Time) -> Result<Vec<(FailedJobId, Signature)>> {
         let sql = "SELECT o.failed_job, o.signature, max(o.at)
             FROM failed_jobs t INDEXED BY failed_jobs_by_time CROSS JOIN occurrences o ON o.failed_job = t.id
             WHERE t.repo = ? AND t.at BETWEEN ? AND ? AND o.family IS NOT NULL GROUP BY o.family
-            HAVING sum(o.retried OR coalesce(t.follow_up ->> 'passed_unchanged', t.follow_up ->> 'corrected') IS NOT NULL
+            HAVING sum(o.retried OR coalesce(
+                    t.follow_up ->> 'passed_unchanged', t.follow_up ->> 'passed_rebased', t.follow_up ->> 'corrected') IS NOT NULL
                 OR EXISTS (SELECT 1 FROM commits WHERE sha = t.sha) OR EXISTS (SELECT 1 FROM landed_heads WHERE sha = t.sha))
             ORDER BY o.outdated, o.family";
         self.0.all(sql, params![repo, from, until], |row| Ok((row.get(0)?, row.get(1)?)))
@@ -99,7 +100,7 @@ impl Failures<'_> {
             "SELECT {FAILURE_COLUMNS}, count(*), max(o.at)
             FROM failed_jobs t INDEXED BY failed_jobs_by_time CROSS JOIN occurrences o ON o.failed_job = t.id
             CROSS JOIN signatures g ON g.repo = o.repo AND g.signature = o.signature
-            WHERE t.repo = ? AND t.at BETWEEN ? AND ? AND NOT g.recognised AND NOT o.outdated GROUP BY g.id"
+            WHERE t.repo = ? AND t.at BETWEEN ? AND ? AND NOT g.recognised AND NOT g.generic AND NOT o.outdated GROUP BY g.id"
         );
         let read = |row: &Row| Ok((read_failure(row)?, row.get::<_, u32>(5)? as usize, row.get(6)?));
         self.0.all(&sql, params![repo, from, until], read)

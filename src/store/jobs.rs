@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::columns::{FailedJobId, JobKeyId, Json, RepoId, ShaId, TRIGGER};
 use super::db::Db;
+use super::runs::Runs;
 use crate::model::{Artifact, Conclusion, Interruption, Job, JobId, JobKey, JobStep, Repo, Run, Sha, State, Time};
 use crate::sanitize::clean_text;
 
@@ -93,9 +94,9 @@ impl Jobs<'_> {
         let base = self.0.intern_known(repo, job.base.as_ref())?;
         let reported_as: Vec<String> = job.reported_as.iter().map(|name| clean_text(name)).collect();
         self.0.run(
-            "INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14) ON CONFLICT DO UPDATE
+            "INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15) ON CONFLICT DO UPDATE
             SET run = ?4, event = ?5, attempt = ?6, conclusion = ?7, started_at = ?8, completed_at = ?9, runner = ?10,
-                url = ?11, base = coalesce(?12, base), failed_job = ?13, reported_as = ?14
+                url = ?11, base = coalesce(?12, base), failed_job = ?13, reported_as = ?14, waited = coalesce(?15, waited)
             WHERE ?7 IS NOT NULL OR conclusion IS NULL",
             params![
                 sha,
@@ -111,7 +112,8 @@ impl Jobs<'_> {
                 url,
                 base,
                 failed_job,
-                Some(&reported_as).filter(|names| !names.is_empty()).map(Json)
+                Some(&reported_as).filter(|names| !names.is_empty()).map(Json),
+                job.started_at.zip(job.queued_at).map(|(started, queued)| (started - queued).0)
             ],
         )?;
         if failed_job.is_none() && completed_at.is_some() {
@@ -167,6 +169,7 @@ impl Jobs<'_> {
     /// For a check run that had ended and has been started again under its old id.
     pub fn forget(&self, repo: RepoId, job: &Job) -> Result<()> {
         let (sha, key) = (self.0.sha_id(repo, &job.sha)?, self.0.job_key_id(repo, &job.key())?);
+        sha.into_iter().try_for_each(|sha| Runs(self.0).forget_weeks_of(sha))?;
         self.0.run("DELETE FROM failed_jobs WHERE sha = ? AND job_key = ? AND job = ?", params![sha, key, job.id])?;
         self.0.run("DELETE FROM jobs WHERE sha = ? AND job_key = ? AND id = ?", params![sha, key, job.id]).map(drop)
     }
@@ -180,7 +183,7 @@ impl Jobs<'_> {
         let sql = format!("SELECT j.id, s.sha, l.source, l.workflow, l.name, j.run, (SELECT name FROM events WHERE id = j.event),
                 j.attempt, j.conclusion, j.started_at, j.completed_at, j.runner, j.url,
                 (SELECT sha FROM shas WHERE id = j.base), j.failed_job, t.details, j.reported_as, {TRIGGER},
-                t.interruption
+                t.interruption, j.started_at - j.waited
             FROM jobs j JOIN shas s ON s.id = j.sha JOIN job_keys l ON l.id = j.job_key LEFT JOIN failed_jobs t ON t.id = j.failed_job
             WHERE j.sha = ? AND j.job_key BETWEEN ? AND ?");
         let (first, last) = key.map_or((i64::MIN, i64::MAX), |key| (key.0, key.0));
@@ -199,6 +202,7 @@ impl Jobs<'_> {
                 attempt: row.get(7)?,
                 conclusion: row.get(8)?,
                 started_at: row.get(9)?,
+                queued_at: row.get(19)?,
                 completed_at: row.get(10)?,
                 runner: row.get(11)?,
                 url: row.get(12)?,

@@ -17,7 +17,8 @@ pub struct StoredFailure {
     pub job: PastFailure,
 }
 
-const FAILED: &str = "t.id, t.job, s.sha, l.source, l.workflow, l.name, t.at, j.run, j.url, t.signatures, t.follow_up
+const FAILED: &str = "t.id, t.job, s.sha, l.source, l.workflow, l.name, t.at, j.run, j.url, t.signatures, t.follow_up,
+    t.families
     FROM failed_jobs t INDEXED BY failed_jobs_by_time JOIN shas s ON s.id = t.sha JOIN job_keys l ON l.id = t.job_key
     JOIN jobs j ON j.sha = t.sha AND j.job_key = t.job_key AND j.id = t.job
     WHERE t.repo = ? AND t.failed";
@@ -35,6 +36,7 @@ fn read_failed(row: &Row, first: usize) -> rusqlite::Result<StoredFailure> {
         run: row.get(first + 7)?,
         url: row.get(first + 8)?,
         signatures: row.get::<_, Hashes<_>>(first + 9)?.0,
+        families: row.get::<_, Hashes<_>>(first + 11)?.sorted(),
         follow_up: row.get::<_, Option<Json<_>>>(first + 10)?.map(|Json(follow_up)| follow_up).unwrap_or_default(),
     };
     Ok(StoredFailure { failed_job: row.get(first)?, job })

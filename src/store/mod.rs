@@ -29,6 +29,7 @@ mod repair;
 mod repos;
 mod responses;
 mod retention;
+mod runs;
 mod scans;
 mod search;
 mod stamp;
@@ -51,10 +52,12 @@ pub use failures::OccurrenceRow;
 pub use fetches::{Fetch, Polled};
 pub use gaps::GapScope;
 pub use jobs::{FailedJobRow, StoredJob};
+pub use learning::StoredFailure;
 pub use logs::PackedLog;
 pub use open::{ImportLock, WriterLock, is_busy, is_fault};
 pub use repair::is_unreadable_record;
 pub use retention::Horizons;
+pub use runs::LandedFailure;
 pub use scans::{ReadScan, Sources};
 pub use search::Match;
 pub use thread::StoreThread;
@@ -95,6 +98,7 @@ handles! {
     repos: Repos,
     responses: Responses,
     retention: Retention,
+    runs: Runs,
     scans: Scans,
     search: Search,
     state: State,

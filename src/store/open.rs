@@ -21,10 +21,11 @@ fn migrations() -> Migrations<'static> {
         M::up(include_str!("migrations/1.sql")),
         M::up(include_str!("migrations/2.sql")),
         M::up_with_hook(include_str!("migrations/3.sql"), mask_logs_again),
+        M::up(include_str!("migrations/4.sql")),
     ])
 }
 
-const FORMAT: usize = 3;
+const FORMAT: usize = 4;
 const APPLICATION_ID: i64 = 1_953_655_143;
 /// Checking every page of a larger file would slow each start by seconds; `doctor` does it.
 const CHECKED_ON_OPEN_BYTES: u64 = 128 << 20;

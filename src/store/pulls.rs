@@ -35,6 +35,13 @@ impl Pulls<'_> {
         Ok(self.0.records(sql, params![repo, number, at])?.pop())
     }
 
+    /// The numbers of an author's open pull requests, in order. GitHub ignores case in a login.
+    pub fn by_author(&self, repo: RepoId, author: &str) -> Result<Vec<u32>> {
+        let sql = "SELECT pr FROM watches w WHERE repo = ?1 AND EXISTS (
+            SELECT 1 FROM pulls WHERE repo = ?1 AND number = w.pr AND author = ?2 COLLATE NOCASE) ORDER BY pr";
+        self.0.column(sql, params![repo, author])
+    }
+
     /// The open pull request, not from a fork, whose own branch this is.
     pub fn opened_from(&self, repo: RepoId, branch: &str, at: impl Into<AsOf>) -> Result<Option<Pull>> {
         let at = at.into();

@@ -7,6 +7,7 @@ use super::columns::{Json, RepoId, ShaId};
 use super::db::Db;
 use super::fetches::Fetches;
 use super::repos::Repos;
+use super::runs::Runs;
 use crate::model::{Sha, Span, Time};
 
 const RESPONSES_KEPT: Span = Span::DAY.times(2);
@@ -66,6 +67,7 @@ impl Retention<'_> {
     }
 
     fn forget_commit(&self, repo: RepoId, sha: ShaId) -> Result<()> {
+        Runs(self.0).forget_weeks_of(sha)?;
         let sql = "DELETE FROM gaps WHERE repo = ? AND scope = (SELECT 'commit ' || sha FROM shas WHERE id = ?)";
         self.0.run(sql, params![repo, sha])?;
         let tables = [
@@ -99,6 +101,7 @@ impl Retention<'_> {
             "former_names",
             "files",
             "file_lists",
+            "weeks",
         ];
         for table in tables {
             self.0.run(&format!("DELETE FROM {table} WHERE repo = ?"), [repo])?;
@@ -183,6 +186,7 @@ impl Retention<'_> {
     pub fn forget_run(&self, repo: RepoId, sha: &Sha, run: i64) -> Result<()> {
         const OWN_JOBS: &str = "sha = ?1 AND run = ?2 AND (SELECT source FROM job_keys WHERE id = job_key) = ''";
         let sha = self.0.intern(repo, sha)?;
+        Runs(self.0).forget_weeks_of(sha)?;
         for sql in [
             &format!("DELETE FROM failed_jobs WHERE id IN (SELECT failed_job FROM jobs WHERE {OWN_JOBS})"),
             &format!("DELETE FROM jobs WHERE {OWN_JOBS}"),

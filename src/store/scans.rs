@@ -120,7 +120,7 @@ impl Scans<'_> {
         })?;
         let Some((repo, sha, at, true)) = place else { return Ok(()) };
         let seen = failures().map(|it| (it, false)).chain(read.scan.flakes.iter().map(|it| (it, true)));
-        for (failure, retried) in seen.filter(|(failure, _)| !failure.is_generic()) {
+        for (failure, retried) in seen {
             let family = failure.is_comparable().then(|| family(failure));
             let row = params![repo, failure.signature, at, failed_job, retried, family, is_outdated];
             self.0.run("INSERT OR IGNORE INTO occurrences VALUES (?, ?, ?, ?, ?, ?, ?)", row)?;
@@ -131,12 +131,13 @@ impl Scans<'_> {
                 failure.rule,
                 failure.test,
                 failure.text,
-                search::details(failure)
+                search::details(failure),
+                failure.is_generic()
             ];
             self.0.run(
-                "INSERT INTO signatures VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7)
-                ON CONFLICT DO UPDATE SET recognised = ?3, rule = ?4, details = ?7
-                WHERE rule != ?4 OR length(details) * 2 < length(?7)",
+                "INSERT INTO signatures VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
+                ON CONFLICT DO UPDATE SET recognised = ?3, rule = ?4, details = ?7, generic = generic AND ?8
+                WHERE rule != ?4 OR generic > ?8 OR length(details) * 2 < length(?7)",
                 row,
             )?;
         }

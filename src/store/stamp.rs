@@ -32,4 +32,12 @@ impl Store {
         }
         Ok(stable_hash(0, sums))
     }
+
+    /// Changes when a verdict is overruled and, up to `most` failed jobs, when one of them or its outcome is new.
+    pub fn outcomes_stamp(&self, repo: RepoId, most: u32) -> Result<u64> {
+        let sql = "SELECT iif(count(*) > ?2, '', count(*) || ' ' || total(length(follow_up)) || ' ' || total(scan_version >> 40))
+                || ' ' || (SELECT count(*) FROM actions INDEXED BY overrides_by_time WHERE repo = ?1 AND record ->> 'kind' != 'retry')
+            FROM (SELECT follow_up, scan_version FROM failed_jobs WHERE repo = ?1 LIMIT ?2 + 1)";
+        Ok(stable_hash(0, self.db.value::<String>(sql, params![repo, most])?))
+    }
 }

@@ -177,7 +177,7 @@ fn a_database_is_private_and_is_copied_as_it_was_before_a_migration() {
     Store::back_up_file(&old, &by_hand).unwrap();
     drop(Store::open(&old).unwrap());
     let kept = folder.path().join("triager.db.format-2.backup");
-    assert_eq!((format(&by_hand), format(&kept), format(&old)), (2, 2, 3));
+    assert_eq!((format(&by_hand), format(&kept), format(&old)), (2, 2, 4));
     assert_eq!((mode(&kept), mode(&old) & 0o007), (0o600, 0));
 }
 

@@ -5,6 +5,7 @@ use rusqlite::params;
 
 use super::columns::{JobKeyId, RepoId};
 use super::db::Db;
+use super::runs::Runs;
 use super::state::State;
 use crate::model::CiSystem;
 use crate::model::directives::WorkflowRename;
@@ -54,6 +55,7 @@ impl Workflows<'_> {
     }
 
     fn rename_one(&self, repo: RepoId, old: &str, new: &str) -> Result<()> {
+        Runs(self.0).forget_weeks(repo)?;
         let names = params![repo, old, new, CiSystem::Actions];
         self.0.run(
             "UPDATE OR IGNORE job_keys SET workflow = ?3 WHERE repo = ?1 AND source = ?4 AND workflow = ?2",

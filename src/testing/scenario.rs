@@ -176,7 +176,7 @@ impl Scenario {
 
     pub fn backtest(&self) -> Vec<Example> {
         let (store, imported) = self.load();
-        replay::backtest(&store, imported.repo, &self.settings, &|_, _| ()).unwrap()
+        replay::backtest(&store, imported.repo, &self.settings, &|_, _| ()).unwrap().examples
     }
 }
 

@@ -1,103 +1,121 @@
 //! Charts as inline SVG. Places are percentages, so a chart fills any width and its text keeps its size.
-
-use std::borrow::Borrow;
+//!
+//! A phone has no hover, so every chart shows its values: above the bars where they fit, and otherwise on a scale.
 
 use askama::Template;
 
 use super::words;
 use crate::model::{Span, Time};
-use crate::query::accuracy::Score;
 
-/// One day has too few outcomes for a share to mean much.
-const SMOOTHING: Span = Span::DAY.times(7);
+/// In pixels: a chart on a phone, and one character of a value.
+const NARROWEST: usize = 320;
+const CHARACTER: usize = 6;
+const MAX_DATES: usize = 7;
 
-/// On an axis.
-fn label(day: impl Borrow<Time>) -> String {
-    day.borrow().format("%b %-d, %Y")
+/// What was measured over some days.
+pub struct Column {
+    pub from: Time,
+    pub days: i64,
+    /// Nothing if it is not known.
+    pub value: Option<f64>,
+    pub text: String,
+    /// Not all of the days are on record.
+    pub is_partial: bool,
 }
 
-/// Failures over time.
 #[derive(Template)]
-#[template(path = "pages/trend.html")]
-pub struct Trend {
-    first: Time,
-    last: Time,
-    /// What one bar stands for: "a day".
-    each: String,
-    peak: usize,
+#[template(path = "pages/bars.html")]
+pub struct Bars {
+    /// What one bar is: "Failures per day".
+    what: String,
+    first: String,
+    last: String,
     width: f64,
     bars: Vec<Bar>,
+    /// The top and the middle.
+    scale: Option<[String; 2]>,
+    /// If there is room for a date under each bar: its place, and the first day.
+    dates: Vec<(f64, String)>,
 }
 
 struct Bar {
-    x: f64,
+    middle: f64,
     height: f64,
     days: String,
-    count: usize,
+    column: Column,
 }
 
-impl Trend {
-    /// Each count is of `days_each` days, and the last of them end with the day of `until`.
-    pub fn new(counts: &[usize], days_each: i64, until: Time) -> Self {
-        let (peak, step) = (counts.iter().copied().max().unwrap_or(0), 100.0 / counts.len().max(1) as f64);
-        let first = until - Span::DAY.times(counts.len() as i64 * days_each - 1);
-        let bar = |(index, &count): (usize, &usize)| {
-            let from = first + Span::DAY.times(index as i64 * days_each);
-            let mut days = vec![words::day(from), words::day(from + Span::DAY.times(days_each - 1))];
-            days.dedup();
-            let height = (100.0 * count as f64 / peak as f64).max(4.0);
-            Bar { x: index as f64 * step, height, days: days.join(" to "), count }
-        };
-        let bars = counts.iter().enumerate().filter(|(_, count)| **count > 0).map(bar).collect();
-        let each = match days_each {
-            1 => "a day".to_owned(),
-            7 => "a week".to_owned(),
-            days => format!("in {days} days"),
-        };
-        Self { first, last: until, each, peak, width: step * 0.8, bars }
+impl Column {
+    fn last_day(&self) -> Time {
+        self.from + Span::DAY.times(self.days - 1)
     }
 }
 
-/// The two shares of the backtest, each over the week up to a day.
-#[derive(Template)]
-#[template(path = "pages/shares.html")]
-pub struct Shares {
-    first: Time,
-    last: Time,
-    lines: [Line; 2],
-}
-
-struct Line {
-    style: &'static str,
-    name: &'static str,
-    points: Vec<Point>,
-}
-
-struct Point {
-    x: f64,
-    y: f64,
-    day: Time,
-    part: usize,
-    whole: usize,
-}
-
-impl Shares {
-    /// `days` are in order. Nothing if no outcome is known.
-    pub fn new(days: &[(Time, Score)]) -> Option<Self> {
-        let (first, last) = (days.first()?.0, days.last()?.0);
-        let line = |style, name, share: fn(&Score) -> (usize, usize)| {
-            let point = |(index, &(day, _)): (usize, &(Time, Score))| {
-                let week = days[..=index].iter().rev().take_while(|(other, _)| day - *other < SMOOTHING);
-                let (part, whole) = week.map(|(_, score)| share(score)).fold((0, 0), |a, b| (a.0 + b.0, a.1 + b.1));
-                let x = if first == last { 50.0 } else { 100.0 * (day - first).0 as f64 / (last - first).0 as f64 };
-                (whole > 0).then(|| Point { x, y: 100.0 - 100.0 * part as f64 / whole as f64, day, part, whole })
-            };
-            Line { style, name, points: days.iter().enumerate().filter_map(point).collect() }
+impl Bars {
+    pub fn new(what: impl Into<String>, columns: Vec<Column>, in_words: fn(f64) -> String) -> Self {
+        let label = |day: Option<Time>| day.map(|day| day.format("%b %-d, %Y")).unwrap_or_default();
+        let (first, last) = (label(columns.first().map(|it| it.from)), label(columns.last().map(Column::last_day)));
+        let peak = columns.iter().filter_map(|it| it.value).fold(0.0, f64::max);
+        let longest = columns.iter().map(|it| it.text.chars().count()).max().unwrap_or(0);
+        let scale = (columns.len() * (longest * CHARACTER + 3) > NARROWEST).then(|| [peak, peak / 2.0].map(in_words));
+        let step = 100.0 / columns.len().max(1) as f64;
+        let bar = |(index, column): (usize, Column)| {
+            let mut days = vec![words::day(column.from), words::day(column.last_day())];
+            days.dedup();
+            let height = column.value.map(|value| if value > 0.0 { (100.0 * value / peak).max(2.0) } else { 0.0 })?;
+            Some(Bar { middle: (index as f64 + 0.5) * step, height, days: days.join(" to "), column })
         };
-        let lines = [
-            line("right", "Unrelated failures excused", |score| (score.unrelated_excused, score.unrelated)),
-            line("wrong", "Real failures wrongly excused", |score| (score.real_excused, score.real)),
-        ];
-        lines.iter().any(|line| !line.points.is_empty()).then_some(Self { first, last, lines })
+        let dated = columns.iter().enumerate().filter(|_| columns.len() <= MAX_DATES);
+        let dates = dated.map(|(index, it)| ((index as f64 + 0.5) * step, it.from.format("%b %-d"))).collect();
+        let bars = columns.into_iter().enumerate().filter_map(bar).collect();
+        Self { what: what.into(), first, last, width: (step * 0.7).min(12.0), bars, scale, dates }
+    }
+
+    /// Each count is of `days_each` days, and the last of them end with the day of `until`.
+    pub fn of_failures(counts: &[usize], days_each: i64, until: Time) -> Self {
+        let first = until - Span::DAY.times(counts.len() as i64 * days_each - 1);
+        let column = |(index, &count): (usize, &usize)| Column {
+            from: first + Span::DAY.times(index as i64 * days_each),
+            days: days_each,
+            value: (count > 0).then_some(count as f64),
+            text: count.to_string(),
+            is_partial: false,
+        };
+        let columns = counts.iter().enumerate().map(column).collect();
+        Self::new(format!("Failures {}", each(days_each)), columns, whole)
+    }
+}
+
+/// Half a failure gets no label.
+fn whole(count: f64) -> String {
+    if count.fract() == 0.0 { count.to_string() } else { String::new() }
+}
+
+/// "per day", "per 2 weeks".
+pub fn each(days: i64) -> String {
+    match days {
+        1 => "per day".to_owned(),
+        7 => "per week".to_owned(),
+        _ if days % 7 == 0 => format!("per {} weeks", days / 7),
+        _ => format!("per {days} days"),
+    }
+}
+
+/// The shape of some values, small enough for a table's cell.
+#[derive(Template)]
+#[template(path = "pages/sparkline.html")]
+pub struct Sparkline {
+    /// In percent.
+    heights: Vec<i64>,
+    label: String,
+}
+
+impl Sparkline {
+    pub fn new(values: &[i64], label: String) -> Self {
+        let peak = values.iter().copied().max().unwrap_or(0).max(1);
+        Self {
+            heights: values.iter().map(|value| if *value > 0 { (100 * value / peak).max(6) } else { 0 }).collect(),
+            label,
+        }
     }
 }

@@ -114,10 +114,14 @@ impl RepoContext<'_> {
         self.store.repos().present(self.id, self.now)
     }
 
-    /// The commit that the path names, perhaps by the start of its id.
+    /// The commit whose id is `text`, or starts with it.
+    pub fn find_sha(&self, text: &str) -> anyhow::Result<Option<Sha>> {
+        text.parse().map_or(Ok(None), |start| self.store.commits().find_sha(self.id, &start))
+    }
+
+    /// The commit that the path names.
     pub fn sha(&self) -> Result<Sha, PageError> {
-        let start: Option<Sha> = self.params.part("sha").parse().ok();
-        start.map(|start| self.store.commits().find_sha(self.id, &start)).transpose()?.flatten().ok_or_else(|| {
+        self.find_sha(self.params.part("sha"))?.ok_or_else(|| {
             PageError::NotFound(format!(
                 "No single commit {} is on record. Only watched branches and pull requests are kept, for {}.",
                 self.params.quoted("sha"),

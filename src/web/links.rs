@@ -22,6 +22,7 @@ fn branch_path(name: &str) -> String {
 pub enum Tab {
     Pulls,
     Branch,
+    Stats,
     Flakes,
     Failures,
     Accuracy,
@@ -58,6 +59,7 @@ impl Links {
         vec![
             (Tab::Pulls, "Pull requests", self.home()),
             (Tab::Branch, "Branch", self.branch(&repo.default_branch)),
+            (Tab::Stats, "Trends", self.stats()),
             (Tab::Flakes, "Flakes", format!("{}/flakes", self.home())),
             (Tab::Failures, "Failures", format!("{}/failures", self.home())),
             (Tab::Accuracy, "Accuracy", format!("{}/accuracy", self.home())),
@@ -82,6 +84,10 @@ impl Links {
 
     pub fn branch_json(&self, name: &str) -> String {
         self.api(branch_path(name))
+    }
+
+    pub fn stats(&self) -> String {
+        format!("{}/stats", self.home())
     }
 
     pub fn breakages(&self, sha: &Sha) -> String {

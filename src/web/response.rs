@@ -45,6 +45,9 @@ pub enum PageError {
     NotFound(String),
     /// With what the address should look like.
     BadRequest(String),
+    PastTheEnd {
+        first_page: String,
+    },
     NeedsPassword,
     Busy,
     Fault(anyhow::Error),
@@ -61,6 +64,7 @@ impl PageError {
         match self {
             Self::NotFound(why) => (StatusCode::NOT_FOUND, why),
             Self::BadRequest(why) => (StatusCode::BAD_REQUEST, why),
+            Self::PastTheEnd { .. } => (StatusCode::NOT_FOUND, "The list ends before this page.".to_owned()),
             Self::NeedsPassword => {
                 (StatusCode::UNAUTHORIZED, "These pages need a password. Any user name will do.".to_owned())
             }
@@ -88,6 +92,7 @@ struct RefusalPage<'a> {
     links: &'a Links,
     title: &'a str,
     why: &'a str,
+    first_page: Option<String>,
 }
 
 fn framed(links: &Links, title: &str, tab: Option<Tab>, body: &str) -> askama::Result<Response> {
@@ -108,12 +113,14 @@ fn rendered(outcome: Outcome, links: &Links, wants_json: bool) -> askama::Result
             ([(header::CONTENT_TYPE, "application/gzip")], saved_as, bytes).into_response()
         }
         Err(refusal) => {
+            let first_page =
+                if let PageError::PastTheEnd { first_page } = &refusal { Some(first_page.clone()) } else { None };
             let (status, why) = refusal.explain();
             let title = status.canonical_reason().unwrap_or_default();
             let body = if wants_json {
                 Json(json!({ "error": why })).into_response()
             } else {
-                framed(links, title, None, &RefusalPage { links, title, why: &why }.render()?)?
+                framed(links, title, None, &RefusalPage { links, title, why: &why, first_page }.render()?)?
             };
             let challenge = [(header::WWW_AUTHENTICATE, "Basic realm=\"triager\", charset=\"UTF-8\"")];
             (status, (status == StatusCode::UNAUTHORIZED).then_some(challenge), body).into_response()

@@ -5,10 +5,11 @@ use std::fmt::Display;
 
 pub use crate::report::branch::subject;
 pub use crate::report::flakes::duration;
+pub use crate::report::stats::rounded;
 pub use crate::report::{count, percent};
 
 use crate::model::KnownFailure;
-use crate::model::{Class, Span, Status, Time};
+use crate::model::{Class, Facts, Span, Status, Time, has_word, words};
 use crate::report::{Markup, class_name, printable};
 
 /// A stranger's text as one line of bounded length that cannot reorder what is around it.
@@ -19,6 +20,11 @@ pub fn text(text: impl Display) -> String {
 /// A failure's test, or else the start of its line.
 pub fn heading(failure: &KnownFailure) -> String {
     failure.test.as_ref().map_or_else(|| printable(failure.text.trim(), 120), text)
+}
+
+/// Whether `text` has more than `most` words that `other` lacks.
+pub fn adds_to(text: &str, other: &str, most: usize) -> bool {
+    words(text).filter(|word| !has_word(other, &[word])).count() > most
 }
 
 /// Markup: "3 hours ago", or the date if it is long past, with the exact time behind it.
@@ -90,5 +96,11 @@ impl Badge {
             Class::Infra | Class::Flaky | Class::BrokenBase | Class::Waived => ("calm", "≈"),
         };
         Self::new(tone, sign, class_name(*class.borrow()))
+    }
+
+    /// On a branch nobody is "you", and the commit may be only one of several suspects.
+    pub fn of_class_on(facts: &Facts, class: Class) -> Self {
+        let badge = Self::of_class(class);
+        if class == Class::Real && facts.change.is_none() { Self { word: "new", ..badge } } else { badge }
     }
 }

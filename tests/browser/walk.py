@@ -132,10 +132,17 @@ def walk(browser: Browser, site: str) -> dict[str, str]:
 
     browser.follow("Pull requests")
     arrive("pulls", "h1", "Open pull requests")
+    browser.follow("dev-5")
+    arrive("author", "main:has(input[value=dev-5]) .pulls", "Translate the footer")
     browser.follow("Branch")
     arrive("branch", ".breakage", "still failing")
     browser.call(browser.element(".grid td.bad a") + "/click", {})
-    arrive("commit", ".card", "half_cent_rounds_up")
+    arrive("commit", ".breakage", "half_cent_rounds_up")
+    browser.follow("Trends")
+    arrive("stats", ".verdict", "ci / build takes")
+    browser.follow("4 weeks")
+    arrive("stats", "main:has(a[href$='stats?weeks=4'][aria-current]) .jobs", "slower")
+    expect(browser.evaluate("document.querySelectorAll('.panels .bars').length") == 4, "a weekly chart is missing")
     browser.follow("Flakes")
     browser.call(browser.element("//option[.='30']", "xpath") + "/click", {})
     browser.call(browser.element(".period button") + "/click", {})
@@ -149,7 +156,7 @@ def walk(browser: Browser, site: str) -> dict[str, str]:
     browser.follow("test_concurrent_checkout")
     arrive("failure", ".rows", "passed on a re-run")
     browser.follow("Accuracy")
-    arrive("accuracy", "figure", "Unrelated failures excused")
+    arrive("accuracy", ".panels", "“Not yours” was wrong")
 
     complaints = browser.call("/se/log", {"type": "browser"})
     expect(not complaints, f"the console is not empty: {complaints}")
@@ -171,6 +178,8 @@ def check_layout(browser: Browser, pages: dict[str, str], screenshots: Path | No
             expect(len(backgrounds) == 2, f"the {name} page has no dark look")
             overflow = browser.evaluate("document.documentElement.scrollWidth - innerWidth")
             expect(overflow <= 0, f"the {name} page is {overflow} pixels too wide for a {device}")
+            hidden = browser.evaluate("[...document.querySelectorAll('header nav')].some(it => it.scrollWidth > it.clientWidth)")
+            expect(not hidden, f"a tab of the {name} page is out of sight on a {device}")
 
 
 def main() -> None:

@@ -51,6 +51,8 @@ fn a_webhook_needs_its_address_and_a_bad_one_is_not_repeated() {
     let shell = Shell { token: PERSONAL_TOKEN.to_owned(), ..Shell::new() };
     shell.write("own.toml", "repos = ['acme/shop']\nnotices.webhook = true");
     shell.run("sync --post --config own.toml").assert_says("TRIAGER_NOTICE_WEBHOOK_URL is not set");
+    shell.write("one.toml", "repos = ['acme/shop']\n[repo.'acme/shop']\nnotices.digest = true\nflakes.per_day = 1");
+    shell.run("sync --post --config one.toml").assert_says("TRIAGER_NOTICE_WEBHOOK_URL is not set");
     let refused = shell.command("sync --config own.toml").env("TRIAGER_NOTICE_WEBHOOK_URL", "s3cr3t").output().unwrap();
     let said = String::from_utf8(refused.stderr).unwrap();
     assert!(said.contains("is not an address") && !said.contains("s3cr3t"), "{said}");

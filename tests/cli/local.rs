@@ -63,6 +63,9 @@ fn a_history_goes_in_and_out_of_the_database() {
         (backtest.json().len(), backtest.out),
         (5, shell.run("backtest --history history.jsonl --format json").out)
     );
+    let stats = shell.run("stats --format json");
+    assert_eq!(stats.json()[0]["jobs"][0]["failed"], 5);
+    assert_eq!(shell.run("stats --history history.jsonl --format json").out, stats.out);
     assert!(shell.run("rules try heartbeat").out.ends_with("It matches in 5 of 5 stored logs.\n"));
     shell.run("classify --history history.jsonl --pr 8").assert_says("no head of pull request 8");
 }

@@ -1,5 +1,5 @@
 //! What the cycle does for the repository as a whole: it follows the default branch's breakages, says when they open
-//! and end, narrows their suspects, and keeps an issue for each flake.
+//! and end, narrows their suspects, keeps an issue for each flake, and sends the weekly digest.
 
 mod dry_run;
 mod flake_issues;
@@ -32,11 +32,13 @@ async fn breakages(c: &SyncContext, metrics: &Metrics, outlets: &Outlets, dry_ru
         Box::pin(sync::collect_breakages(c, branch)).await?;
     }
     let announces = config.notices.comment || config.notices.webhook;
-    let Some(health) = sync::branch_health(c, branch, if announces { DEPTH } else { 1 }).await? else { return Ok(()) };
-    let health = Arc::new(health);
-    metrics.note_breakages(c.repo.name.as_str(), branch, health.open().count());
-    if announces {
-        notices::update(c, outlets, &health).await?;
+    let health = sync::branch_health(c, branch, if announces { DEPTH } else { 1 }).await?.map(Arc::new);
+    health.iter().for_each(|health| metrics.note_breakages(c.repo.name.as_str(), branch, health.open().count()));
+    if announces || config.notices.digest {
+        notices::update(c, outlets, health.as_ref().filter(|_| announces)).await?;
     }
-    if config.retry.narrow { narrow::narrow(c, &health, dry_run).await } else { Ok(()) }
+    match health.filter(|_| config.retry.narrow) {
+        Some(health) => narrow::narrow(c, &health, dry_run).await,
+        None => Ok(()),
+    }
 }

@@ -1,4 +1,4 @@
-//! Says once that a breakage has opened, and once that it has ended.
+//! Says once that a breakage has opened, once that it has ended, and once a week what CI has cost.
 //!
 //! What has been announced and what is still to be sent are saved together before anything is sent. A comment is also
 //! known by its marker, so not even a lost database repeats it.
@@ -12,11 +12,12 @@ use crate::bot::outlets::{Outlets, WEBHOOK_VARIABLE};
 use crate::config::Config;
 use crate::github::Comment;
 use crate::health::{Announced, Breakage};
-use crate::model::Sha;
+use crate::model::{Sha, Time};
 use crate::query::branch::BranchHealth;
 use crate::report::Markup;
 use crate::report::notices::{self, Moment};
-use crate::sync::{self, SyncContext, stops_everything};
+use crate::sync::{self, Records, SyncContext, stops_everything};
+use crate::{query, report};
 
 const KEY: &str = "notices";
 /// A notice that has failed in this many cycles is given up.
@@ -27,6 +28,8 @@ struct Ledger {
     open: Vec<Entry>,
     /// Oldest first.
     unsent: Vec<Unsent>,
+    /// The Monday of the week in which the last digest was made.
+    digested: Option<Time>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -92,18 +95,37 @@ impl Ledger {
         }
         Ok(())
     }
+
+    fn add_digest(&mut self, db: &Records) -> Result<()> {
+        let monday = Some(db.now.monday());
+        if self.digested < monday
+            && sync::has_history(db)?
+            && let Some(digest) = query::digest::digest(db.store, db.id, db.settings, db.now)?
+        {
+            self.unsent
+                .extend(report::digest::text(&db.store.repos().get(db.id)?, db.config(), &digest)?.map(Unsent::chat));
+            self.digested = monday;
+        }
+        Ok(())
+    }
 }
 
-pub async fn update(c: &SyncContext, outlets: &Outlets, health: &Arc<BranchHealth>) -> Result<()> {
+/// `health` is the default branch's, if its breakages are to be announced.
+pub async fn update(c: &SyncContext, outlets: &Outlets, health: Option<&Arc<BranchHealth>>) -> Result<()> {
     // A dry run keeps a ledger of its own, so that a later run with `--post` still sends what it showed.
     let key = if c.config().post { KEY.to_owned() } else { format!("{KEY}_dry_run") };
     let save = async |ledger: &Ledger| {
         c.db_with(&(key.clone(), ledger.clone()), |db, (key, ledger)| db.store.state().set(db.id, key, ledger)).await
     };
-    let given = (key.clone(), health.clone());
+    let given = (key.clone(), health.cloned());
     let advanced = c.db_with(&given, |db, (key, health)| {
         let mut ledger: Ledger = db.store.state().get(db.id, key)?.unwrap_or_default();
-        ledger.advance(health, db.config(), sync::has_history(db)?)?;
+        if let Some(health) = health {
+            ledger.advance(health, db.config(), sync::has_history(db)?)?;
+        }
+        if db.config().notices.digest {
+            ledger.add_digest(db)?;
+        }
         db.store.state().set(db.id, key, &ledger).map(|()| ledger)
     });
     let mut ledger = advanced.await?;

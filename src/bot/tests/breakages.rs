@@ -268,3 +268,26 @@ async fn a_command_without_a_database_follows_a_long_breakage_to_its_start_and_w
     assert_eq!((suspects(breakage), &breakage["suspects"][0]["pr"]), (vec![culprit.as_str()], &json!(pr)));
     assert_eq!(scene.traffic().writes, []);
 }
+
+#[tokio::test]
+async fn the_digest_is_sent_once_a_week_across_restarts() {
+    const WEEK: i64 = 7 * 86_400;
+    let (mut scene, chat) = (Scene::with(PERSONAL_TOKEN, |config| config.notices.digest = true), Chat::start().await);
+    scene.shop().issue("DISABLED tests/test_tax.py::test_vat", "", &["skipped"]);
+    scene.wait(4 * WEEK);
+    for (flakes, sent) in [(1, 0), (2, 1), (0, 2), (0, 2)] {
+        for _ in 0..flakes {
+            let (_, run) = scene.open([failing("test_total").took(600)]);
+            scene.wait(700);
+            scene.shop().rerun(run, [Job::passed("test").took(300)]);
+            scene.wait(400);
+        }
+        for _ in 0..2 {
+            scene.restart_with(Some(&chat.url));
+            scene.sync().await;
+            assert_eq!(chat.messages().len(), sent, "{:#?}", chat.messages());
+        }
+        scene.wait(WEEK);
+    }
+    insta::assert_snapshot!(chat.messages()[1]);
+}

@@ -104,7 +104,10 @@ fn the_worst_mistake_is_an_excuse_that_was_merged_and_reverted() {
         sum.mistakes.iter().map(|it| (it.pr, it.reverted_by.as_ref().map(ToString::to_string), it.corrected)).collect();
     assert_eq!(mistakes, [(Some(7), Some(revert), false), (Some(8), None, true)]);
     assert_eq!(sum.when_ended.classes[&Class::Flaky], 5);
-    insta::assert_snapshot!(crate::report::backtest(crate::report::Markup::Markdown, &repo, &sum).unwrap());
+    insta::assert_snapshot!(
+        crate::report::backtest::text(crate::report::Markup::Markdown, &repo, &sum, &scenario.settings.config.verdicts)
+            .unwrap()
+    );
 }
 
 #[test]
@@ -155,7 +158,9 @@ fn wrong_blames_are_counted_and_linked() {
     let (store, imported) = scenario.load();
     let repo = store.repos().get(imported.repo).unwrap();
     let sum = accuracy::accuracy(&repo, &scenario.backtest(), &[]);
-    let summary = serde_json::to_value(crate::report::summary(&repo, &sum)).unwrap();
+    let summary =
+        serde_json::to_value(crate::report::backtest::summary(&repo, &sum, &scenario.settings.config.verdicts))
+            .unwrap();
     assert_eq!(summary["when_ended"]["unrelated"]["blamed_share"], 1.0);
     assert_eq!(summary["when_ended"]["reasons"]["new_failure"], json!({ "jobs": 2, "unrelated": 2, "real": 0 }));
     assert_eq!((&summary["wrong_blames"][0]["pr"], &summary["wrong_blames"][1]["pr"]), (&json!(8), &json!(7)));

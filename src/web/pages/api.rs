@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use super::log::{find, range};
-use crate::model::Sha;
 use crate::query::{log, occurrences, wrapped};
 use crate::report::lookups;
 use crate::web::context::RepoContext;
@@ -14,7 +13,7 @@ const OCCURRENCES_PER_PAGE: usize = 100;
 
 /// The pull request that has the commit `sha`, or else the open one from `branch`.
 pub fn find_pull(v: &RepoContext) -> Outcome {
-    let (pulls, sha) = (v.store.pulls(), v.params.field("sha").and_then(|sha| sha.parse::<Sha>().ok()));
+    let (pulls, sha) = (v.store.pulls(), v.find_sha(v.params.field("sha").unwrap_or_default())?);
     let by_branch =
         v.params.field("branch").map(|branch| pulls.opened_from(v.id, branch, v.now)).transpose()?.flatten();
     let by_commit = sha.map(|sha| pulls.with_head(v.id, &sha)).transpose()?.unwrap_or_default();

@@ -26,11 +26,11 @@ struct Branch<'a> {
     health: &'a BranchHealth,
     /// Newest first, like each row's cells.
     commits: Vec<&'a Commit>,
-    green: Option<Commit>,
     open: Vec<BreakageCard<'a>>,
     ended: Vec<BreakageCard<'a>>,
     unsuccessful: Vec<&'a Row>,
     steady: Vec<&'a Row>,
+    depth: usize,
     is_at_tip: bool,
     older: Option<Sha>,
 }
@@ -56,14 +56,27 @@ impl Branch<'_> {
     }
 
     fn is_green(&self, commit: &Commit) -> bool {
-        self.green.as_ref().is_some_and(|green| green.sha == commit.sha)
+        self.health.green.as_ref().is_some_and(|green| green.sha == commit.sha)
+    }
+
+    /// Of the same commits.
+    fn json(&self) -> String {
+        let from = self.commits.first().filter(|_| !self.is_at_tip).map(|it| format!("&from={}", it.sha));
+        format!("{}?commits={}{}", self.v.links.branch_json(self.name), self.depth, from.unwrap_or_default())
     }
 }
 
 /// The `depth` commits from the one that the address names, or from the tip.
-fn health(v: &RepoContext, reader: &mut Reader, depth: usize) -> anyhow::Result<Option<BranchHealth>> {
-    let from: Option<Sha> = v.params.field("from").and_then(|sha| sha.parse().ok());
-    branch::health(reader, Stretch { branch: v.params.part("name"), from: from.as_ref(), depth }, v.present()?)
+fn health(v: &RepoContext, reader: &mut Reader, depth: usize) -> Result<Option<BranchHealth>, PageError> {
+    let from = v.params.field("from").map(|text| v.find_sha(text)?.ok_or_else(|| not_on_record(v))).transpose()?;
+    Ok(branch::health(reader, Stretch { branch: v.params.part("name"), from: from.as_ref(), depth }, v.present()?)?)
+}
+
+/// How many commits the address asks about.
+fn depth(v: &RepoContext, usual: usize) -> Result<usize, PageError> {
+    let asked = v.params.field("commits").map_or(Some(usual), |text| text.parse().ok());
+    let bad = || PageError::BadRequest(format!("?commits= is a number from 2 to {}.", branch::DEPTH));
+    asked.filter(|depth| (2..=branch::DEPTH).contains(depth)).ok_or_else(bad)
 }
 
 fn not_on_record(v: &RepoContext) -> PageError {
@@ -76,7 +89,8 @@ fn not_on_record(v: &RepoContext) -> PageError {
 pub fn page(v: &RepoContext) -> Outcome {
     let (name, mut reader) = (v.params.part("name"), v.reader()?);
     let title = format!("Branch {}", words::text(name));
-    let health = match health(v, &mut reader, COLUMNS)? {
+    let depth = depth(v, COLUMNS)?;
+    let health = match health(v, &mut reader, depth)? {
         Some(health) => health,
         None if v.params.field("from").is_some() || name != v.repo.default_branch => return Err(not_on_record(v)),
         None => return Answer::page(title, Tab::Branch, &EmptyBranch { name: words::text(name) }),
@@ -86,7 +100,7 @@ pub fn page(v: &RepoContext) -> Outcome {
     let is_at_tip = reader.branch_line(name, None, 1)?.first() == commits.first().map(|it| &it.sha);
     let (mut unsuccessful, steady): (Vec<&Row>, Vec<&Row>) =
         health.rows.iter().partition(|row| row.cells.iter().any(|cell| cell.has_failure()));
-    unsuccessful.sort_by_key(|row| row.cells.iter().position(|cell| *cell == Cell::FAILED).unwrap_or(COLUMNS));
+    unsuccessful.sort_by_key(|row| row.cells.iter().position(|cell| *cell == Cell::FAILED).unwrap_or(depth));
     let cards = |open: bool| {
         let listed = health.breakages.iter().take(MAX_BREAKAGES).filter(|it| it.is_open() == open);
         listed.map(|it| BreakageCard::new(v, it, is_at_tip)).collect::<askama::Result<_>>()
@@ -95,11 +109,11 @@ pub fn page(v: &RepoContext) -> Outcome {
         v,
         name,
         health: &health,
-        green: branch::newest_green(&mut reader, name, health.facts.at)?,
         open: cards(true)?,
         ended: cards(false)?,
         unsuccessful,
         steady,
+        depth,
         is_at_tip,
         older: reader.branch_line(name, commits.last().map(|it| &it.sha), 2)?.into_iter().nth(1),
         commits,
@@ -108,6 +122,6 @@ pub fn page(v: &RepoContext) -> Outcome {
 }
 
 pub fn json(v: &RepoContext) -> Outcome {
-    let health = health(v, &mut v.reader()?, branch::DEPTH)?.ok_or_else(|| not_on_record(v))?;
+    let health = health(v, &mut v.reader()?, depth(v, branch::DEPTH)?)?.ok_or_else(|| not_on_record(v))?;
     Answer::json(&report::branch::json(&health))
 }

@@ -1,12 +1,14 @@
 //! One breakage as a card, and the page of the breakages that a commit has.
 
+use anyhow::Result;
 use askama::Template;
 
 use crate::health::{Breakage, End};
-use crate::model::Commit;
-use crate::query::branch;
+use crate::model::{Commit, Sha};
+use crate::query::branch::{self, BranchHealth};
 use crate::report::Markup;
 use crate::report::branch::BreakageText;
+use crate::store::{BRANCH_REACH, Reader};
 use crate::web::context::RepoContext;
 use crate::web::links::Tab;
 use crate::web::response::{Answer, Outcome, PageError};
@@ -39,6 +41,22 @@ impl<'a> BreakageCard<'a> {
         let text = BreakageText { m: Markup::Html, repo: &v.repo, breakage };
         Ok(Self { v, badge, text, suspects: text.suspects(MAX_SUSPECTS)? })
     }
+
+    /// A commit's place among the suspects, from 0, and how many there are.
+    pub fn place_of(&self, sha: &Sha) -> Option<(usize, usize)> {
+        let suspects = &self.text.breakage.suspects;
+        Some((suspects.iter().position(|it| it.commit.sha == *sha)?, suspects.len()))
+    }
+}
+
+pub fn cards<'a>(
+    v: &'a RepoContext,
+    reader: &Reader,
+    health: Option<&'a BranchHealth>,
+) -> Result<Vec<BreakageCard<'a>>> {
+    let Some(health) = health else { return Ok(Vec::new()) };
+    let is_at_tip = health.tip().map(|it| &it.sha) == reader.branch_line(&health.facts.branch, None, 1)?.first();
+    health.breakages.iter().map(|it| Ok(BreakageCard::new(v, it, is_at_tip)?)).collect()
 }
 
 #[derive(Template)]
@@ -56,10 +74,7 @@ pub fn page(v: &RepoContext) -> Outcome {
         return Err(PageError::NotFound(format!("Commit {} is on no branch that is watched.", v.params.quoted("sha"))));
     };
     let mut reader = v.reader()?;
-    let health = branch::breakages_on(&mut reader, &commit, v.present()?)?;
-    let tip = reader.branch_line(&commit.branch, None, 1)?;
-    let is_at_tip = health.as_ref().and_then(|it| it.tip()).map(|it| &it.sha) == tip.first();
-    let cards = health.iter().flat_map(|it| &it.breakages).map(|it| BreakageCard::new(v, it, is_at_tip));
-    let cards = cards.collect::<askama::Result<_>>()?;
+    let health = branch::breakages_on(&mut reader, &commit, BRANCH_REACH, v.present()?)?;
+    let cards = cards(v, &reader, health.as_ref())?;
     Answer::page(format!("Breakages on {}", sha.short()), Tab::Branch, &Breakages { v, commit: &commit, cards })
 }

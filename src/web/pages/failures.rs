@@ -8,7 +8,7 @@ use crate::model::{Failure, KnownFailure, Signature, Time};
 use crate::query::rollup;
 use crate::query::unrecognised::Unrecognised;
 use crate::sanitize::clean_text;
-use crate::store::{Match, OccurrenceRow};
+use crate::store::{Match, OccurrenceRow, Slice};
 use crate::web::context::RepoContext;
 use crate::web::links::{LogLink, Tab};
 use crate::web::paging::{Pager, Paging};
@@ -27,6 +27,8 @@ struct Failures<'a> {
     query: &'a str,
     /// The window of the list of unrecognised failures, once there is one.
     window: Option<(Time, Time)>,
+    /// The search may have missed failures.
+    is_behind: bool,
     rows: Vec<Row>,
     pager: Pager,
 }
@@ -37,6 +39,29 @@ struct Row {
     last_seen: Time,
     /// How many of the query's words it has, and of how many, unless that is all.
     near: Option<(usize, usize)>,
+    /// What tells it from others with the same line: where it last occurred, and its file and message there.
+    latest: Option<OccurrenceRow>,
+    file: Option<String>,
+    error: Option<String>,
+}
+
+impl Row {
+    fn new(v: &RepoContext, failure: &KnownFailure, jobs: String, near: Option<(usize, usize)>) -> Result<Self> {
+        let latest = v.store.failures().occurrences_of(v.id, failure.signature, Slice { skip: 0, most: 1 })?.pop();
+        let located = latest.as_ref().map(|it| locate(v, it)).transpose()?.and_then(|(failure, _)| failure);
+        let place = |it: &Failure| {
+            Some(format!("{}{}", it.file.as_ref()?, it.file_line.map(|line| format!(":{line}")).unwrap_or_default()))
+        };
+        Ok(Self {
+            failure: failure.clone(),
+            jobs,
+            last_seen: latest.as_ref().map_or(v.now, |it| it.at),
+            near,
+            latest,
+            file: located.as_ref().and_then(place),
+            error: located.as_ref().and_then(Failure::error).map(str::to_owned),
+        })
+    }
 }
 
 #[derive(Template)]
@@ -46,7 +71,7 @@ struct OneFailure<'a> {
     failure: KnownFailure,
     jobs: String,
     seen: Option<(Time, Time)>,
-    example: Option<Excerpt>,
+    example: Option<Excerpt<'a>>,
     places: Vec<Place>,
     pager: Pager,
 }
@@ -68,24 +93,18 @@ pub fn list(v: &RepoContext) -> Outcome {
     let failures = if query.is_empty() {
         let ranking = rollup::stored_unrecognised(v.store, v.id)?;
         let all = ranking.as_ref().map_or(&[][..], |ranking| &ranking.items);
-        let row = |it: &Unrecognised| Row {
-            failure: it.failure.clone(),
-            jobs: it.jobs.to_string(),
-            last_seen: it.last_seen,
-            near: None,
-        };
-        let rows = paging.slice().of(all).iter().map(row).collect();
+        let row = |it: &Unrecognised| Row::new(v, &it.failure, it.jobs.to_string(), None);
+        let rows = paging.slice().of(all).iter().map(row).collect::<Result<_>>()?;
         let window = ranking.as_ref().map(|ranking| (ranking.from, ranking.until));
-        Failures { v, query: &query, window, rows, pager: paging.pager(all.len()) }
+        Failures { v, query: &query, window, is_behind: false, rows, pager: paging.pager(all.len())? }
     } else {
         let found = v.store.search().find(v.id, &clean_text(&query))?;
-        let row = |Match { failure, words }: &Match| {
-            let (_, last_seen) = v.store.failures().seen_between(v.id, failure.signature)?.unwrap_or_default();
-            let near = Some(*words).filter(|(has, of)| has < of);
-            Ok(Row { jobs: count_jobs(v, failure.signature)?, last_seen, near, failure: failure.clone() })
+        let row = |Match { failure, words, .. }: &Match| {
+            Row::new(v, failure, count_jobs(v, failure.signature)?, Some(*words).filter(|(has, of)| has < of))
         };
         let rows = paging.slice().of(&found).iter().map(row).collect::<Result<_>>()?;
-        Failures { v, query: &query, window: None, rows, pager: paging.pager(found.len()) }
+        let is_behind = rollup::made_at(v.store, v.id)?.is_none() || v.store.search().is_behind(v.id)?;
+        Failures { v, query: &query, window: None, is_behind, rows, pager: paging.pager(found.len())? }
     };
     Answer::page("Failures", Tab::Failures, &failures)
 }
@@ -130,8 +149,9 @@ pub fn one(v: &RepoContext) -> Outcome {
         let (located, log) = locate(v, &occurrence)?;
         let line = located.as_ref().map_or(1, |failure| failure.line.max(1));
         places.push(Place { follow_up: follow_up(&occurrence), log: log.as_ref().map(|log| log.at(line)), occurrence });
-        example = example.or_else(|| located.map(|failure| Excerpt::new(&failure, log)));
+        example = example.or_else(|| located.map(|failure| (failure, log)));
     }
+    let example = example.as_ref().map(|(failure, log)| Excerpt::alone(failure, log.clone()));
     let title = words::heading(&failure);
     let (jobs, seen) = (count_jobs(v, signature)?, v.store.failures().seen_between(v.id, signature)?);
     Answer::page(title, Tab::Failures, &OneFailure { v, failure, jobs, seen, example, places, pager })

@@ -3,13 +3,13 @@
 use askama::Template;
 
 use super::cards::Excerpt;
-use crate::health::{Flake, FlakeDetail, Variant};
-use crate::model::{Family, FlakeIssue, KnownFailure, Time};
+use crate::health::{self, Flake, FlakeDetail, Variant};
+use crate::model::{Family, FlakeIssue, JobKey, KnownFailure, Time};
 use crate::query::flakes::{self, Period};
 use crate::query::{Ranking, rollup};
 use crate::report::Markup;
 use crate::report::flakes::{List, ReadyIssue};
-use crate::web::chart::Trend;
+use crate::web::chart::Bars;
 use crate::web::context::RepoContext;
 use crate::web::links::Tab;
 use crate::web::paging::{Pager, Paging};
@@ -21,6 +21,8 @@ const PER_PAGE: usize = 25;
 const PER_JSON_PAGE: usize = 100;
 const MAX_VARIANTS: usize = 20;
 const MAX_JOBS: usize = 50;
+const MAX_UNEXPLAINED: usize = 10;
+const STOPPED: Badge = Badge::new("idle", "–", "stopped");
 
 #[derive(Template)]
 #[template(path = "pages/flakes.html")]
@@ -28,6 +30,8 @@ struct Flakes<'a> {
     v: &'a RepoContext<'a>,
     list: List<'a>,
     issues: Vec<FlakeIssue>,
+    /// The jobs that flaked with no error to know the flake by, and how often.
+    unexplained: Vec<(JobKey, usize)>,
     form: PeriodForm,
     /// Carries a chosen period on.
     query: String,
@@ -40,6 +44,13 @@ impl<'a> Flakes<'a> {
     }
 }
 
+/// What a card says beside its heading, which is the test or else the failing line.
+fn error(flake: &Flake) -> Option<&String> {
+    let (text, test) = (&flake.failure.text, flake.failure.test.as_ref());
+    // One word more is only a mark such as FAILED.
+    flake.error.as_ref().or(test.is_some_and(|test| words::adds_to(text, test, 1)).then_some(text))
+}
+
 /// A flake's figures, its trend, and who has it.
 #[derive(Template)]
 #[template(path = "pages/flake_summary.html")]
@@ -47,13 +58,13 @@ struct FlakeSummary<'a> {
     v: &'a RepoContext<'a>,
     flake: &'a Flake,
     issue: Option<&'a FlakeIssue>,
-    trend: Trend,
+    trend: Bars,
 }
 
 impl<'a> FlakeSummary<'a> {
     fn new(v: &'a RepoContext, flake: &'a Flake, issues: &'a [FlakeIssue], until: Time) -> Self {
         let issue = issues.iter().find(|issue| issue.family == flake.family);
-        Self { v, flake, issue, trend: Trend::new(&flake.history, flake.days_each, until) }
+        Self { v, flake, issue, trend: Bars::of_failures(&flake.history, flake.days_each, until) }
     }
 }
 
@@ -65,9 +76,19 @@ struct OneFlake<'a> {
     summary: FlakeSummary<'a>,
     period: Period,
     form: PeriodForm,
-    excerpt: Excerpt,
+    excerpt: Excerpt<'a>,
     variants: Vec<(KnownFailure, &'a Variant)>,
     ready: ReadyIssue,
+}
+
+#[derive(Template)]
+#[template(path = "pages/flake_absent.html")]
+struct AbsentFlake<'a> {
+    v: &'a RepoContext<'a>,
+    failure: KnownFailure,
+    period: Period,
+    form: PeriodForm,
+    last_seen: Option<Time>,
 }
 
 /// The roll-up's period, unless the history ended before that began.
@@ -99,9 +120,14 @@ pub fn page(v: &RepoContext) -> Outcome {
         v,
         list: list(v, &ranking, &paging),
         issues: flakes::issues(v.store, v.id)?,
+        unexplained: v.store.runs().unexplained_flakes(
+            v.id,
+            ranking.from..=ranking.until,
+            v.settings.config.verdicts.gate_max_duration,
+        )?,
         form: PeriodForm::new(Period { from: ranking.from, until: ranking.until }),
         query: period::query(chosen),
-        pager: paging.pager(ranking.items.len()),
+        pager: paging.pager(ranking.items.len())?,
     };
     Answer::page("Flakes", Tab::Flakes, &page)
 }
@@ -115,14 +141,7 @@ pub fn one(v: &RepoContext) -> Outcome {
     let period = period::chosen(v, usual)?.unwrap_or(usual);
     let family: Option<Family> = v.params.part("family").parse().ok();
     let detail = family.map(|family| flakes::one(v.store, v.id, &v.settings, family, period)).transpose()?.flatten();
-    let Some(detail) = detail else {
-        return Err(PageError::NotFound(format!(
-            "No flake {} occurred from {} to {}. Families change with the rules, so look for it under Flakes.",
-            v.params.quoted("family"),
-            words::day(period.from),
-            words::day(period.until)
-        )));
-    };
+    let Some(detail) = detail else { return absent(v, family, period) };
     let mut variants = Vec::new();
     for variant in detail.variants.iter().take(MAX_VARIANTS) {
         variants.extend(v.store.failures().get(v.id, variant.signature)?.map(|known| (known, variant)));
@@ -134,9 +153,23 @@ pub fn one(v: &RepoContext) -> Outcome {
         summary: FlakeSummary::new(v, &detail.flake, &issues, period.until),
         period,
         form: PeriodForm::new(period),
-        excerpt: Excerpt::new(&detail.failure, None),
+        excerpt: Excerpt::alone(&detail.failure, None),
         variants,
         ready: ReadyIssue::new(&detail.flake, &v.settings.config.verdicts.labels),
     };
     Answer::page(words::heading(&detail.flake.failure), Tab::Flakes, &page)
+}
+
+fn absent(v: &RepoContext, family: Option<Family>, period: Period) -> Outcome {
+    let (failures, at) = (v.store.failures(), v.present()?);
+    let newest = family.map(|family| failures.newest_of_family(v.id, family, at)).transpose()?.flatten();
+    let Some(failure) = newest.map(|(_, signature)| failures.get(v.id, signature)).transpose()?.flatten() else {
+        return Err(PageError::NotFound(format!(
+            "No flake {} is on record. Families change with the rules, so look for it under Flakes.",
+            v.params.quoted("family")
+        )));
+    };
+    let last_seen = failures.seen_between(v.id, failure.signature)?.map(|(_, last)| last);
+    let title = words::heading(&failure);
+    Answer::page(title, Tab::Flakes, &AbsentFlake { v, failure, period, form: PeriodForm::new(period), last_seen })
 }

@@ -12,6 +12,7 @@ mod flakes;
 mod log;
 mod overview;
 mod report;
+mod stats;
 
 use std::sync::Arc;
 
@@ -41,6 +42,7 @@ pub fn routes() -> Router<Arc<Site>> {
         .route("/{owner}/{repo}/flake/{family}", repo_page(flakes::one))
         .route("/{owner}/{repo}/failures", repo_page(failures::list))
         .route("/{owner}/{repo}/failure/{signature}", repo_page(failures::one))
+        .route("/{owner}/{repo}/stats", repo_page(stats::page))
         .route("/{owner}/{repo}/accuracy", repo_page(accuracy::page))
         .route("/api/v1/{owner}/{repo}/pull", repo_page(api::find_pull))
         .route("/api/v1/{owner}/{repo}/commit/{sha}/log/{job}", repo_page(api::log_window))
@@ -51,6 +53,7 @@ pub fn routes() -> Router<Arc<Site>> {
         .route("/api/v1/{owner}/{repo}/flakes", repo_page(flakes::json))
         .route("/api/v1/{owner}/{repo}/rules", repo_page(api::rules))
         .route("/api/v1/{owner}/{repo}/run", repo_question(api::wrapped_run))
+        .route("/api/v1/{owner}/{repo}/stats", repo_page(stats::json))
         .fallback(nowhere)
 }
 

@@ -45,9 +45,15 @@ struct Summary<'a> {
     open: usize,
     /// Each status that occurs, by the name that filters for it.
     counts: Vec<(&'static str, Badge, usize)>,
-    filter: Option<&'a str>,
+    filter: Filter<'a>,
     matching: usize,
     rows: Vec<(Watch, Pull)>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Filter<'a> {
+    status: Option<&'a str>,
+    author: Option<&'a str>,
 }
 
 fn filter_name(status: Option<Status>) -> &'static str {
@@ -55,15 +61,19 @@ fn filter_name(status: Option<Status>) -> &'static str {
 }
 
 impl<'a> Summary<'a> {
-    fn new(v: &'a RepoContext, filter: Option<&'a str>, slice: Slice) -> Result<Self> {
+    fn new(v: &'a RepoContext, filter: Filter<'a>, slice: Slice) -> Result<Self> {
         let mut watches = v.store.watches().all(v.id)?;
+        let open = watches.len();
+        if let Some(author) = filter.author {
+            let own = v.store.pulls().by_author(v.id, author)?;
+            watches.retain(|watch| own.binary_search(&watch.pr).is_ok());
+        }
         let count = |status| watches.iter().filter(|watch| watch.status == status).count();
         let counts = (Status::iter().map(Some).chain([None]))
             .map(|status| (filter_name(status), Badge::of_status(status), count(status)))
             .filter(|(.., count)| *count > 0)
             .collect();
-        let open = watches.len();
-        watches.retain(|watch| filter.is_none_or(|name| name == filter_name(watch.status)));
+        watches.retain(|watch| filter.status.is_none_or(|name| name == filter_name(watch.status)));
         watches.sort_by_key(|watch| (watch.status.is_none(), watch.status, Reverse((watch.active_at, watch.pr))));
         let row = |watch: &Watch| Ok((watch.clone(), v.store.pulls().get(v.id, watch.pr, v.now)?.unwrap_or_default()));
         let phrasing = Phrasing { markup: Markup::Html, repo: &v.repo, config: &v.settings.config, on_pull: false };
@@ -84,11 +94,20 @@ impl<'a> Summary<'a> {
             rows: slice.of(&watches).iter().map(row).collect::<Result<_>>()?,
         })
     }
+
+    fn filtered(&self, status: Option<&str>, author: Option<&str>) -> String {
+        let fields = status.map(|it| ("status", it)).into_iter().chain(author.map(|it| ("author", it)));
+        format!(
+            "{}?{}",
+            self.v.links.home(),
+            url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish()
+        )
+    }
 }
 
 pub fn site(site_cx: &SiteContext) -> Outcome {
     let repo_contexts = site_cx.repo_contexts()?;
-    let parts = |context| Ok((Attention::new(context)?, Summary::new(context, None, ON_OVERVIEW)?));
+    let parts = |context| Ok((Attention::new(context)?, Summary::new(context, Filter::default(), ON_OVERVIEW)?));
     let mut repos = repo_contexts.iter().map(parts).collect::<Result<Vec<_>>>()?;
     repos.sort_by_key(|(attention, _)| !attention.is_broken());
     let hint = (site_cx.access == Access::PublicOnly && repo_contexts.is_empty()).then_some(PRIVATE_HINT);
@@ -97,6 +116,7 @@ pub fn site(site_cx: &SiteContext) -> Outcome {
 
 pub fn repo(v: &RepoContext) -> Outcome {
     let paging = Paging::new(v.params, PER_PAGE);
-    let summary = Summary::new(v, v.params.field("status"), paging.slice())?;
-    Answer::page("Pull requests", Tab::Pulls, &Pulls { pager: paging.pager(summary.matching), summary })
+    let author = v.params.field("author").map(|login| login.trim().trim_start_matches('@')).filter(|it| !it.is_empty());
+    let summary = Summary::new(v, Filter { status: v.params.field("status"), author }, paging.slice())?;
+    Answer::page("Pull requests", Tab::Pulls, &Pulls { pager: paging.pager(summary.matching)?, summary })
 }

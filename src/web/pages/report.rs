@@ -9,7 +9,8 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::cards::{Card, Logs, cards, groups};
+use super::breakages::{self, BreakageCard};
+use super::cards::{Card, Logs, cards};
 use crate::classify::current_jobs;
 use crate::health::Cell;
 use crate::history::{self, Export};
@@ -27,20 +28,24 @@ use crate::web::words::{self, Badge};
 
 const CARDS_PER_PAGE: usize = 20;
 const MAX_PUSHES: u32 = 30;
-/// The cards take the place of the view's entries.
-const SUMMARY_ONLY: Detail = Detail { own_entries: 0, excused_entries: 0, excerpts: 0, ..Detail::ALL };
+/// The breakages of a commit that is further back than this are shown as they stood then.
+const BREAKAGE_REACH: usize = 30;
 
 #[derive(Template)]
 #[template(path = "pages/report.html")]
 struct Report<'a> {
     v: &'a RepoContext<'a>,
     judgement: &'a Judgement,
-    view: View,
+    view: View<'a>,
     badge: Badge,
     pull: Option<&'a Pull>,
     commit: Option<Commit>,
     /// The page is a pull request's, and not that of one of its commits.
     is_pull_page: bool,
+    /// The pull request's newest push, if that is another commit.
+    newer: Option<Head>,
+    /// Those of which a branch commit is a suspect.
+    breakages: Vec<BreakageCard<'a>>,
     json: String,
     cards: Vec<Card<'a>>,
     pager: Pager,
@@ -79,7 +84,7 @@ fn job_rows(judgement: &Judgement, logs: &Logs) -> [Vec<JobRow>; 2] {
     let (facts, verdicts) = (&judgement.facts, &judgement.verdict.jobs);
     let attempt = |job: &Arc<Execution>, class: Option<Class>| Attempt {
         job: job.clone(),
-        badge: class.map_or(marks::badge(Cell::Ended(job.state)), Badge::of_class),
+        badge: class.map_or(marks::badge(Cell::Ended(job.state)), |class| Badge::of_class_on(facts, class)),
         log: logs.of(job),
     };
     let current = current_jobs(facts);
@@ -109,14 +114,25 @@ fn job_rows(judgement: &Judgement, logs: &Logs) -> [Vec<JobRow>; 2] {
 }
 
 impl Report<'_> {
+    /// Markup.
     fn decision(&self) -> askama::Result<String> {
         let verdict = &self.judgement.verdict;
         Ok(match verdict.decision {
+            Decision::Allow if self.view.blocked.is_some() => {
+                "No failure is a reason to hold this change back.".to_owned()
+            }
             Decision::Allow => "Nothing in CI speaks against merging.".to_owned(),
             Decision::Block => "Not safe to merge: this change is to blame for a failure.".to_owned(),
             Decision::Wait if verdict.holds.is_empty() => "Not yet safe to merge.".to_owned(),
-            Decision::Wait => format!("Not yet safe to merge: {}.", phrases::holds(&verdict.holds)?),
+            Decision::Wait => format!("Not yet safe to merge: {}.", phrases::holds_in_full(Markup::Html, verdict)?),
         })
+    }
+
+    /// Where the commit stands among the suspects of each breakage that has several.
+    fn suspicions(&self) -> Vec<String> {
+        let places = self.breakages.iter().filter_map(|card| card.place_of(&self.judgement.facts.sha));
+        let sentence = |(place, all)| format!("Of {all} suspects, this commit is ranked number {}.", place + 1);
+        places.filter(|(_, all)| *all > 1).map(sentence).collect()
     }
 
     fn artifact_url(&self, artifact: &Artifact) -> String {
@@ -135,27 +151,56 @@ fn page(v: &RepoContext, reader: &mut Reader, judgement: &Judgement, is_pull_pag
     let (facts, paging) = (&judgement.facts, Paging::new(v.params, CARDS_PER_PAGE));
     let pull = facts.change.as_ref().map(|change| &change.pull);
     let logs = Logs::on(v, &facts.sha)?;
-    let own = groups(judgement);
     let pushes =
         pull.map(|pull| v.store.watches().pushes(v.id, pull.number, MAX_PUSHES)).transpose()?.unwrap_or_default();
     let (title, json) = match pull.filter(|_| is_pull_page) {
         Some(pull) => (format!("#{} {}", pull.number, words::text(&pull.title)), format!("pull/{}", pull.number)),
         None => (format!("Commit {}", facts.sha.short()), format!("commit/{}", facts.sha)),
     };
-    let view = View::new(judgement, &v.settings.config, Markup::Html, SUMMARY_ONLY)?;
+    let mut view = View::new(judgement, &v.settings.config, Markup::Html, Detail::ALL)?;
+    let entries: Vec<_> = [&mut view.real, &mut view.unknown, &mut view.excused]
+        .into_iter()
+        .flat_map(|it| it.entries.drain(..))
+        .collect();
+    let (pager, slice) = (paging.pager(entries.len())?, paging.slice());
+    let newest = facts
+        .change
+        .as_ref()
+        .filter(|it| !it.queued)
+        .map(|it| v.store.pulls().newest_head(v.id, it.pull.number, false, facts.at));
+    let newer = newest.transpose()?.flatten().filter(|head| head.sha != facts.sha);
+    let commit = v.store.commits().get(v.id, &facts.sha, pull.is_none().then_some(&facts.branch))?;
+    let troubled = commit.as_ref().filter(|_| pull.is_none() && view.status < Status::Unrelated);
+    let mut health =
+        troubled.map(|it| query::branch::breakages_on(reader, it, BREAKAGE_REACH, facts.at)).transpose()?.flatten();
+    health
+        .iter_mut()
+        .for_each(|it| it.breakages.retain(|it| it.suspects.iter().any(|suspect| suspect.commit.sha == facts.sha)));
     let is_held = view.status == Status::Passed && !view.is_green;
     let [notable_jobs, other_jobs] = job_rows(judgement, &logs);
     let report = Report {
         v,
         judgement,
-        badge: if is_held { Badge::new("idle", "…", "incomplete") } else { Badge::of_status(Some(view.status)) },
+        badge: match (&newer, is_held) {
+            (Some(_), _) => Badge::new("idle", "–", "superseded"),
+            (None, true) => Badge::new("idle", "…", "incomplete"),
+            (None, false) => Badge::of_status(Some(view.status)),
+        },
         view,
         pull,
-        commit: v.store.commits().get(v.id, &facts.sha, None)?,
+        commit,
+        breakages: breakages::cards(v, reader, health.as_ref())?,
         is_pull_page,
         json: v.links.api(json),
-        cards: cards(v, reader, judgement, paging.slice().of(&own), &logs)?,
-        pager: paging.pager(own.len()),
+        cards: cards(
+            v,
+            reader,
+            facts,
+            entries.into_iter().skip(slice.skip).take(slice.most),
+            (&logs, newer.is_some()),
+        )?,
+        pager,
+        newer,
         notable_jobs,
         other_jobs,
         artifacts: v.store.jobs().artifacts(v.id, &facts.sha)?,

@@ -101,3 +101,43 @@ async fn it_follows_parents_past_a_force_push_and_time_across_a_gap() {
     site.get("/acme/shop/commit/side").await.links_to("branch/release/1%20%232?from=side");
     site.get("/acme/shop/branch/release/1%20%232").await.links_to("../../../../acme/shop/commit/side");
 }
+
+#[tokio::test]
+async fn a_commit_on_which_the_failing_job_did_not_run_is_not_green() {
+    for (results, green) in
+        [("pFF-", "c00"), ("p-FF", "c00"), ("pFF-p", "c04"), ("pFF-pFF-", "c04"), ("pFF------", "c08")]
+    {
+        let mut past = branch(results);
+        (0..results.len()).for_each(|index| _ = past.job(&format!("c{index:02}"), "docs", None));
+        let site = past.serve().await;
+        site.get("/acme/shop/branch/main").await.says(&format!("Newest all-green commit: {green}"));
+        assert_eq!(site.get("/api/v1/acme/shop/branch/main").await.json()["newest_green"], green, "{results}");
+    }
+}
+
+#[tokio::test]
+async fn a_commit_s_page_blames_no_more_than_its_breakage_does() {
+    let site = branch("pppp--FF").serve().await;
+    let page = site.get("/acme/shop/commit/c06").await;
+    page.says("Of 3 suspects, this commit is ranked number 3")
+        .says("likeliest first c04c05c06")
+        .lacks("yours")
+        .lacks("Fix it");
+    site.get("/acme/shop/commit/c04").await.says("ranked number 1");
+    branch("ppppF").serve().await.get("/acme/shop/commit/c04").await.says("Fix it, or revert this commit");
+}
+
+#[tokio::test]
+async fn the_json_that_the_page_links_to_covers_the_same_commits_however_one_is_written() {
+    let mut past = branch(&format!("pFFp{}", "p".repeat(30)));
+    let site = past.commit("abcdef12").job("abcdef12", "test", None).commit("tip").serve().await;
+    site.get("/acme/shop/branch/main").await.lacks("It began").links_to("branch/main?commits=30");
+    let json = site.get("/api/v1/acme/shop/branch/main?commits=30").await.json();
+    assert_eq!((&json["commits"], &json["breakages"]), (&json!(30), &json!([])));
+    site.get("/acme/shop/branch/main?from=ABCDE").await.links_to("branch/main?commits=30&from=abcdef12");
+    for (path, status) in
+        [("commit/ABCD", 200), ("breakages/ABCD", 200), ("branch/main?from=a%20b", 404), ("branch/main?commits=0", 400)]
+    {
+        assert_eq!(site.get(&format!("/acme/shop/{path}")).await.status, status, "{path}");
+    }
+}

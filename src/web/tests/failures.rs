@@ -1,8 +1,8 @@
 //! The search, the failures that no rule knows, and where one failure occurred.
 
 use super::{NOW, Past, pytest};
+use crate::derive;
 use crate::query::rollup;
-use crate::{derive, history};
 
 fn failures(logs: &[&str]) -> Past {
     let mut past = Past::new();
@@ -21,7 +21,8 @@ fn in_house(line: &str) -> String {
 async fn failures_that_no_rule_knows_are_listed_by_frequency() {
     let (rare, common) = (in_house("stockd: cannot open the vault"), in_house("stockd: cannot seed the ledger"));
     let page = failures(&[&common, &common, &rare, &pytest("test_a")]).serve().await.get("/acme/shop/failures").await;
-    page.says("cannot seed the ledger 2 jobs · last 4 days ago stockd: cannot open the vault 1 job").lacks("test_a");
+    page.says("seed the ledger ci / test · main c01 2 jobs · last 4 days ago stockd: cannot open the vault")
+        .lacks("test_a");
 }
 
 #[tokio::test]
@@ -31,7 +32,7 @@ async fn the_search_ranks_near_matches_and_takes_any_text() {
         site.get(&format!("/acme/shop/failures?q={query}")).await.says("test_cart_total").lacks("test_refund");
     }
     let page = site.get("/acme/shop/failures?q=assert+refund+nowhere").await;
-    page.says("test_refund - assert 1 == 2 2 of 3 words · 1 job · last 4 days ago FAILED tests/test_a.py::test_cart");
+    page.says("tests/test_a.py · ci / test · main c01 2 of 3 words · 1 job · last 4 days ago FAILED tests/test_a.py::test_cart");
     for query in ["OR", "%22", "%00", "NEAR(", "%25", "%ff", "%E2%92%B6"] {
         site.get(&format!("/acme/shop/failures?q={query}")).await.says("No failure has any of these words");
     }
@@ -56,9 +57,7 @@ async fn the_search_keeps_to_its_repository_and_forgets_with_the_history() {
         .unwrap();
     let mut other = failures(&[&pytest("test_secret")]);
     other.records[0]["name"] = "acme/vault".into();
-    let file = site.folder.path().join("other.jsonl");
-    std::fs::write(&file, other.records.iter().map(|record| format!("{record}\n")).collect::<String>()).unwrap();
-    let vault = history::import(&site.store, &file).unwrap().repo;
+    let vault = site.import(&other);
     derive::update(&site.store, &site.settings.scanner).unwrap();
     rollup::refresh(&site.store, vault, &site.settings, NOW).unwrap();
 
@@ -77,4 +76,31 @@ async fn a_failure_lists_everywhere_that_it_occurred() {
     page.says("Jobs struck32").says("#7 head7 ci / test ↻ passed on a re-run").says("main c30");
     page.links_to("commit/c30/log/62?line=3#L3").links_to("?page=2").lacks("commit/c01");
     site.get(&format!("{path}?page=2")).await.says("main c01").says("main c00").lacks("page=3");
+}
+
+#[tokio::test]
+async fn the_search_finds_a_line_that_states_no_error_and_puts_the_very_line_first() {
+    let mut logs: Vec<String> =
+        (1..9).map(|count| pytest("test_a").replace("1 == 2", &format!("{count} == 9"))).collect();
+    logs.push(in_house("Added an index on the ledger"));
+    let site = failures(&logs.iter().map(String::as_str).collect::<Vec<_>>()).serve().await;
+    let marked = site.get("/api/v1/acme/shop/commit/c08").await.json()["jobs"][0]["failures"][0].clone();
+    assert_eq!(marked["generic"], true);
+    let path = format!("/acme/shop/failures?q={}", marked["text"].as_str().unwrap());
+    site.get(&path).await.links_to("commit/c08").lacks("still being read");
+    site.get("/acme/shop/failures").await.says("There are none");
+    for count in [2, 5] {
+        let pasted = format!("2027-03-01T10:15:02Z FAILED tests/test_a.py::test_a - assert {count} == 9");
+        let page = site.get(&format!("/acme/shop/failures?q={pasted}")).await;
+        page.says(&format!("The nearest failures FAILED tests/test_a.py::test_a - assert {count} == 9"));
+    }
+}
+
+#[tokio::test]
+async fn the_search_finds_what_is_not_indexed_yet_and_says_when_logs_are_unread() {
+    let (site, later) = (Past::new().serve().await, failures(&[&pytest("test_cart")]));
+    site.import(&later);
+    site.get("/acme/shop/failures?q=cart").await.says("still being read").lacks("No failure has");
+    derive::update(&site.store, &site.settings.scanner).unwrap();
+    site.get("/acme/shop/failures?q=cart").await.says("test_cart").lacks("still being read");
 }

@@ -39,7 +39,7 @@ async fn flakes_are_ranked_by_harm_and_real_failures_are_left_out() {
     let first = &list["flakes"][0];
     assert_eq!([&first["first_seen"], &first["last_seen"]], ["2027-01-15T10:50:00Z", "2027-01-15T12:10:00Z"]);
     assert_eq!(first["trend"].as_array().unwrap()[84..], [3, 0, 0, 0, 0, 0]);
-    site.get("/acme/shop/flakes").await.says("17.6% 3 of 17 runs").says("15 min").says("2027-01-14 to 2027-01-20: 3");
+    site.get("/acme/shop/flakes").await.says("17.6% 3 of 17 runs").says("15 min").says("2027-01-15: 3");
     assert_eq!(site.get("/api/v1/acme/shop/flakes?page=2").await.json()["flakes"], json!([]));
 
     let ranking = crate::query::flakes::rank(&site.store, site.repo, &site.settings, NOW).unwrap();
@@ -101,8 +101,8 @@ async fn accuracy_shows_the_replay_its_mistakes_and_the_overrides() {
     past.add(action.clone()).set("kind", "forced_merge").set("overrode", json!(["ci / test"]));
     past.add(action).set("kind", "retry").set("run", 1).set("attempt", 1).set("jobs", json!([])).set("by", "retrier");
     let page = past.serve().await.get("/acme/shop/accuracy").await;
-    page.says("9 failed jobs").says("Unrelated failures excused50.0% 3 of 6").says("in the week to 2027-01-15: 3 of 6");
-    page.says("wrongly blamed16.7% 1 of 6").says("ci / test on #1: blamed, but the same diff passed");
+    page.says("9 failed jobs").says("“Not yours” was wrong 1 of 4 times (25.0%)").says("Too few outcomes to decide");
+    page.says("“Yours” was wrong 1 of 1 time").says("ci / test on #1: blamed, but the same diff passed");
     page.says("ci / test on #9: excused, then marked real").says("lead marked ci / test as ✕ yours");
     page.says("lead forced the merge past ci / test").lacks("retrier");
     Past::new().serve().await.get("/acme/shop/accuracy").await.says("No failed job has been replayed");
@@ -113,8 +113,8 @@ async fn the_reader_chooses_the_period_and_an_old_history_keeps_its_flakes() {
     let site = flaky_past().serve().await;
     let page = site.get("/acme/shop/flakes?days=7&until=2027-01-16").await;
     page.says("3 failures came and went on unchanged code from 2027-01-09 to 2027-01-16").says("2027-01-15: 3");
-    page.says("Jan 9, 2027up to 3 a dayJan 16, 2027").links_to("flakes?days=7&until=2027-01-16");
-    site.get("/acme/shop/flakes?days=2").await.says("0 failures came and went");
+    page.says("Jan 9, 2027Failures per dayJan 16, 2027").links_to("flakes?days=7&until=2027-01-16");
+    site.get("/acme/shop/flakes?days=2").await.says("No failure with a readable error came and went");
     assert_eq!(site.get("/api/v1/acme/shop/flakes?until=2027-01-14").await.json()["total"], 0);
     for query in ["days=0", "days=x", "days=99999", "until=yesterday", "until=2027-02-30"] {
         assert_eq!(site.get(&format!("/acme/shop/flakes?{query}")).await.says("A period is written").status, 400);
@@ -136,7 +136,7 @@ async fn each_flake_has_a_page_and_the_overview_lists_those_without_an_owner() {
     page.says("Pull requests hurt4").says("assert 1 == 2 3 times").says("assert 1 == 3 1 time");
     page.says("ci / test21.1% · 4 of 19 runs").says("#9 head9 ci / test ↻ also passed").says("DISABLED tests/");
     assert_eq!(site.get("/acme/shop/flake/0000000000000001").await.says("No flake").status, 404);
-    site.get("/").await.says("without an owner tests/test_a.py::test_often 4 pull requests hurt").links_to(&path);
+    site.get("/").await.says("in the last 30 days tests/test_a.py::test_often 4 pull requests hurt").links_to(&path);
 
     let issue = |at: usize, is_open, owners: &[&str]| FlakeIssue {
         number: 70 + at as u32,
@@ -195,4 +195,43 @@ async fn the_infrastructure_is_no_flake_and_an_unstable_job_needs_no_owner() {
     let site = past.serve().await;
     site.get("/acme/shop/flakes").await.says("Already waived by #50").lacks("Could not resolve");
     site.get("/").await.lacks("without an owner");
+}
+
+#[tokio::test]
+async fn a_flake_that_has_stopped_comes_last_and_keeps_its_page() {
+    let mut past = flaky_past();
+    let is_often = |it: &&mut Value| ["head4", "head5", "head6"].iter().any(|sha| it["sha"] == *sha);
+    for record in past.records.iter_mut().filter(is_often) {
+        for field in ["at", "started_at", "completed_at"] {
+            let earlier = record[field].as_str().map(|at| at.parse::<Time>().unwrap() - Span::DAY.times(270));
+            record[field] = json!(earlier);
+        }
+    }
+    let site = past.serve().await;
+    let page = site.get("/acme/shop/flakes").await;
+    page.says("1. tests/test_a.py::test_rareFAILED tests/test_a.py::test_rare - assert 1 == 2");
+    page.says("3. tests/test_a.py::test_often – stopped").says("3 0 in 30 days").says("It has no issue and no owner");
+    let family = rollup::stored_flakes(&site.store, site.repo).unwrap().unwrap().items[2].family;
+    let page = site.get(&format!("/acme/shop/flake/{family}?days=7")).await;
+    assert_eq!(
+        page.says("test_often").says("It did not flake from 2027-01-0").says("last occurred on 2026-04").status,
+        200
+    );
+}
+
+#[tokio::test]
+async fn two_flakes_in_one_job_share_its_time() {
+    let mut past = Past::new();
+    past.commit("base")
+        .job("base", "test", None)
+        .flake(1, &(pytest("test_a") + "FAILED tests/test_b.py::test_b - KeyError: 1\n"));
+    let list = past.serve().await.get("/api/v1/acme/shop/flakes").await.json();
+    assert_eq!([&list["flakes"][0]["seconds_lost"], &list["flakes"][1]["seconds_lost"]], [150, 150]);
+}
+
+#[tokio::test]
+async fn jobs_that_flake_without_an_error_are_listed() {
+    let mut past = Past::new();
+    past.flake(1, "").flake(2, "");
+    past.serve().await.get("/acme/shop/flakes").await.says("without a readable error").says("ci / test2 times");
 }

@@ -5,6 +5,7 @@ mod branch;
 mod failures;
 mod flakes;
 mod reports;
+mod stats;
 
 use std::io::Read;
 use std::pin::Pin;
@@ -157,6 +158,12 @@ struct Page {
 }
 
 impl Served {
+    /// Only saves the records.
+    fn import(&self, past: &Past) -> RepoId {
+        let text: String = past.records.iter().map(|record| format!("{record}\n")).collect();
+        crate::testing::import(&self.store, text.as_bytes()).unwrap().repo
+    }
+
     fn request(&self, path: &str) -> RequestBuilder {
         self.client.get(format!("{}{path}", self.url))
     }

@@ -48,6 +48,10 @@ async fn the_overview_counts_and_pages_open_pull_requests() {
     site.get("/acme/shop?status=passed").await.lacks("pull/3\"").links_to("?status=passed&page=2");
     let last = site.get("/acme/shop?status=passed&page=2").await;
     assert_eq!(last.lacks("page=3").html().matches("/pull/").count(), 9);
+    site.get("/acme/shop?status=passed&page=3").await.says("The list ends before").links_to("?status=passed&page=1");
+    site.import(Past::new().pull(3, "Mine").pull(4, "Theirs"));
+    site.get("/acme/shop").await.links_to("acme/shop?author=dev-3");
+    site.get("/acme/shop?author=@DEV-3").await.says("#3 Mine").lacks("pull/4\"");
 }
 
 #[tokio::test]
@@ -65,6 +69,11 @@ async fn a_pull_request_shows_its_failures_attempts_pushes_and_artifacts() {
     page.says("Reproduce: pytest tests/test_a.py::test_total");
     page.says("coverage2.5 kB").says("as ✕ yours").links_to("commit/head7");
     site.get("/acme/shop/commit/head").await.says("Commit head7").says("test_old");
+    site.get("/acme/shop/commit/head7")
+        .await
+        .says("A newer push has replaced this one")
+        .lacks("Fix it")
+        .lacks("to merge");
 }
 
 #[tokio::test]
@@ -178,6 +187,7 @@ async fn strangers_text_stays_text_on_every_page() {
         "/branch/main",
         "/flakes",
         "/accuracy",
+        "/stats",
         &failure,
     ];
     for path in pages.into_iter().chain(["/failures?q=%22%3E%3Cmarquee%3E", "/pull/%3Cmarquee%3E"]) {
@@ -199,4 +209,41 @@ async fn a_trailing_slash_leads_to_the_same_page() {
             );
         }
     }
+}
+
+#[tokio::test]
+async fn the_page_says_all_that_the_comment_does() {
+    let step = |script: &str, output: &str| {
+        format!(
+            "##[group]Run {script}\n{script}\nshell: /bin/sh\n##[endgroup]\n{output}\n##[error]Process completed with exit code 1.\n"
+        )
+    };
+    let noise: String = (0..60).map(|line| format!("captured {line}\n")).collect();
+    let far = format!(
+        "=== FAILURES ===\n___ test_total ___\n>   total()\nE   ValueError: no such currency\nE   tried: EUR, USD\n\n\
+        tests/test_a.py:9: ValueError\n--- Captured stdout call ---\n{noise}=== short test summary info ===\n\
+        FAILED tests/test_a.py::test_total\n=== 1 failed in 1.2s ==="
+    );
+    let mut past = failing_pull(&step("pytest -q", &far));
+    past.set("failed_step", "Unit tests");
+    let unformatted = step("ruff format --check .", "Would reformat: shop/cart.py\n1 file would be reformatted");
+    let site = past.job("head7", "format", Some(&unformatted)).serve().await;
+    let page = site.get("/acme/shop/pull/7").await;
+    page.says("In step Unit tests, which ran pytest -q").says("tried: EUR, USD").says("Fix: ruff format");
+}
+
+#[tokio::test]
+async fn a_hold_names_its_job_and_a_required_job_is_not_nothing_to_do() {
+    let site = failing_pull(crate::testing::DNS).serve().await;
+    site.get("/acme/shop/pull/7").await.says("has tested nothing (ci / test).");
+
+    let mut past = failing_pull(&pytest("test_total"));
+    past.add(json!({"type": "issue", "number": 9, "title": "UNSTABLE ci / test", "labels": ["unstable"], "opened_at": super::START}));
+    past.serve().await.get("/acme/shop/pull/7").await.says("does not count");
+    past.add(json!({"type": "required_checks", "branch": "main", "at": super::START, "checks": ["test"]}));
+    let page = past.serve().await.get("/acme/shop/pull/7").await;
+    page.says("GitHub will still block the merge")
+        .says("or a maintainer's override")
+        .lacks("does not count")
+        .lacks("Nothing in CI");
 }
