@@ -194,6 +194,8 @@ fn rights(config: &Config) -> Vec<(Right, &'static str, &'static str, Grade)> {
         (checks, Right::WriteChecks, "Checks: write", "the check run (without it, a commit status)", Grade::Note),
         (checks, Right::WriteStatuses, "Commit statuses: write", "the commit status", Grade::Note),
         (commands && config.commands.merge, Right::Merge, "Contents: write", "/triager merge", Grade::Fail),
+        (commands && config.commands.rebase, Right::Merge, "Contents: write", "/triager rebase", Grade::Fail),
+        (commands && config.commands.revert, Right::Merge, "Contents: write", "/triager revert", Grade::Fail),
     ];
     all.into_iter().filter(|it| it.0).map(|(_, right, name, feature, grade)| (right, name, feature, grade)).collect()
 }

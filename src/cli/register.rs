@@ -116,7 +116,7 @@ fn manifest(config: &Config, app: &App, here: &str) -> Result<Value> {
         }
         None => manifest["hook_attributes"]["active"] = false.into(),
     }
-    if config.commands.merge {
+    if config.commands.merge || config.commands.rebase || config.commands.revert {
         manifest["default_permissions"]["contents"] = "write".into();
     }
     Ok(manifest)

@@ -164,6 +164,8 @@ pub struct Commands {
     pub enabled: bool,
     pub merge: bool,
     pub merge_method: MergeMethod,
+    pub rebase: bool,
+    pub revert: bool,
     pub expire_after: Span,
 }
 

@@ -311,6 +311,17 @@ impl Api {
         self.write(Request::new(Kind::WriteOnce, method, self.url(path, &[])), body, 0).await
     }
 
+    /// A GraphQL mutation. Its errors come in a successful answer.
+    pub(super) async fn mutate(&self, query: &str, variables: Value) -> Result<Value> {
+        let mut url = self.client.http.url(["graphql"], &[]);
+        // On Enterprise Server it lies beside the REST API, and not under it.
+        if let Some(root) = url.path().strip_suffix("/v3/graphql").map(str::to_owned) {
+            url.set_path(&format!("{root}/graphql"));
+        }
+        let body = serde_json::json!({ "query": query, "variables": variables });
+        self.write(Request::new(Kind::WriteOnce, Method::POST, url), body, WRITES_FOR_CHECKS).await?.json()
+    }
+
     async fn write(&self, request: Request, body: Value, leaves_writes: usize) -> Result<Answer> {
         Box::pin(self.client.http.send(self, Request { body: Some(body), leaves_writes, ..request })).await
     }

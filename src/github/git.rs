@@ -253,6 +253,16 @@ impl Api {
         Ok(found.map(|it| Diff::of(it.files).files).unwrap_or_default())
     }
 
+    /// The login of a commit's author, if GitHub knows one.
+    pub async fn commit_author(&self, sha: &Sha) -> Result<Option<String>> {
+        #[derive(Serialize, Deserialize)]
+        struct Authored {
+            author: Option<User>,
+        }
+        let commit: Authored = self.get(self.url(&format!("commits/{sha}"), &[("per_page", "1")]), Keep::No).await?;
+        Ok(commit.author.map(|user| user.login))
+    }
+
     pub async fn can_write(&self, login: &str) -> Result<bool> {
         #[derive(Serialize, Deserialize)]
         struct Rights {

@@ -6,9 +6,9 @@ use serde_json::json;
 
 use super::api::{Api, Keep};
 use super::git::{Diff, WireFile, diff_if_any};
-use super::wire::{Label, User, label_names};
+use super::wire::{Label, NAME, User, label_names};
 use crate::config::MergeMethod;
-use crate::http::{Error, Result};
+use crate::http::{Error, Refusal, Result};
 use crate::model::{Pull, Sha, Time};
 
 /// GitHub lists no more files than this for a pull request.
@@ -166,6 +166,35 @@ impl Api {
         let url = self.url(&format!("pulls/{number}/files"), &[("per_page", "100")]);
         let files: Vec<WireFile> = diff_if_any(self.list(url, Keep::No, |page| page).await)?.unwrap_or_default();
         Ok((1..LISTED_FILES).contains(&files.len()).then(|| Diff::of(files)))
+    }
+
+    pub async fn is_target_of_a_pull(&self, branch: &str) -> Result<bool> {
+        let url = self.url("pulls", &[("state", "all"), ("base", branch), ("per_page", "1")]);
+        self.get(url, Keep::No).await.map(|page: Vec<WirePull>| !page.is_empty())
+    }
+
+    /// Merges the target into its branch, in the background. GitHub refuses if the head is no longer `sha`.
+    pub async fn update_branch(&self, number: u32, sha: &Sha) -> Result<()> {
+        let body = json!({ "expected_head_sha": sha });
+        self.put_once(Method::PUT, &format!("pulls/{number}/update-branch"), body).await.map(drop)
+    }
+
+    /// Opens a pull request that reverts a merged one, and gives its number. The REST API has no such call.
+    pub async fn revert(&self, number: u32, title: &str, body: &str) -> Result<u32> {
+        const MUTATION: &str = "mutation($input: RevertPullRequestInput!) { \
+            revertPullRequest(input: $input) { revertPullRequest { number } } }";
+        #[derive(Serialize, Deserialize)]
+        struct Node {
+            node_id: String,
+        }
+        let Node { node_id } = self.get(self.url(&format!("pulls/{number}"), &[]), Keep::No).await?;
+        let input = json!({ "pullRequestId": node_id, "title": title, "body": body });
+        let answer = self.mutate(MUTATION, json!({ "input": input })).await?;
+        let opened = answer["data"]["revertPullRequest"]["revertPullRequest"]["number"].as_u64();
+        opened.and_then(|number| number.try_into().ok()).ok_or_else(|| {
+            let message = answer["errors"][0]["message"].as_str().unwrap_or("no revert was opened");
+            Error::Refused(Refusal { service: NAME, message: crate::sanitize::clean_text(message) })
+        })
     }
 
     /// GitHub refuses if the head is no longer `sha`.

@@ -33,6 +33,10 @@ pub enum Need {
 impl Quota {
     /// Nothing where limits are off, as on Enterprise Server by default.
     pub(super) fn read(answer: &Answer) -> Option<Self> {
+        // GraphQL has a quota of its own.
+        if answer.header("x-ratelimit-resource") == Some("graphql") {
+            return None;
+        }
         Some(Self {
             limit: answer.number("x-ratelimit-limit")?,
             remaining: answer.number("x-ratelimit-remaining")?,

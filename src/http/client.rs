@@ -200,7 +200,9 @@ impl Client {
         let (mut url, path) = (request.url.clone(), request.url.path());
         let no_answer = |cause: &str| Error::NoAnswer { path: path.to_owned(), cause: cause.to_owned() };
         for hop in 0..=MAX_REDIRECTS {
-            let answer = if self.is_under_base(&url) {
+            // The address of a write is never taken from an answer, so it may lie beside the base.
+            let is_own_write = hop == 0 && request.kind == Kind::WriteOnce && url.origin() == self.base.origin();
+            let answer = if self.is_under_base(&url) || is_own_write {
                 let headers = if hop == 0 || S::SIGNS_REDIRECTS { headers } else { &HeaderMap::new() };
                 self.ask_service(service, request, &url, headers).await?
             } else if matches!(request.kind, Kind::Download { .. }) {

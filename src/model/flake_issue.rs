@@ -6,7 +6,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Family, Time};
+use super::{Family, Time, stable_hash, steady_words};
 
 const MARKER: &str = "<!-- triager:flake ";
 
@@ -36,6 +36,11 @@ pub struct FlakeMarker {
 }
 
 impl FlakeMarker {
+    /// What stays the same when new rules give a failure another family.
+    pub fn test_key(test: Option<&str>, text: &str) -> Family {
+        Family(stable_hash(0, steady_words(text).filter(|_| test.is_none()).chain(test)))
+    }
+
     /// The last one in an issue's body: a log that is quoted above it may hold another.
     pub fn read(body: &str) -> Option<Self> {
         let line = body.lines().rev().find_map(|line| line.trim_end().strip_prefix(MARKER))?;

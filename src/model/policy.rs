@@ -69,6 +69,11 @@ pub struct Labels {
 }
 
 impl Labels {
+    /// Whether this label makes a flake's issue a quarantine.
+    pub fn waives(&self, label: &str) -> bool {
+        [&self.disabled, &self.known_issue].iter().any(|it| it.eq_ignore_ascii_case(label))
+    }
+
     /// The labels that make an issue count.
     pub fn watched(&self) -> [&str; 4] {
         [&self.incident, &self.unstable, &self.disabled, &self.known_issue]

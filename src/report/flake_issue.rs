@@ -6,7 +6,7 @@ use super::flakes::duration;
 use super::{Markup, count, failure, percent, printable};
 use crate::config::Config;
 use crate::health::{FlakeDetail, Lull};
-use crate::model::{Family, FlakeMarker, Repo, stable_hash};
+use crate::model::{Failure, Family, FlakeMarker, Repo, stable_hash};
 
 /// With its prefix and backticks, within GitHub's 256.
 const MAX_TITLE_CHARS: usize = 180;
@@ -25,13 +25,26 @@ pub struct IssueText<'a> {
     pub gone: Option<Lull>,
 }
 
-impl IssueText<'_> {
-    pub fn title(&self) -> String {
-        let failure = &self.detail.failure;
-        let (kind, name) = failure.test.as_ref().map_or(("failure", &failure.text), |test| ("test", test));
-        format!("Flaky {kind}: {}", Markup::Markdown.code(printable(&name.trim().replace('`', "'"), MAX_TITLE_CHARS)))
-    }
+#[derive(Template)]
+#[template(path = "flake_issue_first.md", escape = "none")]
+struct FirstText<'a> {
+    failure: &'a Failure,
+    config: &'a Config,
+}
 
+pub fn title(failure: &Failure) -> String {
+    let (kind, name) = failure.test.as_ref().map_or(("failure", &failure.text), |test| ("test", test));
+    format!("Flaky {kind}: {}", Markup::Markdown.code(printable(&name.trim().replace('`', "'"), MAX_TITLE_CHARS)))
+}
+
+/// For an issue that is filed on command. The next cycle adds the figures.
+pub fn first_body(failure: &Failure, config: &Config) -> askama::Result<String> {
+    let (family, test) = (failure.family, FlakeMarker::test_key(failure.test.as_deref(), &failure.text));
+    let marker = FlakeMarker { family, test, resolved: false, reopened: None, digest: Family::default() };
+    Ok(format!("{}\n\n{marker}\n", FirstText { failure, config }.render()?))
+}
+
+impl IssueText<'_> {
     pub fn body(&self, marker: &FlakeMarker) -> askama::Result<String> {
         Ok(format!("{}\n\n{marker}\n", self.render()?))
     }

@@ -19,6 +19,7 @@ mod markup;
 pub mod notices;
 pub mod phrases;
 mod reply;
+pub mod revert;
 pub mod stats;
 mod table;
 mod tally;
@@ -30,7 +31,7 @@ pub mod wrapped;
 pub use comment::{Comment, Digest, comment, page_url, terminal};
 pub use log::{Precedent, log};
 pub use markup::{Markup, class_name, printable};
-pub use reply::{Reply, reply, reply_marker};
+pub use reply::{RefusedName, Reply, reply, reply_marker};
 
 /// Whether a comment ends in one of the bot's markers.
 pub fn is_marked(body: &str) -> bool {

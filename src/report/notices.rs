@@ -20,6 +20,8 @@ struct Opened<'a> {
     text: BreakageText<'a>,
     /// It goes on the pull request of the only suspect.
     on_pull: bool,
+    /// That pull request, if a command may revert it.
+    revertible: Option<u32>,
     url: Option<String>,
 }
 
@@ -38,7 +40,9 @@ struct Ended<'a> {
 pub fn opened(m: Markup, config: &Config, facts: &BranchFacts, breakage: &Breakage) -> askama::Result<String> {
     let text = BreakageText { m, repo: &facts.repo, breakage };
     let url = breakages_url(config, &facts.repo.name, &breakage.first_bad.sha);
-    Opened { m, facts, text, on_pull: m == Markup::Markdown, url }.render()
+    let revertible =
+        breakage.culprit().and_then(|it| it.pr).filter(|_| config.commands.enabled && config.commands.revert);
+    Opened { m, facts, text, on_pull: m == Markup::Markdown, revertible, url }.render()
 }
 
 /// Its first test, or else its first job.

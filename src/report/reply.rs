@@ -1,5 +1,7 @@
 //! The bot's short answers to commands.
 
+use std::collections::BTreeSet;
+
 use askama::Template;
 use serde::{Deserialize, Serialize};
 
@@ -15,15 +17,40 @@ pub enum Reply {
     UnknownCommand(String),
     MarkUsage,
     MergeUsage,
+    QuarantineUsage,
+    RebaseUsage,
+    RevertUsage,
     NeedsWriteAccess,
     NeedsAuthorOrWriteAccess,
     RightsUnknown,
     Closed,
     RefreshedJustNow,
     NothingToRetry,
-    NoSuchFailedJob(String),
-    AmbiguousJob(String),
+    NoSuchFailedJob(RefusedName),
+    AmbiguousJob(RefusedName),
+    NoSuchFailure(RefusedName),
+    AmbiguousFailure(RefusedName),
+    OwnFailure(String),
+    IssuesAreOff,
+    AlreadyWaived(u32),
+    NotLabelled,
+    Quarantined {
+        name: String,
+        issue: u32,
+    },
+    /// It goes on the issue.
+    QuarantineReason {
+        by: String,
+        pr: u32,
+        reason: String,
+    },
+    ManagedByGhstack,
+    NotMerged,
+    /// With the pull request that does it.
+    Reverting(u32),
     MergingIsOff,
+    /// With the command, which is also its key.
+    SwitchedOff(String),
     Stacked,
     RulesUnknown,
     Enqueued,
@@ -57,6 +84,24 @@ impl Reply {
             }
             None => Self::Held(verdict.holds.clone()),
         })
+    }
+}
+
+/// A name in a command that stands for nothing, or for too much.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RefusedName {
+    name: String,
+    /// The first of the names that would do, and how many more there are.
+    known: Vec<String>,
+    more: usize,
+}
+
+impl RefusedName {
+    pub fn new(name: &str, known: impl IntoIterator<Item = String>) -> Self {
+        const MOST: usize = 20;
+        let known: BTreeSet<String> = known.into_iter().collect();
+        let more = known.len().saturating_sub(MOST);
+        Self { name: name.to_owned(), known: known.into_iter().take(MOST).collect(), more }
     }
 }
 

@@ -20,6 +20,14 @@ pub enum Command {
         reason: String,
     },
     Merge(Merge),
+    /// Where the test's name ends is known only once the failures are.
+    Quarantine {
+        arguments: String,
+    },
+    Rebase,
+    Revert {
+        reason: String,
+    },
     Help,
     /// A typo, with the answer that it gets.
     Invalid(Reply),
@@ -82,15 +90,22 @@ fn read(line: &str, login: &str) -> Option<Command> {
     if !by_name && !address.eq_ignore_ascii_case("/triager") {
         return None;
     }
+    // With a personal token the login may be a person's too, and what else is said to it is meant for them.
+    let may_be_for_a_person = by_name && !login.to_lowercase().contains("bot");
     Some(match verb.trim_end_matches(['.', '!']).to_lowercase().as_str() {
+        "quarantine" | "rebase" | "revert" if may_be_for_a_person => return None,
         "refresh" => Command::Refresh,
         "retry" => Command::Retry,
         "retest" if is_retest => Command::Retry,
         "mark" => mark(arguments).unwrap_or(Command::Invalid(Reply::MarkUsage)),
         "merge" => merge(arguments).map_or(Command::Invalid(Reply::MergeUsage), Command::Merge),
+        "quarantine" if arguments.is_empty() => Command::Invalid(Reply::QuarantineUsage),
+        "quarantine" => Command::Quarantine { arguments: printable(arguments, 1_000) },
+        "rebase" if arguments.is_empty() => Command::Rebase,
+        "rebase" => Command::Invalid(Reply::RebaseUsage),
+        "revert" => reason(arguments).map_or(Command::Invalid(Reply::RevertUsage), |reason| Command::Revert { reason }),
         "help" => Command::Help,
-        // With a personal token the login may be a person's too, and what else is said to it is meant for them.
-        _ if by_name && !login.to_lowercase().contains("bot") => return None,
+        _ if may_be_for_a_person => return None,
         "" => Command::Help,
         _ => Command::Invalid(Reply::UnknownCommand(printable(verb, 40))),
     })
@@ -121,7 +136,13 @@ fn mark(arguments: &str) -> Option<Command> {
     Some(Command::Mark { job: printable(job.trim(), 500), class: class(word)?, reason: reason(why)? })
 }
 
-fn reason(text: &str) -> Option<String> {
+/// A name in quotes, or else the first word, and what follows it.
+pub fn name_and_reason(arguments: &str) -> (&str, &str) {
+    let quote = arguments.chars().next().filter(|first| "`\"'".contains(*first));
+    quote.and_then(|quote| arguments[1..].split_once(quote)).unwrap_or_else(|| first_word(arguments))
+}
+
+pub fn reason(text: &str) -> Option<String> {
     let text = text.trim_matches(['"', '\'', ' ']);
     (!text.is_empty()).then(|| printable(text, MAX_REASON_CHARS))
 }

@@ -69,6 +69,8 @@ pub struct Repository {
     pub(super) diff_locks: Locks<Sha>,
     /// Held while the list of issues is read and saved.
     pub(super) issue_lock: tokio::sync::Mutex<()>,
+    /// Held while the bot's own issues are listed and then filed or edited. It is taken before the list's lock.
+    pub filing_lock: tokio::sync::Mutex<()>,
 }
 
 impl Repository {
@@ -86,6 +88,7 @@ impl Repository {
             job_locks: Locks::default(),
             diff_locks: Locks::default(),
             issue_lock: ().into(),
+            filing_lock: ().into(),
         })
     }
 

@@ -109,6 +109,7 @@ fn limit(world: &mut World, caller: &Caller, request: &Parts) -> Option<Reply> {
 fn dispatch(world: &mut World, origins: &Origins, request: &Parts, caller: Caller, body: Value) -> Outcome {
     let (prefix, path) = match request.uri.path().strip_prefix(ENTERPRISE_PREFIX) {
         Some(path) => (ENTERPRISE_PREFIX, path),
+        None if request.uri.path() == "/api/graphql" => ("", "/graphql"),
         None if world.require_prefix => return Err(not_found()),
         None => ("", request.uri.path()),
     };

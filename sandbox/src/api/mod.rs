@@ -13,6 +13,7 @@ mod git;
 mod issue_writes;
 mod issues;
 mod owners;
+mod pull_writes;
 mod pulls;
 mod routes;
 mod shapes;

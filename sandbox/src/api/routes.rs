@@ -4,7 +4,9 @@ use percent_encoding::percent_decode_str;
 use serde_json::json;
 
 use super::exchange::{Call, Outcome, Reply, not_found, refuse};
-use super::{account, actions, checks, git, issue_writes, issues, owners, pulls, shapes, statuses, workflows};
+use super::{
+    account, actions, checks, git, issue_writes, issues, owners, pull_writes, pulls, shapes, statuses, workflows,
+};
 use crate::access::Kind;
 use crate::repo::Repo;
 use crate::world::World;
@@ -21,6 +23,7 @@ pub fn route(world: &mut World, mut call: Call, path: &str) -> Option<Outcome> {
         ("GET", ["user", "repos"]) => owners::of_caller(world, &call),
         ("GET", ["installation", "repositories"]) => owners::of_installation(world, &call),
         ("GET", ["orgs" | "users", owner, "installation"]) => owners::installation(world, &call, owner),
+        ("POST", ["graphql"]) if !call.api.ends_with(super::ENTERPRISE_PREFIX) => pull_writes::graphql(world, &call),
         ("GET", ["rate_limit"]) => account::rate_limit(world, &call),
         ("POST", ["app", "installations", id, "access_tokens"]) => account::access_token(world, &call, id),
         ("POST", ["app-manifests", code, "conversions"]) => account::convert_manifest(world, &call, code),
@@ -115,6 +118,7 @@ fn write(repo: &mut Repo, call: &Call, path: &[&str]) -> Option<Outcome> {
     Some(match (call.method.as_str(), path) {
         ("PUT", ["pulls", number, "merge"]) => pulls::merge(repo, call, number),
         ("PUT", ["pulls", number, "merge-async"]) => pulls::merge_async(repo, call, number),
+        ("PUT", ["pulls", number, "update-branch"]) => pull_writes::update_branch(repo, call, number),
         ("POST", ["actions", "jobs", id, "rerun"]) => actions::rerun_job(repo, call, id),
         ("POST", ["actions", "runs", id, "rerun-failed-jobs"]) => actions::rerun_failed(repo, call, id),
         ("POST", ["actions", "runs", id, "rerun"]) => actions::rerun_all(repo, call, id),

@@ -28,6 +28,11 @@ pub enum Stage {
     Acknowledged,
     Retrying(RetryPlan),
     Merging(MergePlan),
+    /// `sent` once a request may have reached GitHub.
+    Rebasing {
+        sha: Sha,
+        sent: bool,
+    },
     Replying(Reply),
     Done,
 }

@@ -33,7 +33,7 @@ pub async fn begin(c: &SyncContext, invocation: &Invocation, info: &PullInfo, ho
 
 /// A commit's own date is whatever its author says, so only times that GitHub stamped count. Every push starts a
 /// run, even one back to an older commit: the branch's newest run must be for this head, and older than the comment.
-async fn head_came_first(c: &SyncContext, invocation: &Invocation, info: &PullInfo) -> Result<bool> {
+pub async fn head_came_first(c: &SyncContext, invocation: &Invocation, info: &PullInfo) -> Result<bool> {
     let branch = info.pull.branch.as_deref().unwrap_or_default();
     let mut runs = c.api.recent_runs(RunFilter::Branch(branch)).await?;
     runs.retain(|run| {

@@ -4,8 +4,11 @@
 mod intake;
 mod invocation;
 mod merge;
+mod quarantine;
+mod rebase;
 mod rerun_builds;
 mod retry;
+mod revert;
 mod run;
 
 pub use intake::record_start_time;

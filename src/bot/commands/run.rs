@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::invocation::{Invocation, Stage};
-use super::{intake, merge, retry};
+use super::{intake, merge, quarantine, rebase, retry, revert};
 use crate::bot::worker::Worker;
 use crate::model::{ActionKind, Class, Span};
-use crate::report::{self, Reply};
+use crate::report::{self, RefusedName, Reply};
 use crate::sync::commands::Command;
 use crate::sync::concurrency::in_parallel;
 use crate::sync::{self, Named, SyncContext, failed_job_called, tolerate};
@@ -99,22 +99,23 @@ async fn next_stage(c: &SyncContext, invocation: &mut Invocation) -> Result<Stag
             Some(false) => Stage::Done,
             _ => Stage::Acknowledged,
         },
-        Stage::Replying(reply) => answer(c, invocation, &reply).await.map(|()| Stage::Done)?,
+        Stage::Replying(reply) => comment_once(c, invocation, invocation.pr, &reply).await.map(|()| Stage::Done)?,
         _ if is_expired(c, invocation) => invocation.refusal(Reply::Expired),
         Stage::Acknowledged => begin(c, invocation).await?,
         Stage::Retrying(plan) => retry::resume(c, invocation, plan).await?,
         Stage::Merging(plan) => merge::resume(c, invocation, plan).await?,
+        Stage::Rebasing { sha, sent } => rebase::resume(c, invocation, sha, sent).await?,
     })
 }
 
 /// An earlier try may have posted it and lost the answer, so it is looked for first.
-async fn answer(c: &SyncContext, invocation: &Invocation, reply: &Reply) -> Result<()> {
+pub async fn comment_once(c: &SyncContext, invocation: &Invocation, on: u32, reply: &Reply) -> Result<()> {
     let (marker, login) = (report::reply_marker(invocation.key.0, invocation.key.1), c.api.login().await?);
-    let comments = c.api.comments_on(invocation.pr).await?;
+    let comments = c.api.comments_on(on).await?;
     if comments.iter().any(|comment| comment.is_by(&login) && comment.body.trim_end().ends_with(&marker)) {
         return Ok(());
     }
-    match c.api.create_comment(invocation.pr, &report::reply(reply, &c.repo, c.config(), &marker)?).await {
+    match c.api.create_comment(on, &report::reply(reply, &c.repo, c.config(), &marker)?).await {
         // The conversation is locked, so there is nobody to tell.
         Err(error) if error.is_denied() => Ok(()),
         created => Ok(created.map(drop)?),
@@ -123,23 +124,34 @@ async fn answer(c: &SyncContext, invocation: &Invocation, reply: &Reply) -> Resu
 
 /// Checks who gave a command, and does what needs no waiting.
 async fn begin(c: &SyncContext, invocation: &Invocation) -> Result<Stage> {
-    let command = &invocation.command;
+    let (command, keys) = (&invocation.command, &c.config().commands);
+    let is_off = |key: &str| Ok(Stage::Replying(Reply::SwitchedOff(key.to_owned())));
     match command {
         Command::Help => return Ok(Stage::Replying(Reply::Help)),
         Command::Invalid(reply) => return Ok(Stage::Replying(reply.clone())),
-        Command::Merge(_) if !c.config().commands.merge => return Ok(Stage::Replying(Reply::MergingIsOff)),
+        Command::Merge(_) if !keys.merge => return Ok(Stage::Replying(Reply::MergingIsOff)),
+        Command::Rebase if !keys.rebase => return is_off("rebase"),
+        Command::Revert { .. } if !keys.revert => return is_off("revert"),
         _ => {}
     }
     let info = sync::current_pull(c, invocation.pr).await?;
-    if info.pull.closed_at.is_some() {
+    if info.pull.closed_at.is_some() && !matches!(command, Command::Revert { .. }) {
         return Ok(Stage::Replying(Reply::Closed));
     }
     let by = invocation.by.as_deref().unwrap_or_default();
     let is_author = info.pull.author.as_deref().is_some_and(|author| author.eq_ignore_ascii_case(by));
-    if !(*command == Command::Refresh || *command == Command::Retry && is_author) {
+    let needs_write_access = match command {
+        Command::Refresh => false,
+        Command::Retry => !is_author,
+        Command::Rebase => !(is_author && rebase::is_authors_branch(c, &info).await?),
+        _ => true,
+    };
+    if needs_write_access {
         match sync::can_write(c, by).await? {
             Some(true) => {}
-            Some(false) if *command == Command::Retry => return Ok(Stage::Replying(Reply::NeedsAuthorOrWriteAccess)),
+            Some(false) if matches!(command, Command::Retry | Command::Rebase) && !is_author => {
+                return Ok(Stage::Replying(Reply::NeedsAuthorOrWriteAccess));
+            }
             Some(false) => return Ok(Stage::Replying(Reply::NeedsWriteAccess)),
             None => return Ok(Stage::Replying(Reply::RightsUnknown)),
         }
@@ -148,6 +160,9 @@ async fn begin(c: &SyncContext, invocation: &Invocation) -> Result<Stage> {
         Command::Retry => retry::begin(c, invocation, &info).await,
         Command::Merge(how) => merge::begin(c, invocation, &info, how).await,
         Command::Mark { job, class, reason } => mark(c, invocation, job, *class, reason).await,
+        Command::Quarantine { arguments } => quarantine::begin(c, invocation, arguments).await,
+        Command::Rebase => rebase::begin(c, invocation, &info).await,
+        Command::Revert { reason } => revert::begin(c, invocation, &info, reason).await,
         _ => refresh(c, invocation).await,
     }
 }
@@ -173,8 +188,8 @@ async fn refresh(c: &SyncContext, invocation: &Invocation) -> Result<Stage> {
 async fn mark(c: &SyncContext, invocation: &Invocation, name: &str, class: Class, reason: &str) -> Result<Stage> {
     let judgement = invocation.judge_afresh(c).await?;
     Ok(match failed_job_called(&judgement, name, invocation.at) {
-        Named::None => Stage::Replying(Reply::NoSuchFailedJob(name.to_owned())),
-        Named::Several => Stage::Replying(Reply::AmbiguousJob(name.to_owned())),
+        Named::None(failed) => Stage::Replying(Reply::NoSuchFailedJob(RefusedName::new(name, failed))),
+        Named::Several(named) => Stage::Replying(Reply::AmbiguousJob(RefusedName::new(name, named))),
         Named::One(job) => {
             let (sha, kind) = (judgement.facts.sha, ActionKind::Correction { job, class, reason: reason.to_owned() });
             c.db_with(invocation, |db, invocation| invocation.record(db, sha, kind)).await?;

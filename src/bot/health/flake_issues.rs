@@ -8,10 +8,10 @@ use tokio::sync::OnceCell;
 use super::dry_run::DryRun;
 use crate::github::{IssueChange, IssueInfo};
 use crate::health::{self, Flake, FlakeDetail, Lull};
-use crate::model::{Family, FlakeIssue, FlakeMarker, Span, Time};
+use crate::model::{Family, FlakeIssue, FlakeMarker, Issue, Span, Time};
 use crate::query::flakes::{self, Period};
 use crate::query::rollup;
-use crate::report::flake_issue::IssueText;
+use crate::report::flake_issue::{self, IssueText};
 use crate::sync::{self, Records, SyncContext, tolerate};
 
 /// One of the bot's issues.
@@ -68,10 +68,16 @@ fn present_families(db: &Records, markers: &[FlakeMarker], ranked: &[Flake]) -> 
 }
 
 pub async fn update(c: &SyncContext, dry_run: &DryRun) -> Result<()> {
+    // A quarantine's issue is kept even where none are filed unasked, or the quarantine would never end.
+    let (files, labels) = (c.config().flakes.file_issues, &c.config().verdicts.labels);
+    let is_quarantine = |it: &Issue| it.closed_at.is_none() && it.labels.iter().any(|label| labels.waives(label));
+    let labelled = if files { Vec::new() } else { c.db(|db| db.store.issues().labelled(db.id)).await? };
+    let has_work = files || labelled.iter().any(|it| it.flake.is_some() && is_quarantine(it));
     // With part of the history, an issue's figures would shrink and its flake would seem to have gone.
-    if !c.config().flakes.file_issues || !c.has_issues || !c.db(sync::has_history).await? {
+    if !has_work || !c.has_issues || !c.db(sync::has_history).await? {
         return Ok(());
     }
+    let _only_one = c.repository.filing_lock.lock().await;
     let stored = c.db(|db| Ok((flakes::issues(db.store, db.id)?, rollup::stored_flakes(db.store, db.id)?)));
     let (known, ranking) = stored.await?;
     let ranked = ranking.map(|ranking| ranking.items).unwrap_or_default();
@@ -94,14 +100,16 @@ pub async fn update(c: &SyncContext, dry_run: &DryRun) -> Result<()> {
             let (number, is_open) = (own.info.issue.number, own.info.issue.closed_at.is_none());
             let owners = known.iter().find(|it| it.number == number).map(|it| it.owners.clone()).unwrap_or_default();
             let last_seen = ranked.iter().find(|flake| flake.family == family).map(|flake| flake.last_seen);
-            let may_change = is_open || last_seen > own.info.issue.closed_at;
+            let may_change =
+                if files { is_open || last_seen > own.info.issue.closed_at } else { is_quarantine(&own.info.issue) };
             let kept =
                 if may_change { tolerate(format!("issue {number}"), keeper.keep(own, family).await)? } else { None };
             issues.push(kept.flatten().unwrap_or(FlakeIssue { number, family, is_open, owners }));
         }
     }
     let today = filed.iter().filter(|it| c.now() - it.info.issue.opened_at < Span::DAY).count();
-    let filing = keeper.file_new(&ranked, c.config().flakes.per_day.saturating_sub(today), &mut issues).await;
+    let most = if files { c.config().flakes.per_day.saturating_sub(today) } else { 0 };
+    let filing = keeper.file_new(&ranked, most, &mut issues).await;
     c.db(move |db| flakes::note_issues(db.store, db.id, &issues)).await?;
     filing
 }
@@ -133,10 +141,7 @@ impl Keeper<'_> {
             // A quarantine ends when its issue closes, so its label must not come back with it.
             Some(_) if has_returned => {
                 let labels = &c.config().verdicts.labels;
-                let waives = |own: &String| {
-                    [&labels.disabled, &labels.known_issue].iter().any(|it| it.eq_ignore_ascii_case(own))
-                };
-                let kept: Vec<String> = issue.labels.iter().filter(|own| !waives(own)).cloned().collect();
+                let kept: Vec<String> = issue.labels.iter().filter(|own| !labels.waives(own)).cloned().collect();
                 IssueChange::Reopen((kept != issue.labels).then_some(kept))
             }
             Some(_) => return Ok(None),
@@ -181,7 +186,7 @@ impl Keeper<'_> {
             let text = self.text(&state, &owners, None);
             let marker =
                 FlakeMarker { family, test: flake.test_key(), resolved: false, reopened: None, digest: text.digest() };
-            let (title, body) = (text.title(), text.body(&marker)?);
+            let (title, body) = (flake_issue::title(&state.detail.failure), text.body(&marker)?);
             most -= 1;
             if !c.config().post {
                 self.dry_run.show_once(

@@ -8,6 +8,7 @@ mod comment;
 mod damaged_reads;
 mod deletions;
 mod flake_issues;
+mod follow_through;
 mod freshness;
 mod identity;
 mod merging;

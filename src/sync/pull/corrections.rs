@@ -18,22 +18,21 @@ use crate::sync::records::Records;
 pub enum Named {
     /// As `workflow / name`.
     One(String),
-    Several,
-    None,
+    Several(Vec<String>),
+    /// With the names of the jobs that had failed.
+    None(Vec<String>),
 }
 
 pub fn failed_job_called(judgement: &Judgement, name: &str, written_at: Time) -> Named {
-    let named = judgement
-        .verdict
-        .failed()
-        .filter(|it| it.job.key.is_called(name) && can_be_about(written_at, it.job.completed_at));
-    let mut names: Vec<String> = named.map(|it| it.job.key.to_string()).collect();
+    let failed = judgement.verdict.failed().filter(|it| can_be_about(written_at, it.job.completed_at));
+    let (named, others): (Vec<_>, Vec<_>) = failed.map(|it| &it.job.key).partition(|key| key.is_called(name));
+    let mut names: Vec<String> = named.iter().map(ToString::to_string).collect();
     names.sort();
     names.dedup();
-    match names.pop() {
-        Some(name) if names.is_empty() => Named::One(name),
-        Some(_) => Named::Several,
-        None => Named::None,
+    match names.len() {
+        0 => Named::None(others.iter().map(ToString::to_string).collect()),
+        1 => Named::One(names.remove(0)),
+        _ => Named::Several(names),
     }
 }
 
