@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use crate::learn;
 use crate::model::{Failure, FailureKind, LogCoverage, Scan, Signature};
 use crate::scan::{self, Baseline, LogContext, Scanner};
-use crate::store::{FailedJobId, PackedLog, ReadScan, RepoId, Sources, Store};
+use crate::store::{FailedJobId, PackedLog, PassedJob, ReadScan, RepoId, Sources, Store};
 
 /// Logs are held compressed, so this many fit in memory.
 pub const BATCH: u32 = 32;
@@ -20,12 +20,32 @@ pub fn scanner_hash(scanner: &Scanner) -> Signature {
     Signature(scanner.hash())
 }
 
-/// For a database whose repositories all have the same rules, such as that of one history file.
+/// All that verdicts need, for a database whose repositories all have the same rules, such as that of one history file.
 pub fn update(store: &Store, scanner: &Scanner) -> Result<()> {
-    store.repos().all()?.into_iter().try_for_each(|(repo, _)| update_repo(store, repo, scanner))
+    store.repos().all()?.into_iter().try_for_each(|(repo, _)| update_failed_jobs(store, repo, scanner))
 }
 
 pub fn update_repo(store: &Store, repo: RepoId, scanner: &Scanner) -> Result<()> {
+    loop {
+        let batch = store.passing_scans().unscanned(repo, scanner_hash(scanner), BATCH)?;
+        if batch.is_empty() {
+            return update_failed_jobs(store, repo, scanner);
+        }
+        let read: Vec<_> = batch.par_iter().map(|(job, log)| read_passed(scanner, job, log)).collect();
+        let save = |((job, log), read): (&(PassedJob, PackedLog), _)| {
+            store.passing_scans().save(repo, job, Some(log), Some(read))
+        };
+        store.atomically(|| batch.iter().zip(&read).try_for_each(save))?;
+    }
+}
+
+/// A stored log that no longer unpacks hides nothing.
+pub fn read_passed(scanner: &Scanner, job: &PassedJob, log: &PackedLog) -> ReadScan {
+    let scan = scanner.scan_passed(|| log.text(), &job.key.to_string()).unwrap_or_default();
+    ReadScan { scanner: scanner_hash(scanner), scan }
+}
+
+fn update_failed_jobs(store: &Store, repo: RepoId, scanner: &Scanner) -> Result<()> {
     while let Some(batch) = Unscanned::load(store, store.scans().unscanned_in(repo, scanner_hash(scanner), BATCH)?)? {
         batch.scan(scanner).save(store)?;
     }

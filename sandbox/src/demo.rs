@@ -18,6 +18,8 @@ const HOUR: i64 = 60 * MINUTE;
 const BADGE_TITLE: &str = "Redesign the basket badge";
 const RETRY_BRANCH: &str = "gift-wrap";
 const RETRY_COMMAND: &str = "/triager retry";
+const QUARANTINE_BRANCH: &str = "search-synonyms";
+const QUARANTINE_COMMAND: &str = "/triager quarantine `debounces typing` It races the real timer";
 const CORRECTION: &str = "/triager mark `test (1, 3)` real Without the lock, this race is no flake";
 
 pub fn populate(world: &mut World, now: i64) {
@@ -48,7 +50,8 @@ pub fn build_elsewhere(world: &mut World, ci: &OtherCi, now: i64) {
     repo.live().webhooks = true;
 }
 
-/// Moves the story on between two cycles: an author asks for a retry, and after that every re-run passes.
+/// Moves the story on between two cycles: an author asks for a retry, a maintainer for a quarantine, and after that
+/// every re-run passes.
 pub fn advance(world: &mut World, now: i64) {
     let repo = world.repo(REPO).at(now);
     if let Some(number) = repo.pulls.values().find(|pull| pull.branch == RETRY_BRANCH).map(|pull| pull.number) {
@@ -56,6 +59,11 @@ pub fn advance(world: &mut World, now: i64) {
         if repo.comments_by(number, &author).is_empty() {
             repo.comment(number, &author, RETRY_COMMAND);
         }
+    }
+    if let Some(number) = repo.pulls.values().find(|pull| pull.branch == QUARANTINE_BRANCH).map(|pull| pull.number)
+        && repo.comments_by(number, "maintainer-1").is_empty()
+    {
+        repo.comment(number, "maintainer-1", QUARANTINE_COMMAND);
     }
     repo.pass_reruns();
     repo.live();
@@ -89,6 +97,9 @@ fn open_on_green_base(repo: &mut Repo, now: i64) {
 
     let pr = Pr::new("Add a CSV export of invoices").by("dev-4").files(&["shop/invoices.py"]);
     open(repo, now - 210 * MINUTE, pr, Pipeline::green().with(Failure::FlakyCheckout));
+
+    let pr = Pr::new("Expand synonyms in searches").by("dev-6").branch(QUARANTINE_BRANCH).files(&["shop/synonyms.py"]);
+    open(repo, now - 200 * MINUTE, pr, Pipeline::green().with(Failure::FlakySearch));
 
     let pr = Pr::new("Apply discounts before tax").by("dev-1").files(&["shop/cart.py", "tests/test_cart.py"]);
     open(repo, now - 3 * HOUR, pr, Pipeline::green().with(Failure::CartTotal));

@@ -48,6 +48,7 @@ pub async fn whole_cycle(pass: &Pass<'_>) -> Result<()> {
         if pass.c.requests() > before {
             pass.rejudge().await?;
         }
+        Box::pin(sync::sample_passing_jobs(&pass.c, pass.c.config().flakes.passing_logs)).await?;
         // Judging again may have called for automatic retries.
         if pass.c.config().retry.auto { pass.run_commands(Comments::Skip).await } else { Ok(()) }
     };

@@ -5,15 +5,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::args::{Format, Watch};
-use super::setup::Setup;
+use super::server::Server;
+use super::setup::{Setup, runtime};
 use super::target::Target;
 use super::{FAILED, files, output, verdict};
 use crate::derive::scanner_hash;
-use crate::model::{AsOf, Class, Failure, MAX_OCCURRENCES, Scan, Span, Time};
+use crate::model::{AsOf, Class, Failure, Scan};
+use crate::query::precedents::{self, MOST_PRECEDENTS, Precedent};
 use crate::query::{self, replay};
-use crate::report::{self, Precedent};
 use crate::store::{Reader, Store};
-use crate::{classify, scan};
+use crate::{classify, report, scan};
 
 /// A failure of the command outranks a real failure, which outranks an undecided one.
 fn worst(codes: impl IntoIterator<Item = u8>) -> u8 {
@@ -55,9 +56,7 @@ fn logs(setup: &Setup, paths: &[PathBuf], baseline: Option<&scan::Baseline>) -> 
         None if setup.settings.sections.is_empty() => setup.settings.clone(),
         None => setup.repo().map_or_else(|| setup.settings.clone(), |repo| setup.settings.for_repo(&repo)),
     };
-    let (policy, scanner) = (&settings.config.verdicts, &settings.scanner);
-    let history = stored.as_ref().map(|(store, id, _)| Reader::new(store, *id, policy, scanner_hash(scanner)));
-    let mut history = history.transpose()?;
+    let (scanner, server) = (&settings.scanner, if has_history { None } else { Server::of(setup)? });
     let bar = output::progress_bar("Reading");
     let scans = scan::scan_inputs(scanner, paths, baseline, &|done, total| {
         if total > 1 {
@@ -73,11 +72,11 @@ fn logs(setup: &Setup, paths: &[PathBuf], baseline: Option<&scan::Baseline>) -> 
             continue;
         };
         let class = classify::log_class(&scan);
-        let precedents = history
-            .as_mut()
-            .map(|reader| precedents(reader, &scan, setup.clock.now()))
-            .transpose()?
-            .unwrap_or_default();
+        let precedents = match (&stored, &server) {
+            (Some((store, id, _)), _) => precedents::of(store, *id, &settings, &scan.failures, setup.clock.now())?,
+            (None, Some(server)) => ask_server(setup, server, &scan),
+            (None, None) => Vec::new(),
+        };
         output::print(&match setup.format {
             Format::Json => output::json_line(&report::json::log(&source, class, &scan, &precedents))?,
             format => format!("{gap}{}", report::log(format.markup(), &source, class, &scan, &precedents)?),
@@ -92,21 +91,18 @@ fn logs(setup: &Setup, paths: &[PathBuf], baseline: Option<&scan::Baseline>) -> 
     Ok(worst(codes))
 }
 
-fn precedents(reader: &mut Reader, scan: &Scan, now: Time) -> Result<Vec<Precedent>> {
-    let branch = reader.store().repos().get(reader.repo_id())?.default_branch;
-    let now = reader.store().repos().present(reader.repo_id(), now)?;
-    let precedent = |failure: &Failure| {
-        let (signature, mut seen) = (failure.signature, reader.all_occurrences(failure, MAX_OCCURRENCES, now)?.latest);
-        seen.retain(|occurrence| now - occurrence.at <= Span::DAY.times(7));
-        Ok(Precedent {
-            signature,
-            on_branch: seen.iter().filter(|it| it.origin.branch.as_deref() == Some(&branch)).count(),
-            on_pulls: seen.iter().filter(|it| it.origin.branch.is_none()).count(),
-            passed_on_rerun: seen.iter().filter(|it| it.also_passed()).count(),
-            branch: branch.clone(),
-        })
+/// The log is worth reading without them, so a server that does not answer is no error.
+fn ask_server(setup: &Setup, server: &Server, scan: &Scan) -> Vec<Option<Precedent>> {
+    let brief = |it: &Failure| Failure { context: Vec::new(), report: Vec::new(), ..it.clone() };
+    let failures: Vec<Failure> = scan.failures.iter().take(MOST_PRECEDENTS).map(brief).collect();
+    let ask = || {
+        let repo = setup.repo().context("this is not a checkout of a GitHub repository; name one with --repo")?;
+        runtime()?.block_on(server.post(&repo, "precedents", &failures))
     };
-    scan.failures.iter().filter(|failure| !failure.is_generic()).map(precedent).collect()
+    let answer = if failures.is_empty() { Ok(Vec::new()) } else { ask() };
+    answer
+        .inspect_err(|error| output::remark(&format!("The server's history is left out: {error:#}")))
+        .unwrap_or_default()
 }
 
 pub fn offline(mut setup: Setup, file: &Path, pr: u32) -> Result<u8> {

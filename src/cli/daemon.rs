@@ -188,6 +188,9 @@ pub fn backfill(mut setup: Setup, days: u16) -> Result<()> {
     runtime()?.block_on(until_stopped(fill))?.context("stopped; run it again to go on")
 }
 
+/// It reads as many logs of passing jobs as so many cycles would.
+const SAMPLES_IN_A_BACKFILL: usize = 20;
+
 async fn backfill_repo(setup: &Setup, connection: &Connection, name: &RepoName, span: Span) -> Result<()> {
     let (clock, bar) = (&connection.clock, output::progress_bar("Fetching"));
     let start = clock.now();
@@ -207,6 +210,11 @@ async fn backfill_repo(setup: &Setup, connection: &Connection, name: &RepoName, 
             )?;
             let reach = sync::fill_history(&c, start - span, &progress).await?;
             ensure!(reach == Reach::Whole, "the token may not read workflow runs; grant \"Actions: read\"");
+            for _ in 0..SAMPLES_IN_A_BACKFILL {
+                if sync::sample_passing_jobs(&c, c.config().flakes.passing_logs).await? == 0 {
+                    break;
+                }
+            }
             c.db(|db| {
                 crate::derive::update_follow_ups(db.store)?;
                 replay::learn_all(db.store, db.id, db.settings, db.now)?;

@@ -25,7 +25,7 @@ use triager_sandbox::{CI_TOKEN, CiSystem, OtherCi, PERSONAL_TOKEN, Sandbox, USER
 
 /// The sandbox needs no pacing.
 const CONFIG: &str = "post = true\ngithub.requests_per_minute = 100000\ngithub.server_time_per_minute = \"1h\"\ngithub.write_gap = \"0s\"\npoll.interval = \"10s\"\nflakes.file_issues = true";
-/// The first comments; a command to retry; the re-run's result.
+/// The first comments; commands to retry and to quarantine; the re-run's result.
 const CYCLES_TO_TELL_THE_STORY: usize = 3;
 
 pub fn demo(format: Format, once: bool, listen: Option<SocketAddr>) -> Result<()> {
@@ -78,7 +78,7 @@ pub fn demo(format: Format, once: bool, listen: Option<SocketAddr>) -> Result<()
 /// Prints the sandbox's comments that have not been `shown`, or the reports behind them as JSON.
 fn show(sandbox: &Sandbox, settings: &Settings, format: Format, shown: &mut HashSet<String>) -> Result<()> {
     let (store, when) =
-        (Store::open_read_only(&settings.config.db)?, if shown.is_empty() { "" } else { ", after a retry" });
+        (Store::open_read_only(&settings.config.db)?, if shown.is_empty() { "" } else { ", after a command" });
 
     for (id, repo) in store.repos().all()? {
         let mut reader = Reader::new(&store, id, &settings.config.verdicts, scanner_hash(&settings.scanner))?;

@@ -120,7 +120,7 @@ async fn collect_pull(c: &SyncContext, info: &PullInfo) -> Result<Found> {
     Ok(Found::Pull(info.pull.number))
 }
 
-async fn pull_of_checkout(c: &SyncContext) -> Result<PullInfo> {
+pub async fn pull_of_checkout(c: &SyncContext) -> Result<PullInfo> {
     let branch = checkout::branch();
     let mut found = Vec::new();
     if let Some(branch) = &branch {

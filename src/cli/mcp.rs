@@ -9,8 +9,10 @@ use super::live::{self, Searched};
 use super::server::Server;
 use super::setup::{Setup, runtime};
 use super::target::Target;
-use crate::github::Need;
+use super::{checkout, verdict};
+use crate::github::{self, Need};
 use crate::mcp::{self, Answer, Question, Topic};
+use crate::model::RepoName;
 use crate::report;
 use crate::sync::{self, Connection, Freshness, Reach};
 
@@ -45,18 +47,45 @@ impl mcp::Answerer for Sources {
         if !must_be_current && let Some(data) = stored()? {
             return Ok(Answer { data, caveat: None });
         }
-        let connect = async || {
-            let credentials = self.setup.credentials()?;
-            self.setup.connect_to(self.setup.copy_of_store()?, credentials)
-        };
-        match self.connection.get_or_try_init(connect).await {
+        match self.connect().await {
             Ok(connection) => Box::pin(self.ask_github(connection, question)).await,
             Err(error) => stored()?.map(|data| Answer { data, caveat: Some(OFFLINE) }).ok_or(error),
+        }
+    }
+
+    fn own_repo(&self) -> Option<RepoName> {
+        self.setup.repo()
+    }
+
+    async fn own_pull(&self, repo: &RepoName) -> Result<u32> {
+        if let Some(server) = &self.server {
+            return verdict::pull_of_checkout(server, repo).await;
+        }
+        let stored = || {
+            let Some(((store, id, _), head)) = self.setup.read_stored(repo)?.zip(checkout::head()) else {
+                return Ok(None);
+            };
+            anyhow::Ok(store.pulls().head_with_sha(id, &head)?.map(|head| head.pr))
+        };
+        match self.connect().await {
+            Ok(connection) => {
+                let c = self.setup.sync_context(connection, repo).await?;
+                Ok(Box::pin(live::pull_of_checkout(&c)).await?.pull.number)
+            }
+            Err(error) => tokio::task::block_in_place(stored)?.ok_or(error),
         }
     }
 }
 
 impl Sources {
+    async fn connect(&self) -> Result<&Connection> {
+        let connect = async || {
+            let credentials = self.setup.credentials()?;
+            self.setup.connect_to(self.setup.copy_of_store()?, credentials)
+        };
+        self.connection.get_or_try_init(connect).await
+    }
+
     fn ask_database(&self, Question { repo, topic }: &Question) -> Result<Option<Value>> {
         let Some((store, id, settings)) = self.setup.read_stored(repo)? else { return Ok(None) };
         store.read_transaction(|| mcp::from_store(&store, id, &settings, self.setup.clock.now(), topic))
@@ -79,12 +108,13 @@ impl Sources {
                 (Reach::Whole, "that commit has no such failed job with a log")
             }
             Topic::Breakages { branch } => {
-                tokio::try_join!(sync::poll_issues(&c), sync::list_branch(&c, branch))?;
-                let may_go_on = |_| c.requests() < HISTORY_REQUESTS && c.api.can_afford(Need::Spare);
-                (
-                    sync::fill_history(&c, c.now() - c.config().poll.history, &may_go_on).await?,
-                    "there is no such branch",
-                )
+                let missing = "there is no such branch";
+                match Box::pin(sync::collect_branch(&c, branch)).await {
+                    Err(error) if matches!(error.downcast_ref(), Some(github::Error::NotFound(_))) => {
+                        anyhow::bail!(missing)
+                    }
+                    reach => (reach?, missing),
+                }
             }
             Topic::Occurrences { .. } | Topic::Flakes { .. } => {
                 tokio::try_join!(

@@ -178,19 +178,18 @@ impl Asker<'_> {
     }
 }
 
-async fn ask_server(server: &Server, repo: &RepoName, target: &Target, format: Format) -> Result<Report> {
+pub async fn pull_of_checkout(server: &Server, repo: &RepoName) -> Result<u32> {
     #[derive(Deserialize)]
     struct Found {
         pr: u32,
     }
-    let pr = if let Target::Pull(_, pr) = target {
-        *pr
-    } else {
-        let here =
-            [checkout::head().map(|it| ("sha", it.to_string())), checkout::branch().map(|it| ("branch", it.name))];
-        let found = server.get::<Found>(repo, "pull", &Vec::from_iter(here.into_iter().flatten())).await;
-        found.context("cannot find this checkout's pull request")?.0.pr
-    };
+    let here = [checkout::head().map(|it| ("sha", it.to_string())), checkout::branch().map(|it| ("branch", it.name))];
+    let found = server.get::<Found>(repo, "pull", &Vec::from_iter(here.into_iter().flatten())).await;
+    Ok(found.context("cannot find this checkout's pull request")?.0.pr)
+}
+
+async fn ask_server(server: &Server, repo: &RepoName, target: &Target, format: Format) -> Result<Report> {
+    let pr = if let Target::Pull(_, pr) = target { *pr } else { pull_of_checkout(server, repo).await? };
     let render = match format {
         Format::Text => vec![("render", "text".to_owned())],
         Format::Markdown => vec![("render", "markdown".to_owned())],

@@ -201,6 +201,7 @@ pub struct Flakes {
     pub min_pull_requests: usize,
     pub per_day: usize,
     pub close_below_chance: Share,
+    pub passing_logs: usize,
 }
 
 #[derive(Clone, Debug, Deserialize)]

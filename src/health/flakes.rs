@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::classify;
 use crate::model::directives::{Directive, IssueDirective, IssueDirectives};
 use crate::model::{
-    Failure, FailureKind, Family, JobKey, KnownFailure, Occurrence, Past, Policy, Repo, Signature, Span, Time,
-    stable_hash, steady_words,
+    Failure, FailureKind, Family, FlakeMarker, JobKey, KnownFailure, Occurrence, Past, Policy, Repo, Signature, Span,
+    State, Time,
 };
 
 const MAX_JOB_NAMES: usize = 5;
@@ -64,6 +64,9 @@ pub struct Flake {
     /// The first line of its message, if its failing line lacks that.
     pub error: Option<String>,
     pub failures: usize,
+    /// How many of those were in jobs that passed, on a retry or through `triager run`.
+    #[serde(default)]
+    pub in_passing_jobs: usize,
     /// All passes and failures of the jobs that it occurred in.
     pub runs: usize,
     pub first_seen: Time,
@@ -108,12 +111,7 @@ pub struct FlakyJob {
 impl Flake {
     /// What stays the same when new rules give it another family.
     pub fn test_key(&self) -> Family {
-        Family(stable_hash(
-            0,
-            steady_words(&self.failure.text)
-                .filter(|_| self.failure.test.is_none())
-                .chain(self.failure.test.as_deref()),
-        ))
+        FlakeMarker::test_key(self.failure.test.as_deref(), &self.failure.text)
     }
 
     /// Greater is worse.
@@ -132,6 +130,8 @@ pub struct FamilyFacts<'a> {
     pub failure: &'a Failure,
     /// All its occurrences, newest first.
     pub occurrences: &'a [Occurrence],
+    /// Those in jobs that passed that are surely of this family.
+    pub hidden: &'a [Occurrence],
     pub from: Time,
     /// When the first job since then ended.
     pub first_run: Time,
@@ -150,10 +150,22 @@ pub fn flake<E>(
         return Ok(None);
     }
     let latest: Vec<&Occurrence> = past.occurrences_of(failure.family).iter().collect();
-    let Some(record) = classify::flake_record(past, repo, policy, failure, &latest) else { return Ok(None) };
     let by_chance: Vec<&Occurrence> =
         facts.occurrences.iter().filter(|it| it.at >= facts.from && !was_real(it)).collect();
     let Some((newest, oldest)) = by_chance.first().zip(by_chance.last()) else { return Ok(None) };
+    let waiver = waiving_issue(facts, &newest.job.key);
+    let quarantined_since = waiver.and_then(|it| match it.kind {
+        Directive::Quarantine { since, .. } => Some(since),
+        _ => None,
+    });
+    // Only the record excuses anything. What passing jobs print, or a maintainer says, is enough for a listing.
+    let hidden_in = facts.hidden.iter().map(|it| it.origin.pr.ok_or(&it.job.sha)).collect::<BTreeSet<_>>().len();
+    let needed = if waiver.is_some() { 1 } else { policy.min_flake_changes.max(1) };
+    let changes = match classify::flake_record(past, repo, policy, failure, &latest) {
+        Some(record) => record.changes.max(hidden_in),
+        None if hidden_in >= needed || quarantined_since.is_some() => hidden_in,
+        None => return Ok(None),
+    };
 
     let mut by_job = BTreeMap::<&Arc<JobKey>, usize>::new();
     by_chance.iter().for_each(|it| *by_job.entry(&it.job.key).or_default() += 1);
@@ -163,7 +175,6 @@ pub fn flake<E>(
         jobs.push(FlakyJob { key: key.clone(), failures, runs: count_runs(key)?.max(failures) });
     }
     jobs.sort_by_key(|job| Reverse(job.failures));
-    let waiver = waiving_issue(facts, &newest.job.key);
     let days = (facts.until.midnight() - facts.from.midnight()).0 / Span::DAY.0 + 1;
     let charted =
         days.min(MIN_CHARTED_DAYS.max((facts.until.midnight() - facts.first_run.midnight()).0 / Span::DAY.0 + 1));
@@ -180,13 +191,14 @@ pub fn flake<E>(
             text: failure.text.clone(),
         },
         jobs: jobs.iter().take(MAX_JOB_NAMES).map(|job| job.key.to_string()).collect(),
-        changes: record.changes,
+        changes,
         pulls: harm.pulls,
         seconds_lost: harm.seconds_lost,
         recent: Harm::of(by_chance.iter().copied().take_while(|it| facts.until - it.at <= RECENT)),
         has_stopped: facts.until - newest.at > RECENT,
         error: failure.error().map(str::to_owned),
         failures: by_chance.len(),
+        in_passing_jobs: by_chance.iter().filter(|it| it.job.state == State::Passed).count(),
         runs: jobs.iter().map(|job| job.runs).sum(),
         first_seen: oldest.at,
         last_seen: newest.at,
@@ -194,10 +206,7 @@ pub fn flake<E>(
         history: trend(facts.until, &by_chance, charted, days_each),
         days_each,
         waived_by: waiver.map(|it| it.issue),
-        quarantined_since: waiver.and_then(|it| match it.kind {
-            Directive::Quarantine { since, .. } => Some(since),
-            _ => None,
-        }),
+        quarantined_since,
     };
     Ok(Some(FlakeDetail {
         flake,

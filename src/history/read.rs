@@ -20,7 +20,7 @@ use crate::model::{
 };
 use crate::scan;
 use crate::scan::{Limited, UNPACKED_LIMIT};
-use crate::store::{self, FailedJobId, GapScope, PackedLog, RepoId, Store};
+use crate::store::{self, FailedJobId, GapScope, PackedLog, PassedJob, RepoId, Store};
 
 /// Records are held back until the `repo` record has come.
 const MAX_HELD_BYTES: usize = 2 << 30;
@@ -233,9 +233,9 @@ impl Importer<'_> {
                     );
                     self.save_output(number, failed_job, output)?;
                 } else if job.conclusion == Some(Conclusion::Success)
-                    && ["\"log", "\"outline\""].iter().any(|it| line.contains(it))
+                    && ["\"log", "\"outline\"", "\"scan\""].iter().any(|it| line.contains(it))
                 {
-                    self.save_outline(number, &job, parse(line)?)?;
+                    self.save_passed(number, &job, parse(line)?)?;
                 }
                 [job.started_at, job.completed_at, None]
             }
@@ -294,8 +294,14 @@ impl Importer<'_> {
         Ok(())
     }
 
-    fn save_outline(&mut self, number: usize, job: &Job, output: JobOutput) -> Result<()> {
-        let outline = self.log(number, &output, |log| scan::outline_of_pass(log))?.or(output.outline);
+    fn save_passed(&mut self, number: usize, job: &Job, output: JobOutput) -> Result<()> {
+        let log = self.log(number, &output, |log| PackedLog::pack(log))?;
+        if let Some(at) = job.completed_at.filter(|_| log.is_some() || output.scan.is_some()) {
+            let passed = PassedJob { sha: job.sha.clone(), key: job.key(), id: job.id, at };
+            let read = output.scan.as_ref().filter(|_| log.is_none());
+            self.store.passing_scans().save(self.done.repo, &passed, log.as_ref(), read)?;
+        }
+        let outline = log.map(|log| scan::outline_of_pass(log.unpack())).transpose()?.or(output.outline);
         let save = |outline| self.store.outlines().save(self.done.repo, (&job.sha, &job.key(), job.id), Some(&outline));
         outline.map_or(Ok(()), save)
     }

@@ -97,7 +97,11 @@ pub fn export(store: &Store, repo: RepoId, settings: &Settings, what: Export, ou
             let output = stored.failed_job.map(|failed_job| output(store, failed_job, &mut log_budget)).transpose()?;
             let job = &stored.job;
             let outline = store.outlines().get(repo, (&job.sha, &job.key(), job.id))?;
-            let (output, long_log) = output.unwrap_or_default();
+            let (mut output, long_log) = output.unwrap_or_default();
+            // No verdict rests on what a passing job hid.
+            if stored.failed_job.is_none() && at.is_none() {
+                output.scan = store.passing_scans().get(repo, (&job.sha, &job.key(), job.id))?;
+            }
             let parts = log_parts::split(job, &long_log);
             out.with(
                 "job",

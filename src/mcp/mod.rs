@@ -15,6 +15,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 pub use self::answer::Answer;
 pub use self::stored::from_store;
 pub use self::tools::{Question, Topic};
+use crate::model::RepoName;
 
 const INSTRUCTIONS: &str = "Tells which CI failures of a pull request are caused by its change. Call \
     pull_request_verdict first. Fix only jobs whose class is `real`, and look into `unknown` ones; `flaky`, `infra`, \
@@ -24,6 +25,11 @@ const INSTRUCTIONS: &str = "Tells which CI failures of a pull request are caused
 /// Where answers come from.
 pub trait Answerer: Send + Sync + 'static {
     fn ask(&self, question: &Question) -> impl Future<Output = Result<Answer>> + Send;
+
+    /// The checkout's.
+    fn own_repo(&self) -> Option<RepoName>;
+
+    fn own_pull(&self, repo: &RepoName) -> impl Future<Output = Result<u32>> + Send;
 }
 
 struct Server<S>(S);
@@ -48,7 +54,7 @@ impl<S: Answerer> ServerHandler for Server<S> {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let Some(question) = tools::read(&request.name, request.arguments.unwrap_or_default()) else {
+        let Some(question) = tools::read(&request.name, request.arguments.unwrap_or_default(), &self.0).await else {
             return Err(ErrorData::invalid_params("there is no such tool", None));
         };
         // The model sees a tool's own error, and can mend its call.

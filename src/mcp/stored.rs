@@ -32,9 +32,9 @@ pub fn from_store(store: &Store, id: RepoId, settings: &Settings, now: Time, top
         }
         Topic::Flakes { limit } => {
             let (repo, ranking) = (store.repos().get(id)?, query::flakes::rank(store, id, settings, now)?);
-            Some(to_value(
-                flakes::List { repo: &repo, labels: &policy.labels, ranking: &ranking, slice: first(limit) }.json(),
-            ))
+            let (issues, as_of) = (query::flakes::issues(store, id)?, query::flakes::as_of(store, id, now)?);
+            let (labels, slice) = (&policy.labels, first(limit));
+            Some(to_value(flakes::List { repo: &repo, labels, ranking: &ranking, slice, issues, as_of }.json()))
         }
     };
     Ok(value.transpose()?)

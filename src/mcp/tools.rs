@@ -1,11 +1,12 @@
 //! The tools: their names, what a model is told of them, and their arguments. All three are promises to clients.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use rmcp::schemars::{self, JsonSchema};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::Answerer;
 use crate::model::{JobId, RepoName, Sha, Signature};
 use crate::query::log::Range;
 use crate::report::lookups::{DEFAULT_LINES, MAX_LINES};
@@ -38,8 +39,8 @@ trait Arguments: DeserializeOwned + JsonSchema + 'static {
 
 #[derive(Deserialize, JsonSchema)]
 struct InRepo<T> {
-    /// The repository, as OWNER/REPO.
-    #[schemars(with = "String")]
+    /// The repository, as OWNER/REPO. By default, that of the checkout.
+    #[schemars(with = "Option<String>")]
     repo: RepoName,
     #[serde(flatten)]
     rest: T,
@@ -47,7 +48,8 @@ struct InRepo<T> {
 
 #[derive(Deserialize, JsonSchema)]
 struct Verdict {
-    /// The pull request's number.
+    /// The pull request's number. By default, that of the checkout's branch.
+    #[schemars(with = "Option<u32>")]
     pr: u32,
 }
 
@@ -170,7 +172,22 @@ pub fn all() -> Vec<Tool> {
     entries().map(|entry| entry.tool).collect()
 }
 
-/// Nothing if there is no such tool.
-pub fn read(name: &str, arguments: JsonObject) -> Option<Result<Question>> {
-    entries().find(|entry| entry.tool.name == name).map(|entry| (entry.read)(arguments))
+/// Nothing if there is no such tool. The checkout gives the repository and the pull request where they are left out.
+pub async fn read(name: &str, mut arguments: JsonObject, checkout: &impl Answerer) -> Option<Result<Question>> {
+    let read = entries().find(|entry| entry.tool.name == name)?.read;
+    arguments.retain(|_, value| !value.is_null());
+    let question = async {
+        if !arguments.contains_key("repo") {
+            let repo = checkout.own_repo().context("this is not a checkout of a GitHub repository, so give `repo`")?;
+            arguments.insert("repo".to_owned(), repo.as_str().into());
+        }
+        if name == Verdict::NAME && !arguments.contains_key("pr") {
+            let repo = checkout.own_repo().filter(|own| arguments["repo"].as_str().is_some_and(|it| own.is(it)));
+            let pr =
+                checkout.own_pull(&repo.context("this is not a checkout of that repository, so give `pr`")?).await?;
+            arguments.insert("pr".to_owned(), pr.into());
+        }
+        read(arguments)
+    };
+    Some(question.await)
 }

@@ -152,3 +152,10 @@ impl WrappedOutcome {
 pub fn set_aside_line(name: &str, family: Family) -> String {
     format!("set aside {name} (family {family})")
 }
+
+/// The name and the family in such a line.
+pub fn read_set_aside_line(line: &str) -> Option<(&str, Family)> {
+    let rest = line.split_once(RUN_PREFIX)?.1.strip_prefix("set aside ")?;
+    let (name, rest) = rest.rsplit_once(" (family ")?;
+    Some((name, rest.split_once(')')?.0.parse().ok()?))
+}

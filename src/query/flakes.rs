@@ -12,6 +12,7 @@ use crate::classify::ChangedFiles;
 use crate::config::Settings;
 use crate::derive::scanner_hash;
 use crate::health::{self, FamilyFacts, Flake, FlakeDetail, Lull};
+use crate::model::directives::Directive;
 use crate::model::{Failure, Family, FlakeIssue, JobKey, Past, Policy, Repo, Signature, Span, Time, outdated};
 use crate::store::{FailedJobId, Reader, RepoId, Store};
 
@@ -74,12 +75,27 @@ impl<'a> Examiner<'a> {
     /// The family of one occurrence, if it is a flake.
     fn examine(&mut self, (job, signature): (FailedJobId, Signature)) -> Result<Option<FlakeDetail>> {
         let member = self.member(job, signature)?.filter(|it| !self.taken_in.contains(&(it.family, signature)));
-        let Some(failure) = member else { return Ok(None) };
+        member.map_or(Ok(None), |failure| self.examine_failure(failure))
+    }
+
+    /// A family by its newest member, in a job that failed if there is one.
+    fn examine_family(&mut self, family: Family) -> Result<Option<FlakeDetail>> {
+        let (store, id, until) = (self.reader.store(), self.reader.repo_id(), self.period.until);
+        if let Some(newest) = store.failures().newest_of_family(id, family, until)? {
+            return self.examine(newest);
+        }
+        store.passing_scans().newest_of_family(id, family, until)?.map_or(Ok(None), |it| self.examine_failure(it))
+    }
+
+    fn examine_failure(&mut self, failure: Failure) -> Result<Option<FlakeDetail>> {
         let (Period { from, until }, store, id) = (self.period, self.reader.store(), self.reader.repo_id());
         self.reader.trim();
         self.past.occurrences.clear();
         self.reader.add_occurrences(&mut self.past, &failure, None, until)?;
-        let occurrences = self.reader.all_occurrences(&failure, MAX_COUNTED, until)?.latest;
+        let mut occurrences = self.reader.all_occurrences(&failure, MAX_COUNTED, until)?.latest;
+        let [hidden, of_its_test] = self.reader.hidden_occurrences(&failure, MAX_COUNTED, until)?;
+        occurrences.extend(hidden.iter().cloned().chain(of_its_test));
+        occurrences.sort_by_key(|it| Reverse(it.at));
         self.taken_in
             .extend(occurrences.iter().filter(|it| it.outdated).map(|it| (outdated::key(&failure), it.signature)));
         let facts = FamilyFacts {
@@ -88,6 +104,7 @@ impl<'a> Examiner<'a> {
             past: &self.past,
             failure: &failure,
             occurrences: &occurrences,
+            hidden: &hidden,
             from,
             first_run: self.first_run,
             until,
@@ -113,10 +130,27 @@ pub fn rank(store: &Store, id: RepoId, settings: &Settings, until: Time) -> Resu
 
 pub fn rank_within(store: &Store, id: RepoId, settings: &Settings, period: Period) -> Result<Ranking<Flake>> {
     let policy = period.policy(settings);
-    let (mut examiner, mut flakes) = (Examiner::new(store, id, settings, &policy, period)?, Vec::new());
+    let (mut examiner, mut flakes) = (Examiner::new(store, id, settings, &policy, period)?, Vec::<Flake>::new());
     // The outdated come last, and are listed by themselves only if no current family has taken them in.
     for newest in store.failures().flake_candidates(id, period.from, period.until)? {
         flakes.extend(examiner.examine(newest)?.map(|detail| detail.flake));
+    }
+    let quarantines = examiner.reader.directives().at(period.until).filter(|it| it.is_open(period.until));
+    let quarantined = quarantines.filter_map(|it| match it.kind {
+        Directive::Quarantine { family, .. } => Some(family),
+        _ => None,
+    });
+    let mut others: Vec<Family> = quarantined.collect();
+    others.extend(store.passing_scans().families(id, None, period.from, period.until)?);
+    for family in others {
+        if flakes.iter().all(|it| it.family != family)
+            && let Some(FlakeDetail { flake, failure, .. }) = examiner.examine_family(family)?
+        {
+            // A retry that names no error has been counted with any other flake of its test.
+            let is_bare = failure.message.is_none() && failure.test.is_some() && flake.waived_by.is_none();
+            let is_counted = is_bare && flakes.iter().any(|it| it.failure.test == failure.test);
+            flakes.extend((!is_counted).then_some(flake));
+        }
     }
     flakes.sort_by_key(|flake| (Reverse(flake.rank()), flake.family));
     Ok(Ranking::new(period.from, period.until, flakes))
@@ -130,8 +164,7 @@ pub fn one(
     family: Family,
     period: Period,
 ) -> Result<Option<FlakeDetail>> {
-    let Some(newest) = store.failures().newest_of_family(id, family, period.until)? else { return Ok(None) };
-    Examiner::new(store, id, settings, &period.policy(settings), period)?.examine(newest)
+    Examiner::new(store, id, settings, &period.policy(settings), period)?.examine_family(family)
 }
 
 /// The window that ends at `now`, or with the last failure if none is that recent.
@@ -147,7 +180,10 @@ pub fn lull(store: &Store, id: RepoId, detail: &FlakeDetail, not_before: Option<
     let quiet_from = not_before.map_or(detail.last_occurred, |time| time.max(detail.last_occurred)) + Span(1);
     for job in &detail.jobs {
         lull.runs += store.jobs().count_runs(id, &job.key, flake.first_seen, flake.last_seen)?;
-        lull.passes_since += store.jobs().count_passes(id, &job.key, quiet_from, now)?;
+        // Where a pass may hide the flake, only one whose log was read shows that it did not occur.
+        let may_be_hidden = flake.in_passing_jobs > 0 || flake.waived_by.is_some();
+        let read = if may_be_hidden { store.passing_scans().count_read(id, &job.key, quiet_from, now)? } else { None };
+        lull.passes_since += read.map_or_else(|| store.jobs().count_passes(id, &job.key, quiet_from, now), Ok)?;
     }
     Ok(lull)
 }
@@ -176,6 +212,11 @@ pub fn occurred_on_code_after(store: &Store, id: RepoId, detail: &FlakeDetail, t
 /// The bot's own issues, as they were when it last looked.
 pub fn issues(store: &Store, id: RepoId) -> Result<Vec<FlakeIssue>> {
     Ok(store.state().get(id, ISSUES)?.unwrap_or_default())
+}
+
+/// Up to when a ranking that ends at `until` knows what happened.
+pub fn as_of(store: &Store, id: RepoId, until: Time) -> Result<Time> {
+    Ok(store.fetches().polled(id)?.map_or(until, |polled| polled.at.min(until)))
 }
 
 pub fn note_issues(store: &Store, id: RepoId, issues: &[FlakeIssue]) -> Result<()> {

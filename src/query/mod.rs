@@ -8,6 +8,7 @@ pub mod flakes;
 mod hindsight;
 pub mod log;
 pub mod occurrences;
+pub mod precedents;
 mod ranking;
 pub mod readiness;
 pub mod replay;

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{Markup, count, percent, printable};
 use crate::health::Flake;
-use crate::model::{Family, Labels, Repo, RepoName, Signature, Time};
+use crate::model::{Family, FlakeIssue, Labels, Repo, RepoName, Signature, Time};
 use crate::query::Ranking;
 use crate::store::Slice;
 
@@ -79,6 +79,9 @@ pub struct List<'a> {
     pub labels: &'a Labels,
     pub ranking: &'a Ranking<Flake>,
     pub slice: Slice,
+    /// The bot's own.
+    pub issues: Vec<FlakeIssue>,
+    pub as_of: Time,
 }
 
 #[derive(Template)]
@@ -95,6 +98,7 @@ pub struct ListJson<'a> {
     repo: &'a RepoName,
     from: Time,
     until: Time,
+    as_of: Time,
     total: usize,
     flakes: Vec<FlakeJson<'a>>,
 }
@@ -118,7 +122,26 @@ struct FlakeJson<'a> {
     trend: &'a [usize],
     waived_by: Option<u32>,
     quarantined_since: Option<Time>,
-    issue: ReadyIssue,
+    has_stopped: bool,
+    recent: HarmJson,
+    in_passing_jobs: usize,
+    filed_issue: Option<IssueJson>,
+    owners: Vec<String>,
+    /// One to file, unless there is one.
+    issue: Option<ReadyIssue>,
+}
+
+#[derive(Serialize)]
+struct HarmJson {
+    pull_requests: usize,
+    seconds_lost: i64,
+}
+
+#[derive(Serialize)]
+struct IssueJson {
+    number: u32,
+    url: String,
+    is_open: bool,
 }
 
 impl<'a> List<'a> {
@@ -128,6 +151,21 @@ impl<'a> List<'a> {
 
     pub fn issue(&self, flake: &Flake) -> ReadyIssue {
         ReadyIssue::new(flake, self.labels)
+    }
+
+    fn own_issue(&self, flake: &Flake) -> Option<&FlakeIssue> {
+        self.issues.iter().find(|issue| issue.family == flake.family)
+    }
+
+    /// The one that waives it, or else the bot's own.
+    fn filed_issue(&self, flake: &Flake) -> Option<IssueJson> {
+        let own = self.own_issue(flake).map(|it| (it.number, it.is_open));
+        let (number, is_open) = flake.waived_by.map(|number| (number, true)).or(own)?;
+        Some(IssueJson { number, url: self.repo.url(format_args!("issues/{number}")), is_open })
+    }
+
+    fn owners(&self, flake: &Flake) -> Vec<String> {
+        self.own_issue(flake).map(|it| it.owners.clone()).unwrap_or_default()
     }
 
     pub fn text(&self, m: Markup) -> askama::Result<String> {
@@ -153,10 +191,15 @@ impl<'a> List<'a> {
             trend: &flake.trend,
             waived_by: flake.waived_by,
             quarantined_since: flake.quarantined_since,
-            issue: self.issue(flake),
+            has_stopped: flake.has_stopped,
+            recent: HarmJson { pull_requests: flake.recent.pulls, seconds_lost: flake.recent.seconds_lost },
+            in_passing_jobs: flake.in_passing_jobs,
+            filed_issue: self.filed_issue(flake),
+            owners: self.owners(flake),
+            issue: self.filed_issue(flake).is_none().then(|| self.issue(flake)),
         };
         let Ranking { from, until, total, .. } = *self.ranking;
         let flakes = self.flakes().iter().map(flake).collect();
-        ListJson { schema: SCHEMA, repo: &self.repo.name, from, until, total, flakes }
+        ListJson { schema: SCHEMA, repo: &self.repo.name, from, until, as_of: self.as_of, total, flakes }
     }
 }

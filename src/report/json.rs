@@ -2,11 +2,11 @@
 
 use serde::Serialize;
 
-use super::Precedent;
 use super::view::tested_base;
 use crate::model::{Class, Decision, Evidence, Example, Failure, Hold, JobId, JobVerdict, Notice, Reason, RepoName};
 use crate::model::{Rerun, Scan, Sha, Signature, State, Status, Time};
 use crate::query::Judgement;
+use crate::query::precedents::Precedent;
 
 pub(super) const SCHEMA: u32 = 1;
 
@@ -86,9 +86,9 @@ pub struct LogJson<'a> {
     stopped_early: bool,
 }
 
-pub fn log<'a>(source: &'a str, class: Class, scan: &'a Scan, precedents: &'a [Precedent]) -> LogJson<'a> {
+pub fn log<'a>(source: &'a str, class: Class, scan: &'a Scan, precedents: &'a [Option<Precedent>]) -> LogJson<'a> {
     let with_history = |failure: &'a Failure| FailureJson {
-        history: precedents.iter().find(|precedent| precedent.signature == failure.signature),
+        history: Precedent::find(precedents, scan, failure),
         ..failure.into()
     };
     let (failures, flakes) =

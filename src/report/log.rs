@@ -2,24 +2,13 @@
 
 use askama::Template;
 use rustc_hash::FxHashMap;
-use serde::Serialize;
 
 use super::tally::Identity;
 use super::{Markup, count, failure};
-use crate::model::{Class, Scan, Signature};
+use crate::model::{Class, Scan};
+use crate::query::precedents::Precedent;
 
 const EXCERPTS: usize = 5;
-
-/// How often a failure occurred in a repository's last week.
-#[derive(Debug, Serialize)]
-pub struct Precedent {
-    #[serde(skip)]
-    pub signature: Signature,
-    pub branch: String,
-    pub on_branch: usize,
-    pub on_pulls: usize,
-    pub passed_on_rerun: usize,
-}
 
 struct Item<'a> {
     line: u64,
@@ -44,7 +33,13 @@ struct LogTemplate<'a> {
     bullet: &'a str,
 }
 
-pub fn log(m: Markup, source: &str, class: Class, scan: &Scan, precedents: &[Precedent]) -> askama::Result<String> {
+pub fn log(
+    m: Markup,
+    source: &str,
+    class: Class,
+    scan: &Scan,
+    precedents: &[Option<Precedent>],
+) -> askama::Result<String> {
     let mut last_step = None;
     let mut counts = FxHashMap::<Identity, usize>::default();
     let mut causes: Vec<_> = scan.failures.iter().collect();
@@ -60,7 +55,7 @@ pub fn log(m: Markup, source: &str, class: Class, scan: &Scan, precedents: &[Pre
             excerpt: (!lines.is_empty()).then(|| m.nested_block(&lines)),
             reproduce: failure.reproduce.as_deref().and_then(|command| m.command(command)),
             fix: failure.fix.as_deref().and_then(|command| m.command(command)),
-            precedent: precedents.iter().find(|precedent| precedent.signature == failure.signature),
+            precedent: Precedent::find(precedents, scan, failure),
         }
     });
     let bullet = if m == Markup::Markdown { "- " } else { "  " };

@@ -29,7 +29,7 @@ pub mod view;
 pub mod wrapped;
 
 pub use comment::{Comment, Digest, comment, page_url, terminal};
-pub use log::{Precedent, log};
+pub use log::log;
 pub use markup::{Markup, class_name, printable};
 pub use reply::{RefusedName, Reply, reply, reply_marker};
 

@@ -10,6 +10,7 @@
 mod failures;
 mod input;
 mod outline;
+mod passed;
 mod rules;
 mod scanner;
 mod steps;

@@ -60,6 +60,13 @@ impl Failures<'_> {
         self.0.one(sql, params![repo, family, until], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
+    /// The families in which a test has failed since `from`, the commonest first.
+    pub fn families_of_test(&self, repo: RepoId, test: &str, from: Time) -> Result<Vec<Family>> {
+        let sql = "SELECT o.family FROM signatures g CROSS JOIN occurrences o ON o.repo = g.repo AND o.signature = g.signature
+            WHERE g.repo = ? AND g.test = ? AND o.at >= ? AND o.family IS NOT NULL GROUP BY o.family ORDER BY count(*) DESC";
+        self.0.column(sql, params![repo, test, from])
+    }
+
     /// When a failure first and last occurred.
     pub fn seen_between(&self, repo: RepoId, signature: Signature) -> Result<Option<(Time, Time)>> {
         let sql = "SELECT (SELECT min(at) FROM occurrences WHERE repo = ?1 AND signature = ?2),

@@ -24,6 +24,7 @@ mod logs;
 mod open;
 mod outlines;
 mod passing_logs;
+mod passing_scans;
 mod pulls;
 mod repair;
 mod repos;
@@ -55,6 +56,7 @@ pub use jobs::{FailedJobRow, StoredJob};
 pub use learning::StoredFailure;
 pub use logs::PackedLog;
 pub use open::{ImportLock, WriterLock, is_busy, is_fault};
+pub use passing_scans::PassedJob;
 pub use repair::is_unreadable_record;
 pub use retention::Horizons;
 pub use runs::LandedFailure;
@@ -93,6 +95,7 @@ handles! {
     files: Files,
     outlines: Outlines,
     passing_logs: PassingLogs,
+    passing_scans: PassingScans,
     pulls: Pulls,
     repair: Repair,
     repos: Repos,

@@ -33,6 +33,8 @@ impl Retention<'_> {
                 SELECT 1 FROM jobs j JOIN runs r ON r.sha = j.sha AND r.id = j.run AND r.has_jobs
                 WHERE j.sha = failed_jobs.sha AND j.failed_job = failed_jobs.id)))";
         self.0.run(sql, params![repo, logs])?;
+        let sql = "UPDATE passing_scans SET gzip = NULL WHERE repo = ? AND gzip IS NOT NULL AND scanner IS NOT NULL AND at < ?";
+        self.0.run(sql, params![repo, logs])?;
         self.0.run("DELETE FROM responses WHERE used_at < ?", [now - RESPONSES_KEPT])?;
         // A repository that nobody has served in so long has no open pull requests to speak of.
         let is_abandoned = Fetches(self.0).polled(repo)?.is_some_and(|polled| polled.at < history);
@@ -74,6 +76,7 @@ impl Retention<'_> {
             "jobs",
             "failed_jobs",
             "outlines",
+            "passing_scans",
             "runs",
             "commits",
             "heads",
@@ -189,6 +192,9 @@ impl Retention<'_> {
         Runs(self.0).forget_weeks_of(sha)?;
         for sql in [
             &format!("DELETE FROM failed_jobs WHERE id IN (SELECT failed_job FROM jobs WHERE {OWN_JOBS})"),
+            &format!(
+                "DELETE FROM passing_scans WHERE sha = ?1 AND (job_key, job) IN (SELECT job_key, id FROM jobs WHERE {OWN_JOBS})"
+            ),
             &format!("DELETE FROM jobs WHERE {OWN_JOBS}"),
             "DELETE FROM artifacts WHERE sha = ?1 AND run = ?2",
             "DELETE FROM runs WHERE sha = ?1 AND id = ?2",

@@ -41,6 +41,7 @@ pub use past::breakages::{branch_health, collect_branch, collect_breakages};
 pub use past::coverage::{Reach, has_history, stored_coverage};
 pub use past::history::fill_history;
 pub use past::passing_logs::fetch_passing_logs;
+pub use past::passing_scans::sample_passing_jobs;
 pub use past::witnesses::collect_witnesses;
 pub use patience::Patience;
 pub use pull::baseline::Unexplained;

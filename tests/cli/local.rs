@@ -110,7 +110,7 @@ fn every_command_has_an_example_and_completions() {
 }
 
 #[test]
-fn the_demo_shows_every_class_and_a_retry() {
+fn the_demo_shows_every_class_a_retry_and_a_quarantine() {
     let out = Shell::new().run("demo --once").out;
     for words in [
         "❌ Yours",
@@ -121,6 +121,7 @@ fn the_demo_shows_every_class_and_a_retry() {
         "❓ Undecided",
         "jobs running",
         "and passed",
+        "is quarantined by",
         "1 breakage is open",
         "Round half to even in the pricing engine by dev-2, which edits pricing/src/round.rs",
         "Flaky test: `tests/test_checkout.py::test_concurrent_checkout`",

@@ -244,3 +244,19 @@ fn the_server_knows_quarantines_and_the_flakes_that_a_retry_may_clear() {
     job.sandbox.repo("acme/shop").delete_issue(issue);
     assert_eq!(job.run(&plain).code, 1);
 }
+
+#[test]
+fn a_log_from_a_laptop_is_looked_up_by_family_and_then_by_test() {
+    let failed = |error: &str| output(&[&format!("FAILED tests/test_feed.py::test_poll - OSError: {error}")]);
+    let job = Runner::new();
+    job.flaked("Run pytest", &failed("the feed is closed"));
+    let issue = job.quarantine(&failed("the feed is closed"));
+    let daemon = job.serve();
+    let classify =
+        |log: &str, server: &str| job.shell.pipe(log, &format!("classify - --repo acme/shop --server {server}"));
+    let said = classify(&failed("the feed is closed"), &daemon.url).out;
+    assert!(said.contains("This is a known flake, 2 of ") && said.contains(&format!("runs, #{issue}.")), "{said}");
+    assert!(classify(&failed("use -v to see why"), &daemon.url).out.contains("This test is a known flake, 2 of "));
+    let alone = classify(&failed("the feed is closed"), NOWHERE);
+    assert!(alone.code == 1 && alone.err.contains("history is left out"), "{}", alone.err);
+}

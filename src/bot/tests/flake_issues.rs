@@ -16,7 +16,7 @@ fn filing(config: &mut Config) {
 
 impl Scene {
     /// Pull requests by as many authors, each of which fails so and passes on a re-run.
-    fn flake(&self, test: &str, pulls: usize) {
+    pub(super) fn flake(&self, test: &str, pulls: usize) {
         for author in 0..pulls {
             let (pr, run) = self.open_as(Pr::new("Change").by(&format!("dev-{}", 10 + author)), [failing(test)]);
             self.wait(600);
@@ -27,7 +27,7 @@ impl Scene {
     }
 
     /// A cycle after long enough for the history and the ranking of flakes to catch up.
-    async fn sync_later(&self) {
+    pub(super) async fn sync_later(&self) {
         self.wait(2 * HOUR);
         self.sync().await;
         self.wait(10);

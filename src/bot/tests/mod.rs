@@ -10,6 +10,7 @@ mod deletions;
 mod flake_issues;
 mod follow_through;
 mod freshness;
+mod hidden_flakes;
 mod identity;
 mod merging;
 mod other_ci;
@@ -130,6 +131,8 @@ impl Scene {
             (token == APP).then(|| ring::rsa::KeyPair::from_der(APP_KEY).unwrap().public().as_ref().to_vec());
         let (mut settings, folder) = (DEFAULTS.clone(), TempDir::new().unwrap());
         settings.config.post = true;
+        // Tests count requests, and most are not about passing jobs.
+        settings.config.flakes.passing_logs = 0;
         settings.config.db = folder.path().join("triager.db");
         settings.config.github.api_url.0 = github.url().parse().unwrap();
         configure(&mut settings.config);

@@ -55,8 +55,8 @@ fn passes(verdict: &WrappedVerdict) -> bool {
     verdict.obstacle.is_none() && !verdict.standings.is_empty() && verdict.standings.iter().all(Standing::is_waived)
 }
 
-/// For each folder of recordings: its name, whether `same` passes, and the other variants that do.
-fn recorded(set: &str) -> Vec<(String, Value, bool, Vec<String>)> {
+/// For each folder of recordings: its name, what it is about, the verdict on `same`, and the other variants that do.
+fn recorded(set: &str) -> Vec<(String, Value, WrappedVerdict, Vec<String>)> {
     let folders = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(set)).unwrap();
     let mut folders: Vec<_> = folders.map(|entry| entry.unwrap().path()).collect();
     folders.sort();
@@ -75,7 +75,8 @@ fn recorded(set: &str) -> Vec<(String, Value, bool, Vec<String>)> {
             Some(read(path)).filter(is_known).is_some_and(|run| passes(&judge(&quarantining(&base), run)))
         });
         let mut passing: Vec<String> = passing.map(|path| path.file_stem().unwrap().display().to_string()).collect();
-        let same = passing.extract_if(.., |name| name == "same").count() == 1;
+        passing.retain(|name| name != "same");
+        let same = judge(&quarantining(&base), read(&folder.join("same.log")));
         (folder.file_name().unwrap().display().to_string(), about, same, passing)
     };
     folders.iter().map(|folder| outcome(folder)).collect()
@@ -86,8 +87,9 @@ fn only_complete_recorded_runs_pass() {
     let (mut red, mut cut_short, mut passing) = (Vec::new(), Vec::new(), Vec::new());
     for (name, about, same, others) in recorded("runners").into_iter().chain(recorded("pipelines")) {
         passing.extend(others.iter().map(|variant| format!("{name}/{variant}")));
-        cut_short.extend((same && about["complete"] == false).then(|| name.clone()));
-        red.extend((!same && about["complete"] != false).then_some(name));
+        cut_short.extend((passes(&same) && about["complete"] == false).then(|| name.clone()));
+        let why = || same.obstacle.as_ref().map_or_else(|| format!("{:?}", same.standings), |it| format!("{it:?}"));
+        red.extend((!passes(&same) && about["complete"] != false).then(|| format!("{name}: {}", why())));
     }
     insta::assert_snapshot!(red.join("\n"));
     assert_eq!(cut_short, [""; 0]);

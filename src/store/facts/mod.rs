@@ -4,6 +4,7 @@
 mod branch;
 mod cache;
 mod failed_jobs;
+mod hidden;
 mod history;
 mod innocence;
 mod other_runs;

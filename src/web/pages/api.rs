@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::log::{find, range};
-use crate::query::{log, occurrences, wrapped};
+use crate::query::{log, occurrences, precedents, wrapped};
 use crate::report::lookups;
 use crate::web::context::RepoContext;
 use crate::web::paging::Paging;
@@ -39,6 +39,10 @@ pub fn failure(v: &RepoContext) -> Outcome {
         Some(found) => Answer::json(&lookups::occurrences(&found)),
         None => Err(PageError::NotFound(format!("No failure {} is on record.", v.params.quoted("signature")))),
     }
+}
+
+pub fn precedents(v: &RepoContext) -> Outcome {
+    Answer::json(&precedents::of(v.store, v.id, &v.settings, &v.params.json::<Vec<_>>()?, v.now)?)
 }
 
 pub fn rules(v: &RepoContext) -> Outcome {

@@ -29,7 +29,6 @@ const STOPPED: Badge = Badge::new("idle", "–", "stopped");
 struct Flakes<'a> {
     v: &'a RepoContext<'a>,
     list: List<'a>,
-    issues: Vec<FlakeIssue>,
     /// The jobs that flaked with no error to know the flake by, and how often.
     unexplained: Vec<(JobKey, usize)>,
     form: PeriodForm,
@@ -40,7 +39,7 @@ struct Flakes<'a> {
 
 impl<'a> Flakes<'a> {
     fn summary(&'a self, flake: &'a Flake) -> FlakeSummary<'a> {
-        FlakeSummary::new(self.v, flake, &self.issues, self.list.ranking.until)
+        FlakeSummary::new(self.v, flake, &self.list.issues, self.list.ranking.until)
     }
 }
 
@@ -110,16 +109,23 @@ fn ranking(v: &RepoContext) -> Result<(Ranking<Flake>, Option<Period>), PageErro
     Ok((ranking, chosen))
 }
 
-fn list<'a>(v: &'a RepoContext, ranking: &'a Ranking<Flake>, paging: &Paging) -> List<'a> {
-    List { repo: &v.repo, labels: &v.settings.config.verdicts.labels, ranking, slice: paging.slice() }
+fn list<'a>(v: &'a RepoContext, ranking: &'a Ranking<Flake>, paging: &Paging) -> anyhow::Result<List<'a>> {
+    let (issues, as_of) = (flakes::issues(v.store, v.id)?, flakes::as_of(v.store, v.id, ranking.until)?);
+    Ok(List {
+        repo: &v.repo,
+        labels: &v.settings.config.verdicts.labels,
+        ranking,
+        slice: paging.slice(),
+        issues,
+        as_of,
+    })
 }
 
 pub fn page(v: &RepoContext) -> Outcome {
     let ((ranking, chosen), paging) = (ranking(v)?, Paging::new(v.params, PER_PAGE));
     let page = Flakes {
         v,
-        list: list(v, &ranking, &paging),
-        issues: flakes::issues(v.store, v.id)?,
+        list: list(v, &ranking, &paging)?,
         unexplained: v.store.runs().unexplained_flakes(
             v.id,
             ranking.from..=ranking.until,
@@ -133,7 +139,7 @@ pub fn page(v: &RepoContext) -> Outcome {
 }
 
 pub fn json(v: &RepoContext) -> Outcome {
-    Answer::json(&list(v, &ranking(v)?.0, &Paging::new(v.params, PER_JSON_PAGE)).json())
+    Answer::json(&list(v, &ranking(v)?.0, &Paging::new(v.params, PER_JSON_PAGE))?.json())
 }
 
 pub fn one(v: &RepoContext) -> Outcome {

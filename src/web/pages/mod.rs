@@ -51,6 +51,7 @@ pub fn routes() -> Router<Arc<Site>> {
         .route("/api/v1/{owner}/{repo}/commit/{sha}", repo_page(report::commit_json))
         .route("/api/v1/{owner}/{repo}/branch/{*name}", repo_page(branch::json))
         .route("/api/v1/{owner}/{repo}/flakes", repo_page(flakes::json))
+        .route("/api/v1/{owner}/{repo}/precedents", repo_question(api::precedents))
         .route("/api/v1/{owner}/{repo}/rules", repo_page(api::rules))
         .route("/api/v1/{owner}/{repo}/run", repo_question(api::wrapped_run))
         .route("/api/v1/{owner}/{repo}/stats", repo_page(stats::json))

@@ -44,9 +44,16 @@ async fn flakes_are_ranked_by_harm_and_real_failures_are_left_out() {
 
     let ranking = crate::query::flakes::rank(&site.store, site.repo, &site.settings, NOW).unwrap();
     let (repo, labels) = (site.store.repos().get(site.repo).unwrap(), &site.settings.config.verdicts.labels);
-    let text = List { repo: &repo, labels, ranking: &ranking, slice: Slice { skip: 0, most: 1 } }
-        .text(Markup::Terminal)
-        .unwrap();
+    let text = List {
+        repo: &repo,
+        labels,
+        ranking: &ranking,
+        slice: Slice { skip: 0, most: 1 },
+        issues: Vec::new(),
+        as_of: NOW,
+    }
+    .text(Markup::Terminal)
+    .unwrap();
     assert_eq!(
         anstream::adapter::strip_str(&text).to_string(),
         "acme/shop: 3 flakes from 2026-01-20 to 2027-01-20.\n\n1. tests/test_a.py::test_often\n   \
