@@ -87,10 +87,8 @@ pub struct LogJson<'a> {
 }
 
 pub fn log<'a>(source: &'a str, class: Class, scan: &'a Scan, precedents: &'a [Option<Precedent>]) -> LogJson<'a> {
-    let with_history = |failure: &'a Failure| FailureJson {
-        history: Precedent::find(precedents, scan, failure),
-        ..failure.into()
-    };
+    let with_history =
+        |failure: &'a Failure| FailureJson { history: Precedent::find(precedents, scan, failure), ..failure.into() };
     let (failures, flakes) =
         (scan.failures.iter().map(with_history).collect(), scan.flakes.iter().map(Into::into).collect());
     LogJson {

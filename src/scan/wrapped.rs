@@ -93,6 +93,19 @@ fn script_of(words: &[String]) -> Script {
     script
 }
 
+/// Whether a line is Vitest's count for one file, and all those failures were read. With no other run to compare
+/// with, it would pass for further trouble.
+fn restates(failures: &[Failure], line: &str) -> bool {
+    let counted = || {
+        let (file, counts) = line.strip_prefix("❯ ")?.rsplit_once(" (")?;
+        let failed: usize = counts.split(['|', ')']).find_map(|it| it.trim().strip_suffix(" failed"))?.parse().ok()?;
+        let is_in_it =
+            |it: &&Failure| it.rule.starts_with("vitest.") && it.test.iter().any(|test| test.starts_with(file));
+        Some(failures.iter().filter(is_in_it).count() == failed)
+    };
+    counted() == Some(true)
+}
+
 impl Scanner {
     /// Reads what the command `words` printed before it failed. `job` is "workflow / name".
     pub fn scan_wrapped(&self, words: &[String], output: impl Read, job: &str) -> io::Result<Scan> {
@@ -121,6 +134,7 @@ impl Scanner {
             if runs_tasks && !keeps_going && step.progress == Some(ScriptProgress::KnownTool) {
                 step.progress = Some(ScriptProgress::Opaque);
             }
+            step.trouble.retain(|line| !restates(&scan.failures, &line.text));
         }
         Ok(scan)
     }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use triager_sandbox::Job;
 
 use crate::online::{OUTPUT, project};
+use crate::remote::check_out;
 use crate::{Daemon, Shell};
 
 struct Client {
@@ -86,10 +87,13 @@ fn it_starts_with_nothing_and_survives_bad_calls() {
     let tools = client.request("tools/list", json!({}))["result"]["tools"].take();
     assert_eq!(tools.as_array().unwrap().len(), 5);
     for tool in tools.as_array().unwrap() {
-        assert!(tool["annotations"]["readOnlyHint"] == true && tool["inputSchema"]["required"][0] == "repo", "{tool}");
+        assert!(
+            tool["annotations"]["readOnlyHint"] == true && tool["inputSchema"]["properties"]["repo"].is_object(),
+            "{tool}"
+        );
     }
     assert!(client.request("tools/call", json!({ "name": "merge" }))["error"].is_object());
-    assert!(client.call("pull_request_verdict", json!({})).unwrap_err().contains("missing field `pr`"));
+    assert!(client.call("pull_request_verdict", json!({})).unwrap_err().contains("give `pr`"));
     assert!(client.call("flaky_tests", json!({ "repo": "../.." })).unwrap_err().contains("not a repository name"));
     assert!(client.call("flaky_tests", json!({})).unwrap_err().contains("no GitHub token"));
     assert!(shell.files().is_empty() && shell.run("mcp").code == 0);
@@ -106,6 +110,19 @@ fn github_a_server_and_a_database_give_the_same_answers() {
     let mut offline = Client::start(&host, "mcp");
     let verdict = offline.call("pull_request_verdict", json!({ "pr": 1 })).unwrap();
     assert!(verdict["data"]["status"] == "real" && verdict["caveat"].as_str().unwrap().contains("out of date"));
+}
+
+#[test]
+fn a_checkout_gives_the_repository_and_the_pull_request() {
+    let (host, _sandbox, _) = project();
+    let ask = |line: &str| Client::start(&host, line).call("pull_request_verdict", json!({ "repo": null }));
+    assert!(ask("mcp").unwrap_err().contains("give `repo`"));
+    check_out(&host, "acme/shop");
+    assert_eq!(ask("mcp").unwrap()["data"]["pr"], 1);
+    let daemon = Daemon::start(host.command("serve --repo acme/shop"));
+    assert_eq!(ask(&format!("mcp --server {}", daemon.url)).unwrap()["data"]["pr"], 1);
+    let tools = Client::start(&host, "mcp").request("tools/list", json!({}));
+    assert!(tools["result"]["tools"][0]["inputSchema"]["required"].is_null(), "{tools}");
 }
 
 #[test]

@@ -31,7 +31,7 @@ fn git(shell: &Shell, line: &str) {
     );
 }
 
-fn check_out(shell: &Shell, remote: &str) {
+pub fn check_out(shell: &Shell, remote: &str) {
     git(shell, "init -q -b fix");
     git(shell, &format!("remote add origin git@github.example:{remote}.git"));
     git(shell, "commit -q --allow-empty -m Unpushed");

@@ -40,7 +40,7 @@ async fn a_job_that_hides_a_retry_is_read_in_full_and_excuses_nothing() {
         scene.sync_later().await;
     }
     let [flake] = &scene.ranked_flakes()[..] else { panic!("{:?}", scene.ranked_flakes()) };
-    assert_eq!((flake.failures, flake.in_passing_jobs, flake.runs, flake.pulls), (11, 11, 14, 0));
+    assert_eq!((flake.failures, flake.in_passing_jobs, flake.runs, flake.pulls), (11, 11, 15, 0));
     let (pr, _) = scene.open([failing("test_total")]);
     scene.sync().await;
     assert_eq!(scene.decision(pr), "block");

@@ -159,7 +159,7 @@ async fn a_change_of_target_after_the_comment_is_not_merged() {
     scene.shop().commit("release", "Branch off");
     scene.shop().pull_mut(pr).target = "release".into();
     scene.sync().await;
-    scene.answered(command, "Not merged");
+    scene.answered(command, "timestamps do not show");
 }
 
 #[tokio::test]

@@ -264,7 +264,9 @@ impl Scene {
 
     fn replies(&self, command: u64) -> Vec<String> {
         let marker = format!("<!-- triager:reply {command}.");
-        self.shop().comments.values().filter(|it| it.body.contains(&marker)).map(|it| it.body.clone()).collect()
+        let shop = self.shop();
+        let on_pulls = shop.comments.values().filter(|it| shop.pulls.contains_key(&it.issue));
+        on_pulls.filter(|it| it.body.contains(&marker)).map(|it| it.body.clone()).collect()
     }
 
     /// Writes a command, and runs the refresh that finds it.

@@ -231,13 +231,14 @@ pub async fn run(words: &[OsString], output: Output, signals: &mut Signals) -> i
             .stderr(err.try_clone()?)
             .spawn()
     };
-    let mut child = match start(program) {
-        // There `npm` and its like are batch files, and only `.exe` is implied.
-        Err(error) if cfg!(windows) && error.kind() == ErrorKind::NotFound => {
-            start(&[program.as_os_str(), ".cmd".as_ref()].into_iter().collect())?
+    // On Windows `npm` and its like are batch files, and only `.exe` is implied.
+    let endings: &[&str] = if cfg!(windows) { &[".cmd", ".bat"] } else { &[] };
+    let mut child = endings.iter().fold(start(program), |started, ending| match started {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            start(&[program.as_os_str(), ending.as_ref()].into_iter().collect())
         }
-        child => child?,
-    };
+        started => started,
+    })?;
     drop((out, err));
     let status = loop {
         tokio::select! {
