@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Action, ActionKind, JobId, Sha, Time};
 use crate::query::Judgement;
-use crate::report::Reply;
+use crate::report::{self, Reply};
 use crate::sync::commands::{Command, Merge};
 use crate::sync::{self, Records, SyncContext};
 
@@ -136,6 +136,20 @@ impl Invocation {
     /// Whether its next step needs nothing of the pull request, and so need not wait for earlier commands there.
     pub fn is_immediate(&self) -> bool {
         self.stage == Stage::New || matches!(self.command, Command::Help | Command::Invalid(_))
+    }
+
+    /// An earlier try may have posted it and lost the answer, so it is looked for first.
+    pub async fn comment_once(&self, c: &SyncContext, on: u32, reply: &Reply) -> Result<()> {
+        let (marker, login) = (report::reply_marker(self.key.0, self.key.1), c.api.login().await?);
+        let comments = c.api.comments_on(on).await?;
+        if comments.iter().any(|comment| comment.is_by(&login) && comment.body.trim_end().ends_with(&marker)) {
+            return Ok(());
+        }
+        match c.api.create_comment(on, &report::reply(reply, &c.repo, c.config(), &marker)?).await {
+            // The conversation is locked, so there is nobody to tell.
+            Err(error) if error.is_denied() => Ok(()),
+            created => Ok(created.map(drop)?),
+        }
     }
 
     /// A verdict on what GitHub has now.

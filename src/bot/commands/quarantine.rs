@@ -4,7 +4,6 @@
 use anyhow::Result;
 
 use super::invocation::{Invocation, Stage};
-use super::run::comment_once;
 use crate::github::{self, IssueChange};
 use crate::model::directives::Directive;
 use crate::model::{Class, Failure, FlakeIssue, FlakeMarker, JobKey, Reason, can_be_about};
@@ -105,7 +104,7 @@ pub async fn begin(c: &SyncContext, invocation: &Invocation, arguments: &str) ->
     };
     let note =
         Reply::QuarantineReason { by: invocation.by.clone().unwrap_or_default(), pr: invocation.pr, reason: why };
-    comment_once(c, invocation, issue, &note).await?;
+    invocation.comment_once(c, issue, &note).await?;
     c.db_with(invocation, |db, invocation| db.store.watches().mark_due(db.id, invocation.pr)).await?;
     Ok(Stage::Replying(Reply::Quarantined { name: report::printable(&chosen.name(), 500), issue }))
 }

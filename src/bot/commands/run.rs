@@ -8,7 +8,7 @@ use super::invocation::{Invocation, Stage};
 use super::{intake, merge, quarantine, rebase, retry, revert};
 use crate::bot::worker::Worker;
 use crate::model::{ActionKind, Class, Span};
-use crate::report::{self, RefusedName, Reply};
+use crate::report::{RefusedName, Reply};
 use crate::sync::commands::Command;
 use crate::sync::concurrency::in_parallel;
 use crate::sync::{self, Named, SyncContext, failed_job_called, tolerate};
@@ -99,27 +99,13 @@ async fn next_stage(c: &SyncContext, invocation: &mut Invocation) -> Result<Stag
             Some(false) => Stage::Done,
             _ => Stage::Acknowledged,
         },
-        Stage::Replying(reply) => comment_once(c, invocation, invocation.pr, &reply).await.map(|()| Stage::Done)?,
+        Stage::Replying(reply) => invocation.comment_once(c, invocation.pr, &reply).await.map(|()| Stage::Done)?,
         _ if is_expired(c, invocation) => invocation.refusal(Reply::Expired),
         Stage::Acknowledged => begin(c, invocation).await?,
         Stage::Retrying(plan) => retry::resume(c, invocation, plan).await?,
         Stage::Merging(plan) => merge::resume(c, invocation, plan).await?,
         Stage::Rebasing { sha, sent } => rebase::resume(c, invocation, sha, sent).await?,
     })
-}
-
-/// An earlier try may have posted it and lost the answer, so it is looked for first.
-pub async fn comment_once(c: &SyncContext, invocation: &Invocation, on: u32, reply: &Reply) -> Result<()> {
-    let (marker, login) = (report::reply_marker(invocation.key.0, invocation.key.1), c.api.login().await?);
-    let comments = c.api.comments_on(on).await?;
-    if comments.iter().any(|comment| comment.is_by(&login) && comment.body.trim_end().ends_with(&marker)) {
-        return Ok(());
-    }
-    match c.api.create_comment(on, &report::reply(reply, &c.repo, c.config(), &marker)?).await {
-        // The conversation is locked, so there is nobody to tell.
-        Err(error) if error.is_denied() => Ok(()),
-        created => Ok(created.map(drop)?),
-    }
 }
 
 /// Checks who gave a command, and does what needs no waiting.
