@@ -13,7 +13,7 @@ use super::steps::step_reader::{Criteria, Outlining, StepReader};
 use super::text::dialect::Marker;
 use super::text::script::Script;
 use super::text::window::Window;
-use crate::model::{Failure, FailureKind, Outline, Scan, ScriptProgress, WorkUnit};
+use crate::model::{Failure, FailureKind, Outline, Scan, WorkUnit};
 use crate::sanitize::printable_rows;
 
 /// A longer line is read in pieces.
@@ -112,28 +112,16 @@ impl Scanner {
         let by = Criteria { rules: &self.rules, job: Some(job), baseline: None, outlining: Outlining::FailedSteps };
         let mut step = StepReader::new(by, 0);
         step.script = script_of(words);
-        // A Rust test that exits with 0 ends its program without a result, and Cargo takes that for a pass.
-        let mut unfinished_programs = 0_i64;
         let window = Window::slide(&mut AsLogged::new(output), self.rules.prefilter(), |window, at| {
-            let body = window.body(at);
-            let count = body.strip_prefix("running ").and_then(|rest| rest.trim_end_matches('s').strip_suffix(" test"));
-            unfinished_programs += i64::from(count.is_some_and(|count| count.parse::<u32>().is_ok()));
-            unfinished_programs -= i64::from(body.starts_with("test result: "));
             if !window.body(at).is_empty() && !matches!(window.marker(at), Some(Marker::Hidden | Marker::EndOfEcho)) {
                 step.take(window, at);
             }
         })?;
         let mut scan = step.finish(&window, window.end());
         // A line that announces another attempt sets aside what came before it, and any test can print one.
-        scan.incomplete |= step.first_row > 0 || unfinished_programs > 0;
+        scan.incomplete |= step.first_row > 0;
         scan.outline.iter_mut().for_each(|outline| outline.version = Outline::VERSION);
-        // A task runner's total leaves out the tasks that it never started, which only a passing log shows.
-        let keeps_going = words.iter().any(|word| word == "--continue" || word == "--continue=always");
         for step in scan.outline.iter_mut().flat_map(|outline| &mut outline.steps) {
-            let runs_tasks = step.totals.get(&WorkUnit::Tasks).is_some_and(|tasks| tasks.passed > 0 || tasks.all > 0);
-            if runs_tasks && !keeps_going && step.progress == Some(ScriptProgress::KnownTool) {
-                step.progress = Some(ScriptProgress::Opaque);
-            }
             step.trouble.retain(|line| !restates(&scan.failures, &line.text));
         }
         Ok(scan)

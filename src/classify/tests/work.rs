@@ -97,6 +97,18 @@ fn only_a_pipeline_that_ran_every_check_and_hides_nothing_may_merge() {
 }
 
 #[test]
+fn with_no_passing_log_nothing_that_left_a_check_out_may_merge() {
+    for pipeline in Pipeline::all() {
+        let log = |variant| pipeline.log(variant, &pipeline.script);
+        let variants = ["hidden-exit"].into_iter().filter(|it| pipeline.folder.join(format!("{it}.log")).exists());
+        for variant in variants.chain((!pipeline.is_complete).then_some("same")) {
+            let decision = history(None, &log("base"), &log(variant)).judge().verdict.decision;
+            assert_ne!(decision, Decision::Allow, "{} {variant}", pipeline.script);
+        }
+    }
+}
+
+#[test]
 fn a_log_that_is_cut_off_or_a_script_that_goes_on_never_merges() {
     let mut random = fastrand::Rng::with_seed(1);
     for pipeline in Pipeline::all().iter().filter(|it| it.is_complete) {

@@ -175,7 +175,8 @@ impl<'a> Resolver<'a> {
         let was_never_built = has(&|kind| matches!(kind, FailureKind::Build | FailureKind::Setup));
         scan.incomplete |= judges_code && (self.step.cut_short || died_unheard);
         let gave_up = self.step.stopped_early || (has(&|kind| kind == FailureKind::Test) && self.script.fails_fast());
-        scan.stopped_early = judges_code && (gave_up || self.step.is_unfinished || was_never_built);
+        scan.stopped_early =
+            judges_code && (gave_up || self.step.is_unfinished || self.step.open_runs > 0 || was_never_built);
     }
 
     /// The step got past these errors of the network, so they may or may not be why it failed in the end.

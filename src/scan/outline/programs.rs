@@ -166,11 +166,11 @@ pub fn runs_goals(command: &ShellCommand) -> bool {
     GOAL_RUNNERS.contains(&command.program())
 }
 
-fn keeps_going(command: &ShellCommand) -> bool {
+pub fn keeps_going(command: &ShellCommand) -> bool {
     let short = if matches!(command.program(), "run-s" | "npm-run-all") { "-c" } else { "-k" };
-    command
-        .arguments()
-        .any(|word| word == short || matches!(word, "--keep-going" | "--continue" | "--continue-on-error"))
+    command.arguments().any(|word| {
+        word == short || matches!(word, "--keep-going" | "--continue" | "--continue=always" | "--continue-on-error")
+    })
 }
 
 /// The last of several goals, if an earlier one that fails keeps it from running.

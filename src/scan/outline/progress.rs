@@ -4,7 +4,7 @@
 
 use super::programs;
 use super::totals::StepTotals;
-use crate::model::{Failure, FailureKind, ScriptProgress, Shortfall, WorkUnit};
+use crate::model::{Failure, FailureKind, ScriptProgress, Shortfall, Totals, WorkUnit};
 use crate::sanitize::head;
 use crate::scan::text::shell::{self, Joint, ShellCommand};
 
@@ -159,16 +159,12 @@ impl Signs<'_> {
         !has_tool(&scripts[at]) && (later_has_it || scripts[..at].iter().any(has_tool))
     }
 
-    /// How many of the packages that a task runner announced have given a result.
-    fn packages_accounted_for(&self) -> u64 {
-        match self.tally.totals.get(&WorkUnit::Tasks).filter(|tasks| tasks.all > 0) {
-            Some(tasks) => self
-                .tally
-                .announced
-                .unwrap_or(tasks.all)
-                .saturating_sub(tasks.all.saturating_sub(tasks.passed + tasks.failed)),
-            None => self.tally.runs,
-        }
+    /// Whether each package that a task runner announced has given a result. Its totals leave out the tasks that it
+    /// never started, so they count only if it was told to keep going.
+    fn accounts_for_all_packages(&self, runner: &ShellCommand) -> bool {
+        let has_ended = |tasks: &Totals| tasks.all > 0 && tasks.passed + tasks.failed >= tasks.all;
+        let by_totals = programs::keeps_going(runner) && self.tally.totals.get(&WorkUnit::Tasks).is_some_and(has_ended);
+        self.tally.announced.is_some_and(|all| by_totals || self.tally.runs >= all)
     }
 
     fn tasks_left_out(&self) -> Option<Shortfall> {
@@ -184,10 +180,9 @@ impl Signs<'_> {
         let is_check = |failure: &Failure| matches!(failure.kind, FailureKind::Test | FailureKind::Lint);
         let is_plain = |command: &ShellCommand| {
             let is_tool = self.reports(command) || programs::is_known_tool(command);
-            let accounts_for_all = self.tally.announced.is_some_and(|all| self.packages_accounted_for() >= all);
             match programs::runs_tasks(command) {
                 _ if command.in_loop => false,
-                true => accounts_for_all,
+                true => self.accounts_for_all_packages(command),
                 false if is_tool => !programs::has_later_phases(command),
                 false => programs::prepares(command) || programs::package_script(command).is_some(),
             }

@@ -67,6 +67,8 @@ pub struct StepMatches {
     pub stopped_early: bool,
     /// A runner has started and not printed its totals, or the process was killed.
     pub is_unfinished: bool,
+    /// How many more runners have started than have printed their totals. A test that exits with 0 ends its own.
+    pub open_runs: usize,
     /// The row of the latest totals.
     pub totals_row: Option<usize>,
     /// How often the runner says that it ran the failed tests.
@@ -107,8 +109,12 @@ impl StepMatches {
         self.cut_short |= spec.incomplete && (has_failure || spec.strength != Strength::Hint);
         self.stopped_early |= spec.stops_early;
         match spec.run {
-            Some(RunEvent::Start | RunEvent::Killed) => self.is_unfinished = true,
-            Some(RunEvent::End) => (self.is_unfinished, self.totals_row) = (false, Some(row)),
+            Some(RunEvent::Start) => (self.is_unfinished, self.open_runs) = (true, self.open_runs + 1),
+            Some(RunEvent::Killed) => self.is_unfinished = true,
+            Some(RunEvent::End) => {
+                (self.is_unfinished, self.open_runs, self.totals_row) =
+                    (false, self.open_runs.saturating_sub(1), Some(row));
+            }
             Some(RunEvent::Stage) => self.stage = Some(row),
             Some(RunEvent::StagePassed) => self.forget_stage(),
             None => {}

@@ -89,3 +89,11 @@ fn an_inherited_test_has_one_family_and_a_namesake_another() {
     assert!(one.family == other.family && one.signature != other.signature);
     assert_ne!(failure("DiskTest", "DiskTest").family, failure("MemoryTest", "MemoryTest").family);
 }
+
+#[test]
+fn cargo_s_closing_line_is_no_part_of_an_error_wherever_the_two_streams_put_it() {
+    let report = "failures:\n\n---- tax stdout ----\nError: NoRate\n";
+    let (closing, end) = ("error: test failed, to rerun pass `--lib`\n", "\nfailures:\n    tax\n");
+    let signature = |log: String| super::scan(log).failures[0].signature;
+    assert_eq!(signature(format!("{report}{closing}{end}")), signature(format!("{report}{end}{closing}")));
+}
