@@ -117,7 +117,10 @@ fn read(scanner: &Scanner, sources: Sources) -> Derived {
     let mut baseline = sources.baseline;
     // A stored log that no longer unpacks counts as missing.
     let from_log = match sources.from_lost_log {
-        Some(old) if old.scanner != current => return Derived { read: old, from_log: true, baseline: None },
+        Some(mut old) if old.scanner != current => {
+            mask_again(&mut old.scan);
+            return Derived { read: old, from_log: true, baseline: None };
+        }
         Some(kept) => Some(kept.scan),
         None => {
             sources.log.and_then(|log| read_log(scanner, &log, log_context, sources.passing_log, &mut baseline).ok())
@@ -150,6 +153,14 @@ fn read(scanner: &Scanner, sources: Sources) -> Derived {
     let names = sources.failed_step.as_deref().or(scan.failed_step.as_deref()).into_iter().chain([&*sources.key.name]);
     scan.awaited = scan::awaited(&scan.failures, names);
     Derived { read: ReadScan { scanner: current, scan }, from_log: has_log, baseline }
+}
+
+/// The log has expired, and an earlier version knew fewer secrets.
+fn mask_again(scan: &mut Scan) {
+    for Failure { text, context, report, message, command, .. } in scan.failures.iter_mut().chain(&mut scan.flakes) {
+        let texts = [text].into_iter().chain(context).chain(report).chain(message).chain(command);
+        texts.for_each(|text| *text = crate::sanitize::clean_text(text));
+    }
 }
 
 /// A log that no rule explains is read again beside a passing run. `baseline` gets the lines that the two share.

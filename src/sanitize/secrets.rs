@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use crate::pattern::{Candidates, Pattern, Prefilter};
 
-pub const COUNT: usize = 26;
+pub const COUNT: usize = 28;
 const MASK: &str = "***";
 /// Rows of a PEM key are 64 characters long, but for the last.
 const SHORTEST_KEY_ROW: usize = 4;
@@ -41,6 +41,13 @@ macro_rules! short_name {
 macro_rules! unusual_word {
     () => {
         r"(?:[A-Za-z]{2,}[0-9!@#%^&+~][\w!@#%^&+~/=.-]*|[A-Za-z][0-9!@#%^+][\w!@#%^&+~/=.-]{2,}|[0-9]+[A-Za-z][\w!@#%^&+~/=.-]{3,})"
+    };
+}
+
+/// A long run of letters with a digit, as generated secrets are and names in code are not.
+macro_rules! random_word {
+    () => {
+        r"(?:[A-Za-z0-9-]{4,}\d[A-Za-z0-9-]{6,}|[A-Za-z0-9]{0,3}\d[A-Za-z0-9-]{10,}|[A-Za-z0-9-]{10,}\d)[\w+/=.~-]*"
     };
 }
 
@@ -90,7 +97,7 @@ const SOURCES: [&str; COUNT] = [
         r#"(?:(?: [^<>]*)?>(?:<!\[CDATA\[(.{3,}?)\]\]>|([^<$][^<]{2,}))</|["'] +value=["']([^"']{3,}))"#,
     ),
     r#"--(?:password|token|api-key) ([^\s"'$<-][^\s"']{5,})|\blogin \S+ password (\S{3,})"#,
-    r#"\bcurl .*?(?: -u|--user)[ =]["']?[^\s:]+:([^\s"'$][^\s"']{2,})"#,
+    r#"\bcurl\b.*?[ "'](?:-u|--user)(?:["'], ?|[ =])?["']?[^\s:]+:([^\s"'$][^\s"']{2,})"#,
     // A dump of a struct or a map, as Go and Rust print it.
     concat!(
         r"(?i)",
@@ -124,7 +131,7 @@ const SOURCES: [&str; COUNT] = [
     concat!(
         r#"-(?:-[\w-]*(?:password|passphrase|secret|token|api-key)|-pass|-pwd|storepass|keypass)"#,
         r#"(?:\\*["'],? ?\\*["']| ["']|=["']?)([^\s"'$<*\\-][^"'\\ ]{2,})"#,
-        r#"|-(?:-[\w-]+-(?:password|secret)|-passphrase|-pass|storepass|keypass) ([^\s"'$<*\[A-Z-][^\s"']{2,}|[A-Z]+[a-z0-9][^\s"']+)"#,
+        r#"|-(?:-[\w-]+-(?:password|secret)|-passphrase|-pass|-pwd|storepass|keypass) ([^\s"'$<*\[A-Z-][^\s"']{2,}|[A-Z]+[a-z0-9][^\s"']+)"#,
         r#"|-pass(?:in|out)? ["']?pass:([^\s"'$]{3,})"#,
     ),
     // The short flags of common commands.
@@ -132,12 +139,26 @@ const SOURCES: [&str; COUNT] = [
         r#"\b(?:mysql\w*|mariadb[\w-]*|7za?)\b[^|;&]*?[ "']-p["']?([^\s"'$*][^\s"']{2,})"#,
         r#"|(?:\b(?:sshpass|mongo(?:sh|dump|restore|import|export)?|twine|(?:docker|podman|registry|az|oc|cf|skopeo|oras)\W+login)\b"#,
         r#"[^|;&]*?[ "']-p|\b(?:sqlcmd|bcp|unzip|zip)\b[^|;&]*?[ "']-P|\bredis-cli\b[^|;&]*?[ "']-a|\bldap[a-z]+\b[^|;&]*?[ "']-w)"#,
-        r#"(?:["'],? ?| )["']?([^\s"'$*-][^\s"']{2,})"#,
+        r#"(?:["'],? ?| )?["']?([^\s"'$*,-][^\s"']{2,})"#,
     ),
-    // The addresses of chats' webhooks.
+    // Whatever stands between a secret's name and a generated value.
+    concat!(
+        r"(?:(?i:",
+        secret_name!(),
+        r#")|[A-Z]_KEY)(?:["']?[ \t]*[:=][ \t]*|[ \t]+)(?:\w+\()?["']?("#,
+        random_word!(),
+        ")",
+    ),
+    // A short name in capitals or in quotes, with any value that is neither a path, a number nor a boolean.
+    concat!(
+        r#"(?:(?:\bPASS|\bPWD)=|_(?:PASS|PWD)(?:=|: | = )|["'](?:pwd|pass)["']: ?["'])"#,
+        r#"["']?([A-Za-z][^\s"'(:/\\]{5}[^\s"']*)"#,
+    ),
+    // The addresses of chats' webhooks, which an HTTP client may print without their host.
     concat!(
         r"(?:discord(?:app)?\.com/api/(?:v\d+/)?webhooks|hooks\.slack\.com/(?:workflows|triggers)|\.office\.com/webhook(?:b2)?",
         r"|/open-apis/bot/v2/hook)/([\w/@.-]{16,})|api\.telegram\.org/bot(\d+:[\w-]{16,})|/hooks/([a-z0-9]{26})\b",
+        r"|/services\\?/T[A-Z0-9]+\\?/B[A-Z0-9]+\\?/(\w{16,})|/api/webhooks/\d+/([\w-]{16,})",
     ),
 ];
 const KEY_HEADER: usize = 0;

@@ -139,3 +139,38 @@ fn a_row_that_no_rule_takes_is_masked_wherever_it_is_quoted() {
     let stored = serde_json::to_string(&found.unwrap()).unwrap();
     assert!(stored.contains("password=***") && !stored.contains("hunter2"), "{stored}");
 }
+
+#[test]
+fn a_secret_is_known_by_its_name_whatever_follows_or_stands_between() {
+    for form in [
+        "refused token: @ host: db",
+        "api_token = @ failed",
+        "GITLAB_TOKEN\t@",
+        "{User:ci Token:@ Host:db}",
+        "map[token:@ user:ci]",
+        "Config { token: Some(\"@\") }",
+        "curl -H \"PRIVATE-TOKEN: @\" https://example.com",
+        "deploy --auth-token @ --wait",
+        "deploy --apikey @",
+        "aws configure set aws_secret_access_key @",
+        "environ({'STRIPE_KEY': '@'})",
+        "docker login -u ci -p@",
+        "sshpass -p@ ssh db",
+        "['curl', '-u', 'ci:@', 'https://example.com']",
+        "url: /services/T0000000/B0000000/@@",
+        "url: /api/webhooks/123456789012/@@",
+        "PASS=zqsevenq ./deploy",
+        "KEYSTORE_PASS: zqsevenq",
+        "{'pwd': 'zqsevenq'}",
+        "deploy --pwd zqsevenq",
+    ] {
+        let masked = clean_text(&form.replace('@', "zq7f3k2m9x7q"));
+        assert!(masked.contains("***") && !masked.contains("zq"), "{masked}");
+        assert_eq!(clean_text(&masked), masked);
+    }
+    for text in
+        ["Unexpected token: LeftParenthesis", "test auth::token::parses_v2_headers ... FAILED", "MUST_PASS=false"]
+    {
+        assert_eq!(clean_text(text), text);
+    }
+}
