@@ -1,7 +1,7 @@
 //! Shell commands, for the repository's root, that show one failure again and that mend it.
 //!
 //! They keep the step's own command with every option that is not known to select, report or change. A test's name is
-//! a stranger's text, so every word is quoted.
+//! a stranger's text, so every word is quoted, but for those of the step's own that hold a variable.
 
 use super::runners::{self, LOCK_FILES, RUNNERS, Runner, SWITCHES, operand};
 use crate::model::{Failure, FailureKind};
@@ -19,6 +19,8 @@ struct Call {
     words: Vec<String>,
     /// A word may be an option's value or a path to check, so the step's own paths stay.
     is_whole: bool,
+    /// The words that the shell expands, each with how the script writes it.
+    as_written: Vec<(String, String)>,
 }
 
 /// `reproduce` and `fix`. `only_part` gives the one package or task in which a rule says that something failed.
@@ -30,14 +32,14 @@ pub fn commands(
     let Some((runner, call, selection)) = call_for(failure, script, only_part) else {
         let renewal =
             LOCK_FILES.iter().find(|(said, _)| failure.kind == FailureKind::Setup && runners::says(failure, said));
-        return (None, renewal.and_then(|(_, command)| line(failure, command.split(' '))));
+        return (None, renewal.and_then(|(_, command)| line(failure, command.split(' '), &[])));
     };
     let checking =
         if failure.test.is_some() { 0 } else { selection.iter().take_while(|it| it.starts_with('-')).count() };
     let (checking, selection) = selection.split_at(checking);
     let with = |options: Vec<&str>| {
         let selection = selection.iter().filter(|_| !call.is_whole).map(String::as_str);
-        line(failure, call.words.iter().map(String::as_str).chain(options).chain(selection))
+        line(failure, call.words.iter().map(String::as_str).chain(options).chain(selection), &call.as_written)
     };
     // A snapshot is renewed for one test or not at all.
     let fix = (runner.fix)(failure).filter(|_| !call.is_whole || failure.test.is_none());
@@ -48,7 +50,7 @@ pub fn commands(
 pub fn one_test(failure: &Failure, script: &str) -> Option<Vec<String>> {
     let [command] = &shell::parse(script)[..] else { return None };
     let mut runners = RUNNERS.iter().filter(|runner| runner.rules.iter().any(|it| failure.rule.starts_with(it)));
-    let (runner, call) = runners.find_map(|runner| Some((runner, call(command, runner, failure)?)))?;
+    let (runner, call) = runners.find_map(|runner| Some((runner, call(script, command, runner, failure)?)))?;
     Some([call.words, (runner.select)(failure)?].concat())
 }
 
@@ -64,7 +66,8 @@ fn call_for(
         .find_map(|runner| Some((runner, script.texts().into_iter().find_map(|text| call_in(text, runner, failure))?)));
     let usual = || {
         let runner = RUNNERS.iter().find(|runner| is_of(&runner.rules[0]))?;
-        Some((runner, Call { words: runner.programs[0].split(' ').map(str::to_owned).collect(), is_whole: false }))
+        let words = runner.programs[0].split(' ').map(str::to_owned).collect();
+        Some((runner, Call { words, is_whole: false, as_written: Vec::new() }))
     };
     let (runner, call) = named.or_else(usual)?;
     let mut selection = (runner.select)(failure)?;
@@ -81,8 +84,13 @@ pub fn in_folder(folder: &str, command: &str) -> Option<String> {
     Some(format!("(cd {} && {command})", quoted(&operand(folder)?)?))
 }
 
-fn line<'a>(failure: &Failure, words: impl Iterator<Item = &'a str>) -> Option<String> {
-    let command = words.map(quoted).collect::<Option<Vec<_>>>()?.join(" ");
+fn line<'a>(
+    failure: &Failure,
+    words: impl Iterator<Item = &'a str>,
+    as_written: &[(String, String)],
+) -> Option<String> {
+    let written = |word: &str| as_written.iter().find(|(text, _)| text == word).map(|(_, written)| written.clone());
+    let command = words.map(|word| written(word).or_else(|| quoted(word))).collect::<Option<Vec<_>>>()?.join(" ");
     match failure.folder.as_deref() {
         Some(folder) => in_folder(folder, &command),
         None => Some(command),
@@ -94,10 +102,10 @@ fn call_in(script: &str, runner: &Runner, failure: &Failure) -> Option<Call> {
     let mut names = runner.programs.iter().filter_map(|program| program.rsplit([' ', '/']).next());
     names
         .any(|name| script.contains(name))
-        .then(|| shell::parse(script).iter().find_map(|it| call(it, runner, failure)))?
+        .then(|| shell::parse(script).iter().find_map(|it| call(script, it, runner, failure)))?
 }
 
-fn call(command: &ShellCommand, runner: &Runner, failure: &Failure) -> Option<Call> {
+fn call(script: &str, command: &ShellCommand, runner: &Runner, failure: &Failure) -> Option<Call> {
     let words = &command.words;
     let end = runner.programs.iter().find_map(|program| {
         let program: Vec<_> = program.split(' ').collect();
@@ -110,8 +118,7 @@ fn call(command: &ShellCommand, runner: &Runner, failure: &Failure) -> Option<Ca
     if words[..end].iter().any(|word| matches!(word.text.as_str(), "install" | "add" | "echo")) {
         return None;
     }
-    // What the shell would have expanded is not known.
-    let mut start: Vec<&str> = words[..end].iter().filter(|it| !it.is_expanded).map(|it| it.text.as_str()).collect();
+    let mut start: Vec<&str> = words[..end].iter().map(|it| it.text.as_str()).collect();
     // A package's script finds its programs by name, and a developer's shell does not.
     let is_launcher = |word: &&str| NODE_LAUNCHERS.contains(word) || (word.contains('/') && !word.contains('='));
     if runner.programs[0].starts_with("npx ") && !start.iter().any(is_launcher) {
@@ -129,7 +136,9 @@ fn call(command: &ShellCommand, runner: &Runner, failure: &Failure) -> Option<Ca
         .into_iter()
         .filter(|(_, role)| is_whole || needs_paths || *role == Role::Option)
         .map(|(word, _)| word);
-    Some(Call { words: start.into_iter().chain(kept).map(str::to_owned).collect(), is_whole })
+    let written = |word: &Word| Some((word.text.clone(), script.get(word.span.clone())?.to_owned()));
+    let as_written = words.iter().filter(|word| word.is_expanded).map(written).collect::<Option<_>>()?;
+    Some(Call { words: start.into_iter().chain(kept).map(str::to_owned).collect(), is_whole, as_written })
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -141,7 +150,7 @@ enum Role {
     Unclear,
 }
 
-/// A runner's arguments less the dropped options, and less those that hold a variable.
+/// A runner's arguments less the dropped options.
 fn arguments<'a>(words: &'a [Word], runner: &Runner, failure: &Failure) -> Vec<(&'a str, Role)> {
     let file = runners::path(failure).unwrap_or_default();
     let may_select = |word: &str| {
@@ -163,7 +172,7 @@ fn arguments<'a>(words: &'a [Word], runner: &Runner, failure: &Failure) -> Vec<(
         let value = rest.next_if(|next| may_have_value && !next.text.starts_with('-'));
         match value {
             _ if listed == Some(&"--") => break,
-            _ if listed.is_some() || word.is_expanded || value.is_some_and(|it| it.is_expanded) => {}
+            _ if listed.is_some() => {}
             Some(value) if may_select(&value.text) => kept.extend([(text, Role::Option), (&value.text, Role::Unclear)]),
             Some(value) => kept.extend([(text, Role::Option), (&value.text, Role::Option)]),
             None => kept.push((text, if text.starts_with('-') { Role::Option } else { Role::Operand })),

@@ -232,6 +232,13 @@ pub const RUNNERS: &[Runner] = &[
         fix: |_| Some(&[]),
         select: |_| Some(words(["--check"])),
     },
+    Runner {
+        rules: &["clippy.", "rustc."],
+        programs: &["cargo clippy"],
+        dropped: &["--fix", "--allow-dirty", "--allow-staged", "--message-format "],
+        fix: no_fix,
+        select: |_| Some(Vec::new()),
+    },
     Runner { rules: &["flake8.", "python.lint"], programs: &["flake8"], dropped: &[], fix: no_fix, select: file },
     Runner { rules: &["pylint.", "python.lint"], programs: &["pylint"], dropped: &[], fix: no_fix, select: file },
     Runner {

@@ -21,8 +21,12 @@ fn it_keeps_how_the_step_builds_and_drops_what_it_selects() {
         (
             "cargo test -p menu --features $F --release tax",
             "test a::b ... FAILED",
-            "cargo test -p menu --release -- --exact a::b",
+            "cargo test -p menu --features $F --release -- --exact a::b",
         ),
+        ("uv run --python \"$PY\" pytest $FILES", pytest, "uv run --python \"$PY\" pytest t.py::test_a"),
+        ("docker run -v $PWD:/app shop pytest", pytest, "docker run -v $PWD:/app shop pytest t.py::test_a"),
+        ("PYTHONPATH=$PWD/src pytest -c $CFG", pytest, "env PYTHONPATH=$PWD/src pytest -c $CFG t.py::test_a"),
+        ("cargo clippy -- -D warnings", "error: unused import\n --> src/a.rs:1:5", "cargo clippy -- -D warnings"),
     ] {
         assert_eq!(command(script, output).as_deref(), Some(expected));
     }
