@@ -94,6 +94,11 @@ pub fn serve(mut setup: Setup, cycle: &Cycle, listen: Option<SocketAddr>) -> Res
     apply(&mut setup, cycle);
     let web = &mut setup.settings.config.web;
     web.listen = listen.unwrap_or(web.listen);
+    if !setup.has_config_flag && std::mem::take(&mut web.guarded_by_proxy) {
+        output::remark(
+            "`web.guarded_by_proxy` in triager.toml is not used; pass --config triager.toml to agree to it.",
+        );
+    }
     let (outlets, (connection, _lock)) = (outlets(&setup)?, setup.connect()?);
     runtime()?.block_on(async {
         let listener = bind(setup.settings.config.web.listen).await?;

@@ -44,6 +44,8 @@ fn a_file_that_is_merely_found_does_not_switch_writing_on() {
 fn a_private_repository_needs_the_token_from_a_file_that_only_its_owner_reads() {
     let (shell, sandbox, _) = project();
     sandbox.repo("acme/shop").private = true;
+    // A file that is merely found cannot switch the guard off.
+    shell.write("triager.toml", "web.guarded_by_proxy = true");
     let daemon = Daemon::start(shell.command("serve --repo acme/shop"));
     let (ask, file) =
         (format!("classify acme/shop#1 --server {}", daemon.url), shell.folder.path().join("triager.db.token"));
