@@ -129,6 +129,49 @@ async fn the_daemon_refreshes_running_jobs_between_its_cycles() {
 }
 
 #[tokio::test]
+async fn a_clock_that_steps_back_delays_no_cycle() {
+    let scene = Scene::new();
+    let (ended, done) = (std::cell::RefCell::new(Vec::new()), tokio::sync::Notify::new());
+    let after_cycle = || {
+        ended.borrow_mut().push(scene.shop().now());
+        scene.machine.skew.store(-3600, std::sync::atomic::Ordering::SeqCst);
+        if ended.borrow().len() == 3 {
+            done.notify_one();
+        }
+    };
+    tokio::select! {
+        ended = scene.bot.run(after_cycle) => panic!("{ended:?}"),
+        () = done.notified() => {}
+    }
+    let interval = scene.settings.config.poll.interval.0.0;
+    assert!(ended.borrow().windows(2).all(|pair| pair[1] - pair[0] <= interval + 60), "{ended:?}");
+}
+
+#[tokio::test]
+async fn the_limit_on_server_time_spreads_a_cycle_s_requests() {
+    let passed = async |limit: i64| {
+        let scene =
+            Scene::with(triager_sandbox::PERSONAL_TOKEN, |config| config.github.server_time_per_minute.0.0 = limit);
+        let began = scene.shop().now();
+        scene.sync().await;
+        scene.shop().now() - began
+    };
+    assert!(passed(0).await > passed(86_400).await + 120);
+}
+
+#[tokio::test]
+async fn the_overview_dates_the_last_cycle_that_worked() {
+    let scene = Scene::new();
+    let visitor = Visitor::of(&scene, None).await;
+    scene.sync().await;
+    assert!(visitor.get("/").await.1.contains("just now"));
+    scene.github.world().faults.fail("/pulls?");
+    scene.wait(7200);
+    scene.attempt(Scope::Everything).await;
+    assert!(!visitor.get("/").await.1.contains("just now"));
+}
+
+#[tokio::test]
 async fn health_fails_once_cycles_have_stopped_succeeding_and_metrics_count() {
     let scene = Scene::new();
     let visitor = Visitor::of(&scene, None).await;
