@@ -1,11 +1,16 @@
 //! Failures of the runner, the network or a service: by rule, or because everyone has them at once.
 
 use super::context::JobContext;
+use super::files::is_script;
 use crate::model::{Comparison, Evidence, Failure, FailureKind, Finding, Interruption, Reason, State};
 
-pub fn known_to_a_rule(_: JobContext, failure: &Failure) -> Option<Finding> {
-    let rule = || Evidence::Rule { rule: failure.rule.clone() };
-    (failure.kind == FailureKind::Infra).then(|| Finding::new(Reason::InfraRule, [rule()]))
+/// A test that cannot reach a host may have been given the wrong one by the change that edits it.
+pub fn known_to_a_rule(cx: JobContext, failure: &Failure) -> Option<Finding> {
+    let failure = Some(failure).filter(|it| it.kind == FailureKind::Infra)?;
+    Some(match cx.commit.change.edited_test(failure).filter(|_| failure.test.is_some()) {
+        Some(path) => Finding::new(Reason::EditedTest, [Evidence::EditsFile { path: path.clone() }]),
+        None => Finding::new(Reason::InfraRule, [Evidence::Rule { rule: failure.rule.clone() }]),
+    })
 }
 
 pub fn found_no_runner(cx: JobContext) -> Option<Finding> {
@@ -45,7 +50,7 @@ fn is_setup(cx: JobContext, failure: &Failure, path: &str) -> bool {
     let mut said = cx.failed.failed_step.iter().chain([&failure.text]).chain(&failure.context);
     cx.policy.is_dependency_file(path)
         || cx.policy.is_workflow_file(path)
-        || [".sh", ".bash", ".ps1", ".bat", ".cmd", ".mk", "Makefile"].iter().any(|ending| name.ends_with(ending))
+        || is_script(name)
         || (name.contains('.') && said.any(|text| text.contains(name)))
 }
 

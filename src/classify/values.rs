@@ -139,9 +139,12 @@ pub fn is_far_from_others(cx: JobContext, failure: &Failure) -> bool {
 pub fn beyond_all_seen(cx: JobContext) -> Option<Shortfall> {
     cx.failed.scan.failures.iter().find_map(|failure| {
         let seen = seen_by_others(cx, failure);
-        let repeats = seen.len() > 1 && seen.iter().all(|other| other.signature == failure.signature);
+        let is_alike = seen.iter().all(|other| other.signature == failure.signature);
+        // One run does not show that a duration is steady, but a size usually is.
+        let is_steady =
+            |range: &ValueRange| range.least == range.most && (seen.len() > 1 || range.own.1 == Unit::Bytes);
         let has_grown =
-            |range: &ValueRange| repeats && range.least == range.most && range.differs() && range.own.0 > range.most;
+            |range: &ValueRange| is_alike && is_steady(range) && range.differs() && range.own.0 > range.most;
         ranges(failure, &seen).find(|range| range.is_far_beyond() || has_grown(range)).map(|range| range.shortfall())
     })
 }

@@ -4,6 +4,7 @@
 //! What is not shown holds the merge. What differs from the very run that gives the excuse takes the excuse away too.
 
 use super::context::JobContext;
+use super::files::is_script;
 use super::{baseline, values};
 use crate::model::{
     AlikeRun, Evidence, FailedJob, Failure, FailureKind, Finding, Hold, LineKey, Outline, Reason, Scan, ScriptProgress,
@@ -13,6 +14,9 @@ use crate::model::{
 /// A run that gives an excuse and has more lines of trouble of its own than this shows that such lines come and go.
 const MOST_CHANCE_LINES: usize = 5;
 const MOST_LINES_OF_A_SORT: usize = 50;
+/// An edit of a test file explains the loss of so many tests. More may be a run that ended early.
+const TESTS_DELETED_PER_FILE: u64 = 5;
+const MOST_TESTS_DELETED: u64 = 20;
 
 /// One failed step, with the runs that it is held against.
 struct FailedStep<'a> {
@@ -22,7 +26,10 @@ struct FailedStep<'a> {
     alike_runs: Vec<&'a StepOutline>,
     /// The same step on the base, where that has all of this job's failures.
     on_base: Option<&'a StepOutline>,
-    edits_tests: bool,
+    /// How many files that may hold tests the change edits.
+    edited_test_files: u64,
+    /// A script that it edits, and that the step may run.
+    edited_script: Option<&'a String>,
     /// A test passed on a retry, and its failed tries may have been counted.
     has_retries: bool,
 }
@@ -41,7 +48,10 @@ fn steps(cx: JobContext<'_>) -> Vec<FailedStep<'_>> {
         alike_runs: cx.alike_runs().filter_map(|it| it.scan.outline.as_ref()).flat_map(failed_steps).collect(),
         on_base: base.and_then(|base| base.scan.outline.as_ref()?.counterpart(own)),
         has_retries: !failed.scan.flakes.is_empty(),
-        edits_tests: cx.facts.change.is_none() || change.files().iter().any(|path| may_hold_tests(path)),
+        // A branch commit's files are not known.
+        edited_test_files: change.files().iter().filter(|path| may_hold_tests(path)).count() as u64
+            + u64::from(cx.facts.change.is_none()),
+        edited_script: change.files().iter().find(|path| may_be_run(path, own.check.as_deref().unwrap_or_default())),
     };
     failed.scan.outline.iter().flat_map(failed_steps).map(step).collect()
 }
@@ -87,6 +97,11 @@ fn may_hold_tests(path: &str) -> bool {
     };
     // Rust keeps tests beside the code.
     words(path).any(is_test) || path.ends_with(".rs")
+}
+
+fn may_be_run(path: &str, command: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    is_script(name) || command.split([' ', '/']).any(|word| word == name)
 }
 
 /// What takes away the excuse of a job whose every failure has one.
@@ -147,12 +162,23 @@ impl<'a> FailedStep<'a> {
         step.work.lacks(key) && step.output.lacks(key)
     }
 
-    /// The first total that is lower than in `usual`. `may_shrink` if the change explains that.
-    fn lower_total(&self, usual: &StepOutline, may_shrink: bool) -> Option<Shortfall> {
+    /// Whether the change may have deleted all that is missing.
+    fn explains_loss(&self, of: WorkUnit, missing: u64) -> bool {
+        missing
+            <= match of {
+                WorkUnit::Tests => (TESTS_DELETED_PER_FILE * self.edited_test_files).min(MOST_TESTS_DELETED),
+                _ => self.edited_test_files,
+            }
+    }
+
+    /// The first total that is lower than in `usual`, unless `may_shrink` by so much.
+    fn lower_total(&self, usual: &StepOutline, may_shrink: impl Fn(WorkUnit, u64) -> bool) -> Option<Shortfall> {
         usual.totals.iter().find_map(|(&of, &usual)| {
             match fewer(self.own.totals.get(&of).copied().unwrap_or_default(), usual)? {
                 (0, _) => Some(Shortfall::NoTotals { of }),
-                _ if may_shrink && !matches!(of, WorkUnit::Tasks | WorkUnit::Packages) => None,
+                (ran, usual) if may_shrink(of, usual - ran) && !matches!(of, WorkUnit::Tasks | WorkUnit::Packages) => {
+                    None
+                }
                 (ran, usual) => Some(Shortfall::Fewer { ran, usual, of }),
             }
         })
@@ -165,11 +191,11 @@ impl<'a> FailedStep<'a> {
         let more = (failed(self.own) > failed(base) && failed(base) > 0 && !self.has_retries)
             .then(|| Shortfall::MoreFailed { failed: failed(self.own), on_base: failed(base) });
         let cut = || {
-            let passing = self.passing.filter(|_| !self.edits_tests)?;
+            let passing = self.passing.filter(|_| self.edited_test_files == 0)?;
             let mut lost = self.unreplaced(passing, false).filter(|(key, _)| base.work.has(*key));
             lost.next().map(|(_, line)| Shortfall::MissingOutput { line: line.clone() })
         };
-        more.or_else(|| self.lower_total(base, self.edits_tests)).or_else(cut)
+        more.or_else(|| self.lower_total(base, |_, _| self.edited_test_files > 0)).or_else(cut)
     }
 
     /// The lines that say what failed, if a passing run lacks them, the base has them, and the step prints no others.
@@ -187,13 +213,17 @@ impl<'a> FailedStep<'a> {
         if let Some(ScriptProgress::Short(shortfall)) = &self.own.progress {
             return Some(shortfall.clone());
         }
+        // A passing run shows nothing of a silent check that the change adds.
+        if let Some(path) = self.edited_script.filter(|_| self.own.progress == Some(ScriptProgress::Opaque)) {
+            return Some(Shortfall::MayNotHaveRun { command: path.clone() });
+        }
         let passing = self.passing?;
         // Tests may have been deleted, if the same failure kept none from running elsewhere.
         let is_whole = |other: &&StepOutline| {
             passing.totals.iter().all(|(of, usual)| other.totals.get(of).is_some_and(|it| fewer(*it, *usual).is_none()))
         };
-        let may_shrink = self.edits_tests && self.on_base.iter().any(is_whole);
-        self.lower_total(passing, may_shrink).or_else(|| {
+        let may_shrink = self.edited_test_files > 0 && self.on_base.iter().any(is_whole);
+        self.lower_total(passing, |of, missing| may_shrink && self.explains_loss(of, missing)).or_else(|| {
             self.unreplaced(passing, may_shrink).next().map(|(_, line)| Shortfall::MissingOutput { line: line.clone() })
         })
     }

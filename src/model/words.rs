@@ -15,17 +15,22 @@ pub fn steady_words(text: &str) -> impl Iterator<Item = &str> {
     words(text).filter(|word| !word.contains(|c: char| c.is_ascii_digit()))
 }
 
-/// A step whose name opens with one of these passes results on or tidies up. Any other may check something.
+/// A step whose name opens with one of these passes results on or tidies up, unless the rest says otherwise.
 const AFTERWORK: [&str; 16] = [
     "post", "complete", "upload", "publish", "report", "save", "store", "archive", "cache", "clean", "cleanup", "stop",
     "notify", "comment", "deploy", "codecov",
 ];
 
+const CHECKS: [&str; 8] = ["test", "tests", "check", "checks", "build", "lint", "spec", "specs"];
+const CHECKING: [&str; 8] = ["check", "fail", "verify", "validate", "assert", "enforce", "threshold", "smoke"];
+
 /// Only a skipped step's name is known. In Actions an unnamed one is called `Run OWNER/ACTION@VERSION` or `Run COMMAND`.
 pub fn is_a_check_step(step: &str) -> bool {
     let action = step.strip_prefix("Run ").filter(|it| it.contains('@') && !it.contains(' '));
     let name = action.and_then(|action| action.split_once('/')).map_or(step, |(_, name)| name);
-    !words(name).next().is_some_and(|first| has_word(first, &AFTERWORK))
+    let names_a_check = has_word(name, &CHECKING) || words(name).next_back().is_some_and(|it| has_word(it, &CHECKS));
+    // The runner puts this before the name of a step that cleans up after itself.
+    !step.starts_with("Post ") && (names_a_check || !words(name).next().is_some_and(|it| has_word(it, &AFTERWORK)))
 }
 
 #[cfg(test)]
@@ -39,7 +44,14 @@ mod tests {
         {
             assert!(is_a_check_step(step), "{step}");
         }
-        for step in ["Post Run actions/checkout@v4", "Upload test results", "Run actions/upload-artifact@v4"] {
+        for step in
+            ["Clean build", "Deploy and smoke test", "Store tests", "Post-install checks", "Report, fail under 90%"]
+        {
+            assert!(is_a_check_step(step), "{step}");
+        }
+        for step in
+            ["Post Build", "Post Run actions/checkout@v4", "Upload test results", "Run actions/upload-artifact@v4"]
+        {
             assert!(!is_a_check_step(step), "{step}");
         }
     }

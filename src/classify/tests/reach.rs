@@ -125,3 +125,10 @@ fn a_file_of_the_same_name_in_another_package_is_not_the_failure_s_own() {
         assert_eq!(reason(main_with(6, 20), output, &[file]), expected, "{file}");
     }
 }
+
+#[test]
+fn a_host_that_an_edited_test_cannot_reach_may_be_mistyped() {
+    let output = "FAILED tests/test_feed.py::test_fetch - OSError: Could not resolve host: feeds.exampel.com";
+    assert_eq!(reason(Scenario::green(), output, &["shop/cart.py"]), Reason::InfraRule);
+    assert_eq!(reason(Scenario::green(), output, &["tests/test_feed.py"]), Reason::EditedTest);
+}

@@ -118,9 +118,10 @@ fn a_log_that_is_cut_off_or_a_script_that_goes_on_never_merges() {
             let verdict = pipeline.judge(&pipeline.script, &whole[..whole.floor_char_boundary(cut)]);
             assert_ne!(verdict.decision, Decision::Allow, "{} at {cut}", pipeline.script);
         }
+        let joint = random.choice(["\n", " && ", "; ", "\ncat out | "]).unwrap();
         let more =
-            random.choice(["\n./check.sh", " && flake8", "\ngit diff --exit-code", "; test -f out", " && npm run e2e"]);
-        let longer = format!("{}{}", pipeline.script, more.unwrap());
+            random.choice(["./check.sh", "flake8", "git diff --exit-code", "test -f out", "npm run e2e", "jq -e .ok"]);
+        let longer = format!("{}{joint}{}", pipeline.script, more.unwrap());
         assert_ne!(pipeline.judge(&longer, &pipeline.log("same", &longer)).decision, Decision::Allow, "{longer}");
     }
 }
@@ -132,6 +133,11 @@ fn the_script_must_reach_its_last_check() {
     for (script, output, expected) in [
         ("pip install -e .\nflake8\npytest | tee out.txt\necho done", TAX, None),
         ("pytest\nflake8", TAX, never_ran("flake8")),
+        ("pytest | pretty-print\nls | sort", TAX, None),
+        ("pytest\ncat schema.json | ./validate.py", TAX, never_ran("./validate.py")),
+        ("pytest\ncat out.txt | grep -q OK", TAX, never_ran("grep -q OK")),
+        ("pytest || rc=1\ntest ${rc:-0} -eq 0", TAX, None),
+        ("n=$(cat count)\npytest\ntest $n -eq 0", TAX, never_ran("test $n -eq 0")),
         ("pytest unit\npytest e2e", TAX, never_ran("pytest e2e")),
         ("pytest || true\n./check.sh", TAX, never_ran("./check.sh")),
         ("docker run shop sh -c 'pytest && mypy .'", TAX, never_ran("mypy .")),
@@ -226,4 +232,29 @@ fn another_line_at_a_level_that_opens_most_lines_keeps_the_excuse_and_holds_the_
     };
     assert_eq!(outcome(60), (Class::BrokenBase, Decision::Wait));
     assert_eq!(outcome(3), (Class::Unknown, Decision::Wait));
+}
+
+#[test]
+fn an_edit_explains_a_few_missing_tests_and_no_edited_script_is_known_to_have_run() {
+    let decision = |passed: usize, file: &str| {
+        let failed = |passed: usize| log("./ci.sh", &format!("{TAX}\n1 failed, {passed} passed in 1s"), EXIT);
+        let mut scenario = history(Some(log("./ci.sh", "487 passed in 1s", "")), &failed(486), &failed(passed));
+        scenario.last("head")["files"] = json!([file]);
+        scenario.judge().verdict.decision
+    };
+    assert_eq!(decision(484, "tests/test_other.py"), Decision::Allow);
+    for (passed, file) in [(484, "shop/cart.py"), (23, "tests/test_other.py"), (23, "src/a.rs"), (486, "ci.sh")] {
+        assert_eq!(decision(passed, file), Decision::Wait, "{passed} {file}");
+    }
+}
+
+#[test]
+fn a_size_above_that_of_the_base_s_only_run_holds_the_merge() {
+    for (size, decision) in [(251, Decision::Allow), (700, Decision::Wait)] {
+        let failed = |size: u32| format!("FAILED t.py::test_size - AssertionError: bundle is {size} KB");
+        let mut scenario = Scenario::green();
+        scenario.main(&[Some(&failed(251))]);
+        scenario.fail(&failed(size));
+        assert_eq!(scenario.judge().verdict.decision, decision);
+    }
 }

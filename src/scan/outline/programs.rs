@@ -93,6 +93,8 @@ const TIDYING: [&str; 15] = [
     "docker stop",
     "docker compose down",
 ];
+/// They pass on what they read, whatever it is.
+const FILTERS: [&str; 11] = ["tee", "head", "tail", "sort", "uniq", "sed", "cut", "tr", "wc", "column", "base64"];
 /// They run their goals in turn and stop at the first that fails.
 const GOAL_RUNNERS: [&str; 13] = [
     "make",
@@ -143,12 +145,30 @@ pub fn prepares(command: &ShellCommand) -> bool {
 
 /// Whether a job that leaves this command out has checked as much.
 pub fn checks_nothing(command: &ShellCommand) -> bool {
-    let tests_status = matches!(command.program(), "[" | "[[" | "test")
+    let is_filter = command.is_piped && FILTERS.iter().any(|start| is(command, start));
+    script::is_plain(command) || is_filter || TIDYING.iter().any(|start| is(command, start))
+}
+
+/// Whether it only reads what a check before it in one pipeline prints, and so ran when that did.
+pub fn reads_a_check(command: &ShellCommand) -> bool {
+    command.is_piped && !matches!(command.program(), "xargs" | "parallel" | "sh" | "bash") && !is_known_tool(command)
+}
+
+/// Whether it only tests a variable in which `script` notes that something failed.
+pub fn tests_a_status(command: &ShellCommand, script: &[ShellCommand]) -> bool {
+    let is_status = |name: &str| {
+        let assigned = script.iter().flat_map(|it| &it.words).filter(|word| word.is_assignment());
+        let mut values = assigned.filter_map(|word| word.text.strip_prefix(name)?.strip_prefix('=')).peekable();
+        let is_code = |value: &str| {
+            value.parse::<u8>().is_ok() || ["$?", "$((", "${PIPESTATUS"].iter().any(|start| value.starts_with(start))
+        };
+        name == "?" || (values.peek().is_some() && values.all(is_code))
+    };
+    let mut variables = command.arguments().filter_map(|word| word.strip_prefix('$')).peekable();
+    matches!(command.program(), "[" | "[[" | "test")
         && !script::tests_a_file(command)
-        && command.arguments().any(|word| word == "0");
-    let is_filter =
-        command.is_piped && !matches!(command.program(), "xargs" | "sh" | "bash") && !is_known_tool(command);
-    script::is_plain(command) || is_filter || tests_status || TIDYING.iter().any(|start| is(command, start))
+        && variables.peek().is_some()
+        && variables.all(|name| is_status(name.trim_matches(['{', '}']).split(':').next().unwrap_or_default()))
 }
 
 fn plain_operands(command: &ShellCommand) -> Vec<&str> {

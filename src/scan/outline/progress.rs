@@ -39,6 +39,8 @@ impl Checks {
         let (mut commands, mut survives) = (Vec::new(), Vec::new());
         let (mut exits_on_error, mut has_exited) = (true, false);
         let script: Vec<_> = script.into_iter().flat_map(inner_commands).collect();
+        let checks_nothing = |it: &ShellCommand| programs::checks_nothing(it) || programs::tests_a_status(it, &script);
+        let mut pipeline_has_check = false;
         for (at, command) in script.iter().enumerate() {
             let is_alone = at == 0 || script[at - 1].joint == Joint::Then;
             has_exited |= command.program() == "exit" && is_alone && !command.in_block;
@@ -46,9 +48,12 @@ impl Checks {
                 let mut options = command.arguments().filter(|it| it.starts_with(['+', '-']) && it.contains('e'));
                 exits_on_error = options.next().map_or(exits_on_error, |option| option.starts_with('-'));
             }
-            if !programs::checks_nothing(command) {
+            pipeline_has_check &= command.is_piped;
+            let ran_with_a_check = pipeline_has_check && programs::reads_a_check(command);
+            if !checks_nothing(command) && !ran_with_a_check {
+                pipeline_has_check = true;
                 let end = at + script[at..].iter().take_while(|it| it.joint == Joint::Pipe).count();
-                let handler = script.iter().skip(end + 1).take(3).take_while(|it| programs::checks_nothing(it));
+                let handler = script.iter().skip(end + 1).take(3).take_while(|it| checks_nothing(it));
                 let is_noted = handler.clone().any(|it| it.program().is_empty())
                     && !handler.clone().any(|it| it.program() == "break" || (it.program() == "exit" && it.in_block));
                 let goes_on = match script.get(end).map(|it| it.joint) {

@@ -205,6 +205,8 @@ impl<'a> StepReader<'a> {
         let is_enclosed = self.matches.is_enclosed(at);
         let is_tried = |&index: &usize| match self.spec(index).kind {
             RuleKind::Ignore => false,
+            // The other stream may put such a notice in the middle of a report.
+            RuleKind::Generic if self.spec(index).stops_early => true,
             kind => !is_enclosed || kind == RuleKind::TestOutput,
         };
         let mut is_vague = false;
