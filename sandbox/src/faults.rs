@@ -36,6 +36,8 @@ pub struct Faults {
     pub revoke_token: f64,
     /// Loses the answers of this many successful writes, whatever the rate.
     pub lose_next_answers: u32,
+    /// Each loses the answer of one successful write whose `METHOD /path` ends with it.
+    pub lose_answers_to: Vec<String>,
     /// A 500 for every request whose `METHOD /path?query` contains one of these.
     pub failing: Vec<String>,
     /// For every read, of the API or of blob storage, whose `/path?query` contains the text.
@@ -60,6 +62,7 @@ impl Faults {
             rate_limit: rate,
             revoke_token: rate,
             lose_next_answers: 0,
+            lose_answers_to: Vec::new(),
             failing: Vec::new(),
             damaged: Vec::new(),
             latency: Duration::ZERO,
@@ -87,7 +90,12 @@ impl Faults {
         rate > 0.0 && self.rng.f64() < rate
     }
 
-    pub(super) fn loses_answer(&mut self) -> bool {
+    pub(super) fn loses_answer(&mut self, request: &Parts) -> bool {
+        let line = format!("{} {}", request.method, request.uri.path());
+        if let Some(index) = self.lose_answers_to.iter().position(|end| line.ends_with(end)) {
+            self.lose_answers_to.remove(index);
+            return true;
+        }
         let certain = self.lose_next_answers > 0;
         self.lose_next_answers = self.lose_next_answers.saturating_sub(1);
         certain || self.occurs(self.lost_answer)

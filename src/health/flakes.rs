@@ -221,7 +221,8 @@ pub fn flake<E>(
 /// `occurrences` are newest first.
 fn variants(occurrences: &[&Occurrence]) -> Vec<Variant> {
     let mut found = BTreeMap::new();
-    for Occurrence { signature, at, .. } in occurrences {
+    // Only a failed job's signature has a page.
+    for Occurrence { signature, at, .. } in occurrences.iter().filter(|it| it.job.state != State::Passed) {
         found.entry(signature).or_insert(Variant { signature: *signature, failures: 0, last_seen: *at }).failures += 1;
     }
     let mut variants: Vec<Variant> = found.into_values().collect();

@@ -9,15 +9,18 @@ use crate::derive::scanner_hash;
 use crate::model::{Failure, Family, MAX_OCCURRENCES, Scan, Span, Time};
 use crate::store::{Reader, RepoId, Store};
 
-/// So many failures of one log are looked up, and so many of those among the flakes, by so many families each.
+/// So many failures of one log are looked up, and so many of those by their test and among the flakes, by so many families each.
 pub const MOST_PRECEDENTS: usize = 200;
-const MOST_FLAKES: usize = 20;
+const MOST_BY_TEST: usize = 20;
 const MOST_FAMILIES: usize = 10;
+const WEEK: Span = Span::DAY.times(7);
 
 /// How often a failure occurred in a repository's last week, and whether it is a flake there.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Precedent {
     pub branch: String,
+    /// Otherwise the counts are those of its test's other errors.
+    pub same_error: bool,
     pub on_branch: usize,
     pub on_pulls: usize,
     pub passed_on_rerun: usize,
@@ -52,14 +55,25 @@ pub fn of(
     let (branch, now) = (store.repos().get(id)?.default_branch, store.repos().present(id, now)?);
     let mut reader = Reader::new(store, id, &settings.config.verdicts, scanner_hash(&settings.scanner))?;
     let mut precedent = |index: usize, failure: &Failure| {
-        let mut seen = reader.all_occurrences(failure, MAX_OCCURRENCES, now)?.latest;
-        seen.retain(|occurrence| now - occurrence.at <= Span::DAY.times(7));
+        let mut of_family = |family| {
+            let mut seen = reader.all_occurrences(&Failure { family, ..failure.clone() }, MAX_OCCURRENCES, now)?.latest;
+            seen.retain(|occurrence| now - occurrence.at <= WEEK);
+            anyhow::Ok(seen)
+        };
+        let mut seen = of_family(failure.family)?;
+        let by_test = failure.test.as_deref().filter(|_| seen.is_empty() && index < MOST_BY_TEST);
+        if let Some(test) = by_test {
+            for family in store.failures().families_of_test(id, test, now - WEEK)?.into_iter().take(MOST_FAMILIES) {
+                seen.extend(of_family(family)?);
+            }
+        }
         anyhow::Ok(Precedent {
+            same_error: by_test.is_none() || seen.is_empty(),
             on_branch: seen.iter().filter(|it| it.origin.branch.as_deref() == Some(&branch)).count(),
             on_pulls: seen.iter().filter(|it| it.origin.branch.is_none()).count(),
             passed_on_rerun: seen.iter().filter(|it| it.also_passed()).count(),
             branch: branch.clone(),
-            flake: if index < MOST_FLAKES { known_flake(store, id, settings, failure, now)? } else { None },
+            flake: if index < MOST_BY_TEST { known_flake(store, id, settings, failure, now)? } else { None },
         })
     };
     let first = failures.iter().take(MOST_PRECEDENTS).enumerate();

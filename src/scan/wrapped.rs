@@ -8,12 +8,14 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::failures::reproduce;
+use super::outline::checks_nothing;
 use super::scanner::{Scanner, outline_of_pass};
 use super::steps::step_reader::{Criteria, Outlining, StepReader};
 use super::text::dialect::Marker;
 use super::text::script::Script;
+use super::text::shell;
 use super::text::window::Window;
-use crate::model::{Failure, FailureKind, Outline, Scan, WorkUnit};
+use crate::model::{Failure, FailureKind, Outline, Scan, ScriptProgress, Shortfall, WorkUnit};
 use crate::sanitize::printable_rows;
 
 /// A longer line is read in pieces.
@@ -93,6 +95,14 @@ fn script_of(words: &[String]) -> Script {
     script
 }
 
+/// The last command of `sh -c SCRIPT`, if it is no check. A merge can do without it, but here it may have been
+/// skipped, or have given the exit code.
+fn trailing_non_check(words: &[String]) -> Option<String> {
+    let is_call = |it: &&[String]| it[0].ends_with("sh") && it[1].starts_with('-') && it[1].ends_with('c');
+    let commands = shell::parse(&words.windows(3).find(is_call)?[2]);
+    commands.iter().rfind(|it| !it.is_piped && !it.is_substituted).filter(|it| checks_nothing(it)).map(|it| it.line())
+}
+
 /// Whether a line is Vitest's count for one file, and all those failures were read. With no other run to compare
 /// with, it would pass for further trouble.
 fn restates(failures: &[Failure], line: &str) -> bool {
@@ -120,8 +130,12 @@ impl Scanner {
         let mut scan = step.finish(&window, window.end());
         // A line that announces another attempt sets aside what came before it, and any test can print one.
         scan.incomplete |= step.first_row > 0;
+        scan.stopped_early |= words.iter().flat_map(|it| it.split(' ')).any(|it| it == "--sw" || it == "--stepwise");
         scan.outline.iter_mut().for_each(|outline| outline.version = Outline::VERSION);
         for step in scan.outline.iter_mut().flat_map(|outline| &mut outline.steps) {
+            if let Some(command) = trailing_non_check(words).filter(|_| step.progress.is_some()) {
+                step.progress = Some(ScriptProgress::Short(Shortfall::MayNotHaveRun { command }));
+            }
             step.trouble.retain(|line| !restates(&scan.failures, &line.text));
         }
         Ok(scan)

@@ -134,7 +134,7 @@ fn dispatch(world: &mut World, origins: &Origins, request: &Parts, caller: Calle
 
 /// Logs a write, and gives the answer that reaches the client.
 fn record_write(world: &mut World, request: &Parts, body: Value, mut reply: Reply) -> Reply {
-    let lost = reply.status < 300 && world.faults.loses_answer();
+    let lost = reply.status < 300 && world.faults.loses_answer(request);
     world.counters.writes.push(Write {
         method: request.method.to_string(),
         path: request.uri.path().to_owned(),

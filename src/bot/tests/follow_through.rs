@@ -22,17 +22,18 @@ async fn inheriting(scene: &Scene) -> u64 {
 }
 
 impl Scene {
-    /// The command's first writes take effect without an answer, and the bot restarts after each try.
-    async fn command_with_restarts(&mut self, pr: u64, by: &str, text: &str, lost: u32) -> u64 {
+    /// The writes that end in `lost` take effect without an answer, and the bot restarts after each try.
+    async fn command_with_restarts(&mut self, pr: u64, by: &str, text: &str, lost: &[&str]) -> u64 {
         self.wait(10);
         let command = self.shop().comment(pr, by, text);
-        self.github.world().faults.lose_next_answers = lost;
-        for _ in 0..=lost {
+        self.github.world().faults.lose_answers_to = lost.iter().map(|it| it.to_string()).collect();
+        for _ in 0..=lost.len() {
             self.attempt(Scope::Everything).await;
             self.restart();
             self.wait(10);
         }
         self.sync().await;
+        assert!(self.github.world().faults.lose_answers_to.is_empty());
         command
     }
 
@@ -43,7 +44,7 @@ impl Scene {
 
 #[tokio::test]
 async fn a_quarantine_files_one_issue_and_says_why_once() {
-    for lost in [0, 8] {
+    for lost in [&[][..], &["/issues", "/issues/2", "/issues/2/comments", "/issues/1/comments"]] {
         let mut scene = scene();
         let pr = inheriting(&scene).await;
         let command = scene.command_with_restarts(pr, MAINTAINER, QUARANTINE, lost).await;
@@ -101,7 +102,7 @@ async fn both_are_off_until_a_key_switches_them_on() {
 
 #[tokio::test]
 async fn a_rebase_is_offered_pinned_and_done_once() {
-    for lost in [0, 5] {
+    for lost in [&[][..], &["/update-branch"]] {
         let mut scene = scene();
         let pr = inheriting(&scene).await;
         scene.does_not_say(pr, "/triager rebase");
@@ -136,7 +137,7 @@ async fn a_rebase_leaves_a_later_push_and_the_branches_of_others_alone() {
 
 #[tokio::test]
 async fn a_revert_is_offered_and_opened_once_and_pushes_nothing() {
-    for lost in [0, 6] {
+    for lost in [&[][..], &["/graphql", "/issues/1/comments"]] {
         let mut scene = scene();
         scene.land([Job::passed("test")]);
         let (pr, _) = scene.open([Job::passed("test")]);

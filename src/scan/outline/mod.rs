@@ -8,5 +8,5 @@ mod reader;
 mod totals;
 mod wording;
 
-pub use programs::reports;
+pub use programs::{checks_nothing, reports};
 pub use reader::{Claim, OutlineReader};
