@@ -100,6 +100,9 @@ pub async fn begin(c: &SyncContext, invocation: &Invocation, arguments: &str) ->
         Err(Ok(github::Error::Refused(why) | github::Error::Forbidden(why))) => {
             return Ok(Stage::Replying(Reply::GitHubRefused(why.message)));
         }
+        Err(Ok(github::Error::NotFound(_))) => {
+            return Ok(Stage::Replying(Reply::GitHubRefused("the token may not write issues".to_owned())));
+        }
         Err(error) => return Err(error.map_or_else(|other| other, anyhow::Error::from)),
     };
     let note =
