@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Durations, Series, SeriesRun, Sha, State, Time};
+use crate::model::{Durations, RecentRun, RecentRuns, Sha, State, Time};
 
 /// On each side of a shift.
 const MIN_RUNS: usize = 8;
@@ -39,16 +39,16 @@ pub enum ShiftKind {
     LessSteady { before: (usize, usize), after: (usize, usize) },
 }
 
-pub fn shifts(series: &Series, failed_by_chance: impl Fn(&SeriesRun) -> bool) -> Vec<Shift> {
-    let shift = |runs: &[&SeriesRun], (at, change): (usize, ShiftKind)| Shift {
+pub fn shifts(series: &RecentRuns, failed_by_chance: impl Fn(&RecentRun) -> bool) -> Vec<Shift> {
+    let shift = |runs: &[&RecentRun], (at, change): (usize, ShiftKind)| Shift {
         change,
         since: runs[at].ended,
         commits: series.is_on_branch.then(|| (runs[at - 1].sha.clone(), runs[at].sha.clone())),
     };
     // A failure cuts a run short, or lets it hang.
-    let (passed, seconds): (Vec<&SeriesRun>, Vec<i64>) =
+    let (passed, seconds): (Vec<&RecentRun>, Vec<i64>) =
         series.runs.iter().filter(|it| it.state == State::Passed).filter_map(|it| Some((it, it.seconds?))).unzip();
-    let all: Vec<&SeriesRun> = series.runs.iter().collect();
+    let all: Vec<&RecentRun> = series.runs.iter().collect();
     let failed: Vec<bool> = all.iter().map(|it| failed_by_chance(it)).collect();
     let is_widespread = |(at, _): &(usize, ShiftKind)| {
         let mut commits: Vec<_> = (*at..all.len()).filter(|at| failed[*at]).map(|at| &all[at].sha).collect();

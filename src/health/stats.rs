@@ -11,7 +11,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::shifts::{Shift, shifts};
-use crate::model::{Class, Durations, FailedRuns, JobKey, JobRuns, Replaced, Series, Span, Time, TimedRun, WeekRuns};
+use crate::model::{
+    Class, Durations, FailedRuns, JobKey, JobRuns, RecentRuns, Replaced, Span, Time, TimedRun, WeekRuns,
+};
 
 /// A job's trend covers at most this many of the latest weeks.
 const TREND_WEEKS: usize = 26;
@@ -110,7 +112,7 @@ impl JobStats {
 }
 
 /// The shifts of each job that has one.
-pub fn job_shifts(series: &[Series], failed: &[FailedRuns]) -> FxHashMap<JobKey, Vec<Shift>> {
+pub fn job_shifts(series: &[RecentRuns], failed: &[FailedRuns]) -> FxHashMap<JobKey, Vec<Shift>> {
     let runs = failed.iter().flat_map(|job| job.runs.iter().map(|run| (job.key.as_ref(), run)));
     let is_by_chance = |run: &TimedRun| matches!(run.class, Some(Class::Flaky | Class::Infra));
     let by_chance: FxHashSet<_> = runs.filter(|(_, run)| is_by_chance(run)).map(|(key, run)| (key, run.id)).collect();

@@ -108,14 +108,14 @@ pub struct TimedRun {
 }
 
 /// One job's latest runs, oldest first.
-pub struct Series {
+pub struct RecentRuns {
     pub key: JobKey,
     /// They are the default branch's, in the order of its commits. Otherwise they are all, in the order of time.
     pub is_on_branch: bool,
-    pub runs: Vec<SeriesRun>,
+    pub runs: Vec<RecentRun>,
 }
 
-pub struct SeriesRun {
+pub struct RecentRun {
     pub id: JobId,
     pub sha: Sha,
     pub ended: Time,

@@ -32,7 +32,7 @@ pub struct Score {
 
 /// How many verdicts of one kind have a known outcome, and how many of those were wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Record {
+pub struct ErrorRate {
     pub known: usize,
     pub wrong: usize,
 }
@@ -65,13 +65,13 @@ impl Score {
     }
 
     /// The verdicts "yours".
-    pub fn blames(&self) -> Record {
-        Record { known: self.unrelated_blamed + self.real_blamed, wrong: self.unrelated_blamed }
+    pub fn blames(&self) -> ErrorRate {
+        ErrorRate { known: self.unrelated_blamed + self.real_blamed, wrong: self.unrelated_blamed }
     }
 
     /// The verdicts "not yours".
-    pub fn excuses(&self) -> Record {
-        Record { known: self.unrelated_excused + self.real_excused, wrong: self.real_excused }
+    pub fn excuses(&self) -> ErrorRate {
+        ErrorRate { known: self.unrelated_excused + self.real_excused, wrong: self.real_excused }
     }
 }
 

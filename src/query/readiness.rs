@@ -1,6 +1,6 @@
 //! What a backtest's figures allow: comments, a gating check, or neither yet.
 
-use super::accuracy::{Record, Score};
+use super::accuracy::{ErrorRate, Score};
 use crate::model::Policy;
 
 /// With fewer verdicts of known outcome, the figures say nothing.
@@ -17,8 +17,8 @@ pub enum Readiness {
         known: usize,
     },
     /// Blames that a new push seems to have borne out are counted as right.
-    WrongBlames(Record),
-    WrongExcuses(Record),
+    WrongBlames(ErrorRate),
+    WrongExcuses(ErrorRate),
     Comment(ShortOfGate),
     Gate,
 }
@@ -26,7 +26,7 @@ pub enum Readiness {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ShortOfGate {
     WrongExcuses {
-        record: Record,
+        record: ErrorRate,
         limit: f64,
     },
     FewExcuses {
@@ -44,8 +44,8 @@ impl Readiness {
     pub fn of(score: &Score, policy: &Policy) -> Self {
         let (blames, excuses) = (score.blames(), score.excuses());
         // A wrong blame shows on a re-run, but a right one is mostly mended at once, which proves nothing.
-        let likely = Record { known: blames.known + score.blamed_then_mended, ..blames };
-        let exceeds = |record: Record, limit: f64| record.wrong as f64 > limit * record.known as f64;
+        let likely = ErrorRate { known: blames.known + score.blamed_then_mended, ..blames };
+        let exceeds = |record: ErrorRate, limit: f64| record.wrong as f64 > limit * record.known as f64;
         let (known, limit, needed) = (blames.known + excuses.known, policy.max_real_excused.0, policy.min_outcomes);
         if known < MIN_OUTCOMES {
             Self::TooFewOutcomes { known }

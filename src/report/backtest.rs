@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::table::table;
 use super::{Markup, count, one_line, percent};
 use crate::model::{Class, JobId, Policy, Reason, Repo, RepoName, Sha, Time};
-use crate::query::accuracy::{Accuracy, Mistake, Moment, Record, Score};
+use crate::query::accuracy::{Accuracy, ErrorRate, Mistake, Moment, Score};
 use crate::query::branch::RevertScore;
 use crate::query::readiness::{self, Readiness, ShortOfGate};
 
@@ -39,11 +39,11 @@ struct ReadinessPhrase {
 /// How one of the two answers that authors get has fared.
 pub struct AnswerRecord {
     pub name: &'static str,
-    pub of: fn(&Score) -> Record,
+    pub of: fn(&Score) -> ErrorRate,
     /// Once all of a commit's jobs had ended.
-    pub record: Record,
+    pub record: ErrorRate,
     /// When the job itself ended.
-    early: Record,
+    early: ErrorRate,
     /// How often it was given, with or without a known outcome.
     given: usize,
     /// How many of those without one passed on a new diff, where that speaks for the answer.
@@ -54,7 +54,7 @@ impl AnswerRecord {
     /// What follows its name, in plain text.
     pub fn sentence(&self) -> String {
         let times =
-            |Record { known, wrong }| format!("{wrong} of {} ({})", count(known, "time"), percent(wrong, known));
+            |ErrorRate { known, wrong }| format!("{wrong} of {} ({})", count(known, "time"), percent(wrong, known));
         let main = match (self.record.known, self.given - self.record.known) {
             (0, 0) => "was never said.".to_owned(),
             (0, given) => format!("was said {}, with no outcome known yet.", count(given, "time")),
@@ -70,7 +70,7 @@ impl AnswerRecord {
 }
 
 pub fn answers(accuracy: &Accuracy) -> [AnswerRecord; 2] {
-    let answer = |name, of: fn(&Score) -> Record, holds: fn(Class) -> bool, mended| {
+    let answer = |name, of: fn(&Score) -> ErrorRate, holds: fn(Class) -> bool, mended| {
         let reasons = accuracy.when_settled.reasons.iter().filter(|(reason, _)| holds(reason.class()));
         let (record, early) = (of(&accuracy.when_settled.overall), of(&accuracy.when_ended.overall));
         AnswerRecord {
@@ -168,8 +168,8 @@ pub struct SummaryJson<'a> {
 
 #[derive(Serialize)]
 struct MomentJson {
-    blames: Record,
-    excuses: Record,
+    blames: ErrorRate,
+    excuses: ErrorRate,
     unrelated: OutcomeJson,
     real: OutcomeJson,
     classes: BTreeMap<Class, usize>,

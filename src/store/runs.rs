@@ -10,8 +10,8 @@ use rustc_hash::FxHashMap;
 
 use super::columns::{Hashes, JobKeyId, Json, Packed, RepoId, ShaId, TRIGGER, Triggers};
 use super::db::Db;
-use crate::model::{Class, FailedRuns, Family, FollowUp, JobId, JobKey, JobRuns, LogCoverage, Outcome, Series};
-use crate::model::{Replaced, SeriesRun, Sha, Span, State, Time, TimedRun, Trigger, WeekRuns};
+use crate::model::{Class, FailedRuns, Family, FollowUp, JobId, JobKey, JobRuns, LogCoverage, Outcome, RecentRuns};
+use crate::model::{RecentRun, Replaced, Sha, Span, State, Time, TimedRun, Trigger, WeekRuns};
 
 /// Whether a row `j` of `jobs` passed or failed.
 const IS_RUN: &str = "(j.conclusion IN (0, 1) OR (SELECT failed FROM failed_jobs WHERE id = j.failed_job))";
@@ -223,11 +223,11 @@ impl Runs<'_> {
     }
 
     /// The runs since `since` of each job that has ended since `active_since`.
-    pub fn series(&self, repo: RepoId, branch: &str, since: Time, active_since: Time) -> Result<Vec<Series>> {
+    pub fn series(&self, repo: RepoId, branch: &str, since: Time, active_since: Time) -> Result<Vec<RecentRuns>> {
         let columns = format!("j.id, j.completed_at, {SECONDS}, j.failed_job IS NULL");
         let series_run = |row: &Row, sha: Sha| {
             let state = if row.get(3)? { State::Passed } else { State::Failed };
-            Ok(SeriesRun { id: row.get(0)?, sha, ended: row.get(1)?, seconds: row.get(2)?, state })
+            Ok(RecentRun { id: row.get(0)?, sha, ended: row.get(1)?, seconds: row.get(2)?, state })
         };
         let commits = "SELECT c.sha, s.sha FROM commits c CROSS JOIN shas s ON s.id = c.sha
             WHERE c.repo = ? AND c.branch = ? AND c.at >= ? ORDER BY c.at DESC, c.sha DESC LIMIT ?";
@@ -235,7 +235,7 @@ impl Runs<'_> {
             self.0.all(commits, params![repo, branch, since, SERIES_COMMITS], |row| <(ShaId, Sha)>::try_from(row))?;
         let on_commit =
             format!("SELECT {columns}, j.job_key FROM jobs j WHERE j.sha = ? AND {IS_RUN} AND (1 << {TRIGGER}) & ?");
-        let mut on_branch = FxHashMap::<JobKeyId, Vec<SeriesRun>>::default();
+        let mut on_branch = FxHashMap::<JobKeyId, Vec<RecentRun>>::default();
         for (id, sha) in commits.into_iter().rev() {
             let read = |row: &Row| Ok((row.get(4)?, series_run(row, sha.clone())?));
             let mut runs: Vec<(JobKeyId, _)> =
@@ -252,12 +252,12 @@ impl Runs<'_> {
         let series = |id: JobKeyId| {
             let key = self.0.job_key(id)?;
             if let Some(runs) = on_branch.remove(&id).filter(|runs| runs.len() >= MIN_BRANCH_RUNS) {
-                return Ok(Series { key, is_on_branch: true, runs });
+                return Ok(RecentRuns { key, is_on_branch: true, runs });
             }
             let mut runs =
                 self.0.all(&anywhere, params![id, since, SERIES_RUNS], |row| series_run(row, row.get(4)?))?;
             runs.reverse();
-            Ok(Series { key, is_on_branch: false, runs })
+            Ok(RecentRuns { key, is_on_branch: false, runs })
         };
         self.0.column(active, params![repo, active_since])?.into_iter().map(series).collect()
     }

@@ -3,7 +3,7 @@
 use askama::Template;
 
 use crate::model::{Action, ActionKind, Reason, Span, Time};
-use crate::query::accuracy::{Accuracy, Record, Score};
+use crate::query::accuracy::{Accuracy, ErrorRate, Score};
 use crate::query::readiness::Readiness;
 use crate::query::rollup;
 use crate::report::backtest::{self, AnswerRecord};
@@ -34,7 +34,7 @@ struct AccuracyPage<'a> {
 }
 
 /// The share of one answer that was wrong, over time. Nothing unless there are two shares to compare.
-fn chart(days: &[(Time, Score)], record: fn(&Score) -> Record) -> Option<Bars> {
+fn chart(days: &[(Time, Score)], record: fn(&Score) -> ErrorRate) -> Option<Bars> {
     let (first, end) = (days.first()?.0, days.last()?.0 + Span::DAY);
     let length = Span::WEEK.times(1 + ((end - first).0 - 1) / Span::WEEK.times(MAX_BARS).0);
     let starts = (1..=MAX_BARS).rev().map(|back| end - length.times(back)).filter(|from| *from + length > first);
