@@ -2,6 +2,8 @@
 //!
 //! They cost more as the history grows, so they are made here and stored. Pages only read them.
 
+use std::ops::Range;
+
 use anyhow::Result;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -26,6 +28,8 @@ pub const STATS_PERIODS: [Option<usize>; 4] = [Some(4), Some(12), Some(52), None
 const REPLAYED_IN_A_CYCLE: usize = 500;
 /// With no more failed jobs than this, a roll-up is cheap enough to follow every new one.
 const FEW_FAILED_JOBS: u32 = 1_000;
+/// Accuracy and costs take in every failed job, so they stand for an hour for each this many.
+const FAILED_JOBS_AN_HOUR: usize = 10_000;
 
 /// When the roll-ups were made, and from what.
 #[derive(Serialize, Deserialize)]
@@ -36,41 +40,49 @@ struct Stamp {
     history_from: Time,
     #[serde(default)]
     outcomes: u64,
+    /// From when accuracy and costs were summed until they must be again.
+    #[serde(default)]
+    sums: Range<Time>,
 }
 
 /// Refreshes after an hour, under new rules, when the history has come to reach further back than it did, when a
 /// maintainer has overruled a verdict, and in a small repository when a failure or its outcome is new.
 pub fn refresh_if_due(store: &Store, repo: RepoId, settings: &Settings, now: Time, history_from: Time) -> Result<()> {
     let outcomes = store.outcomes_stamp(repo, FEW_FAILED_JOBS)?;
-    let is_fresh = stored::<Stamp>(store, repo, STAMP)?.is_some_and(|stamp| {
-        (stamp.at..stamp.at + Span::HOUR).contains(&now)
-            && stamp.scanner == scanner_hash(&settings.scanner)
+    let valid = stored::<Stamp>(store, repo, STAMP)?.filter(|stamp| {
+        stamp.scanner == scanner_hash(&settings.scanner)
             && stamp.history_from <= history_from
             && stamp.outcomes == outcomes
     });
-    if is_fresh {
-        store.search().index()
-    } else {
-        roll_up(store, repo, settings, (history_from, now), REPLAYED_IN_A_CYCLE)
-    }
+    let sums = match valid {
+        Some(stamp) if (stamp.at..stamp.at + Span::HOUR).contains(&now) => return store.search().index(),
+        Some(stamp) if stamp.sums.contains(&now) => stamp.sums,
+        _ => sum_up(store, repo, settings, now, REPLAYED_IN_A_CYCLE)?,
+    };
+    rank(
+        store,
+        repo,
+        settings,
+        Stamp { at: now, scanner: scanner_hash(&settings.scanner), history_from, outcomes, sums },
+    )
 }
 
 /// The window never moves back, so importing an old file into a newer database hides nothing.
 pub fn refresh(store: &Store, repo: RepoId, settings: &Settings, now: Time) -> Result<()> {
-    let until = stored::<Stamp>(store, repo, STAMP)?.map_or(now, |stamp| stamp.at.max(now));
-    roll_up(store, repo, settings, (until, until), usize::MAX)
+    let at = stored::<Stamp>(store, repo, STAMP)?.map_or(now, |stamp| stamp.at.max(now));
+    let (outcomes, sums) =
+        (store.outcomes_stamp(repo, FEW_FAILED_JOBS)?, sum_up(store, repo, settings, at, usize::MAX)?);
+    rank(
+        store,
+        repo,
+        settings,
+        Stamp { at, scanner: scanner_hash(&settings.scanner), history_from: at, outcomes, sums },
+    )
 }
 
-fn roll_up(
-    store: &Store,
-    repo: RepoId,
-    settings: &Settings,
-    (history_from, now): (Time, Time),
-    most: usize,
-) -> Result<()> {
-    store.search().index()?;
+/// Stores accuracy and costs, replaying at most `most` failed jobs for them. Returns for how long they stand.
+fn sum_up(store: &Store, repo: RepoId, settings: &Settings, now: Time, most: usize) -> Result<Range<Time>> {
     stats::save_weeks(store, repo, now)?;
-    let outcomes = store.outcomes_stamp(repo, FEW_FAILED_JOBS)?;
     // Reading takes long, and must not hold up other writers.
     let (accuracy, stats) = store.read_transaction(|| {
         let replayed = replay::so_far(store, repo, settings, most, &|_, _| ())?;
@@ -78,16 +90,23 @@ fn roll_up(
         let facts = stats::facts(store, repo, &replayed, now)?;
         Ok((accuracy, STATS_PERIODS.map(|weeks| health::stats(&facts, weeks.unwrap_or(usize::MAX)))))
     })?;
-    let (flakes, unrecognised) = store
-        .read_transaction(|| Ok((flakes::rank(store, repo, settings, now)?, unrecognised::rank(store, repo, now)?)))?;
+    store.atomically(|| {
+        store.state().set(repo, ACCURACY, &accuracy)?;
+        STATS_PERIODS.into_iter().zip(&stats).try_for_each(|(weeks, it)| store.state().set(repo, &stats_key(weeks), it))
+    })?;
+    let hours = if accuracy.waiting == 0 { accuracy.failed_jobs / FAILED_JOBS_AN_HOUR } else { 0 };
+    Ok(now..(now + Span::HOUR.times(hours as i64)).min(now.monday() + Span::WEEK))
+}
+
+/// Stores the rankings as of the stamp's time, and the stamp.
+fn rank(store: &Store, repo: RepoId, settings: &Settings, stamp: Stamp) -> Result<()> {
+    store.search().index()?;
+    let (flakes, unrecognised) = store.read_transaction(|| {
+        Ok((flakes::rank(store, repo, settings, stamp.at)?, unrecognised::rank(store, repo, stamp.at)?))
+    })?;
     store.atomically(|| {
         store.state().set(repo, FLAKES, &flakes)?;
         store.state().set(repo, UNRECOGNISED, &unrecognised)?;
-        store.state().set(repo, ACCURACY, &accuracy)?;
-        for (weeks, stats) in STATS_PERIODS.into_iter().zip(&stats) {
-            store.state().set(repo, &stats_key(weeks), stats)?;
-        }
-        let stamp = Stamp { at: now, scanner: scanner_hash(&settings.scanner), history_from, outcomes };
         store.state().set(repo, STAMP, &stamp)
     })
 }
@@ -101,9 +120,10 @@ fn stored<T: DeserializeOwned>(store: &Store, repo: RepoId, key: &str) -> Result
     Ok(store.state().get::<serde_json::Value>(repo, key)?.and_then(|value| serde_json::from_value(value).ok()))
 }
 
-/// Nothing until the first cycle has ended.
+/// When accuracy and costs were summed. Nothing until the first cycle has ended.
 pub fn made_at(store: &Store, repo: RepoId) -> Result<Option<Time>> {
-    Ok(stored::<Stamp>(store, repo, STAMP)?.map(|stamp| stamp.at))
+    Ok(stored::<Stamp>(store, repo, STAMP)?
+        .map(|stamp| if stamp.sums == Range::default() { stamp.at } else { stamp.sums.start }))
 }
 
 pub fn stored_flakes(store: &Store, repo: RepoId) -> Result<Option<Ranking<Flake>>> {

@@ -63,7 +63,7 @@ impl AnswerRecord {
         };
         let early = (self.early.wrong > self.record.wrong).then(|| times(self.early));
         let mended = (self.mended > 0)
-            .then(|| format!(" A new push mended {} of those, which suggests that they were right.", self.mended));
+            .then(|| format!(" A new push mended {} of those, as it would a real failure.", self.mended));
         main + &mended.unwrap_or_default()
             + &early.map(|it| format!(" While other jobs were still running it was wrong {it}.")).unwrap_or_default()
     }

@@ -242,3 +242,12 @@ async fn jobs_that_flake_without_an_error_are_listed() {
     past.flake(1, "").flake(2, "");
     past.serve().await.get("/acme/shop/flakes").await.says("without a readable error").says("ci / test2 times");
 }
+
+#[tokio::test]
+async fn a_flake_that_only_a_rebase_shows_is_listed() {
+    let mut past = Past::new();
+    past.commit("base").job("base", "test", None).pull(1, "A change").push(1, "before");
+    past.job("before", "test", Some(&pytest("test_a"))).commit("newer").job("newer", "test", None);
+    past.push(1, "after").set("patch", "before").job("after", "test", None);
+    past.serve().await.get("/acme/shop/flakes").await.says("1. tests/test_a.py::test_a");
+}
