@@ -248,7 +248,8 @@ fn the_backtest_s_advice_follows_its_figures() {
 fn assert_agrees(records: &[Value], stats: &Value) {
     let second = |at: &Value| at.as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_second();
     let is_run = |it: &&Value| it["type"] == "job" && (it["conclusion"] == "success" || it["conclusion"] == "failure");
-    let name = |job: &Value| format!("{} / {}", job["workflow"].as_str().unwrap(), job["name"].as_str().unwrap());
+    let name =
+        |job: &Value| ["workflow", "name"].iter().filter_map(|it| job[it].as_str()).collect::<Vec<_>>().join(" / ");
     let mut on_commit = BTreeMap::<_, Vec<&Value>>::new();
     records
         .iter()
