@@ -93,6 +93,8 @@ pub struct FlakeDetail {
     pub latest: Vec<Occurrence>,
     /// When the family last occurred, by chance or not.
     pub last_occurred: Time,
+    /// The window over which its jobs' runs were counted.
+    pub window: (Time, Time),
 }
 
 /// One signature within a family.
@@ -214,6 +216,7 @@ pub fn flake<E>(
         variants: variants(&by_chance),
         jobs,
         latest: by_chance.iter().take(MAX_LATEST).map(|it| (*it).clone()).collect(),
+        window: (facts.from, facts.until),
         last_occurred: facts.occurrences[0].at,
     }))
 }

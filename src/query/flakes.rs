@@ -178,8 +178,14 @@ pub fn latest_period(store: &Store, id: RepoId, settings: &Settings, now: Time) 
 pub fn lull(store: &Store, id: RepoId, detail: &FlakeDetail, not_before: Option<Time>, now: Time) -> Result<Lull> {
     let (flake, mut lull) = (&detail.flake, Lull { failures: detail.flake.failures, runs: 0, passes_since: 0 });
     let quiet_from = not_before.map_or(detail.last_occurred, |time| time.max(detail.last_occurred)) + Span(1);
+    let ((from, until), (first, last)) = (detail.window, (flake.first_seen, flake.last_seen));
     for job in &detail.jobs {
-        lull.runs += store.jobs().count_runs(id, &job.key, flake.first_seen, flake.last_seen)?;
+        let runs = |from, until| store.jobs().count_runs(id, &job.key, from, until);
+        // The window's runs have been counted, so for a long-lived flake it is quicker to count those outside its life.
+        lull.runs += match (last - first).times(2) > until - from {
+            true => job.runs.saturating_sub(runs(from, first - Span(1))? + runs(last + Span(1), until)?),
+            false => runs(first, last)?,
+        };
         // Where a pass may hide the flake, only one whose log was read shows that it did not occur.
         let may_be_hidden = flake.in_passing_jobs > 0 || flake.waived_by.is_some();
         let read = if may_be_hidden { store.passing_scans().count_read(id, &job.key, quiet_from, now)? } else { None };
