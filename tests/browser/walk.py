@@ -137,7 +137,7 @@ def walk(browser: Browser, site: str) -> dict[str, str]:
     browser.follow("Branch")
     arrive("branch", ".breakage", "still failing")
     browser.call(browser.element(".grid td.bad a") + "/click", {})
-    arrive("commit", ".breakage", "half_cent_rounds_up")
+    arrive("commit", ".card", "half_cent_rounds_up")
     browser.follow("Trends")
     arrive("stats", ".verdict", "ci / build takes")
     browser.follow("4 weeks")
