@@ -145,7 +145,7 @@ pub enum Command {
         #[arg(long, value_name = "N", default_value = "20")]
         limit: std::num::NonZeroUsize,
     },
-    /// List the flakes worth fixing, by pull requests hurt and CI time lost
+    /// List the flakes worth fixing, by pull requests hurt and CI time lost recently
     #[command(
         after_help = "Examples:\n  triager flakes --limit 5\n  triager flakes --format markdown   with the text of an issue for each"
     )]
