@@ -21,6 +21,9 @@ const RETRY_COMMAND: &str = "/triager retry";
 const QUARANTINE_BRANCH: &str = "search-synonyms";
 const QUARANTINE_COMMAND: &str = "/triager quarantine `debounces typing` It races the real timer";
 const CORRECTION: &str = "/triager mark `test (1, 3)` real Without the lock, this race is no flake";
+/// Those whose logs do not show where they are.
+const FAILING_FILES: &str = "kiosk/badge_test.go pricing/src/cache.rs pricing/src/round.rs pricing/src/tax.rs shop/orders.py \
+    web/src/AddressForm.test.tsx web/src/Badge.test.tsx web/src/SearchBox.test.tsx web/src/Storefront.test.tsx";
 
 pub fn populate(world: &mut World, now: i64) {
     let repo = world.repo(REPO);
@@ -30,6 +33,7 @@ pub fn populate(world: &mut World, now: i64) {
     repo.grant("dev-2", "write");
     repo.require_by_ruleset("main", &[pipeline::GATE]);
     repo.contents.insert(".github/CODEOWNERS".into(), "/tests/test_checkout.py @acme/payments\n".into());
+    repo.contents.extend(FAILING_FILES.split_whitespace().map(|path| (path.to_owned(), String::new())));
     history::write(repo, now - 704 * HOUR);
     open_on_green_base(repo, now);
     break_main(repo, now);

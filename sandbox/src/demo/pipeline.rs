@@ -147,7 +147,12 @@ impl Pipeline {
 
 fn passing(name: &str) -> Job {
     let usual = JOBS.iter().find(|(known, ..)| *known == name);
-    usual.map_or_else(|| Job::passed(name), |&(_, step, seconds)| Job::passed(name).step(step).took(seconds))
+    let job = Job::passed(name).output(match name {
+        "web" | "e2e" => JEST_PASSED,
+        _ if name.starts_with("test") => PYTEST_PASSED,
+        _ => "",
+    });
+    usual.into_iter().fold(job, |job, &(_, step, seconds)| job.step(step).took(seconds))
 }
 
 fn pytest(module: &str, test: &str, statement: &str, error: &str) -> String {
@@ -160,8 +165,7 @@ platform linux -- Python 3.13.1, pytest-8.3.4, pluggy-1.5.0
 rootdir: /home/runner/work/shop/shop
 collected 64 items
 
-tests/test_accounts.py ........................................          [ 62%]
-{file} .................F...... [100%]
+.........................................................F......         [100%]
 
 =================================== FAILURES ===================================
 {heading:_^80}
@@ -210,7 +214,6 @@ error: test failed, to rerun pass `--lib`"
 fn jest(suite: &str, test: &str, expected: &str, received: &str) -> String {
     format!(
         "\
-PASS web/src/Gallery.test.tsx
 FAIL web/src/{suite}.test.tsx
   ● {suite} › {test}
 
@@ -226,6 +229,21 @@ Tests:       1 failed, 27 passed, 28 total
 Time:        41.3 s"
     )
 }
+
+const PYTEST_PASSED: &str = "\
+============================= test session starts ==============================
+platform linux -- Python 3.13.1, pytest-8.3.4, pluggy-1.5.0
+rootdir: /home/runner/work/shop/shop
+collected 64 items
+
+................................................................         [100%]
+
+============================= 64 passed in 368.41s =============================";
+
+const JEST_PASSED: &str = "\
+Test Suites: 2 passed, 2 total
+Tests:       28 passed, 28 total
+Time:        40.2 s";
 
 const TYPE_MISMATCH: &str = "   Compiling pricing v0.4.0 (/home/runner/work/shop/shop/pricing)
 error[E0308]: mismatched types

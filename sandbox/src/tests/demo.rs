@@ -16,7 +16,7 @@ fn the_history_is_small_and_lies_in_the_past() {
     let site = populated();
     let shop = site.shop();
     assert_eq!(shop.ancestry(shop.resolve("main").unwrap()).count(), 91);
-    assert_eq!(shop.pulls.keys().filter(|number| shop.issues[number].closed_at.is_none()).count(), 8);
+    assert_eq!(shop.pulls.keys().filter(|number| shop.issues[number].closed_at.is_none()).count(), 9);
     assert!(shop.runs.values().all(|run| run.created_at >= START - 30 * 86_400 && run.updated_at <= START));
     assert!(shop.issues.values().all(|issue| issue.updated_at <= START));
     assert_eq!(shop.tip("main"), populated().shop().tip("main"));
@@ -49,5 +49,5 @@ async fn an_author_asks_for_a_retry_and_it_passes() {
 
     demo::advance(&mut site.sandbox.world(), START + 60);
     assert_eq!(site.get(&format!("actions/runs/{run}")).await.json["conclusion"], "success");
-    assert_eq!(site.shop().comments.len(), 1);
+    assert_eq!(site.shop().comments.len(), 2, "the retry and the quarantine are asked for once each");
 }
