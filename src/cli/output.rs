@@ -9,6 +9,7 @@ use tracing_subscriber::EnvFilter;
 use super::args::Format;
 use crate::config::Config;
 use crate::model::Status;
+use crate::pattern::swar::{self, within};
 use crate::query::Judgement;
 use crate::report::{self, Markup};
 
@@ -23,9 +24,9 @@ pub fn print(text: &str) -> Result<()> {
     }
 }
 
-/// Line feeds aside. With no early exit, the search for those in ASCII compiles to vector instructions.
+/// Line feeds aside.
 fn has_control(text: &str) -> bool {
-    text.bytes().fold(false, |any, byte| any | (byte.is_ascii_control() & (byte != b'\n')))
+    swar::count(text.as_bytes(), |word| within(word, 0..=9) | within(word, 11..=0x1f) | within(word, 0x7f..=0x7f)) > 0
         || memchr::memchr_iter(0xc2, text.as_bytes()).any(|at| text[at..].starts_with(char::is_control))
 }
 

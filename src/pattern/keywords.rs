@@ -1,9 +1,11 @@
 //! Derives from a pattern a few keywords, one of which is in every row that the pattern matches.
 //!
-//! Keywords are sought in folded text: one case of letters, every digit as `0`, few bytes beyond ASCII, and [`EDGE`] for
+//! Keywords are sought in folded text: one case of letters and brackets, every digit as `0`, few bytes beyond ASCII, and [`EDGE`] for
 //! the start or end of the row. So `:\d+: [A-Z]\d` has keywords although it holds no word.
 
 use regex_syntax::hir::{Class, Hir, HirKind, Look};
+
+use super::swar;
 
 pub type Keywords = Vec<Vec<Symbol>>;
 
@@ -50,12 +52,16 @@ const COMMON: [&[u8]; 12] = [
     b"[gw",
 ];
 
-#[inline]
 pub fn fold(byte: u8) -> u8 {
-    // Masks make half as many vector instructions as choices do.
-    let bits_if = |holds: bool, bits: u8| u8::from(holds).wrapping_neg() & bits;
-    let cleared = bits_if(byte.is_ascii_digit(), 0x0f) | bits_if(!byte.is_ascii(), !KEPT_BEYOND_ASCII);
-    (byte | bits_if(byte.is_ascii_uppercase(), 0x20)) & !cleared
+    fold_word(byte.into()) as u8
+}
+
+#[inline(always)]
+pub fn fold_word(word: u64) -> u64 {
+    let (digits, others) = (swar::within(word, b'0'..=b'9'), swar::beyond_ascii(word));
+    let cleared = (digits >> 7) * 0x0f + (others >> 7) * u64::from(!KEPT_BEYOND_ASCII);
+    // This also makes `[` into `{`, and the like, which costs less than to tell them from letters.
+    (word | word >> 1 & swar::each(0x20)) & !cleared
 }
 
 /// `None` if the pattern can match without any fixed text.
@@ -140,7 +146,7 @@ fn worth(keywords: &Keywords) -> usize {
 /// In letters.
 fn rarity(word: &[Symbol]) -> usize {
     let is_part_of =
-        |text: &&[u8]| text.windows(word.len()).any(|part| word.iter().zip(part).all(|(a, b)| a.folded == *b));
+        |text: &&[u8]| text.windows(word.len()).any(|part| word.iter().zip(part).all(|(a, b)| a.folded == fold(*b)));
     // Digits are everywhere, so several are worth no more than one. The start of a row is one place among a hundred.
     let is_any_digit = |it: &&Symbol| it.folded == b'0' && it.exact == 0;
     let digits = word.iter().filter(is_any_digit).count();

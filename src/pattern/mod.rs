@@ -3,6 +3,7 @@
 mod engine;
 mod keywords;
 mod prefilter;
+pub mod swar;
 
 use std::ops::Range;
 use std::sync::OnceLock;

@@ -10,7 +10,8 @@ use std::sync::LazyLock;
 use memchr::memmem::Finder;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::keywords::{EDGE, Keywords, Symbol, fold};
+use super::keywords::{EDGE, Keywords, Symbol, fold, fold_word};
+use super::swar::each;
 
 const GRAM: usize = 4;
 const STRIDE: usize = 2;
@@ -18,8 +19,8 @@ const STRIDE: usize = 2;
 const CHAINS: [usize; 3] = [4, 2, 1];
 /// The table's bit for the opening of a row.
 const OPENS: u8 = 1 << 7;
-/// Samples taken between two branches.
-const BLOCK: usize = 16;
+/// Samples that are tested at once.
+const BLOCK: usize = 8;
 /// The last chain may reach into the block after the text, whose last gram reaches further still.
 const PADDING: usize = 3 * BLOCK * STRIDE;
 /// Few grams of a log hit a table of this size by chance, and it stays in the processor's cache.
@@ -173,19 +174,18 @@ impl Prefilter {
         // Every byte moves up by one, to make room for the first edge.
         folded.clear();
         folded.push(EDGE);
-        folded.extend(rows.bytes().map(fold));
+        folded.extend_from_slice(rows.as_bytes());
         folded.extend_from_slice(&[EDGE; PADDING]);
+        for word in folded.as_chunks_mut().0 {
+            *word = fold_word(u64::from_le_bytes(*word)).to_le_bytes();
+        }
         starts.clone().for_each(|start| folded[start] = EDGE);
         found.clear();
 
         self.sample(folded, links);
-        for block in (0..=rows.len() / STRIDE).step_by(BLOCK) {
+        for block in (0..rows.len() / STRIDE / BLOCK + 1).map(|index| index * BLOCK) {
             let Some(links) = links[block..].first_chunk() else { break };
-            let chains = whole_chains(links);
-            if chains == [0; BLOCK] {
-                continue;
-            }
-            let mut chains = u128::from_le_bytes(chains);
+            let mut chains = whole_chains(links);
             while chains != 0 {
                 let bit = chains.trailing_zeros() as usize;
                 let (at, chain) = ((block + bit / 8) * STRIDE, bit % 8 + 1);
@@ -220,13 +220,11 @@ impl Prefilter {
     fn sample(&self, folded: &[u8], links: &mut Vec<u8>) {
         let table = &self.links[..1 << HASH_BITS];
         links.resize((folded.len() - GRAM) / (BLOCK * STRIDE) * BLOCK, 0);
-        for (index, links) in links.as_chunks_mut::<BLOCK>().0.iter_mut().enumerate() {
-            let Some(block) = folded[index * BLOCK * STRIDE..].first_chunk::<{ BLOCK * STRIDE + GRAM }>() else {
-                break;
-            };
-            for (index, link) in links.iter_mut().enumerate() {
-                *link = table[hash(gram(&block[index * STRIDE..]))];
-            }
+        let (words, later_words) = (folded.as_chunks::<8>().0, folded[STRIDE..].as_chunks::<8>().0);
+        for (links, (word, later)) in links.as_chunks_mut().0.iter_mut().zip(words.iter().zip(later_words)) {
+            let (word, later) = (u64::from_le_bytes(*word), u64::from_le_bytes(*later));
+            let link = |gram: u64| table[hash(gram as u32)];
+            *links = [link(word), link(later), link(word >> u32::BITS), link(later >> u32::BITS)];
         }
     }
 }
@@ -249,30 +247,30 @@ fn confirm(entries: &[Entry], rows: &str, folded: &[u8], at: usize, found: &mut 
 }
 
 /// One byte for each sample of a block, with the bit of the first link of each whole chain that starts there.
-#[inline]
-fn whole_chains(links: &[u8; 2 * BLOCK]) -> [u8; BLOCK] {
-    let mut chains = [0; BLOCK];
-    for (sample, bits) in chains.iter_mut().enumerate() {
-        let whole = |chain: usize| (0..chain).fold(1 << (chain - 1), |all, link| all & links[sample + link] >> link);
-        *bits = CHAINS.into_iter().fold(0, |any, chain| any | whole(chain));
-    }
-    chains
+#[inline(always)]
+fn whole_chains(links: &[u8; 2 * BLOCK]) -> u64 {
+    let link = |link: usize| links[link..].first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes)) >> link;
+    let (one, two) = (link(0), link(0) & link(1));
+    one & each(1 << 0) | two & each(1 << 1) | two & link(2) & link(3) & each(1 << 3)
 }
 
 /// The first and last grams of a chain.
+#[inline(always)]
 fn ends(bytes: &[u8], chain: usize) -> u64 {
     u64::from(gram(bytes)) << u32::BITS | u64::from(gram(&bytes[(chain - 1) * STRIDE..]))
 }
 
+#[inline(always)]
 fn gram(bytes: &[u8]) -> u32 {
     bytes.first_chunk::<GRAM>().map_or(0, |gram| u32::from_le_bytes(*gram))
 }
 
+#[inline(always)]
 fn hash(gram: u32) -> usize {
     (gram.wrapping_mul(0x9e37_79b1) >> (u32::BITS - HASH_BITS)) as usize
 }
 
-/// Folded text that any build prints all the time. It guides the choice of grams, so it affects speed alone.
+/// Text that any build prints all the time. It guides the choice of grams, so it affects speed alone.
 const COMMON_TEXT: &[u8] =
     b"0000 0000/0000.0000-0000:0000) 0000, 0000] ------ ====== ...... ______ running tests testing \
     building compiling downloading installing checking warning: error passed skipped finished using from the for \
@@ -280,7 +278,8 @@ const COMMON_TEXT: &[u8] =
     version configuration concurrent process progress request server connection time found example internal \
     command file source target invoke valid could patch org.";
 
-static COMMON_GRAMS: LazyLock<FxHashSet<u32>> = LazyLock::new(|| COMMON_TEXT.windows(GRAM).map(gram).collect());
+static COMMON_GRAMS: LazyLock<FxHashSet<u32>> =
+    LazyLock::new(|| COMMON_TEXT.windows(GRAM).map(|bytes| fold_word(gram(bytes).into()) as u32).collect());
 
 /// Roughly how often a gram occurs in logs.
 fn commonness(bytes: &[u8]) -> u32 {
@@ -293,7 +292,8 @@ fn commonness_of_byte(byte: u8) -> u32 {
         b'0' => 8,
         b'e' | b't' | b's' | b'/' | b'.' => 6,
         b'a' | b'o' | b'i' | b'n' | b'r' | b'c' | b'l' | b'-' => 5,
-        b' ' | b'd' | b'p' | b'm' | b'u' | b'_' => 4,
+        b' ' | b'd' | b'p' | b'm' | b'u' => 4,
+        _ if byte == fold(b'_') => 4,
         b'g' | b'b' | b'h' | b'f' | b':' => 3,
         b'v' | b'w' | b'k' | b'y' => 2,
         _ => 1,

@@ -1,5 +1,7 @@
 //! Makes one row printable: drops escape sequences, control codes and invisible marks, and shortens a long row.
 
+use crate::pattern::swar::{self, within};
+
 /// The longest row that is kept whole, in bytes.
 pub const LONGEST_ROW: usize = 4096;
 const KEPT_HEAD: usize = 3000;
@@ -47,21 +49,10 @@ fn is_invisible(c: char) -> bool {
     matches!(c, '\u{80}'..='\u{9f}' | '\u{feff}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// The place of the first byte that is a control code or may spell one, sought eight bytes at a time.
+/// The place of the first byte that is a control code or may spell one.
 #[inline]
 fn first_control(raw: &[u8]) -> Option<usize> {
-    const ONES: u64 = u64::MAX / 0xff;
-    // Sets the high bit of the first byte that is below `limit`, and perhaps of later ones.
-    let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
-    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-    let (words, tail) = raw.as_chunks::<8>();
-    for (index, word) in words.iter().map(|&word| u64::from_le_bytes(word)).enumerate() {
-        let found = (below(word, b' ') | equal(word, 0x7f) | equal(word, b'^')) & (ONES << 7);
-        if found != 0 {
-            return Some(index * 8 + found.trailing_zeros() as usize / 8);
-        }
-    }
-    tail.iter().position(|&b| b < b' ' || b == 0x7f || b == b'^').map(|at| words.len() * 8 + at)
+    swar::position(raw, |word| within(word, 0..=0x1f) | within(word, 0x7f..=0x7f) | within(word, b'^'..=b'^'))
 }
 
 /// Returns whether a `^` was kept.

@@ -10,6 +10,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use memchr::memmem::Finder;
 
 use super::control::{Dropped, ESCAPE, LONGEST_ROW, SPELLED_ESCAPE, after_escape, has_invisible};
+use crate::pattern::swar::{self, within};
 
 /// Of a longer row only this much of each end is kept.
 const KEPT_AT_EACH_END: usize = 8 * 1024;
@@ -74,13 +75,20 @@ fn split_piece(
 ) -> io::Result<()> {
     let text = ordinary_text(without_escapes(piece, scratch));
     let piece = text.map_or(piece, str::as_bytes);
-    let mut start = 0;
-    while let Some(found) = memchr::memchr2(b'\n', b'\r', &piece[start..]) {
-        let mut end = start + found;
-        let row = text.map_or(Raw::Unchecked(&piece[start..end]), |text| Raw::Plain(&text[start..end]));
-        end += usize::from(piece[end..].starts_with(b"\r\n"));
-        visit(row, piece[end] == b'\n')?;
-        start = end + 1;
+    let (mut start, mut searched, mut plain) = (0, 0, text);
+    while let Some(found) = swar::position(&piece[searched..], |word| within(word, 0..=0x1f)) {
+        let end = searched + found;
+        searched = end + 1;
+        match piece[end] {
+            b'\t' => {}
+            b'\n' | b'\r' => {
+                let row = plain.map_or(Raw::Unchecked(&piece[start..end]), |text| Raw::Plain(&text[start..end]));
+                searched += usize::from(piece[end] == b'\r' && piece.get(searched) == Some(&b'\n'));
+                visit(row, piece[searched - 1] == b'\n')?;
+                (start, plain) = (searched, text);
+            }
+            _ => plain = None,
+        }
     }
     Ok(())
 }
@@ -102,19 +110,12 @@ fn without_escapes<'a>(mut bytes: &'a [u8], kept: &'a mut Vec<u8>) -> &'a [u8] {
     kept
 }
 
-/// `bytes` as text, if there is nothing to clean.
+/// `bytes` as text, if there is nothing to clean but control codes below the space.
 fn ordinary_text(bytes: &[u8]) -> Option<&str> {
-    if has_rare_control(bytes) || SPELLED.find(bytes).is_some() {
+    if memchr::memchr(DELETE, bytes).is_some() || SPELLED.find(bytes).is_some() {
         return None;
     }
     str::from_utf8(bytes).ok().filter(|text| !has_invisible(text))
-}
-
-/// In arithmetic with no comparison and no early exit, so that it compiles to vector instructions.
-fn has_rare_control(bytes: &[u8]) -> bool {
-    let unless_usual = |byte: u8| (byte ^ b'\t').min(byte ^ b'\n').min(byte ^ b'\r');
-    let rare = bytes.iter().fold(0, |any, &byte| any | b' '.saturating_sub(byte).min(unless_usual(byte)));
-    rare != 0 || memchr::memchr(DELETE, bytes).is_some()
 }
 
 /// A row that is read in pieces.

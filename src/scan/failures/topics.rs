@@ -2,6 +2,8 @@
 
 use std::sync::LazyLock;
 
+use memchr::memmem::Finder;
+
 use crate::model::{Failure, FailureKind, FailureTopic, has_word, words};
 use crate::pattern::Pattern;
 use crate::scan::text::closing_lines;
@@ -12,18 +14,21 @@ const LONGEST_RESULT: usize = 24;
 
 /// A pattern over text in lower case. It is made only once a text holds one of the fragments, which every match does.
 struct Phrase {
-    fragments: &'static [&'static str],
+    fragments: Vec<Finder<'static>>,
     pattern: Pattern,
 }
 
 impl Phrase {
     fn is_match(&self, lower: &str) -> bool {
-        self.fragments.iter().any(|fragment| lower.contains(fragment)) && self.pattern.is_match(lower)
+        self.fragments.iter().any(|fragment| fragment.find(lower.as_bytes()).is_some()) && self.pattern.is_match(lower)
     }
 }
 
 fn any_of(fragments: &'static [&'static str], alternatives: &[&str]) -> Phrase {
-    Phrase { fragments, pattern: Pattern::built_in(&alternatives.join("|")) }
+    Phrase {
+        fragments: fragments.iter().map(Finder::new).collect(),
+        pattern: Pattern::built_in(&alternatives.join("|")),
+    }
 }
 
 static TIMEOUT: LazyLock<Phrase> = LazyLock::new(|| {

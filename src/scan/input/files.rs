@@ -14,6 +14,7 @@ use zip::ZipArchive;
 
 use super::junit;
 use crate::model::Scan;
+use crate::pattern::swar::{self, within};
 use crate::sanitize::{clean_text, decoded};
 use crate::scan::scanner::{LogContext, Scanner};
 use crate::scan::text::baseline::Baseline;
@@ -127,8 +128,7 @@ fn read_stream<T>(read: ReadText<T>, input: &mut dyn Read, allowance: &mut u64) 
 fn ensure_text(mut start: &[u8]) -> Result<()> {
     let mut text = Vec::new();
     decoded(&mut start).read_to_end(&mut text)?;
-    let is_odd = |byte: u8| (byte < 7) | ((0x0e..0x20).contains(&byte) & (byte != 0x1b));
-    let odd = text.iter().map(|&byte| u32::from(is_odd(byte))).sum::<u32>() as usize;
+    let odd = swar::count(&text, |word| within(word, 0..=6) | within(word, 0x0e..=0x1a) | within(word, 0x1c..=0x1f));
     ensure!(
         odd < 4 || odd * 25 < text.len(),
         "it is not text; if it is a log packed with anything but gzip or zip, unpack it first"

@@ -103,20 +103,19 @@ pub fn step_column(columns: &str) -> Option<&str> {
 /// In `shape`, `0` stands for any digit.
 #[inline]
 fn has_shape<const N: usize>(text: &str, shape: &[u8; N]) -> bool {
-    let fits =
-        |all, (&byte, &wanted): (&u8, &u8)| all & (byte.wrapping_sub(wanted) <= if wanted == b'0' { 9 } else { 0 });
-    text.as_bytes().first_chunk::<N>().is_some_and(|start| start.iter().zip(shape).fold(true, fits))
+    let fits = |(byte, wanted): (&u8, &u8)| if *wanted == b'0' { byte.is_ascii_digit() } else { byte == wanted };
+    text.as_bytes().first_chunk::<N>().is_some_and(|start| start.iter().zip(shape).all(fits))
 }
 
 #[inline(always)]
 fn after_timestamp(row: &str) -> Option<&str> {
     let inside = row.strip_prefix('[').unwrap_or(row);
-    if !has_shape(inside, b"0") {
+    if !inside.as_bytes().first()?.is_ascii_digit() {
         return None;
     }
-    if has_shape(inside, b"0000-00-00T00:00")
-        && inside.as_bytes().get(27..29) == Some(b"Z ")
-        && inside.as_bytes()[19] == b'.'
+    // By far the commonest, and told by its marks alone.
+    if let Some([_, _, _, _, b'-', _, _, b'-', _, _, b'T', _, _, b':', _, _, b':', _, _, b'.', .., b'Z', b' ']) =
+        inside.as_bytes().first_chunk::<29>()
     {
         return Some(&inside[29..]);
     }

@@ -22,9 +22,11 @@ pub struct Line<'a, 'b> {
 }
 
 impl Line<'_, '_> {
-    #[inline]
+    #[inline(always)]
     pub fn starts_with_any(&self, starts: &[&str]) -> bool {
-        starts.iter().any(|start| self.text.starts_with(start))
+        starts
+            .iter()
+            .any(|start| self.text.as_bytes().first() == start.as_bytes().first() && self.text.starts_with(start))
     }
 }
 
