@@ -96,10 +96,11 @@ pub fn assert_holds_the_first_release(store: &Store, repo: RepoId, at: Time) {
 }
 
 /// One for each released format. All hold the same records.
-pub const RELEASES: [&[u8]; 3] = [
+pub const RELEASES: [&[u8]; 4] = [
     include_bytes!("../../tests/releases/database-1.db.gz"),
     include_bytes!("../../tests/releases/database-2.db.gz"),
     include_bytes!("../../tests/releases/database-3.db.gz"),
+    include_bytes!("../../tests/releases/database-4.db.gz"),
 ];
 
 fn open_release(folder: &tempfile::TempDir, gzip: &[u8]) -> Store {
