@@ -3,7 +3,7 @@
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::model::{Example, LogCoverage, Outcome, Span};
+use crate::model::{Class, Example, LogCoverage, Outcome, Reason, Span, Time};
 use crate::store::{LandedFailure, RepoId, Store};
 
 /// After this long, a branch's result says little about a change that landed.
@@ -25,6 +25,7 @@ pub fn add(store: &Store, repo: RepoId, examples: &mut [Example]) -> Result<()> 
         job.follow_up.passed_landed = job.follow_up.passed_landed.or(passed);
     }
     add_last_repeats(examples);
+    add_breakages(examples);
     for at in repeats_by_chance(store, repo, examples)? {
         let follow_up = &mut examples[at].job.follow_up;
         (follow_up.persisted, follow_up.failed_again) = (false, None);
@@ -51,6 +52,27 @@ fn add_last_repeats(examples: &mut [Example]) {
         } else if let Some(earlier) = persisted.get(&series) {
             job.follow_up.persisted |= earlier.is_empty() || job.signatures.iter().any(|it| earlier.contains(it));
         }
+    }
+}
+
+/// A branch is seldom re-run. There a failure recurred if it was new, and a later commit inherited it.
+fn add_breakages(examples: &mut [Example]) {
+    // For each failure on a branch: the example with which it was new, and when it was last seen.
+    let mut seen = FxHashMap::<_, (Option<usize>, Time)>::default();
+    let mut inherited = Vec::new();
+    for (at, Example { job, replay }) in examples.iter().enumerate().filter(|(_, it)| it.replay.pr.is_none()) {
+        let judged = replay.moments()[1];
+        for signature in &job.signatures {
+            let earlier = seen.get(&(&job.key, signature)).filter(|(_, last)| job.at - *last <= RATE_REACH);
+            inherited
+                .extend(earlier.and_then(|it| it.0).filter(|_| judged.reason == Reason::FailsOnBase).zip(Some(job.at)));
+            // An outage lasts too.
+            let is_new = earlier.is_none() && judged.class != Class::Infra;
+            seen.insert((&job.key, signature), (is_new.then_some(at), job.at));
+        }
+    }
+    for (first, at) in inherited {
+        examples[first].job.follow_up.failed_again.get_or_insert(at);
     }
 }
 

@@ -145,9 +145,7 @@ pub fn text(m: Markup, repo: &Repo, accuracy: &Accuracy, policy: &Policy) -> ask
     });
     let reasons = table(m, &["Reason", "Jobs", "Unrelated", "Real", "Not known"], rows);
     let advice = advice(m, &accuracy.when_settled.overall, policy)?;
-    Ok(BacktestTemplate { m, repo, accuracy, reasons, advice }.render()?
-        + "
-")
+    Ok(BacktestTemplate { m, repo, accuracy, reasons, advice }.render()? + "\n")
 }
 
 /// What `backtest --summary` prints. Fields may be added; none is ever renamed or dropped.

@@ -203,6 +203,17 @@ fn hindsight_clears_a_head_that_left_the_branch_green_and_confirms_a_last_repeat
 }
 
 #[test]
+fn a_new_failure_that_the_branch_keeps_turns_out_real() {
+    let outcomes = |results: &[Option<&str>]| {
+        let mut scenario = Scenario::green();
+        scenario.main(results);
+        scenario.backtest().iter().map(|it| it.job.follow_up.outcome().is_some()).collect::<Vec<_>>()
+    };
+    assert_eq!(outcomes(&[Some(CART), Some(CART), None]), [true, false]);
+    assert_eq!(outcomes(&[Some(CART), None, Some(CART), Some(CART)]), [false; 3], "it had come and gone before");
+}
+
+#[test]
 fn a_common_flake_turns_out_real_only_if_it_repeats_beyond_chance() {
     for (output, times, is_real) in [(FEED, 2, false), (FEED, 4, true), (CART, 2, true)] {
         let mut scenario = Scenario::with_a_flake();
