@@ -1,6 +1,7 @@
 //! The sentences of a report. Each comes back as one line of the markup that was asked for.
 
 use askama::Template;
+use rustc_hash::FxHashSet;
 
 use super::tally::{Answer, Tally};
 use super::{Markup, count, listed, one_line};
@@ -189,9 +190,12 @@ fn says_it_all(evidence: &Evidence, reason: Reason) -> bool {
 impl Phrasing<'_> {
     /// Why a failed job has its class, with links to the evidence.
     pub fn why(self, verdict: &JobVerdict) -> askama::Result<String> {
-        let cited = verdict
-            .evidence
-            .iter()
+        // Several flakes each have a record, and sentences that begin with "it" cannot tell them apart.
+        let mut kinds = FxHashSet::default();
+        let is_record = |it: &Evidence| {
+            matches!(it, Evidence::FlakeRate { .. } | Evidence::Flaked { .. } | Evidence::HappensToOthers { .. })
+        };
+        let cited = (verdict.evidence.iter().filter(|it| !is_record(it) || kinds.insert(std::mem::discriminant(*it))))
             .map(|evidence| one_line(&EvidencePhrase { m: self.markup, repo: self.repo, evidence }));
         let stated = verdict.reason.filter(|it| !verdict.evidence.first().is_some_and(|first| says_it_all(first, *it)));
         let mut sentences: Vec<String> = stated.map(reason).transpose()?.into_iter().collect();
