@@ -40,12 +40,16 @@ impl Publisher<'_> {
         let c = &self.c;
         let _only_one = self.worker.publish_locks.lock(&pr).await;
         let Some(watch) = c.db(move |db| db.watch(pr)).await? else { return Ok(Outcome::MovedOn) };
-        // Halfway through a fetch, the head would read as incomplete.
-        let not_being_fetched = c.repository.commit_locks.lock(&watch.head).await;
-        let Some(draft) = c.query(move |db| Drafter::new(db)?.draft(pr, occasion)).await? else {
-            return Ok(Outcome::NothingToWrite);
+        let make_draft = || async {
+            // Halfway through a fetch, the head would read as incomplete.
+            let _not_being_fetched = c.repository.commit_locks.lock(&watch.head).await;
+            c.query(move |db| Drafter::new(db)?.draft(pr, occasion)).await
         };
-        drop(not_being_fetched);
+        let draft = match make_draft().await? {
+            Some(draft) if sync::fetch_late_outlines(c, &draft.judgement).await => make_draft().await?,
+            draft => draft,
+        };
+        let Some(draft) = draft else { return Ok(Outcome::NothingToWrite) };
         // The check comes first and neither waits on the other, so that no stale success outlives a failed write.
         let checks = self.keep_checks(&draft).await;
         let comment = self.keep_comment(&draft, verify).await;

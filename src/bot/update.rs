@@ -255,7 +255,7 @@ impl<'a> Pass<'a> {
         self.publish(behind.await?).await
     }
 
-    /// Judges again, from the store alone, the pull requests that news from elsewhere may bear on.
+    /// Judges again, without collecting them, the pull requests that news from elsewhere may bear on.
     pub async fn rejudge(&self) -> Result<()> {
         let Evidence { stamp, is_published } = self.evidence().await?;
         if is_published {

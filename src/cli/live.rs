@@ -96,7 +96,8 @@ pub async fn judge(c: &SyncContext, target: &Target, searched: &mut Searched) ->
         reach => reach.unwrap_or(Reach::Partial),
     };
     searched.1 = Some(reach);
-    with_reach(judge().await?, searched.1)
+    let judgement = judge().await?;
+    with_reach(if sync::fetch_late_outlines(c, &judgement).await { judge().await? } else { judgement }, searched.1)
 }
 
 async fn collect_target(c: &SyncContext, target: &Target) -> Result<Found> {

@@ -47,6 +47,7 @@ pub use patience::Patience;
 pub use pull::baseline::Unexplained;
 pub use pull::collect::collect_pull;
 pub use pull::corrections::{Named, failed_job_called, restore_corrections, save_action, take_comments};
+pub use pull::outlines::fetch_late_outlines;
 pub use pull::pushes::note_push;
 pub use pull::stack::pull_below;
 pub use records::Records;

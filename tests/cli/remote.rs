@@ -122,3 +122,26 @@ fn an_outdated_pass_from_the_server_is_no_pass() {
     rusqlite::Connection::open(host.folder.path().join("triager.db")).unwrap().execute_batch(a_day_passes).unwrap();
     assert_eq!(ask(), (3, "wait".into()));
 }
+
+#[test]
+fn a_proven_flake_behind_a_script_clears_the_merge_with_no_database() {
+    let (shell, sandbox, _) = project();
+    let flaky = "=== short test summary info ===\nFAILED tests/test_feed.py::test_poll - assert 3 == 4\n=== 1 failed, 12 passed in 0.3s ===";
+    let job = |fails| match fails {
+        true => Job::failed("script", flaky).step("Run ./test.sh"),
+        false => Job::passed("script").step("Run ./test.sh").output("=== 13 passed in 0.3s ==="),
+    };
+    let pr = {
+        let mut repo = sandbox.repo("acme/feed");
+        let start = repo.now() - 6_000;
+        for index in 0..9 {
+            let sha = repo.at(start + 600 * index).commit("main", "Tidy up");
+            repo.run(&sha, [job(index % 4 == 1)]);
+        }
+        let pr = repo.live().open("Reword the footer");
+        repo.ci(pr, [job(true)]);
+        pr
+    };
+    let ran = shell.run(&format!("classify acme/feed#{pr} --format json"));
+    assert_eq!((ran.code, ran.json()[0]["decision"].as_str()), (0, Some("allow")), "{}", ran.json()[0]);
+}

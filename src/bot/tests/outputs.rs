@@ -28,6 +28,19 @@ async fn one_passing_log_serves_every_pull_request_that_an_excuse_would_clear() 
 }
 
 #[tokio::test]
+async fn the_first_comment_has_the_passing_log_although_only_history_gives_the_excuse() {
+    let (scene, script) = (Scene::new(), |job: Job| job.step("Run ./test.sh"));
+    for index in 0..9 {
+        scene.land([script(if index % 4 == 1 { failing("test_total") } else { passing(13) })]);
+        scene.wait(600);
+    }
+    let (pr, _) = scene.open([script(failing("test_total"))]);
+    scene.sync().await;
+    let verdict = scene.verdict(pr);
+    assert_eq!([&verdict["jobs"][0]["reason"], &verdict["decision"]], ["proven_flaky", "allow"], "{verdict}");
+}
+
+#[tokio::test]
 async fn a_log_that_ends_in_mid_step_is_fetched_again() {
     let scene = Scene::new();
     scene.land([failing("test_total")]);

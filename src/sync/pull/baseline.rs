@@ -2,14 +2,13 @@
 //! judge again. Each wave reaches further back, so that a far baseline takes few round trips and a near one few requests.
 
 use std::collections::{BTreeSet, HashSet};
-use std::sync::Arc;
 
 use anyhow::Result;
 
 use super::files::{fetch_files, wants_files};
-use super::outlines::fetch_outline;
+use super::outlines::{WantedOutline, fetch_outlines};
 use crate::http::Priority;
-use crate::model::{Class, Execution, Gap, GapCause, Results, Sha, Source, State, Status};
+use crate::model::{Class, Gap, GapCause, Results, Sha, Source, State};
 use crate::query::Judgement;
 use crate::store::GapScope;
 use crate::sync::commit::collect::collect_commit;
@@ -44,8 +43,7 @@ struct Compared {
     /// the source that lists the job.
     relied_on: Vec<(Sha, Vec<(Sha, Source)>)>,
     unexplained: Vec<Unexplained>,
-    /// The passing runs whose logs are wanted, each with the commit whose verdict wants it.
-    passes: Vec<(Sha, Arc<Execution>)>,
+    outlines: Vec<WantedOutline>,
     wants_files: bool,
 }
 
@@ -79,13 +77,12 @@ pub async fn collect_baselines(c: &SyncContext, pr: u32, trunk: &str) -> Result<
             compared = c.query(move |db| compared_with(db, pr)).await?.unwrap_or(compared);
         }
     }
-    let Compared { relied_on, unexplained, passes, wants_files, .. } = compared;
+    let Compared { relied_on, unexplained, outlines, wants_files, .. } = compared;
     if wants_files {
         fetch_files(c).await?;
     }
     c.db(move |db| relied_on.iter().try_for_each(|(head, commits)| note_baseline(db, head, commits))).await?;
-    let fetches: Vec<_> = passes.into_iter().map(|(head, job)| fetch_outline(c, head, job)).collect();
-    in_parallel(fetches, || c.width()).await.map(|_| unexplained)
+    fetch_outlines(c, outlines).await.map(|()| unexplained)
 }
 
 /// Returns whether the store may have changed.
@@ -106,11 +103,7 @@ fn compared_with(db: &Records, pr: u32) -> Result<Option<Compared>> {
     Ok(Some(Compared {
         wanted: judgements().flat_map(wanted).collect(),
         relied_on: judgements().map(|it| (it.facts.sha.clone(), relied_on(it))).collect(),
-        passes: (judgements().filter(|it| it.verdict.status != Status::Real))
-            .flat_map(|it| {
-                it.verdict.jobs.iter().filter_map(|job| Some((it.facts.sha.clone(), job.wanted_pass.clone()?)))
-            })
-            .collect(),
+        outlines: WantedOutline::of(&judgement),
         wants_files: wants_files(db, &judgement)?,
         unexplained: judgements().flat_map(Unexplained::of).collect(),
     }))

@@ -5,7 +5,7 @@ pub mod collect;
 pub mod corrections;
 mod files;
 pub mod head;
-mod outlines;
+pub mod outlines;
 pub mod pushes;
 pub mod shared_head;
 pub mod stack;
