@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use triager_sandbox::{Change, Job, Sandbox, USER_LOGIN};
+use triager_sandbox::{Change, Job, Pr, Sandbox, USER_LOGIN};
 
 use crate::online::{OUTPUT, project};
 use crate::{Daemon, NOWHERE, Ran, Shell, wait_until};
@@ -138,7 +138,7 @@ fn a_proven_flake_behind_a_script_clears_the_merge_with_no_database() {
             let sha = repo.at(start + 600 * index).commit("main", "Tidy up");
             repo.run(&sha, [job(index % 4 == 1)]);
         }
-        let pr = repo.live().open("Reword the footer");
+        let pr = repo.live().open(Pr::new("Reword the footer").by("dev-9"));
         repo.ci(pr, [job(true)]);
         pr
     };

@@ -1,6 +1,6 @@
 //! What is fetched to show that a job did its work, and where its files are.
 
-use triager_sandbox::Job;
+use triager_sandbox::{Job, Pr};
 
 use super::{Scene, failing};
 
@@ -34,7 +34,7 @@ async fn the_first_comment_has_the_passing_log_although_only_history_gives_the_e
         scene.land([script(if index % 4 == 1 { failing("test_total") } else { passing(13) })]);
         scene.wait(600);
     }
-    let (pr, _) = scene.open([script(failing("test_total"))]);
+    let (pr, _) = scene.open_as(Pr::new("Reword the footer").by("dev-9"), [script(failing("test_total"))]);
     scene.sync().await;
     let verdict = scene.verdict(pr);
     assert_eq!([&verdict["jobs"][0]["reason"], &verdict["decision"]], ["proven_flaky", "allow"], "{verdict}");
