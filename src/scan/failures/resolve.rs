@@ -315,6 +315,7 @@ impl<'a> Resolver<'a> {
         weak.sort_by_key(|found| {
             let spec = self.spec(found);
             let (doubt, reach) = match spec.kind {
+                _ if closing_lines::names_failed_work(&found.shown.text) => (4, NEAR),
                 _ if spec.is_vague() => (3, NEAR),
                 RuleKind::Guess => (if found.flagged { 1 } else { 2 }, 3 * NEAR),
                 _ => (0, 3 * NEAR),

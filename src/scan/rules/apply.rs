@@ -8,6 +8,7 @@ use super::rule_match::{LONGEST_NAME, RuleMatch};
 use super::set::Rule;
 use super::spec::RuleKind;
 use crate::sanitize::head;
+use crate::scan::text::closing_lines;
 use crate::scan::text::excerpt::Excerpt;
 use crate::scan::text::network;
 use crate::scan::text::stack::{self, StackFrame};
@@ -304,6 +305,10 @@ impl Reader<'_> {
             *message_rows = 0;
         }
         if let Some(groups) = self.rule.detail.as_ref().and_then(|detail| detail.groups(body)) {
+            let is_nested = groups.iter().any(|(name, _)| *name == "nested") && row == self.found.shown_row + 1;
+            if is_nested && closing_lines::gives_a_reason(body) {
+                (self.found.shown_row, self.found.shown) = (row, Excerpt::at(self.window, row));
+            }
             self.found.take(Some(groups));
         } else if *message_rows > 0 && !is_quote && !stack::is_trace(body) {
             *message_rows -= 1;

@@ -37,7 +37,8 @@ const FILES: [(&str, &str); 15] = rule_files!(
     "tools",
     "fallback"
 );
-const GROUP_NAMES: [&str; 23] = [
+const GROUP_NAMES: [&str; 24] = [
+    "nested",
     "target",
     "folder",
     "left",

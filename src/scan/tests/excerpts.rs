@@ -88,3 +88,17 @@ fn gradles_summary_between_a_test_and_its_exception_changes_nothing() {
     assert_eq!(whole.failures[0].message.as_deref(), Some("java.lang.AssertionError"));
     assert_eq!(parted.failures[0].signature, whole.failures[0].signature);
 }
+
+#[test]
+fn the_reason_comes_before_a_heading_a_usage_line_or_a_wrapper_s_word() {
+    let task = "Execution failed for task ':jar'.";
+    for (output, first) in [
+        (&[task, "> Could not pack the menu.", "   > Entry a.txt is a duplicate", "", "* Try:"][..], 2),
+        (&[task, "> Process 'sh' finished with non-zero exit value 1", "", "* Try:"], 0),
+        (&["ERROR: usage: menu [options]", "menu: error: no option --tax"], 1),
+        (&["upload failed with status: 403", "a", "b", "c", "d", "##[error]Too many retries."], 0),
+    ] {
+        let found = scan(step("check", &[&output.join("\n"), EXIT]));
+        assert_eq!(found.failures[0].text.trim(), output[first].trim());
+    }
+}

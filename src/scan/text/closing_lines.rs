@@ -25,6 +25,7 @@ static FAILED_WORK: LazyLock<Pattern> = LazyLock::new(|| {
     Pattern::built_in(concat!(
         r"(?i)execution failed for task|compilation (?:error|failed)|error compiling\b|could not compile|-failed$",
         r"|\bfailed \(exit \d|\bfailed to execute\.?$|unexpected exit code|encountered (?:an|one or more) errors?\b",
+        r"|^\W*too many (?:retries|attempts)\b",
     ))
 });
 const ADVICE: [&str; 11] = [
@@ -56,6 +57,11 @@ pub fn shows_new_work(text: &str) -> bool {
 /// Whether a wrapper says which of its tasks failed, and not why.
 pub fn names_failed_work(text: &str) -> bool {
     FAILED_WORK.is_match(text)
+}
+
+/// Whether a line says why something failed, and not only that it did.
+pub fn gives_a_reason(text: &str) -> bool {
+    !is_summary(text) && !names_failed_work(text) && !reports_exit(text)
 }
 
 /// Whether a line says what to do next, and not what is wrong.
