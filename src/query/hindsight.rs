@@ -3,17 +3,19 @@
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::model::{Class, Example, LogCoverage, Outcome, Reason, Span, Time};
+use crate::model::{Class, Example, Family, LogCoverage, Outcome, Reason, Span, Time};
 use crate::store::{LandedFailure, RepoId, Store};
 
 /// After this long, a branch's result says little about a change that landed.
 const LANDING_REACH: Span = Span::DAY.times(7);
 /// How often other changes have a failure is measured over this long before it and after it,
 const RATE_REACH: Span = Span::DAY.times(7);
+/// or over this long if that shows a burst,
+const BURST_REACH: Span = Span::DAY;
 /// if at least this many have had it.
 const MIN_OTHER_CHANGES: usize = 2;
 /// Repeats that are this likely by chance do not show that a failure was real.
-const MIN_CHANCE: f64 = 0.05;
+const MIN_CHANCE: f64 = 0.01;
 
 /// Corrects the follow-ups of the examples, which are in time order.
 pub fn add(store: &Store, repo: RepoId, examples: &mut [Example]) -> Result<()> {
@@ -78,33 +80,41 @@ fn add_breakages(examples: &mut [Example]) {
 
 /// The examples that seem real only because a failure recurred which recurs for everybody.
 fn repeats_by_chance(store: &Store, repo: RepoId, examples: &[Example]) -> Result<Vec<usize>> {
-    let mut by_family = FxHashMap::<_, Vec<_>>::default();
-    for Example { job, replay } in examples {
-        for family in &job.families {
-            by_family.entry((&job.key, *family)).or_default().push((job.at, replay.pr.ok_or(&job.sha)));
-        }
+    let (mut by_family, mut by_change) = (FxHashMap::<_, Vec<_>>::default(), FxHashMap::<_, Vec<_>>::default());
+    for (at, Example { job, replay }) in examples.iter().enumerate() {
+        let change = replay.pr.ok_or(&job.sha);
+        by_change.entry((&job.key, change)).or_default().push(at);
+        job.families.iter().for_each(|family| by_family.entry((&job.key, *family)).or_default().push((job.at, change)));
     }
     let mut found = Vec::new();
     let seems_real =
         |it: &Example| it.job.follow_up.outcome() == Some(Outcome::Real) && it.job.follow_up.corrected.is_none();
     for (at, Example { job, replay }) in examples.iter().enumerate().filter(|(_, it)| seems_real(it)) {
-        let (from, until, own) = (job.at - RATE_REACH, job.at + RATE_REACH, replay.pr.ok_or(&job.sha));
-        // For each family that recurred: how often it did, and how often others had it.
-        let recurred = job.families.iter().filter_map(|family| {
-            let all = by_family.get(&(&job.key, *family))?;
-            let near = &all[all.partition_point(|(at, _)| *at < from)..all.partition_point(|(at, _)| *at <= until)];
-            let others: Vec<_> = near.iter().map(|(_, change)| *change).filter(|change| *change != own).collect();
-            let is_common = others.iter().collect::<FxHashSet<_>>().len() >= MIN_OTHER_CHANGES;
-            let repeats = (near.len() - others.len()).checked_sub(1).filter(|repeats| *repeats > 0)?;
-            Some((repeats, if is_common { others.len() } else { 0 }))
-        });
-        let recurred: Vec<(usize, usize)> = recurred.collect();
-        if !recurred.is_empty() && recurred.iter().all(|(_, others)| *others > 0) {
-            let runs = store.jobs().count_runs(repo, &job.key, from, until)?.max(1) as f64;
-            let is_likely =
-                |(repeats, others): &(usize, usize)| (*others as f64 / runs).powf(*repeats as f64) >= MIN_CHANCE;
-            found.extend(recurred.iter().all(is_likely).then_some(at));
+        let own = replay.pr.ok_or(&job.sha);
+        let around = |family: Family, reach: Span| {
+            let all = by_family.get(&(&job.key, family)).map_or(&[][..], Vec::as_slice);
+            &all[all.partition_point(|it| it.0 < job.at - reach)..all.partition_point(|it| it.0 <= job.at + reach)]
+        };
+        let others = |family, reach| around(family, reach).iter().map(|it| it.1).filter(move |change| *change != own);
+        let has_recurred = |family: &Family| around(*family, RATE_REACH).iter().filter(|it| it.1 == own).count() > 1;
+        let is_common =
+            |family: &Family| others(*family, RATE_REACH).collect::<FxHashSet<_>>().len() >= MIN_OTHER_CHANGES;
+        let recurred: Vec<Family> = job.families.iter().copied().filter(has_recurred).collect();
+        if recurred.is_empty() || !recurred.iter().all(is_common) {
+            continue;
         }
+        let runs =
+            |reach| store.jobs().count_runs(repo, &job.key, job.at - reach, job.at + reach).map(|runs| (reach, runs));
+        let runs = [runs(RATE_REACH)?, runs(BURST_REACH)?];
+        let failed = by_change.get(&(&job.key, own)).map_or(&[][..], Vec::as_slice);
+        let (earlier, later) = failed.split_at(failed.partition_point(|other| *other < at));
+        let is_likely = |family: &Family| {
+            let has_it = |other: &&usize| examples[**other].job.families.contains(family);
+            let in_a_row = earlier.iter().rev().take_while(has_it).count() + later.iter().take_while(has_it).count();
+            let rate = |(reach, runs)| others(*family, reach).count() as f64 / f64::max(runs as f64, 1.0);
+            runs.map(rate).iter().any(|rate| rate.powf(in_a_row.max(2) as f64 - 1.0) >= MIN_CHANCE)
+        };
+        found.extend(recurred.iter().all(is_likely).then_some(at));
     }
     Ok(found)
 }
