@@ -6,7 +6,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::classify::stands_for;
-use crate::model::{BranchCommit, BranchFacts, CiSystem, CommitCoverage, Execution, JobLine, Span, State, Trigger};
+use crate::model::{
+    BranchCommit, BranchFacts, CiSystem, CommitCoverage, Execution, JobLine, Policy, Span, State, Trigger,
+};
 
 /// How many times its longest earlier absence a job must have been missing for.
 const ABSENCE_FACTOR: usize = 20;
@@ -44,6 +46,7 @@ enum Attendance {
 /// The workflows that ran on each commit whose results are all on record.
 pub struct Workflows<'a> {
     facts: &'a BranchFacts,
+    policy: &'a Policy,
     by_commit: Vec<FxHashMap<Series<'a>, WorkflowRun<'a>>>,
 }
 
@@ -58,8 +61,8 @@ fn workflows_on(commit: &BranchCommit) -> FxHashMap<Series<'_>, WorkflowRun<'_>>
 }
 
 impl<'a> Workflows<'a> {
-    pub fn new(facts: &'a BranchFacts) -> Self {
-        Self { facts, by_commit: facts.commits.iter().map(workflows_on).collect() }
+    pub fn new(facts: &'a BranchFacts, policy: &'a Policy) -> Self {
+        Self { facts, policy, by_commit: facts.commits.iter().map(workflows_on).collect() }
     }
 
     fn attendance(&self, position: usize, job: &'a Execution) -> Attendance {
@@ -90,7 +93,11 @@ impl<'a> Workflows<'a> {
         };
         let may_be_due =
             last.trigger == Trigger::Schedule && last.completed_at > Some(self.facts.at - MIN_SCHEDULED_ABSENCE);
-        gone_after(1, |it| *it == Attendance::LeftOut).or_else(|| {
+        let may_edit_ci = |it: &BranchCommit| {
+            it.commit.files.as_ref().is_none_or(|files| files.iter().any(|path| self.policy.is_workflow_file(path)))
+        };
+        let was_removed = |first: &usize| self.facts.commits[since..=*first].iter().any(may_edit_ci);
+        gone_after(1, |it| *it == Attendance::LeftOut).filter(was_removed).or_else(|| {
             let is_missing = |it: &Attendance| matches!(it, Attendance::LeftOut | Attendance::NoWorkflow);
             gone_after(MIN_COMMITS_WITHOUT_WORKFLOW, is_missing)
                 .filter(|_| recorded.len() >= MIN_RESULTS && !may_be_due)

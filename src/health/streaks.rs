@@ -5,13 +5,14 @@
 //! and blamed on each.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::removed_jobs::Workflows;
 use crate::model::{BranchFacts, Class, CommitCoverage, Comparison, Execution, FailureKind, Family, JobKey, JobLine};
-use crate::model::{LogCoverage, Results, State};
+use crate::model::{LogCoverage, Policy, Results, State};
 
 /// What a stretch is of.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -20,6 +21,9 @@ pub enum Symptom {
     /// The job fails, and it is not known how.
     Unread(Arc<JobKey>),
 }
+
+/// For this many commits, a failing job that seems removed may only have been left out by a path filter.
+const REMOVAL_IN_DOUBT: usize = 5;
 
 /// Commits are named by their positions in the branch's facts.
 #[derive(Clone, Debug)]
@@ -85,15 +89,23 @@ impl Streak {
         }
     }
 
+    /// The commits that may have its failure still, although its job seems to have been removed.
+    pub fn in_doubt(&self) -> Range<usize> {
+        match self.end {
+            Some(StreakEnd::JobRemoved(end)) => self.last_good.map_or(0, |good| good + 1)..end + REMOVAL_IN_DOUBT,
+            Some(StreakEnd::Clean(_)) | None => 0..0,
+        }
+    }
+
     fn extend(&mut self, position: usize, jobs: Vec<Arc<Execution>>, times: usize) {
         (self.last, self.last_jobs, self.times) = (position, jobs, self.times + times);
     }
 }
 
 /// Ordered by symptom and then by start.
-pub fn streaks(facts: &BranchFacts) -> Vec<Streak> {
+pub fn streaks(facts: &BranchFacts, policy: &Policy) -> Vec<Streak> {
     let kinds: FxHashMap<Family, FailureKind> = facts.failures.iter().map(|it| (it.family, it.kind)).collect();
-    let (workflows, mut found) = (Workflows::new(facts), broken_workflows(facts));
+    let (workflows, mut found) = (Workflows::new(facts, policy), broken_workflows(facts));
     for line in facts.jobs.iter().filter(|line| line.results.iter().any(|(_, results)| results.failed())) {
         let (ended, mut open) = of_job(line, &kinds);
         if let Some(removed) = open.first().and_then(|streak| workflows.removal(line, &streak.last_jobs[0])) {

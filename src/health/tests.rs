@@ -230,6 +230,20 @@ fn a_job_that_was_removed_is_not_still_failing_and_one_that_was_renamed_keeps_it
 }
 
 #[test]
+fn a_commit_that_only_leaves_the_failing_job_out_is_not_green() {
+    for (files, status) in
+        [(json!(["README.md"]), "broken"), (json!([".github/workflows/ci.yml"]), "passed"), (Value::Null, "passed")]
+    {
+        let mut scenario = Scenario::new();
+        let green = extend(&mut scenario, "ppT").remove(1);
+        let tip = scenario.commit("Change");
+        scenario.last("commit")["files"] = files;
+        scenario.job(&tip, "docs", None);
+        assert_eq!((summary(&scenario)[0].as_str(), &json(&scenario)["newest_green"]), (status, &json!(green)));
+    }
+}
+
+#[test]
 fn a_workflow_that_cannot_start_is_a_breakage() {
     let mut scenario = Scenario::new();
     for (id, sha) in extend(&mut scenario, "p--").into_iter().enumerate().skip(1) {

@@ -4,10 +4,10 @@ use std::collections::hash_map::Entry;
 use std::ops::Range;
 
 use anyhow::Result;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use crate::health::{self, BranchStatus, Breakage, End, Excused, Row, Start, Undecided};
+use crate::health::{self, BranchStatus, Breakage, Excused, Row, Start, Undecided};
 use crate::model::{BranchFacts, Commit, Sha, Status, Time};
 use crate::store::{Reader, Subject};
 
@@ -16,8 +16,6 @@ pub const DEPTH: usize = 100;
 /// How many commits are sieved for a green one, and how many that get through are judged.
 const GREEN_REACH: usize = 500;
 const GREEN_CANDIDATES: usize = 10;
-/// For this many commits, a failing job that seems removed may only have been left out by a path filter.
-const REMOVAL_IN_DOUBT: usize = 5;
 
 /// The part of a branch that is asked about. An open breakage is found however long before it it began.
 #[derive(Clone, Copy)]
@@ -69,15 +67,19 @@ pub fn health(reader: &mut Reader, stretch: Stretch, at: Time) -> Result<Option<
         let Some(facts) = reader.branch_facts(stretch.branch, stretch.from, stretch.depth, at)? else {
             return Ok(None);
         };
-        let mut streaks = health::candidates(&facts, &health::streaks(&facts));
+        let all = health::streaks(&facts, reader.policy());
+        let mut streaks = health::candidates(&facts, &all);
         for (position, to_judge) in health::to_judge(&streaks) {
             let sha = facts.commits[position].commit.sha.clone();
             let mut of_commit = reader.facts(&Subject::Commit { sha, on_branch: true }, at)?;
             reader.add_failed_jobs(&mut of_commit, &to_judge.jobs)?;
             health::apply_verdicts(&mut streaks, &to_judge, &facts, &of_commit, reader.policy());
         }
-        let excused = health::excused(&streaks);
+        let mut excused = health::excused(&streaks);
         let (mut breakages, mut pulls) = (health::breakages(&facts, streaks), FxHashMap::default());
+        let broken: FxHashSet<_> =
+            breakages.iter().filter(|it| it.is_open()).flat_map(|it| &it.jobs).map(|job| &job.key).collect();
+        excused.retain(|it| !broken.contains(&it.job.key));
         for breakage in &mut breakages {
             for suspect in &breakage.suspects {
                 if let Some(Entry::Vacant(entry)) = suspect.pr.map(|pr| pulls.entry(pr)) {
@@ -94,7 +96,10 @@ pub fn health(reader: &mut Reader, stretch: Stretch, at: Time) -> Result<Option<
             BranchStatus::Passed | BranchStatus::Excused if is_outdated => BranchStatus::Undecided(Undecided::Outdated),
             status => status,
         };
-        let green = if stretch.depth > 1 { newest_green(reader, stretch, &breakages, at)? } else { None };
+        let in_doubt =
+            all.iter().flat_map(|it| it.in_doubt()).filter_map(|at| Some(&facts.commits.get(at)?.commit.sha));
+        let green =
+            if stretch.depth > 1 { newest_green(reader, stretch, &breakages, &in_doubt.collect(), at)? } else { None };
         Ok(Some(BranchHealth { facts, as_of, status, breakages, excused, rows, green }))
     })
 }
@@ -119,11 +124,7 @@ pub fn breakages_on(reader: &mut Reader, commit: &Commit, reach: usize, at: Time
 /// The places in `line`, which is newest first, of the commits that have a breakage or may have it.
 fn places(breakage: &Breakage, line: &[Sha]) -> Range<usize> {
     let place = |sha: &Sha| line.iter().position(|own| own == sha).unwrap_or(line.len());
-    let newest = match &breakage.end {
-        None => 0,
-        Some(End::Fixed(sha)) => place(sha) + 1,
-        Some(End::JobRemoved(sha)) => (place(sha) + 1).saturating_sub(REMOVAL_IN_DOUBT),
-    };
+    let newest = breakage.end.as_ref().map_or(0, |end| place(end.sha()) + 1);
     match &breakage.start {
         Start::After { last_good, .. } => newest..place(last_good),
         Start::WithoutCommit(_) | Start::Unknown => newest..line.len(),
@@ -131,12 +132,18 @@ fn places(breakage: &Breakage, line: &[Sha]) -> Range<usize> {
 }
 
 /// A commit on which the failing job did not run is broken all the same.
-fn newest_green(reader: &mut Reader, stretch: Stretch, breakages: &[Breakage], at: Time) -> Result<Option<Commit>> {
+fn newest_green(
+    reader: &mut Reader,
+    stretch: Stretch,
+    breakages: &[Breakage],
+    in_doubt: &FxHashSet<&Sha>,
+    at: Time,
+) -> Result<Option<Commit>> {
     let line = reader.branch_line(stretch.branch, stretch.from, GREEN_REACH)?;
     let broken: Vec<_> = breakages.iter().map(|breakage| places(breakage, &line)).collect();
     let mut judged = 0;
     for (age, sha) in line.iter().enumerate().filter(|(age, _)| !broken.iter().any(|range| range.contains(age))) {
-        if judged < GREEN_CANDIDATES && reader.may_be_green(sha)? {
+        if judged < GREEN_CANDIDATES && !in_doubt.contains(sha) && reader.may_be_green(sha)? {
             judged += 1;
             let judgement = super::commit(reader, &Subject::Commit { sha: sha.clone(), on_branch: true }, at)?;
             let passed = judgement.verdict.status == Status::Passed && !judgement.facts.completeness.is_partial();
