@@ -190,10 +190,16 @@ fn says_it_all(evidence: &Evidence, reason: Reason) -> bool {
 impl Phrasing<'_> {
     /// Why a failed job has its class, with links to the evidence.
     pub fn why(self, verdict: &JobVerdict) -> askama::Result<String> {
-        // Several flakes each have a record, and sentences that begin with "it" cannot tell them apart.
+        // Several failures each have a record, and sentences that begin with "it" cannot tell them apart.
         let mut kinds = FxHashSet::default();
         let is_record = |it: &Evidence| {
-            matches!(it, Evidence::FlakeRate { .. } | Evidence::Flaked { .. } | Evidence::HappensToOthers { .. })
+            matches!(
+                it,
+                Evidence::FlakeRate { .. }
+                    | Evidence::Flaked { .. }
+                    | Evidence::HappensToOthers { .. }
+                    | Evidence::BrokenSince { .. }
+            )
         };
         let cited = (verdict.evidence.iter().filter(|it| !is_record(it) || kinds.insert(std::mem::discriminant(*it))))
             .map(|evidence| one_line(&EvidencePhrase { m: self.markup, repo: self.repo, evidence }));

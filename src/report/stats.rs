@@ -56,7 +56,7 @@ pub const MEASURES: [Measure; 4] = [
     Measure {
         name: "CI time lost",
         short_name: "Time lost",
-        of: |week| Some(week.seconds_lost as f64),
+        of: |week| (week.seconds > 0 || week.failed == 0).then_some(week.seconds_lost as f64),
         in_words: |seconds| rounded(seconds as i64),
     },
     Measure {

@@ -35,11 +35,12 @@ impl Pulls<'_> {
         Ok(self.0.records(sql, params![repo, number, at])?.pop())
     }
 
-    /// The numbers of an author's open pull requests, in order. GitHub ignores case in a login.
-    pub fn by_author(&self, repo: RepoId, author: &str) -> Result<Vec<u32>> {
-        let sql = "SELECT pr FROM watches w WHERE repo = ?1 AND EXISTS (
-            SELECT 1 FROM pulls WHERE repo = ?1 AND number = w.pr AND author = ?2 COLLATE NOCASE) ORDER BY pr";
-        self.0.column(sql, params![repo, author])
+    /// The newest head of each that is open. This reads all of them, so a polled repository has its watches instead.
+    pub fn open_heads(&self, repo: RepoId) -> Result<Vec<Head>> {
+        let sql = "SELECT number FROM (SELECT number, record, max(at) FROM pulls WHERE repo = ? GROUP BY number)
+            WHERE record ->> 'closed_at' IS NULL";
+        let numbers = self.0.column(sql, [repo])?;
+        numbers.into_iter().filter_map(|pr| self.newest_head(repo, pr, false, AsOf::Latest).transpose()).collect()
     }
 
     /// The open pull request, not from a fork, whose own branch this is.

@@ -15,8 +15,8 @@ use crate::model::{RecentRun, Replaced, Sha, Span, State, Time, TimedRun, Trigge
 
 /// Whether a row `j` of `jobs` passed or failed.
 const IS_RUN: &str = "(j.conclusion IN (0, 1) OR (SELECT failed FROM failed_jobs WHERE id = j.failed_job))";
-/// For how long it held a runner.
-const SECONDS: &str = "iif(j.runner = '', NULL, j.completed_at - j.started_at)";
+/// For how long it held a runner. No job runs for over a week, so such a start stands for one that is not known.
+const SECONDS: &str = "iif(j.runner IS NOT '' AND j.completed_at - j.started_at BETWEEN 0 AND 604800, j.completed_at - j.started_at, NULL)";
 /// A job that the branch has gone without for this long has been renamed or removed.
 const GONE_AFTER: Span = Span::DAY.times(8);
 const SERIES_COMMITS: u32 = 1_000;
@@ -138,7 +138,7 @@ impl Runs<'_> {
                 (SELECT at FROM commits WHERE sha = f.sha AND branch = ?2)
             FROM (SELECT DISTINCT sha, job_key FROM failed_jobs WHERE repo = ?1 AND failed) f";
         let of_job = format!(
-            "SELECT j.id, j.run, j.event, {TRIGGER}, coalesce(j.attempt, 1), j.completed_at, max(coalesce({SECONDS}, 0), 0),
+            "SELECT j.id, j.run, j.event, {TRIGGER}, coalesce(j.attempt, 1), j.completed_at, coalesce({SECONDS}, 0),
                 t.failed IS 1, t.follow_up
             FROM jobs j LEFT JOIN failed_jobs t ON t.id = j.failed_job
             WHERE j.sha = ? AND j.job_key = ? AND {IS_RUN} ORDER BY +j.completed_at, j.id"

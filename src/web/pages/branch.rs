@@ -73,8 +73,8 @@ fn health(v: &RepoContext, reader: &mut Reader, depth: usize) -> Result<Option<B
 }
 
 /// How many commits the address asks about.
-fn depth(v: &RepoContext, usual: usize) -> Result<usize, PageError> {
-    let asked = v.params.field("commits").map_or(Some(usual), |text| text.parse().ok());
+fn depth(v: &RepoContext) -> Result<usize, PageError> {
+    let asked = v.params.field("commits").map_or(Some(branch::DEPTH), |text| text.parse().ok());
     let bad = || PageError::BadRequest(format!("?commits= is a number from 2 to {}.", branch::DEPTH));
     asked.filter(|depth| (2..=branch::DEPTH).contains(depth)).ok_or_else(bad)
 }
@@ -89,14 +89,15 @@ fn not_on_record(v: &RepoContext) -> PageError {
 pub fn page(v: &RepoContext) -> Outcome {
     let (name, mut reader) = (v.params.part("name"), v.reader()?);
     let title = format!("Branch {}", words::text(name));
-    let depth = depth(v, COLUMNS)?;
-    let health = match health(v, &mut reader, depth)? {
+    let depth = depth(v)?;
+    let mut health = match health(v, &mut reader, depth)? {
         Some(health) => health,
         None if v.params.field("from").is_some() || name != v.repo.default_branch => return Err(not_on_record(v)),
         None => return Answer::page(title, Tab::Branch, &EmptyBranch { name: words::text(name) }),
     };
+    health.rows.iter_mut().for_each(|row| row.cells.truncate(COLUMNS));
     let shown = &health.facts.commits[health.facts.first_shown..];
-    let commits: Vec<&Commit> = shown.iter().rev().map(|it| it.commit.as_ref()).collect();
+    let commits: Vec<&Commit> = shown.iter().rev().take(COLUMNS).map(|it| it.commit.as_ref()).collect();
     let is_at_tip = reader.branch_line(name, None, 1)?.first() == commits.first().map(|it| &it.sha);
     let (mut unsuccessful, steady): (Vec<&Row>, Vec<&Row>) =
         health.rows.iter().partition(|row| row.cells.iter().any(|cell| cell.has_failure()));
@@ -122,6 +123,6 @@ pub fn page(v: &RepoContext) -> Outcome {
 }
 
 pub fn json(v: &RepoContext) -> Outcome {
-    let health = health(v, &mut v.reader()?, depth(v, branch::DEPTH)?)?.ok_or_else(|| not_on_record(v))?;
+    let health = health(v, &mut v.reader()?, depth(v)?)?.ok_or_else(|| not_on_record(v))?;
     Answer::json(&report::branch::json(&health))
 }

@@ -8,7 +8,7 @@ use strum::IntoEnumIterator;
 
 use super::attention::Attention;
 use crate::bot::LastCycle;
-use crate::model::{Pull, Status};
+use crate::model::{Head, Pull, Status};
 use crate::report::Markup;
 use crate::report::phrases::Phrasing;
 use crate::store::{Slice, Watch};
@@ -62,11 +62,18 @@ fn filter_name(status: Option<Status>) -> &'static str {
 
 impl<'a> Summary<'a> {
     fn new(v: &'a RepoContext, filter: Filter<'a>, slice: Slice) -> Result<Self> {
+        let imported = |head: Head| Watch { active_at: Some(head.at), ..Watch::new(head.pr, head.sha) };
         let mut watches = v.store.watches().all(v.id)?;
-        let open = watches.len();
+        if watches.is_empty() && !v.store.repos().is_polled(v.id)? {
+            watches.extend(v.store.pulls().open_heads(v.id)?.into_iter().map(imported));
+        }
+        let (open, pull) = (watches.len(), |pr| anyhow::Ok(v.store.pulls().get(v.id, pr, v.now)?.unwrap_or_default()));
         if let Some(author) = filter.author {
-            let own = v.store.pulls().by_author(v.id, author)?;
-            watches.retain(|watch| own.binary_search(&watch.pr).is_ok());
+            for watch in std::mem::take(&mut watches) {
+                // GitHub ignores case in a login.
+                watches
+                    .extend(pull(watch.pr)?.author.is_some_and(|it| it.eq_ignore_ascii_case(author)).then_some(watch));
+            }
         }
         let count = |status| watches.iter().filter(|watch| watch.status == status).count();
         let counts = (Status::iter().map(Some).chain([None]))
@@ -75,7 +82,7 @@ impl<'a> Summary<'a> {
             .collect();
         watches.retain(|watch| filter.status.is_none_or(|name| name == filter_name(watch.status)));
         watches.sort_by_key(|watch| (watch.status.is_none(), watch.status, Reverse((watch.active_at, watch.pr))));
-        let row = |watch: &Watch| Ok((watch.clone(), v.store.pulls().get(v.id, watch.pr, v.now)?.unwrap_or_default()));
+        let row = |watch: &Watch| Ok((watch.clone(), pull(watch.pr)?));
         let phrasing = Phrasing { markup: Markup::Html, repo: &v.repo, config: &v.settings.config, on_pull: false };
         Ok(Self {
             v,

@@ -1,5 +1,6 @@
 //! The full report on a pull request or a commit: as a page, as JSON, and as the history file that it rests on.
 
+use std::collections::BTreeSet;
 use std::io::BufWriter;
 use std::sync::Arc;
 
@@ -132,7 +133,8 @@ impl Report<'_> {
     fn suspicions(&self) -> Vec<String> {
         let places = self.breakages.iter().filter_map(|card| card.place_of(&self.judgement.facts.sha));
         let sentence = |(place, all)| format!("Of {all} suspects, this commit is ranked number {}.", place + 1);
-        places.filter(|(_, all)| *all > 1).map(sentence).collect()
+        let places: BTreeSet<_> = places.filter(|(_, all)| *all > 1).collect();
+        places.into_iter().map(sentence).collect()
     }
 
     fn artifact_url(&self, artifact: &Artifact) -> String {

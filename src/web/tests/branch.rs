@@ -131,10 +131,11 @@ async fn a_commit_s_page_blames_no_more_than_its_breakage_does() {
 async fn the_json_that_the_page_links_to_covers_the_same_commits_however_one_is_written() {
     let mut past = branch(&format!("pFFp{}", "p".repeat(30)));
     let site = past.commit("abcdef12").job("abcdef12", "test", None).commit("tip").serve().await;
-    site.get("/acme/shop/branch/main").await.lacks("It began").links_to("branch/main?commits=30");
+    site.get("/acme/shop/branch/main").await.says("It began").links_to("branch/main?commits=100");
+    site.get("/acme/shop/branch/main?commits=30").await.lacks("It began").links_to("branch/main?commits=30");
     let json = site.get("/api/v1/acme/shop/branch/main?commits=30").await.json();
     assert_eq!((&json["commits"], &json["breakages"]), (&json!(30), &json!([])));
-    site.get("/acme/shop/branch/main?from=ABCDE").await.links_to("branch/main?commits=30&from=abcdef12");
+    site.get("/acme/shop/branch/main?from=ABCDE").await.links_to("branch/main?commits=100&from=abcdef12");
     for (path, status) in
         [("commit/ABCD", 200), ("breakages/ABCD", 200), ("branch/main?from=a%20b", 404), ("branch/main?commits=0", 400)]
     {

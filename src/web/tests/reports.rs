@@ -247,3 +247,9 @@ async fn a_hold_names_its_job_and_a_required_job_is_not_nothing_to_do() {
         .lacks("does not count")
         .lacks("Nothing in CI");
 }
+
+#[tokio::test]
+async fn an_imported_history_lists_its_open_pull_requests() {
+    let site = Past::with_privacy(Some(false)).commit("base").flake(7, &pytest("test_a")).serve().await;
+    site.get("/acme/shop").await.says("not judged").links_to("pull/7").lacks("No open pull request");
+}

@@ -51,6 +51,17 @@ fn time_is_lost_once_in_failures_that_are_not_the_change_s_and_in_their_reruns()
 }
 
 #[test]
+fn a_start_that_cannot_be_right_is_no_duration() {
+    for start in ["0001-01-01T00:00:00Z", "1970-01-01T00:00:00Z"] {
+        let mut scenario = Scenario::green();
+        scenario.fail(DNS);
+        scenario.last("job")["started_at"] = start.into();
+        let week = &stats_of(&scenario)["weeks"][0];
+        assert_eq!((&week["failed"], &week["seconds_lost"]), (&1.into(), &0.into()), "{start}");
+    }
+}
+
+#[test]
 fn the_next_night_s_run_is_no_rerun_and_a_new_build_of_a_push_is() {
     for (event, lost) in [("schedule", 600), ("push", 1_200)] {
         let mut scenario = Scenario::new();
