@@ -83,7 +83,10 @@ pub fn issues_about<'a>(cx: JobContext<'a>, failure: &'a Failure) -> impl Iterat
 
 fn disables(cx: JobContext, directive: &IssueDirective, failure: &Failure) -> bool {
     let (Directive::Disabled(disabled), Some(test)) = (&directive.kind, &failure.test) else { return false };
-    disabled.names(test) && disabled.applies_to(&cx.failed.job.key)
+    // Without its summary, pytest gives a test's name apart from its file.
+    let names_in_full = |file: &String| disabled.names(&format!("{file}::{}", test.replace('.', "::")));
+    (disabled.names(test) || failure.file.as_ref().is_some_and(names_in_full))
+        && disabled.applies_to(&cx.failed.job.key)
 }
 
 fn describes(cx: JobContext, directive: &IssueDirective, failure: &Failure) -> bool {

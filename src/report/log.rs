@@ -33,6 +33,12 @@ struct LogTemplate<'a> {
     bullet: &'a str,
 }
 
+impl LogTemplate<'_> {
+    fn are_known_flakes(&self) -> bool {
+        self.class == Class::Real && self.items.iter().all(|item| item.precedent.is_some_and(|it| it.flake.is_some()))
+    }
+}
+
 pub fn log(
     m: Markup,
     source: &str,

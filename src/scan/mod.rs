@@ -27,4 +27,4 @@ pub use rules::examples::Probe;
 pub use rules::spec::{RuleConfig, RuleError};
 pub use scanner::{LogContext, Scanner, outline_of_pass};
 pub use text::baseline::Baseline;
-pub use wrapped::{is_set_to_fail_fast, reports_a_pass, words_for_one_test};
+pub use wrapped::{has_a_later_script, is_set_to_fail_fast, reports_a_pass, words_for_one_test};

@@ -150,6 +150,16 @@ pub fn is_set_to_fail_fast(failure: &Failure, read: impl Fn(&str) -> Option<Stri
     failure.kind == FailureKind::Test && texts.any(says_so)
 }
 
+/// Whether the command calls a package's script that another follows, as `posttest` follows `test` if that passes.
+pub fn has_a_later_script(words: &[String], read: impl Fn(&str) -> Option<String>) -> bool {
+    let words = || words.iter().flat_map(|it| it.split([' ', '/']));
+    let manifest =
+        words().any(|it| matches!(it, "npm" | "pnpm" | "yarn" | "bun")).then(|| read("package.json")).flatten();
+    let manifest: serde_json::Value = manifest.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
+    let name = |word| if word == "t" { "test" } else { word };
+    words().any(|word| manifest["scripts"].get(format!("post{}", name(word))).is_some())
+}
+
 /// The program and arguments that run a failed test alone. Nothing unless `words` themselves start its runner: what
 /// a command printed never chooses a program.
 pub fn words_for_one_test(words: &[String], failure: &Failure) -> Option<Vec<String>> {

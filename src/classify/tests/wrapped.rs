@@ -228,3 +228,54 @@ fn a_runner_can_be_set_to_fail_fast_outside_its_command_line() {
         assert_eq!(scan::is_set_to_fail_fast(failure, read), fails_fast, "{flags}");
     }
 }
+
+fn passes_with_all_quarantined(command: &str, output: &str) -> bool {
+    let run = scan(&words(command), output);
+    passes(&judge(&quarantining(&run), run))
+}
+
+#[test]
+fn what_tests_only_log_or_skip_keeps_no_job_red() {
+    let report = "=== FAILURES ===\n____ test_total ____\nE   assert 3 == 4\ntests/test_cart.py:9: AssertionError";
+    let logged = "---- Captured log call ----\nERROR    root:feed.py:4 connection error: retrying";
+    for more in [
+        logged,
+        &format!("=== PASSES ===\n____ test_feed ____\n{logged}"),
+        "Name    Stmts   Miss  Cover   Missing",
+        "=== short test summary info ===\nSKIPPED [1] tests/test_db.py:3: error: no database",
+    ] {
+        let output = format!("{report}\n{more}\n{}", pytest());
+        assert_eq!(scan(&words("pytest"), &output).failures.len(), 1, "{more}");
+        assert!(passes_with_all_quarantined("pytest", &output), "{more}");
+    }
+    let jest = "FAIL a.test.js\n  ● Console\n\n    console.error\n      Error: no feed\n\n  ● cart › adds\n\n    no stock\n\n\
+        Test Suites: 1 failed, 1 total\nTests:       1 failed, 2 passed, 3 total\n";
+    assert!(passes_with_all_quarantined("npx jest", jest));
+    let vitest = " FAIL  a.test.js > adds\nError: no stock\n ❯ a.test.js:8:11\n⎯⎯⎯[1/1]⎯\n\n Test Files  1 failed (1)\n      \
+        Tests  1 failed | 2 passed (3)\n\n::error file=a.test.js,line=8::Error: no stock%0A ❯ a.test.js:8:11%0A%0A\n";
+    assert!(passes_with_all_quarantined("npx vitest run", vitest));
+}
+
+#[test]
+fn tests_that_never_ran_keep_the_job_red() {
+    assert!(passes_with_all_quarantined("go test ./...", GO));
+    assert!(!passes_with_all_quarantined("go test ./...", &GO.replacen("FAIL\nFAIL\t", "FAIL\t", 1)));
+    let errors = |names: &[&str]| {
+        let lines: String =
+            names.iter().map(|it| format!("ERROR tests/test_db.py::{it} - OSError: no heartbeat\n")).collect();
+        let count = if names.len() == 1 { "1 error" } else { "2 errors" };
+        passes_with_all_quarantined(
+            "pytest",
+            &format!("=== short test summary info ===\n{lines}=== 3 passed, {count} in 0.31s ===\n"),
+        )
+    };
+    assert!(errors(&["test_read"]) && !errors(&["test_read", "test_write"]));
+    let mocha = |name| {
+        let output = format!("  2 passing (4ms)\n  1 failing\n\n  1) cart\n       {name}:\n     Error: no heartbeat\n");
+        passes_with_all_quarantined("npx mocha", &output)
+    };
+    assert!(mocha("adds") && !mocha(r#""before all" hook for "adds""#));
+    let manifest = |_: &str| Some(r#"{"scripts": {"test": "jest", "posttest": "eslint ."}}"#.to_owned());
+    let commands = ["npm test", "npm run unit", "npx jest test"];
+    assert_eq!(commands.map(|it| scan::has_a_later_script(&words(it), manifest)), [true, false, false]);
+}

@@ -131,6 +131,7 @@ async fn judge(common: &Common, flags: &Run, output: File, signals: &mut Signals
     let mut scan = reading.scan(output)?;
     let setting = |name: &str| name.strip_prefix('$').map_or_else(|| std::fs::read_to_string(name).ok(), variable);
     scan.stopped_early |= scan.failures.iter().take(MOST_RETRIES).any(|it| scan::is_set_to_fail_fast(it, setting));
+    scan.stopped_early |= scan::has_a_later_script(&reading.words, setting);
     let verdict = ask(signals, authority.judge(scan.clone())).await?;
 
     let is_open = |standing: &Standing| !standing.is_waived();

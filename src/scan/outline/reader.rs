@@ -217,8 +217,13 @@ impl OutlineReader {
 
     /// `scan` holds what failed in the step.
     pub fn of_failure(mut self, script: &Script, scan: &Scan) -> StepOutline {
-        let is_restated =
-            |trouble: &mut TroubleLine| scan.failures.iter().chain(&scan.flakes).any(|it| restates(&trouble.text, it));
+        // A stack trace goes with the line above it.
+        let mut was_restated = false;
+        let is_restated = |trouble: &mut TroubleLine| {
+            was_restated = (was_restated && trace::own_frame(&trouble.text).is_some())
+                || scan.failures.iter().chain(&scan.flakes).any(|it| restates(&trouble.text, it));
+            was_restated
+        };
         self.known_trouble.extend(self.trouble.extract_if(.., is_restated).map(|trouble| trouble.key));
         // Some tools count only what passed.
         for (of, totals) in self.tally.totals.iter_mut().filter(|(_, totals)| totals.failed == 0) {

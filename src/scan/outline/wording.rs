@@ -214,6 +214,7 @@ impl<'a> Wording<'a> {
         if !sounds
             || self.is_warning()
             || self.reports_pass()
+            || self.words.iter().any(|(word, _)| matches!(*word, "SKIPPED" | "XFAIL"))
             || (self.announces_work() && !is_plain)
             || self.counts_no_failure()
         {

@@ -184,6 +184,7 @@ impl StepMatches {
             self.seen.clear();
         }
         match spec.kind {
+            _ if found.is_harmless => {}
             RuleKind::TestOutput if found.test.is_some() => self.test_output.push(found, MOST_TEST_OUTPUTS),
             // An assertion that fails outside any test, as in a suite's teardown, is a failure of its own.
             RuleKind::TestOutput if spec.strength == Strength::Cause && self.causes.len() < MOST_CAUSES => {

@@ -61,6 +61,8 @@ pub struct RuleMatch {
     pub retried: bool,
     /// The test is listed like a failure, but is pending, or fails only through its subtests.
     pub not_failed: bool,
+    /// It is laid out like a failure, and the runner counts it as none.
+    pub is_harmless: bool,
     /// The runner fails the test for an error that it reports apart, such as a data race.
     pub is_bystander: bool,
     /// In which re-run the test failed, counted from 0 for the first run, and how many runs there were.
@@ -105,6 +107,7 @@ impl RuleMatch {
                 "flaky" => self.flaky = true,
                 "retried" => self.retried = true,
                 "bystander" => self.is_bystander = true,
+                "harmless" => self.is_harmless = true,
                 "not_failed" => self.not_failed = true,
                 _ => {}
             }

@@ -37,7 +37,8 @@ const FILES: [(&str, &str); 15] = rule_files!(
     "tools",
     "fallback"
 );
-const GROUP_NAMES: [&str; 24] = [
+const GROUP_NAMES: [&str; 25] = [
+    "harmless",
     "nested",
     "target",
     "folder",
