@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use crate::learn;
 use crate::model::{Failure, FailureKind, LogCoverage, Scan, Signature};
-use crate::scan::{self, Baseline, LogContext, Scanner};
+use crate::scan::{self, LogContext, PassingLines, Scanner};
 use crate::store::{FailedJobId, PackedLog, PassedJob, ReadScan, RepoId, Sources, Store};
 
 /// Logs are held compressed, so this many fit in memory.
@@ -72,7 +72,7 @@ struct Derived {
     read: ReadScan,
     from_log: bool,
     /// The lines that were passed over because a passing run has them too.
-    baseline: Option<Baseline>,
+    passing_lines: Option<PassingLines>,
 }
 
 impl Unscanned {
@@ -94,11 +94,11 @@ impl Scanned {
     pub fn save(self, store: &Store) -> Result<()> {
         let current = self.scanner;
         store.atomically(|| {
-            for (Taken(failed_job, version), Derived { read, from_log, baseline }) in self.jobs {
+            for (Taken(failed_job, version), Derived { read, from_log, passing_lines }) in self.jobs {
                 if store.scans().version(failed_job)? != version {
                     continue;
                 }
-                baseline.map(|lines| store.passing_logs().save_baseline(failed_job, &lines)).transpose()?;
+                passing_lines.map(|lines| store.passing_logs().save_passing_lines(failed_job, &lines)).transpose()?;
                 let is_whole = from_log && read.scanner == current;
                 let coverage = if is_whole { coverage(&read.scan) } else { coverage_without_log(&read.scan) };
                 store.scans().save(failed_job, &read, from_log, current, coverage)?;
@@ -114,17 +114,17 @@ fn read(scanner: &Scanner, sources: Sources) -> Derived {
     let context = LogContext { job: Some(&name), ..LogContext::default() };
     let log_context =
         LogContext { failed_step: sources.failed_step.as_deref(), steps: &sources.steps, outline: true, ..context };
-    let mut baseline = sources.baseline;
+    let mut passing_lines = sources.passing_lines;
     // A stored log that no longer unpacks counts as missing.
     let from_log = match sources.from_lost_log {
         Some(mut old) if old.scanner != current => {
             mask_again(&mut old.scan);
-            return Derived { read: old, from_log: true, baseline: None };
+            return Derived { read: old, from_log: true, passing_lines: None };
         }
         Some(kept) => Some(kept.scan),
-        None => {
-            sources.log.and_then(|log| read_log(scanner, &log, log_context, sources.passing_log, &mut baseline).ok())
-        }
+        None => sources
+            .log
+            .and_then(|log| read_log(scanner, &log, log_context, sources.passing_log, &mut passing_lines).ok()),
     };
     let has_log = from_log.is_some();
     let mut scan = from_log.unwrap_or_default();
@@ -152,7 +152,7 @@ fn read(scanner: &Scanner, sources: Sources) -> Derived {
     scan.incomplete |= scan.is_cut_off && scan.failures.iter().all(|failure| failure.rule != RUNNER_RULE);
     let names = sources.failed_step.as_deref().or(scan.failed_step.as_deref()).into_iter().chain([&*sources.key.name]);
     scan.awaited = scan::awaited(&scan.failures, names);
-    Derived { read: ReadScan { scanner: current, scan }, from_log: has_log, baseline }
+    Derived { read: ReadScan { scanner: current, scan }, from_log: has_log, passing_lines }
 }
 
 /// The log has expired, and an earlier version knew fewer secrets.
@@ -163,24 +163,24 @@ fn mask_again(scan: &mut Scan) {
     }
 }
 
-/// A log that no rule explains is read again beside a passing run. `baseline` gets the lines that the two share.
+/// A log that no rule explains is read again beside a passing run. `passing_lines` gets the lines that the two share.
 fn read_log(
     scanner: &Scanner,
     log: &PackedLog,
     context: LogContext,
     passing: Option<PackedLog>,
-    baseline: &mut Option<Baseline>,
+    passing_lines: &mut Option<PassingLines>,
 ) -> std::io::Result<Scan> {
     let scan = scanner.scan_log(log.clone().unpack(), context)?;
     if scan.failures.iter().any(Failure::is_recognised) {
         return Ok(scan);
     }
-    if let Some(passing) = passing.and_then(|passing| scanner.baseline(passing.unpack()).ok()) {
-        *baseline = Some(scanner.shared_lines(log.clone().unpack(), &passing)?);
+    if let Some(passing) = passing.and_then(|passing| scanner.passing_lines(passing.unpack()).ok()) {
+        *passing_lines = Some(scanner.shared_lines(log.clone().unpack(), &passing)?);
     }
-    match baseline.as_ref() {
+    match passing_lines.as_ref() {
         None => Ok(scan),
-        baseline => scanner.scan_log(log.clone().unpack(), LogContext { baseline, ..context }),
+        passing_lines => scanner.scan_log(log.clone().unpack(), LogContext { passing_lines, ..context }),
     }
 }
 

@@ -30,8 +30,9 @@ pub fn inputs(setup: &Setup, inputs: &[PathBuf], baseline: Option<&Path>, watch:
     let is_log = |input: &PathBuf| Target::read(input).is_none();
     ensure!(!watch.watch || (inputs.len() == 1 && !is_log(&inputs[0])), "--watch follows one pull request");
     ensure!(baseline.is_none() || inputs.iter().all(is_log), "--baseline goes with logs, not with pull requests");
-    let read =
-        |path: &Path| scan::read_baseline(&setup.settings.scanner, path).with_context(|| path.display().to_string());
+    let read = |path: &Path| {
+        scan::read_passing_lines(&setup.settings.scanner, path).with_context(|| path.display().to_string())
+    };
     let baseline = baseline.map(read).transpose()?;
     for group in inputs.chunk_by(|a, b| is_log(a) && is_log(b)) {
         let result = match Target::read(&group[0]) {
@@ -46,7 +47,7 @@ pub fn inputs(setup: &Setup, inputs: &[PathBuf], baseline: Option<&Path>, watch:
     Ok(worst(codes))
 }
 
-fn logs(setup: &Setup, paths: &[PathBuf], baseline: Option<&scan::Baseline>) -> Result<u8> {
+fn logs(setup: &Setup, paths: &[PathBuf], baseline: Option<&scan::PassingLines>) -> Result<u8> {
     // A database that does not exist yet, or is empty, has no history to compare with.
     let has_history =
         setup.has_db_flag && setup.db().exists() && !Store::open_read_only(setup.db())?.repos().all()?.is_empty();

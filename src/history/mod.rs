@@ -52,7 +52,7 @@ struct JobOutput {
     outline: Option<crate::model::Outline>,
     /// The lines of the log that a passing run has too.
     #[serde(skip_serializing_if = "Option::is_none")]
-    passing_lines: Option<crate::scan::Baseline>,
+    passing_lines: Option<crate::scan::PassingLines>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -320,7 +320,10 @@ impl Importer<'_> {
             (None, Some(scan)) => self.store.scans().save_for_lost_log(failed_job, scan)?,
             (None, None) => {}
         }
-        output.passing_lines.map(|lines| self.store.passing_logs().save_baseline(failed_job, &lines)).transpose()?;
+        output
+            .passing_lines
+            .map(|lines| self.store.passing_logs().save_passing_lines(failed_job, &lines))
+            .transpose()?;
         output.test_report.map_or(Ok(()), |report| self.store.scans().save_test_report(failed_job, &report))
     }
 

@@ -21,10 +21,10 @@ mod wrapped;
 
 pub use failures::paths::place_at;
 pub use failures::topics::awaited;
-pub use input::files::{Limited, UNPACKED_LIMIT, read_baseline, scan_inputs};
+pub use input::files::{Limited, UNPACKED_LIMIT, read_passing_lines, scan_inputs};
 pub use input::junit::is_report;
 pub use rules::examples::Probe;
 pub use rules::spec::{RuleConfig, RuleError};
 pub use scanner::{LogContext, Scanner, outline_of_pass};
-pub use text::baseline::Baseline;
+pub use text::passing_lines::PassingLines;
 pub use wrapped::{has_a_later_script, is_set_to_fail_fast, reports_a_pass, words_for_one_test};

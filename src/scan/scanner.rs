@@ -8,7 +8,7 @@ use super::rules::set::RuleSet;
 use super::rules::spec::{RuleConfig, RuleError};
 use super::steps::job_reader::JobReader;
 use super::steps::step_reader::{Criteria, Outlining};
-use super::text::baseline::Baseline;
+use super::text::passing_lines::PassingLines;
 use crate::model::{JobStep, Outline, Scan};
 
 /// What is known of a log besides its text.
@@ -20,7 +20,7 @@ pub struct LogContext<'a> {
     pub failed_step: Option<&'a str>,
     /// Their times tell which of the log's steps they are.
     pub steps: &'a [JobStep],
-    pub baseline: Option<&'a Baseline>,
+    pub passing_lines: Option<&'a PassingLines>,
     /// Whether to outline the steps that failed.
     pub outline: bool,
 }
@@ -28,7 +28,7 @@ pub struct LogContext<'a> {
 /// Outlines the log of a run that passed. That needs no rules, so it stays valid when they change.
 pub fn outline_of_pass(mut log: impl Read) -> io::Result<Outline> {
     static NO_RULES: LazyLock<RuleSet> = LazyLock::new(RuleSet::default);
-    let by = Criteria { rules: &NO_RULES, job: None, baseline: None, outlining: Outlining::EveryStep };
+    let by = Criteria { rules: &NO_RULES, job: None, passing_lines: None, outlining: Outlining::EveryStep };
     Ok(JobReader::new(by, None, &[]).scan(&mut log, NO_RULES.prefilter())?.outline.unwrap_or_default())
 }
 
@@ -55,18 +55,18 @@ impl Scanner {
 
     fn job<'a>(&'a self, context: LogContext<'a>) -> JobReader<'a> {
         let outlining = if context.outline { Outlining::FailedSteps } else { Outlining::Nothing };
-        let by = Criteria { rules: &self.rules, job: context.job, baseline: context.baseline, outlining };
+        let by = Criteria { rules: &self.rules, job: context.job, passing_lines: context.passing_lines, outlining };
         JobReader::new(by, context.failed_step, context.steps)
     }
 
     /// Reads the log of a run that passed.
-    pub fn baseline(&self, mut log: impl Read) -> io::Result<Baseline> {
-        Baseline::read(&mut log, self.rules.prefilter())
+    pub fn passing_lines(&self, mut log: impl Read) -> io::Result<PassingLines> {
+        PassingLines::read(&mut log, self.rules.prefilter())
     }
 
-    /// The part of `baseline` that bears on the end of `log`, which is small enough to keep.
-    pub fn shared_lines(&self, mut log: impl Read, baseline: &Baseline) -> io::Result<Baseline> {
-        baseline.shared_with(&mut log, self.rules.prefilter())
+    /// The part of `passing_lines` that bears on the end of `log`, which is small enough to keep.
+    pub fn shared_lines(&self, mut log: impl Read, passing_lines: &PassingLines) -> io::Result<PassingLines> {
+        passing_lines.shared_with(&mut log, self.rules.prefilter())
     }
 
     /// Runs every rule on its own examples.

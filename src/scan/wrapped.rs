@@ -119,7 +119,8 @@ fn restates(failures: &[Failure], line: &str) -> bool {
 impl Scanner {
     /// Reads what the command `words` printed before it failed. `job` is "workflow / name".
     pub fn scan_wrapped(&self, words: &[String], output: impl Read, job: &str) -> io::Result<Scan> {
-        let by = Criteria { rules: &self.rules, job: Some(job), baseline: None, outlining: Outlining::FailedSteps };
+        let by =
+            Criteria { rules: &self.rules, job: Some(job), passing_lines: None, outlining: Outlining::FailedSteps };
         let mut step = StepReader::new(by, 0);
         step.script = script_of(words);
         let window = Window::slide(&mut AsLogged::new(output), self.rules.prefilter(), |window, at| {

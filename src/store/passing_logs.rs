@@ -9,7 +9,7 @@ use super::columns::{FailedJobId, JobKeyId, Packed, RepoId};
 use super::db::Db;
 use super::logs::PackedLog;
 use crate::model::{CiSystem, Conclusion, JobId, Span, Time};
-use crate::scan::Baseline;
+use crate::scan::PassingLines;
 
 /// A passing log serves the failures of so long after it.
 const USEFUL_FOR: Span = Span::DAY.times(7);
@@ -66,12 +66,12 @@ impl PassingLogs<'_> {
         Ok(self.0.value(sql, [failed_job])?.map(PackedLog))
     }
 
-    pub fn baseline(&self, failed_job: FailedJobId) -> Result<Option<Baseline>> {
+    pub fn passing_lines(&self, failed_job: FailedJobId) -> Result<Option<PassingLines>> {
         let sql = "SELECT lines FROM baselines WHERE failed_job = ?";
         self.0.one(sql, [failed_job], |row| Ok(row.get::<_, Packed<_>>(0)?.0))
     }
 
-    pub fn save_baseline(&self, failed_job: FailedJobId, baseline: &Baseline) -> Result<()> {
+    pub fn save_passing_lines(&self, failed_job: FailedJobId, passing_lines: &PassingLines) -> Result<()> {
         self.0.run("REPLACE INTO baselines VALUES (?, ?)", params![failed_job, Packed(baseline)]).map(drop)
     }
 }

@@ -11,7 +11,7 @@ use super::logs::{Logs, PackedLog};
 use super::passing_logs::PassingLogs;
 use super::search;
 use crate::model::{Failure, Family, JobKey, JobStep, LogCoverage, Scan, Sha, Signature, Time, outdated};
-use crate::scan::Baseline;
+use crate::scan::PassingLines;
 
 /// Failures, with the hash of the scanner that read them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,7 +55,7 @@ pub struct Sources {
     pub from_lost_log: Option<ReadScan>,
     pub test_report: Option<ReadScan>,
     /// The lines that its log shares with a passing run, or else such a run's log.
-    pub baseline: Option<Baseline>,
+    pub passing_lines: Option<PassingLines>,
     pub passing_log: Option<PackedLog>,
 }
 
@@ -76,8 +76,8 @@ impl Scans<'_> {
             None => read("SELECT scanner, scan FROM scans WHERE failed_job = ? AND from_log")?,
         };
         let test_report = read("SELECT scanner, scan FROM test_reports WHERE failed_job = ?")?;
-        let baseline = PassingLogs(self.0).baseline(failed_job)?;
-        let passing_log = if baseline.is_none() { PassingLogs(self.0).of_job(failed_job)? } else { None };
+        let passing_lines = PassingLogs(self.0).passing_lines(failed_job)?;
+        let passing_log = if passing_lines.is_none() { PassingLogs(self.0).of_job(failed_job)? } else { None };
         let Details { annotations, log_is_summary, failed_step, steps, .. } = details;
         Ok(Some(Sources {
             key,
@@ -88,7 +88,7 @@ impl Scans<'_> {
             log,
             from_lost_log,
             test_report,
-            baseline,
+            passing_lines,
             passing_log,
         }))
     }

@@ -17,7 +17,7 @@ use crate::model::Scan;
 use crate::pattern::swar::{self, within};
 use crate::sanitize::{clean_text, decoded};
 use crate::scan::scanner::{LogContext, Scanner};
-use crate::scan::text::baseline::Baseline;
+use crate::scan::text::passing_lines::PassingLines;
 
 pub const UNPACKED_LIMIT: u64 = 4 << 30;
 /// A line takes time however short it is, so it counts as at least this many bytes.
@@ -39,12 +39,14 @@ type Entry = (String, usize);
 pub fn scan_inputs(
     scanner: &Scanner,
     paths: &[PathBuf],
-    baseline: Option<&Baseline>,
+    passing_lines: Option<&PassingLines>,
     progress: &(dyn Fn(usize, usize) + Sync),
 ) -> Vec<Named> {
     let read = |start: &[u8], text: &mut dyn Read| match junit::is_report(start) {
         true => scanner.scan_junit(text),
-        false => scanner.scan_log(text, LogContext { baseline, ..LogContext::default() }).context("cannot read it"),
+        false => {
+            scanner.scan_log(text, LogContext { passing_lines, ..LogContext::default() }).context("cannot read it")
+        }
     };
     let mut files = Vec::new();
     for path in paths {
@@ -107,8 +109,8 @@ fn sniff(input: &mut dyn Read) -> Result<Vec<u8>> {
 }
 
 /// Reads the log of a passing run, gzipped or not.
-pub fn read_baseline(scanner: &Scanner, path: &Path) -> Result<Baseline> {
-    let read = |_: &[u8], text: &mut dyn Read| scanner.baseline(text).context("cannot read it");
+pub fn read_passing_lines(scanner: &Scanner, path: &Path) -> Result<PassingLines> {
+    let read = |_: &[u8], text: &mut dyn Read| scanner.passing_lines(text).context("cannot read it");
     read_stream(&read, &mut File::open(path).context("cannot open it")?, &mut { UNPACKED_LIMIT })
 }
 

@@ -41,7 +41,7 @@ pub struct JobReader<'a> {
     unmarked: FailedSteps,
     /// From steps that did not fail the job.
     flakes: Vec<Failure>,
-    /// What those steps stated that the baseline lacks, latest last.
+    /// What those steps stated that the passing log lacks, latest last.
     new_errors: Vec<Failure>,
     skip_to: usize,
     echoing: bool,

@@ -16,7 +16,7 @@ use crate::scan::rules::rule_match::RuleMatch;
 use crate::scan::rules::set::{Rule, RuleSet};
 use crate::scan::rules::spec::{RuleKind, RuleSpec, Strength};
 use crate::scan::rules::{MOST_FAILURES, WITH_CONTEXT};
-use crate::scan::text::baseline::Baseline;
+use crate::scan::text::passing_lines::PassingLines;
 use crate::scan::text::script::Script;
 use crate::scan::text::window::{REACH, Window};
 use crate::scan::text::{closing_lines, stack};
@@ -33,7 +33,7 @@ const LONGEST_STEP_NAME: usize = 200;
 pub struct Criteria<'a> {
     pub rules: &'a RuleSet,
     pub job: Option<&'a str>,
-    pub baseline: Option<&'a Baseline>,
+    pub passing_lines: Option<&'a PassingLines>,
     pub outlining: Outlining,
 }
 
@@ -177,7 +177,7 @@ impl<'a> StepReader<'a> {
             if !self.matches.infra.matches.is_empty() && closing_lines::shows_new_work(window.body(at)) {
                 self.matches.went_on_at = at;
             }
-            if self.by.baseline.is_none_or(|baseline| !baseline.has(window.body(at))) {
+            if self.by.passing_lines.is_none_or(|passing_lines| !passing_lines.has(window.body(at))) {
                 self.last_words = Some(at);
             }
         }
@@ -234,10 +234,10 @@ impl<'a> StepReader<'a> {
     /// Whether an earlier rule than `found` says that the row is ordinary, or a passing run has it too.
     fn is_harmless(&self, found: usize, window: &Window, at: usize) -> bool {
         use RuleKind::{Attempt, Folder, Generic, Retry, Test, TestOutput};
-        // Tests that differ in a number alone are different tests, and a baseline knows no numbers.
+        // Tests that differ in a number alone are different tests, and a passing log knows no numbers.
         let is_claim = !matches!(self.spec(found).kind, Attempt | Folder | Generic | Retry | Test | TestOutput);
         let ignores = window.candidates(at).filter(|&index| self.spec(index).kind == RuleKind::Ignore);
-        (is_claim && self.by.baseline.is_some_and(|baseline| baseline.has(window.body(at))))
+        (is_claim && self.by.passing_lines.is_some_and(|passing_lines| passing_lines.has(window.body(at))))
             || ignores.chain(self.by.rules.ignores.iter().copied()).any(|it| it < found && self.holds(it, window, at))
     }
 
@@ -344,9 +344,9 @@ impl<'a> StepReader<'a> {
         !self.matches.causes.is_empty() || !self.earlier_attempts.failures.is_empty()
     }
 
-    /// The first error that the step stated and the baseline lacks, as a guess at why a later step failed.
+    /// The first error that the step stated and the passing log lacks, as a guess at why a later step failed.
     pub fn new_error(&self) -> Option<Failure> {
-        self.by.baseline?;
+        self.by.passing_lines?;
         let stated = [&self.matches.hints, &self.matches.guesses].into_iter().flat_map(|list| &list.matches);
         let error = stated.filter(|it| !self.spec(it.rule).is_vague()).min_by_key(|it| it.row)?;
         let (rule, step) = (self.spec(error.rule).id.clone(), self.name.clone());

@@ -1,7 +1,6 @@
 //! The scanner, through its own interface.
 
 mod attempts;
-mod baseline;
 mod bytes;
 mod dialects;
 mod excerpts;
@@ -9,6 +8,7 @@ mod infra;
 mod inputs;
 mod junit;
 mod likeness;
+mod passing_lines;
 mod prefixes;
 mod properties;
 mod recorded;

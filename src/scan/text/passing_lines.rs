@@ -10,18 +10,18 @@ use super::{signature, volatile};
 use crate::model::Signature;
 use crate::pattern::Prefilter;
 
-/// Lines beyond so many distinct ones count as new, which only makes the baseline less useful.
+/// Lines beyond so many distinct ones count as new, which only makes the passing log less useful.
 const MOST_LINES: usize = 200_000;
 const MOST_SHARED_LINES: usize = 2000;
 
 /// Hashes of lines, less the words that hold a digit and the names of temporary files.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Baseline {
+pub struct PassingLines {
     lines: BTreeSet<Signature>,
 }
 
-impl Baseline {
+impl PassingLines {
     pub(in crate::scan) fn read(log: &mut dyn Read, prefilter: &Prefilter) -> io::Result<Self> {
         let mut lines = BTreeSet::new();
         Window::slide(log, prefilter, |window, at| {

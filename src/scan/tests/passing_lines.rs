@@ -5,8 +5,10 @@ use crate::model::Scan;
 use crate::scan::LogContext;
 
 fn beside(green: &str, log: &str) -> Scan {
-    let baseline = SCANNER.baseline(green.as_bytes()).unwrap();
-    SCANNER.scan_log(log.as_bytes(), LogContext { baseline: Some(&baseline), ..LogContext::default() }).unwrap()
+    let passing_lines = SCANNER.passing_lines(green.as_bytes()).unwrap();
+    SCANNER
+        .scan_log(log.as_bytes(), LogContext { passing_lines: Some(&passing_lines), ..LogContext::default() })
+        .unwrap()
 }
 
 #[test]
