@@ -35,6 +35,15 @@ pub fn possible_causes(facts: &Facts, policy: &Policy, gate: &Execution) -> Vec<
     }
 }
 
+/// Whether a job of an earlier attempt, whose log is not at hand, seems only to have reported on others.
+pub fn seems_to_have_followed(facts: &Facts, policy: &Policy, job: &Execution) -> bool {
+    let came_first = |other: &Arc<Execution>| {
+        (other.run, other.attempt, other.state) == (job.run, job.attempt, State::Failed)
+            && other.completed_at <= job.started_at
+    };
+    is_listed(policy, job) || (is_short(policy, job) && job.families.is_empty() && facts.jobs.iter().any(came_first))
+}
+
 fn causes(current: &[Arc<Execution>], policy: &Policy, gate: &Execution) -> Vec<Arc<Execution>> {
     // A listed gate may wait for the others while it runs, and from another workflow.
     let listed = is_listed(policy, gate);

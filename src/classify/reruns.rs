@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::context::CommitContext;
+use super::gates;
 use crate::model::{ActionKind, Execution, LogCoverage, Requester, Rerun, RerunOutcome, State};
 
 /// The latest re-run of each job, by name.
@@ -31,7 +32,9 @@ pub fn reruns(commit: &CommitContext) -> Vec<Rerun> {
             .range((name.clone(), job.run, earlier.attempt)..(name.clone(), job.run, job.attempt.max(earlier.attempt)));
         let by = request.map(|(_, by)| by.clone()).next();
         let asked_again = latest_request.get(&(&name, job.run)).is_some_and(|attempt| *attempt >= job.attempt);
-        if !asked_again && (by.is_some() || earlier.state == State::Failed) {
+        let had_a_failure =
+            || earlier.state == State::Failed && !gates::seems_to_have_followed(facts, commit.policy, earlier);
+        if !asked_again && (by.is_some() || had_a_failure()) {
             let rerun =
                 Rerun { name: name.clone(), by: by.unwrap_or(Requester::Unknown), outcome: outcome(earlier, job) };
             found.insert(name, rerun);

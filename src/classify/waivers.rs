@@ -30,6 +30,7 @@ pub fn waived_test(cx: JobContext, failure: &Failure) -> Option<Finding> {
         facts.directives.at(facts.at).filter(|directive| disables(cx, directive, failure)).filter_map(|directive| {
             if directive.is_open(facts.at) {
                 let hold = is_stale(cx, directive, failure).then_some(Hold::StaleWaiver);
+                let hold = hold.or(has_a_namesake(cx, failure).then_some(Hold::AmbiguousWaiver));
                 return Some(by_issue(Reason::DisabledTest, directive).holding(hold));
             }
             // The test was mended after this change's base was made, so the change cannot have the fix.
@@ -40,6 +41,13 @@ pub fn waived_test(cx: JobContext, failure: &Failure) -> Option<Finding> {
         });
     let open_first = by_issue.max_by_key(|finding| finding.reason);
     open_first.or_else(|| configured(cx, |waiver| waiver.test.as_ref().is_some_and(|named| named.matches(test))))
+}
+
+/// Some runners name a test without its package or file, so an issue cannot say which of two it means.
+fn has_a_namesake(cx: JobContext, failure: &Failure) -> bool {
+    let mut failures = cx.failed.scan.failures.iter();
+    failures
+        .any(|other| other.test == failure.test && other.step == failure.step && other.signature != failure.signature)
 }
 
 /// The test has long been well, and now keeps failing with an error that its issue knows nothing of.

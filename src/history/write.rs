@@ -121,7 +121,7 @@ pub fn export(store: &Store, repo: RepoId, settings: &Settings, what: Export, ou
 fn output(store: &Store, failed_job: FailedJobId, log_budget: &mut usize) -> Result<(JobOutput, Vec<u8>)> {
     let sources = store.scans().sources(failed_job)?.unwrap_or_default();
     let mut output =
-        JobOutput { test_report: sources.test_report, passing_lines: sources.baseline, ..JobOutput::default() };
+        JobOutput { test_report: sources.test_report, passing_lines: sources.passing_lines, ..JobOutput::default() };
     match sources.log.filter(|log| log.packed_bytes() <= *log_budget) {
         Some(log) => {
             *log_budget -= log.packed_bytes();

@@ -57,6 +57,7 @@ named! {
     Hold {
         Undecided, Running, Infra, Learned, Unproven, NotChecked, SkippedJobs, RequiredCheckMissing, IncompleteData,
         WorkflowEdited, NotSeenOnBase, TestEdited, StaleWaiver, ClaimsFix, OtherValues, Incident, UsualCiMissing, UnverifiedIssue,
+        AmbiguousWaiver,
     }
 }
 

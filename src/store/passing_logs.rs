@@ -72,6 +72,6 @@ impl PassingLogs<'_> {
     }
 
     pub fn save_passing_lines(&self, failed_job: FailedJobId, passing_lines: &PassingLines) -> Result<()> {
-        self.0.run("REPLACE INTO baselines VALUES (?, ?)", params![failed_job, Packed(baseline)]).map(drop)
+        self.0.run("REPLACE INTO baselines VALUES (?, ?)", params![failed_job, Packed(passing_lines)]).map(drop)
     }
 }

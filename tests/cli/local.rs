@@ -129,4 +129,5 @@ fn the_demo_shows_every_class_a_retry_and_a_quarantine() {
     ] {
         assert!(out.contains(words), "{words}");
     }
+    assert!(!out.contains("all checks passed` was re-run"), "a gate has no failure of its own to come and go");
 }

@@ -150,6 +150,20 @@ fn an_old_excuse_for_a_test_that_the_change_edits() {
 }
 
 #[test]
+fn an_issue_that_disables_two_tests_by_one_name_clears_no_merge() {
+    let failed_in =
+        |package| format!("--- FAIL: TestCart (0.00s)\n    cart_test.go:9: no stock\nFAIL\nFAIL\t{package}\t0.020s\n");
+    let holds = |output: &str| {
+        let mut scenario = Scenario::green();
+        scenario.issue(90, "DISABLED TestCart", "skipped", "");
+        scenario.fail(output);
+        scenario.judge().verdict.holds
+    };
+    assert!(!holds(&failed_in("shop/web")).contains(&Hold::AmbiguousWaiver));
+    assert!(holds(&(failed_in("shop/web") + &failed_in("shop/kiosk"))).contains(&Hold::AmbiguousWaiver));
+}
+
+#[test]
 fn a_disabled_test_that_had_recovered_and_keeps_failing_in_a_way_that_its_issue_does_not_quote() {
     let mut scenario = Scenario::green();
     scenario.issue(90, "DISABLED test_reconnect (m.TestFeed)", "skipped", "It fails with an assertion.");
