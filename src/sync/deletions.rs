@@ -71,11 +71,13 @@ async fn forget_if_deleted(c: &SyncContext, missing: Vec<(Sha, i64)>) -> Result<
             let forget = move |db: &Records, sha: &Sha| {
                 db.store.retention().forget_run(db.id, sha, run)?;
                 freshness::note_changed(db, sha)?;
-                db.store
-                    .pulls()
-                    .with_head(db.id, sha)?
-                    .into_iter()
-                    .try_for_each(|pr| db.store.watches().mark_due(db.id, pr))
+                // One that has moved on needs no collecting, and would not be judged again until it had been.
+                for pr in db.store.pulls().with_head(db.id, sha)? {
+                    if db.watch(pr)?.is_some_and(|watch| watch.head == *sha) {
+                        db.store.watches().mark_due(db.id, pr)?;
+                    }
+                }
+                Ok(())
             };
             c.db_with(&sha, move |db, sha| db.store.atomically(|| forget(db, sha))).await?;
         }

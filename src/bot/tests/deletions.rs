@@ -169,3 +169,20 @@ async fn an_earlier_push_does_not_stay_on_a_commit_that_was_force_pushed_away() 
     let earlier = scene.store.pulls().head(scene.id(), pr as u32, &first).unwrap().unwrap();
     assert_eq!(earlier.base.unwrap().as_str(), kept);
 }
+
+#[tokio::test]
+async fn the_audit_s_findings_reach_the_comment_in_the_same_cycle() {
+    let scene = Scene::new();
+    let (_, base_run) = scene.land([failing("test_total")]);
+    let (pr, earlier_run) = scene.open([failing("test_total")]);
+    scene.sync().await;
+    scene.shop().push(pr, "More");
+    scene.shop().ci(pr, [failing("test_total")]);
+    scene.wait(600);
+    scene.sync().await;
+    scene.says(pr, "broken on base");
+    [base_run, earlier_run].into_iter().for_each(|run| scene.shop().delete_run(run));
+    scene.wait(3600);
+    scene.sync().await;
+    assert!(!scene.report(pr).body.contains("broken on base"));
+}
