@@ -1,6 +1,6 @@
 //! Brings pull requests up to date: collects several at once, and publishes those that are ready meanwhile.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
@@ -18,7 +18,7 @@ use crate::http::Priority;
 use crate::model::Time;
 use crate::store::Watch;
 use crate::sync::concurrency::{in_parallel, lock};
-use crate::sync::{self, Patience, Records, SyncContext, Unexplained, freshness, is_out_of_quota, tolerate};
+use crate::sync::{self, Forecast, Patience, Records, SyncContext, Unexplained, freshness, is_out_of_quota, tolerate};
 
 /// Pull requests are published this many at a time, so that an outage shows as one.
 const BATCH: usize = 25;
@@ -66,6 +66,7 @@ struct Progress {
     to_verify: BTreeSet<u32>,
     /// They are being looked at only because it is their turn.
     quiet: BTreeSet<u32>,
+    forecasts: HashMap<u32, Forecast>,
     served: usize,
     written: usize,
 }
@@ -129,9 +130,15 @@ impl<'a> Pass<'a> {
 
     /// The same for quiet ones, which are judged only if collecting brings something new.
     pub async fn recheck(&self, pulls: &[u32]) -> Result<()> {
+        let quiet = pulls.to_vec();
+        // Collecting meets any error again, and reports it with its pull request.
+        let forecasts = self.c.query(move |db| sync::forecasts(db, &quiet)).await.unwrap_or_default();
+        lock(&self.progress).forecasts = forecasts;
         lock(&self.progress).quiet.extend(pulls);
         let result = self.update_pulls(pulls).await;
-        lock(&self.progress).quiet.clear();
+        let mut progress = lock(&self.progress);
+        progress.quiet.clear();
+        progress.forecasts.clear();
         result
     }
 
@@ -174,7 +181,8 @@ impl<'a> Pass<'a> {
             return Ok(());
         };
         let c = self.c.with_need(Need::Leaving(PUBLISH_REQUESTS * (unpublished.fetch_add(1, Ordering::Relaxed) + 5)));
-        match tolerate(format!("{}#{pr}", c.repo.name), sync::collect_pull(&c, pr).await)? {
+        let forecast = lock(&self.progress).forecasts.remove(&pr);
+        match tolerate(format!("{}#{pr}", c.repo.name), sync::collect_pull_with(&c, pr, forecast).await)? {
             Some(unexplained) => {
                 ready.send(Collected { index, pr, occasion: Occasion::Collected { changes }, unexplained }).await?
             }

@@ -1,16 +1,16 @@
 //! Fetches the commits that a pull request's failures are compared with: judge, fetch what the verdict lacked, and
 //! judge again. Each wave reaches further back, so that a far baseline takes few round trips and a near one few requests.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::Result;
 
 use super::files::{fetch_files, wants_files};
 use super::outlines::{WantedOutline, fetch_outlines};
 use crate::http::Priority;
-use crate::model::{Class, Gap, GapCause, Results, Sha, Source, State};
+use crate::model::{Class, Gap, GapCause, Head, Results, Sha, Source, State};
 use crate::query::Judgement;
-use crate::store::GapScope;
+use crate::store::{GapScope, Reader};
 use crate::sync::commit::collect::collect_commit;
 use crate::sync::commit::reports::source_of;
 use crate::sync::concurrency::in_parallel;
@@ -47,6 +47,13 @@ struct Compared {
     wants_files: bool,
 }
 
+/// A judgement made before its pull request was collected.
+pub struct Forecast {
+    /// The head and its revision. The forecast holds while they stay as they are.
+    of: (Head, i64),
+    compared: Compared,
+}
+
 struct MissingCommit {
     sha: Sha,
     role: Role,
@@ -55,10 +62,40 @@ struct MissingCommit {
     needs_listing: bool,
 }
 
-pub async fn collect_baselines(c: &SyncContext, pr: u32, trunk: &str) -> Result<Vec<Unexplained>> {
+/// For pull requests that are not expected to have news. Judged together, they share most of what is read.
+pub fn forecasts(db: &Records, pulls: &[u32]) -> Result<HashMap<u32, Forecast>> {
+    let (mut reader, mut forecasts) = (db.reader()?, HashMap::new());
+    for pr in pulls.iter().copied() {
+        if let Some(of) = red_head(db, pr)? {
+            forecasts.extend(compared_with(db, &mut reader, pr)?.map(|compared| (pr, Forecast { of, compared })));
+        }
+    }
+    Ok(forecasts)
+}
+
+/// With its revision. Nothing while it is in the merge queue, where a second commit is judged.
+fn red_head(db: &Records, pr: u32) -> Result<Option<(Head, i64)>> {
+    let Some(head) = db.newest_head(pr)? else { return Ok(None) };
+    if db.store.jobs().unsuccessful_on(db.id, &head.sha)?.is_empty() || db.queue_entry(&head)?.is_some() {
+        return Ok(None);
+    }
+    freshness::revision(db, &head.sha).map(|revision| Some((head, revision)))
+}
+
+pub async fn collect_baselines(
+    c: &SyncContext,
+    pr: u32,
+    trunk: &str,
+    forecast: Option<Forecast>,
+) -> Result<Vec<Unexplained>> {
     let is_urgent = c.api.priority() == Priority::Urgent;
     let (mut done, mut earlier_left) = (HashSet::new(), MAX_EARLIER);
-    let Some(mut compared) = c.query(move |db| compared_with(db, pr)).await? else { return Ok(Vec::new()) };
+    let judge = move |db: &Records| compared_with(db, &mut db.reader()?, pr);
+    let first = move |db: &Records| match forecast {
+        Some(Forecast { of, compared }) if red_head(db, pr)?.as_ref() == Some(&of) => Ok(Some(compared)),
+        _ => judge(db),
+    };
+    let Some(mut compared) = c.query(first).await? else { return Ok(Vec::new()) };
     for mut ancestors_left in WAVES {
         let mut wanted = compared.wanted.clone();
         wanted.retain(|(sha, _)| !done.contains(sha));
@@ -74,7 +111,7 @@ pub async fn collect_baselines(c: &SyncContext, pr: u32, trunk: &str) -> Result<
         });
         let fetches: Vec<_> = missing.into_iter().map(|commit| fetch_compared(c, commit, trunk)).collect();
         if in_parallel(fetches, || c.width()).await?.contains(&true) {
-            compared = c.query(move |db| compared_with(db, pr)).await?.unwrap_or(compared);
+            compared = c.query(judge).await?.unwrap_or(compared);
         }
     }
     let Compared { relied_on, unexplained, outlines, wants_files, .. } = compared;
@@ -97,8 +134,8 @@ async fn fetch_compared(c: &SyncContext, commit: MissingCommit, trunk: &str) -> 
         || before != c.db_with(&commit.sha, freshness::revision).await?)
 }
 
-fn compared_with(db: &Records, pr: u32) -> Result<Option<Compared>> {
-    let Some(judgement) = db.judge(pr)? else { return Ok(None) };
+fn compared_with(db: &Records, reader: &mut Reader, pr: u32) -> Result<Option<Compared>> {
+    let Some(judgement) = db.judge_with(reader, pr)? else { return Ok(None) };
     let judgements = || [&judgement].into_iter().chain(judgement.queue.as_deref());
     Ok(Some(Compared {
         wanted: judgements().flat_map(wanted).collect(),

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use futures_util::future::BoxFuture;
 
-use super::baseline::{Unexplained, collect_baselines};
+use super::baseline::{Forecast, Unexplained, collect_baselines};
 use super::corrections::restore_corrections_if_new;
 use super::head::collect_head;
 use super::shared_head::tell_runs_apart;
@@ -18,6 +18,14 @@ use crate::sync::records::Records;
 
 /// The pull request must have been noted. Returns the failures that more of the past might explain.
 pub fn collect_pull(c: &SyncContext, pr: u32) -> BoxFuture<'_, Result<Vec<Unexplained>>> {
+    collect_pull_with(c, pr, None)
+}
+
+pub fn collect_pull_with(
+    c: &SyncContext,
+    pr: u32,
+    forecast: Option<Forecast>,
+) -> BoxFuture<'_, Result<Vec<Unexplained>>> {
     Box::pin(async move {
         let Some(pull) = c.db(move |db| db.pull(pr)).await? else { return Ok(Vec::new()) };
         let rules =
@@ -40,7 +48,7 @@ pub fn collect_pull(c: &SyncContext, pr: u32) -> BoxFuture<'_, Result<Vec<Unexpl
             list_branch(c, &trunk).await.map(|()| trunk)
         };
         let (trunk, ()) = tokio::try_join!(branches, restore_corrections_if_new(c, pr))?;
-        collect_baselines(c, pr, &trunk).await
+        collect_baselines(c, pr, &trunk, forecast).await
     })
 }
 
