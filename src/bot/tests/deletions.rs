@@ -186,3 +186,21 @@ async fn the_audit_s_findings_reach_the_comment_in_the_same_cycle() {
     scene.sync().await;
     assert!(!scene.report(pr).body.contains("broken on base"));
 }
+
+#[tokio::test]
+async fn a_base_that_came_and_went_between_two_cycles_is_not_kept() {
+    let scene = Scene::new();
+    let kept = scene.shop().tip("main");
+    scene.sync().await;
+    scene.land([Job::passed("test")]);
+    scene.github.world().take_deliveries();
+    let (pr, _) = scene.open([Job::passed("test")]);
+    for delivery in scene.github.world().take_deliveries() {
+        scene.bot.events.deliver(delivery.event, &delivery.payload);
+    }
+    assert_eq!(scene.attempt(crate::bot::Scope::Events).await.served, 1);
+    scene.shop().move_branch("main", &kept);
+    scene.sync().await;
+    let head = scene.store.pulls().newest_head(scene.id(), pr as u32, false, crate::model::AsOf::Latest);
+    assert_eq!(head.unwrap().unwrap().base.unwrap().as_str(), kept);
+}

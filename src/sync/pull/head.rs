@@ -6,6 +6,7 @@ use crate::model::{Head, Pull, Sha};
 use crate::sync::commit::collect::collect_commit;
 use crate::sync::context::SyncContext;
 use crate::sync::freshness::Freshness;
+use crate::sync::lists::branches::list_branch;
 use crate::sync::records::Records;
 
 /// Its jobs, its base and its files.
@@ -38,7 +39,12 @@ pub async fn describe_head(
     let Some(mut head) = c.db_with(sha, move |db, sha| undescribed_head(db, pr, sha)).await? else {
         return Ok(());
     };
-    let mut compared = c.api.compare(c.repo.merge_target(pull), sha.as_str()).await?;
+    let target = c.repo.merge_target(pull).to_owned();
+    // Only a base that is on record is missed when a force-push takes it away.
+    if is_current && c.db_with(&target, |db, target| db.store.commits().has_branch(db.id, target)).await? {
+        list_branch(c, &target).await?;
+    }
+    let mut compared = c.api.compare(&target, sha.as_str()).await?;
     compared.take_if(|it| it.merge_base == *sha);
     // Once it is merged the target holds the head, and only an older tip shows where it branched off.
     if let Some(tip) = older_tip.filter(|_| compared.is_none()) {
