@@ -19,6 +19,7 @@ mod frequency;
 mod gates;
 mod infra;
 mod inputs;
+mod last_lines;
 mod learned;
 mod neighbours;
 mod outages;

@@ -5,15 +5,15 @@
 
 use super::context::JobContext;
 use super::files::is_script;
+use super::last_lines::Runs;
 use super::{baseline, values};
 use crate::model::{
-    AlikeRun, Evidence, FailedJob, Failure, FailureKind, Finding, Hold, LineKey, Outline, Reason, Scan, ScriptProgress,
-    Shortfall, StepOutline, Totals, TroubleKind, WorkUnit, words,
+    AlikeRun, ClosingLine, Evidence, FailedJob, Failure, FailureKind, Finding, Hold, LineKey, Outline, Reason, Scan,
+    ScriptProgress, Shortfall, StepOutline, Totals, TroubleKind, WorkUnit, words,
 };
 
 /// A run that gives an excuse and has more lines of trouble of its own than this shows that such lines come and go.
 const MOST_CHANCE_LINES: usize = 5;
-const MOST_LINES_OF_A_SORT: usize = 50;
 /// An edit of a test file explains the loss of so many tests. More may be a run that ended early.
 const TESTS_DELETED_PER_FILE: u64 = 5;
 const MOST_TESTS_DELETED: u64 = 20;
@@ -78,7 +78,7 @@ pub fn same_output_as_base(cx: JobContext) -> Option<Finding> {
     let steps = Some(scan)
         .filter(|it| is_unrecognised(it) && is_unrecognised(&base.scan) && cx.failed.has_log)
         .map(|_| steps(cx))?;
-    let said: Vec<Vec<&str>> = steps.iter().map(FailedStep::shared_with_base).collect::<Option<_>>()?;
+    let said: Vec<Vec<&str>> = steps.iter().map(|step| step.runs().shared_with_base()).collect::<Option<_>>()?;
     let finding = baseline::fails_on_base(cx, base.scan.failures.first().filter(|_| !said.is_empty())?)?;
     let is_from_it = finding
         .evidence
@@ -198,15 +198,8 @@ impl<'a> FailedStep<'a> {
         more.or_else(|| self.lower_total(base, |_, _| self.edited_test_files > 0)).or_else(cut)
     }
 
-    /// The lines that say what failed, if a passing run lacks them, the base has them, and the step prints no others.
-    fn shared_with_base(&self) -> Option<Vec<&'a str>> {
-        let (base, passing) = (self.on_base?, self.passing?);
-        let has = |step: &StepOutline, key| step.last_lines.iter().any(|line| line.key == key);
-        let said = self.own.last_lines.iter().filter(|it| it.is_specific && !has(passing, it.key) && has(base, it.key));
-        let said: Vec<_> = said.map(|line| line.text.as_str()).collect();
-        let is_whole = self.own.last_lines.len() < StepOutline::MOST_LAST_LINES;
-        let is_same = self.other_lines().iter().all(|(_, kind)| *kind == TroubleKind::Doubtful);
-        (is_whole && is_same && !said.is_empty()).then_some(said)
+    fn runs(&self) -> Runs<'a, '_> {
+        Runs { own: self.own, passing: self.passing, alike: &self.alike_runs, base: self.on_base }
     }
 
     fn left_out(&self) -> Option<Shortfall> {
@@ -218,14 +211,27 @@ impl<'a> FailedStep<'a> {
             return Some(Shortfall::MayNotHaveRun { command: path.clone() });
         }
         let passing = self.passing?;
+        // A package that the change adds is not missed in any other way.
+        let silent = |step: &StepOutline| step.announced.map_or(0, |it| it.all.saturating_sub(it.ended));
+        if let Some(packages) = self.own.announced.filter(|_| silent(self.own) > silent(passing)) {
+            return Some(Shortfall::Fewer { ran: packages.ended, usual: packages.all, of: WorkUnit::Packages });
+        }
         // Tests may have been deleted, if the same failure kept none from running elsewhere.
         let is_whole = |other: &&StepOutline| {
             passing.totals.iter().all(|(of, usual)| other.totals.get(of).is_some_and(|it| fewer(*it, *usual).is_none()))
         };
         let may_shrink = self.edited_test_files > 0 && self.on_base.iter().any(is_whole);
         self.lower_total(passing, |of, missing| may_shrink && self.explains_loss(of, missing)).or_else(|| {
-            self.unreplaced(passing, may_shrink).next().map(|(_, line)| Shortfall::MissingOutput { line: line.clone() })
+            let missing = self.unreplaced(passing, may_shrink).next().map(|(_, line)| line);
+            missing.or_else(|| self.unreached(passing)).map(|line| Shortfall::MissingOutput { line: line.clone() })
         })
+    }
+
+    /// A line that closes the passing run, and that a hidden script did not get to.
+    fn unreached(&self, passing: &'a StepOutline) -> Option<&'a String> {
+        let keys = self.own.last_keys.as_ref()?;
+        let is_missing = |line: &&ClosingLine| keys.iter().filter(|key| **key == line.key).count() < line.times;
+        passing.closing.iter().rfind(is_missing).map(|line| &line.text)
     }
 
     /// The lines of the passing run that are missing here, with nothing in their place.
@@ -273,41 +279,7 @@ impl<'a> FailedStep<'a> {
         let lines = lines.filter(|it| it.kind != TroubleKind::Routine || !self.alike_runs.is_empty());
         (lines.map(|it| (&it.text, it.kind)))
             .chain(counts.map(|(_, line)| (line, TroubleKind::Stated)))
-            .chain(self.other_lines())
-    }
-
-    /// Where no rule reads the tool's errors in full, any line may hold one: a new line that does not start like one
-    /// of the passing run, and a line of the base's failure that is not here.
-    fn other_lines(&self) -> Vec<(&String, TroubleKind)> {
-        let Some(passing) = self.passing.filter(|_| !self.own.last_lines.is_empty()) else { return Vec::new() };
-        let has = |step: &StepOutline, key| step.last_lines.iter().any(|line| line.key == key);
-        let opens = |step: &StepOutline, opening| step.last_lines.iter().any(|line| line.opening == opening);
-        let new = self.own.last_lines.iter().filter(|it| !self.others().any(|other| has(other, it.key)));
-        let Some(base) = self.on_base else {
-            // A flake's values vary, so there only a new sort of line counts.
-            let unlike = new.filter(|it| !self.others().any(|other| opens(other, it.opening)));
-            return unlike.map(|it| (&it.text, TroubleKind::Doubtful)).collect();
-        };
-        let is_gone = |opening| {
-            base.last_lines.iter().any(|it| it.opening == opening && !has(passing, it.key) && !has(self.own, it.key))
-        };
-        let any_is_gone = base.last_lines.iter().any(|it| !has(passing, it.key) && !has(self.own, it.key));
-        // A level such as `[INFO]` opens every sort of line, so it does not show that one has taken another's place.
-        let is_level =
-            |opening| passing.last_lines.iter().filter(|it| it.opening == opening).count() > MOST_LINES_OF_A_SORT;
-        let kind = |opening| match (opens(passing, opening), opens(base, opening)) {
-            (true, _) if is_level(opening) => is_gone(opening).then_some(TroubleKind::Doubtful),
-            (true, _) => is_gone(opening).then_some(TroubleKind::Stated),
-            (false, true) => Some(TroubleKind::Stated),
-            (false, false) => Some(if any_is_gone { TroubleKind::Stated } else { TroubleKind::Doubtful }),
-        };
-        // With its position masked, a second error may read like the first.
-        let count = |step: &StepOutline, key| step.last_lines.iter().filter(|line| line.key == key).count();
-        let repeated = self.own.last_lines.iter().filter(|it| has(base, it.key) && !has(passing, it.key));
-        let repeated = repeated
-            .filter(|it| count(self.own, it.key) > count(base, it.key))
-            .map(|it| (&it.text, TroubleKind::Stated));
-        new.filter_map(|it| Some((&it.text, kind(it.opening)?))).chain(repeated).collect()
+            .chain(self.runs().suspect_lines())
     }
 
     fn plain_trouble(&self) -> Option<Shortfall> {

@@ -19,7 +19,7 @@ pub struct Outline {
 
 impl Outline {
     /// Raise this whenever a change of code can change a key or a total.
-    pub const VERSION: u32 = 1;
+    pub const VERSION: u32 = 2;
 
     /// The step that runs the same script as `step`.
     pub fn counterpart(&self, step: &StepOutline) -> Option<&StepOutline> {
@@ -58,7 +58,18 @@ pub struct StepOutline {
     /// There were more of those than are kept.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_noisy: bool,
-    /// Its last lines with their numbers, for a tool whose errors no rule reads in full.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub announced: Option<Announced>,
+    /// How a passing run ends.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub closing: Vec<ClosingLine>,
+    /// The keys of a failed run's last lines, if its last command is a script that the log does not show.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_keys: Option<Vec<LineKey>>,
+    /// Rules know the tools of all its failures, so `last_lines` has only one line of each shape.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_read_in_full: bool,
+    /// The last lines that no rule has read, with their numbers.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub last_lines: Vec<ExactLine>,
 }
@@ -123,6 +134,21 @@ pub struct Totals {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ClosingLine {
+    pub key: LineKey,
+    /// How many of the last lines have that key.
+    pub times: usize,
+    pub text: String,
+}
+
+/// The packages that a task runner said it would go through. One with no such task gives no result.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Announced {
+    pub all: u64,
+    pub ended: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TroubleLine {
     pub key: LineKey,
     pub kind: TroubleKind,
@@ -139,15 +165,31 @@ pub enum TroubleKind {
     Doubtful,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ExactLine {
     pub key: LineKey,
     /// A hash of its first word, which tells what sort of line it is.
     pub opening: LineKey,
+    /// A hash of its words, less names and numbers.
+    pub shape: LineKey,
+    /// Hashes of its opening with its second word and with its last, where a tool may give a result.
+    pub marks: [LineKey; 2],
+    pub sort: LineSort,
     /// It says more than that something failed.
     pub is_specific: bool,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LineSort {
+    Pass,
+    /// It has the form in which linters report: a warning, or a line that opens with a file.
+    Finding,
+    #[default]
+    Other,
 }
 
 /// How far the script of a failed step is known to have got.

@@ -144,7 +144,9 @@ fn the_script_must_reach_its_last_check() {
         ("npm test", &echoed, never_ran("mypy .")),
         ("make unit e2e", TAX, Some(Shortfall::MayNotHaveRun { command: "make e2e".to_owned() })),
         ("./ci.sh", TAX, Some(Shortfall::NoPassingLog)),
-        ("for d in a b; do pytest $d; done", TAX, Some(Shortfall::NoPassingLog)),
+        ("bash -e <<END | tee out\npytest\nmypy .\nEND\necho done", TAX, never_ran("mypy .")),
+        ("for d in a b; do pytest $d; done", TAX, Some(Shortfall::MayNotHaveRun { command: "pytest $d".to_owned() })),
+        ("for d in a b; do pytest $d || rc=1; done", TAX, Some(Shortfall::NoPassingLog)),
     ] {
         assert_eq!(shortfall(script, None, output), expected, "{script}");
     }
@@ -257,4 +259,125 @@ fn a_size_above_that_of_the_base_s_only_run_holds_the_merge() {
         scenario.fail(&failed(size));
         assert_eq!(scenario.judge().verdict.decision, decision);
     }
+}
+
+fn outcome(script: &str, [passing, base, head]: [&str; 3]) -> (Class, Decision) {
+    let scenario = history(Some(log(script, passing, "")), &log(script, base, EXIT), &log(script, head, EXIT));
+    let verdict = scenario.judge().verdict;
+    (verdict.jobs[0].class.unwrap(), verdict.decision)
+}
+
+const CLEARED: (Class, Decision) = (Class::BrokenBase, Decision::Allow);
+const HELD: (Class, Decision) = (Class::BrokenBase, Decision::Wait);
+const UNEXCUSED: (Class, Decision) = (Class::Unknown, Decision::Wait);
+
+#[test]
+fn an_unknown_tool_s_further_finding_needs_no_word_of_trouble() {
+    let passing = "src/a.txt read\nsrc/b.txt read\nStarted at 10:15:01.250";
+    let base = "src/a.txt read\nsrc/a.txt has todo\nsrc/b.txt read\nStarted at 11:20:07.125";
+    for (more, expected) in [
+        ("src/c.txt read", CLEARED),
+        ("Downloading the word list", CLEARED),
+        ("src/b.txt has todo", UNEXCUSED),
+        ("src/b.txt is too long", UNEXCUSED),
+        ("src/b.txt:3: cache is spelt with an e", UNEXCUSED),
+        ("WARNING: cannot parse src/b.txt", UNEXCUSED),
+        ("Please sort the list", HELD),
+    ] {
+        let head = format!("{more}\n{}", base.replace(".125", ".5"));
+        assert_eq!(outcome("wordcheck src", [passing, base, &head]), expected, "{more}");
+    }
+}
+
+#[test]
+fn a_tool_that_fails_on_warnings_is_compared_by_them() {
+    let failed = |what: &str| format!("src/a.md\n  5:1  warning  Found {what}\n\n1 warning");
+    let base = failed("a bare link");
+    assert_eq!(outcome("mdcheck", ["src/a.md: fine", &base, &base]), CLEARED);
+    assert_eq!(outcome("mdcheck", ["src/a.md: fine", &base, &failed("an empty heading")]), UNEXCUSED);
+    let base = "src/a.ts:4:1 lint/style/useConst ━━━━━━\n\n  × This let is never reassigned.\n";
+    let head = format!("src/b.ts:2:1 lint/style/noVar ━━━━━━\n\n  ! Use let or const.\n\n{base}");
+    assert_eq!(outcome("biome ci --error-on-warnings", ["", base, base]), CLEARED);
+    assert_eq!(outcome("biome ci --error-on-warnings", ["", base, &head]), HELD);
+}
+
+#[test]
+fn a_new_line_may_have_an_unknown_tool_s_own_word_for_a_pass() {
+    let passing = "case cart opens: good\ncase cart totals: good\ncase tax rounds: good";
+    let base = passing.replace("totals: good", "totals: 4 for 3");
+    for (more, expected) in
+        [("case tax adds up: good", Class::BrokenBase), ("case tax adds up: 2 for 1", Class::Unknown)]
+    {
+        assert_eq!(outcome("smoke", [passing, &base, &format!("{base}\n{more}")]).0, expected, "{more}");
+    }
+}
+
+#[test]
+fn a_known_failure_does_not_hide_an_unknown_tool_s_in_the_same_script() {
+    let built: String = (0..1500).map(|part| format!("building part {part}\n")).collect();
+    let usual = format!("{built}  Cart\n    ✔ opens\ntests/test_a.py ...\n");
+    let (passing, base) = (format!("{usual}24 passed in 1s"), format!("{usual}{TAX}\n1 failed, 23 passed in 1s"));
+    for (before, after, expected) in [
+        ("", "  Tax\n    ✔ rounds\ntests/test_b.py ..", CLEARED),
+        ("", "at Context.<anonymous> (test/cart.js:3:36)", CLEARED),
+        ("", "src/b.md:2:1 - Unknown word (recieve)", UNEXCUSED),
+        ("", "Warning 11 in b.tex line 2: use an ellipsis", UNEXCUSED),
+        ("src/b.go\n", "", UNEXCUSED),
+        ("", "Please regenerate the price list", HELD),
+    ] {
+        let head = format!("{before}{base}\n{after}");
+        assert_eq!(outcome("./ci.sh", [&passing, &base, &head]), expected, "{before}{after}");
+    }
+}
+
+#[test]
+fn a_package_that_the_change_adds_must_have_run_too() {
+    let passing = "Scope: 2 of 3 workspace projects\n3 passed in 1s\n3 passed in 1s";
+    let failed =
+        |scope: &str| format!("Scope: {scope} workspace projects\n3 passed in 1s\n{TAX}\n1 failed, 2 passed in 1s");
+    assert_eq!(shortfall("pnpm -r test", Some(passing), &failed("2 of 3")), None);
+    let fewer = Shortfall::Fewer { ran: 2, usual: 3, of: WorkUnit::Packages };
+    assert_eq!(shortfall("pnpm -r test", Some(passing), &failed("3 of 4")), Some(fewer));
+    let kept_going = format!("{}\n ERR_PNPM_RECURSIVE_FAIL ", failed("2 of 3"));
+    assert_eq!(shortfall("pnpm -r --no-bail test", Some(passing), &kept_going), None);
+}
+
+#[test]
+fn ticks_count_where_a_runner_sums_up_only_its_failures() {
+    let passing = "  ✔ cart › opens\n  ✔ cart › closes\n  3 tests passed";
+    let failed = |last: &str| format!("  ✔ cart › opens\n{TAX}\n{last}  1 test failed");
+    assert_eq!(shortfall("pytest", Some(passing), &failed("  ✔ cart › closes\n")), None);
+    assert_eq!(
+        shortfall("pytest", Some(passing), &failed("")),
+        Some(Shortfall::Fewer { ran: 2, usual: 3, of: WorkUnit::Tests })
+    );
+}
+
+#[test]
+fn a_hidden_script_must_print_the_lines_that_close_a_passing_run() {
+    let run = |script: &str, on_pass: &str, on_failure: &str| {
+        let failed = format!("{TAX}\n1 failed, 23 passed in 1s\n{on_failure}");
+        shortfall(script, Some(&format!("24 passed in 1s\n{on_pass}")), &failed)
+    };
+    for last in ["All checks passed!", "OK", "0 issues.", "0 errors", "Compiled in 2s", "GET http://localhost/up 200"] {
+        let missing = Some(Shortfall::MissingOutput { line: last.to_owned() });
+        assert_eq!(run("./ci.sh", last, ""), missing, "{last}");
+        assert_eq!(run("make all", last, "make: *** [Makefile:2: all] Error 1"), missing, "{last}");
+        assert_eq!(run("./ci.sh", last, last), None, "{last}");
+    }
+    assert_eq!(run("./ci.sh", "All checks passed", "Some checks failed"), None);
+    assert_eq!(run("./ci.sh", "Result: PASS", "Result: FAIL"), None);
+    assert!(run("./ci.sh", "Result: PASS\nAll checks passed!", "Result: FAIL").is_some());
+    assert!(run("./ci.sh", "round 1\nround 2", "round 1").is_some());
+    assert_eq!(run("pytest\necho All good", "All good", ""), None);
+}
+
+#[test]
+fn a_goal_of_make_may_have_silent_parts_after_the_one_that_failed() {
+    let run = |echo: &str, target: &str| {
+        let failed = format!("{echo}\n{TAX}\n1 failed, 23 passed in 1s\nmake: *** [Makefile:3: {target}] Error 1");
+        shortfall("make check", Some(&format!("{echo}\n24 passed in 1s")), &failed)
+    };
+    assert_eq!(run("", "unit"), Some(Shortfall::MayNotHaveRun { command: "make check".to_owned() }));
+    assert_eq!((run("pytest -q", "unit"), run("", "check")), (None, None));
 }

@@ -2,11 +2,15 @@
 //!
 //! Nothing here needs a rule for the tool. What cannot be told leaves the step unproven, never proven.
 
+mod claim;
+mod ending;
+mod last_lines;
 mod programs;
 mod progress;
 mod reader;
 mod totals;
 mod wording;
 
+pub use claim::Claim;
 pub use programs::{checks_nothing, reports};
-pub use reader::{Claim, OutlineReader};
+pub use reader::OutlineReader;

@@ -199,6 +199,12 @@ pub fn last_goal(command: &ShellCommand) -> Option<&str> {
     goals.last().copied().filter(|_| runs_goals(command) && goals.len() > 1 && !keeps_going(command))
 }
 
+/// Empty for the default goal. Nothing if it keeps going.
+pub fn only_make_goal(command: &ShellCommand) -> Option<&str> {
+    let is_make = matches!(command.program(), "make" | "gmake") && !keeps_going(command);
+    is_make.then(|| plain_operands(command).last().copied().unwrap_or_default())
+}
+
 /// Whether a known tool goes on to further work of its own when it passes.
 pub fn has_later_phases(command: &ShellCommand) -> bool {
     match command.program() {

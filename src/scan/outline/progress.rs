@@ -2,6 +2,7 @@
 //!
 //! A later command that is silent on success leaves no trace in any log, so only the script can show it.
 
+use super::last_lines::LastLines;
 use super::programs;
 use super::totals::StepTotals;
 use crate::model::{Failure, FailureKind, ScriptProgress, Shortfall, Totals, WorkUnit};
@@ -25,6 +26,7 @@ pub struct Signs<'a> {
     /// The goals that `make` and its like say have failed.
     pub failed_goals: &'a [String],
     pub tally: &'a StepTotals,
+    pub last_lines: &'a LastLines,
 }
 
 /// The commands of a script that may check something.
@@ -73,13 +75,14 @@ impl Checks {
     }
 }
 
-/// The commands of `sh -c '…'`, or else the command itself.
+/// The commands of `sh -c '…'` or `sh <<END`, or else the command itself.
 fn inner_commands(command: ShellCommand) -> Vec<ShellCommand> {
-    let is_call = |words: &&[shell::Word]| {
-        matches!(words[0].name(), "sh" | "bash") && words[1].text.starts_with('-') && words[1].text.ends_with('c')
-    };
-    let mut inner =
-        command.words.windows(3).find(is_call).map(|words| shell::parse(&words[2].text)).unwrap_or_default();
+    let is_shell = |word: &shell::Word| matches!(word.name(), "sh" | "bash");
+    let is_call =
+        |words: &&[shell::Word]| is_shell(&words[0]) && words[1].text.starts_with('-') && words[1].text.ends_with('c');
+    let given = command.words.windows(3).find(is_call).map(|words| &words[2].text);
+    let script = given.or(command.document.as_ref().filter(|_| command.words.iter().any(is_shell)));
+    let mut inner = script.map(|it| shell::parse(it)).unwrap_or_default();
     inner.iter_mut().for_each(|it| it.in_loop |= command.in_loop);
     if inner.is_empty() { vec![command] } else { inner }
 }
@@ -112,6 +115,14 @@ impl Signs<'_> {
         }
     }
 
+    /// Whether only its output can show that the step got to its end.
+    pub fn ends_in_a_hidden_script(&self, script: Option<Vec<ShellCommand>>) -> bool {
+        let last_of = |script| Checks::of(script).commands.pop();
+        let last = last_of(script.unwrap_or_default());
+        let echoed = self.echoes.last().filter(|_| last.as_ref().and_then(programs::package_script).is_some());
+        echoed.map_or(last, |it| last_of(shell::parse(&it.script))).is_none_or(|it| programs::is_opaque(&it))
+    }
+
     fn reports(&self, command: &ShellCommand) -> bool {
         self.failures.iter().any(|failure| programs::reports(command, failure))
     }
@@ -139,9 +150,17 @@ impl Signs<'_> {
                 Shortfall::MayNotHaveRun { command }
             });
         }
-        let goal = programs::last_goal(&commands[last])?;
+        // A loop that a failure ends has left out its later rounds. One that tries again until a pass has not.
+        let stuck = &commands[failed];
+        if stuck.in_loop && !survives[failed] && !stuck.is_condition && stuck.joint != Joint::And {
+            return Some(Shortfall::MayNotHaveRun { command: shown(stuck) });
+        }
+        // One goal may stand for several, of which those that make does not echo may print nothing at all.
+        let is_echoed = || self.last_lines.texts().flat_map(shell::parse).any(|command| self.reports(&command));
+        let only_goal = || programs::only_make_goal(&commands[last]).filter(|_| !is_echoed());
+        let goal = programs::last_goal(&commands[last]).or_else(only_goal)?;
         let has_failed = |failed: &String| failed.rsplit(':').next() == goal.rsplit(':').next();
-        let command = format!("{} {goal}", commands[last].program());
+        let command = format!("{} {goal}", commands[last].program()).trim_end().to_owned();
         (!self.failed_goals.iter().any(has_failed)).then_some(Shortfall::MayNotHaveRun { command })
     }
 

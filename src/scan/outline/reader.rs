@@ -1,15 +1,18 @@
 //! Takes a step's rows as they come, in bounded memory, and gives its outline.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
+use super::claim::Claim;
+use super::ending::Ending;
+use super::last_lines::{LONGEST_TEXT, LastLines};
 use super::programs;
 use super::progress::{self, EchoedScript, Signs};
 use super::totals::{Counts, StepTotals};
 use super::wording::{self, Wording};
 use crate::model::{
-    ExactLine, Failure, FailureKind, LineKey, LineSample, Scan, ScriptProgress, Shortfall, StepOutline, TroubleKind,
-    TroubleLine, WorkUnit,
+    Announced, ExactLine, Failure, FailureKind, LineKey, LineSample, Scan, ScriptProgress, Shortfall, StepOutline,
+    TroubleKind, TroubleLine, WorkUnit,
 };
 use crate::pattern::Pattern;
 use crate::sanitize::head;
@@ -23,7 +26,6 @@ const MOST_TROUBLE: usize = 100;
 const MOST_KNOWN_TROUBLE: usize = 1000;
 const TRACE_REACH: usize = 6;
 const MOST_ECHOES: usize = 500;
-const LONGEST_TEXT: usize = 100;
 
 static FAILED_GOAL: LazyLock<Pattern> = LazyLock::new(|| {
     Pattern::built_in(concat!(
@@ -31,19 +33,6 @@ static FAILED_GOAL: LazyLock<Pattern> = LazyLock::new(|| {
         r#"|^(?:task: Failed to run task|ERROR:) "(?P<goal3>[^"]+)"|^> Task (?P<goal4>\S+) FAILED|^Tasks: TOP => (?P<goal5>\S+)"#,
     ))
 });
-/// The ways in which tools give a position or a serial number, which moves when a test is added.
-static POSITION: LazyLock<Pattern> =
-    LazyLock::new(|| Pattern::built_in(r"(?:@ ?|\b[LP]: *|\w:|#|^(?:not )?ok )\d+\b|^\d+[.):]|^>? *\d+ +\|"));
-
-/// What the rules have made of a row.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Claim {
-    Nothing,
-    /// It is part of a failure's report.
-    Failure,
-    /// It says that something failed, and not what.
-    Routine,
-}
 
 /// The lines with the lowest keys.
 #[derive(Default)]
@@ -77,10 +66,12 @@ pub struct OutlineReader {
     work: Lowest,
     output: Lowest,
     tally: StepTotals,
+    ticks: u64,
     known_trouble: BTreeSet<LineKey>,
     trouble: Vec<TroubleLine>,
     is_noisy: bool,
-    last_lines: VecDeque<String>,
+    last_lines: LastLines,
+    ending: Ending,
     echoes: Vec<EchoedScript>,
     /// The name of the script that the next echo is of.
     script_name: Option<String>,
@@ -102,13 +93,18 @@ impl OutlineReader {
         if wording.is_empty() {
             return;
         }
+        self.ticks += u64::from(wording.is_ticked());
         self.warning = wording.is_warning().then_some(indentation);
         let counted =
             if !wording.has_name() || body.contains("Total") { self.tally.read(body) } else { Counts::Nothing };
         if let Some((key, label)) = label.and_then(|label| Some((Wording::of(label).subject()?, label))) {
             self.work.add(key, label, MOST_WORK);
         }
-        match wording.subject().filter(|_| counted == Counts::Nothing && (!is_quote || wording.reports_work())) {
+        let subject = wording.subject().filter(|_| counted == Counts::Nothing && (!is_quote || wording.reports_work()));
+        if !is_quote && self.warning.is_none() {
+            self.ending.add(body, &wording, subject, counted, claim);
+        }
+        match subject {
             Some(key) if wording.reports_work() => self.work.add(key, body, MOST_WORK),
             // A line that gives a failure as its result has the subject of the one that gave a pass.
             Some(key) => self.output.add(key, body, MOST_OUTPUT + MOST_WORK),
@@ -129,14 +125,11 @@ impl OutlineReader {
                 self.note_trouble(wording.key(), body, kind, claim);
                 self.trouble_row = Some(at).filter(|_| claim == Claim::Nothing && kind == TroubleKind::Stated);
             }
-            None if is_quote || wording.is_warning() || wording.is_incidental() => return,
+            None if is_quote || wording.is_incidental() => return,
             None => {}
         }
         if claim == Claim::Nothing {
-            let oldest = (self.last_lines.len() == StepOutline::MOST_LAST_LINES).then(|| self.last_lines.pop_front());
-            let mut line = oldest.flatten().unwrap_or_default();
-            body.clone_into(&mut line);
-            self.last_lines.push_back(line);
+            self.last_lines.add(body, &wording, indentation);
         }
     }
 
@@ -211,8 +204,8 @@ impl OutlineReader {
             self.output.lines.pop_last();
             self.output.is_partial = true;
         }
-        let last_lines = self.exact_lines().map(|line| ExactLine { text: String::new(), ..line }).collect();
-        StepOutline { last_lines, ..self.finish(bare, true) }
+        let last_lines = self.last_lines.all().map(|line| ExactLine { text: String::new(), ..line }).collect();
+        StepOutline { last_lines, closing: self.ending.of_pass(), ..self.finish(bare, true) }
     }
 
     /// `scan` holds what failed in the step.
@@ -225,7 +218,10 @@ impl OutlineReader {
             was_restated
         };
         self.known_trouble.extend(self.trouble.extract_if(.., is_restated).map(|trouble| trouble.key));
-        // Some tools count only what passed.
+        // Some tools count only what failed, and others only what passed.
+        if let Some(tests) = self.tally.totals.get_mut(&WorkUnit::Tests).filter(|it| it.passed + it.all == 0) {
+            tests.passed = self.ticks;
+        }
         for (of, totals) in self.tally.totals.iter_mut().filter(|(_, totals)| totals.failed == 0) {
             match of {
                 WorkUnit::Tasks | WorkUnit::Packages => totals.failed = self.tally.failed_runs.max(1),
@@ -238,33 +234,37 @@ impl OutlineReader {
             echoes: &self.echoes,
             failed_goals: &self.failed_goals,
             tally: &self.tally,
+            last_lines: &self.last_lines,
         };
-        let progress = match script.commands().filter(|_| script.is_shell && script.is_echoed) {
+        let commands = script.commands().filter(|_| script.is_shell && script.is_echoed);
+        let last_keys = signs.ends_in_a_hidden_script(commands.clone()).then(|| self.ending.of_failure());
+        let progress = match commands {
             None if script.is_cut() => ScriptProgress::Short(Shortfall::LogIncomplete),
             commands => signs.progress(commands),
         };
         let is_read_in_full = scan.failures.iter().all(|it| matches!(it.kind, FailureKind::Test | FailureKind::Lint));
-        let last_lines = if is_read_in_full { Vec::new() } else { self.exact_lines().collect() };
-        StepOutline { progress: Some(progress), last_lines, ..self.finish(Self::bare(script), false) }
-    }
-
-    fn exact_lines(&self) -> impl Iterator<Item = ExactLine> {
-        self.last_lines.iter().map(|line| {
-            let placeless = POSITION.replace(line, "#");
-            let masked = volatile::mask(placeless.as_deref().unwrap_or(line), volatile::LONGEST_TEST_NUMBER);
-            ExactLine {
-                key: wording::key([masked]),
-                opening: Wording::of(line).opening(),
-                is_specific: !closing_lines::is_summary(line) && !closing_lines::reports_exit(line),
-                text: head(line, LONGEST_TEXT).to_owned(),
-            }
-        })
+        let has_lint = scan.failures.iter().any(|it| it.kind == FailureKind::Lint);
+        let last_lines = match progress {
+            _ if !is_read_in_full => self.last_lines.all().collect(),
+            // A linter may be set to fail on warnings, and says so only when it has no error to report.
+            ScriptProgress::KnownTool if !has_lint => Vec::new(),
+            _ => self.last_lines.one_of_each_shape(),
+        };
+        StepOutline {
+            progress: Some(progress),
+            is_read_in_full,
+            last_lines,
+            last_keys,
+            ..self.finish(Self::bare(script), false)
+        }
     }
 
     fn finish(self, bare: StepOutline, with_texts: bool) -> StepOutline {
+        let tasks = self.tally.totals.get(&WorkUnit::Tasks).map_or(0, |tasks| tasks.passed + tasks.failed);
         StepOutline {
             work: self.work.sample(with_texts),
             output: self.output.sample(with_texts),
+            announced: self.tally.announced.map(|all| Announced { all, ended: self.tally.runs.max(tasks) }),
             totals: self.tally.totals,
             other_counts: self.tally.other_counts,
             known_trouble: self.known_trouble,

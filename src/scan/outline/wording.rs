@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{LineKey, TroubleKind};
+use crate::model::{LineKey, LineSort, TroubleKind};
 use crate::scan::text::signature::digest;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,6 +56,7 @@ const WORDS: [(Sense, &str); 7] = [
 const NEGATED: [&str; 9] = ["ok", "found", "met", "reached", "meet", "match", "run", "exist", "implemented"];
 const TEST_WORDS: [&str; 8] = ["should", "scenario", "given", "when", "then", "and", "subtest", "it"];
 const LONGEST_WORD: usize = 16;
+const LONGEST_VERDICT: usize = 6;
 
 static SENSES: LazyLock<FxHashMap<&str, Sense>> =
     LazyLock::new(|| WORDS.iter().flat_map(|(sense, words)| words.split(' ').map(|word| (word, *sense))).collect());
@@ -85,6 +86,15 @@ fn steady_parts(word: &str) -> impl Iterator<Item = &str> {
     let is_id = |part: &str| part.len() > 6 && part.bytes().filter(u8::is_ascii_digit).count() > 1;
     let is_steady = move |part: &&str| !is_temporary && part.starts_with(char::is_alphabetic) && !is_id(part);
     word[start..].split(|c: char| !c.is_alphanumeric()).filter(is_steady)
+}
+
+/// A short line that gives a result and says no more.
+#[derive(Clone, Copy)]
+pub enum Verdict {
+    /// A tool's own, whichever way it went: `OK`, `Result: FAIL`.
+    InCapitals,
+    Success,
+    Failure,
 }
 
 /// A row, as words without the punctuation around them.
@@ -126,9 +136,7 @@ impl<'a> Wording<'a> {
         let is_pass =
             |word: Option<&(&str, Option<Sense>)>| word.is_some_and(|(_, sense)| *sense == Some(Sense::Passed));
         let is_negated = self.plain().rev().nth(1).is_some_and(|(word, _)| word.eq_ignore_ascii_case("not"));
-        self.body.starts_with(['✓', '✔', '√', '✅'])
-            || is_pass(self.plain().next())
-            || (is_pass(self.plain().next_back()) && !is_negated)
+        self.is_ticked() || is_pass(self.plain().next()) || (is_pass(self.plain().next_back()) && !is_negated)
     }
 
     pub fn announces_work(&self) -> bool {
@@ -237,12 +245,62 @@ impl<'a> Wording<'a> {
         key([if is_name(first) { "/".to_owned() } else { first.replace(|c: char| c.is_ascii_digit(), "") }])
     }
 
+    /// A hash of its words, of which all names are alike, less numbers.
+    pub fn shape(&self) -> LineKey {
+        let words = self.words.iter().map(|(word, _)| if is_name(word) { "/" } else { word });
+        // A formatter prints a file's name alone, where a test runner adds its progress.
+        key(words.filter(|word| !word.contains(char::is_numeric)).chain(self.body.contains(' ').then_some(" ")))
+    }
+
+    pub fn marks(&self) -> [LineKey; 2] {
+        let opening = self.opening().to_le_bytes();
+        let (second, last) = (self.body.split_whitespace().nth(1), self.plain().next_back().map(|(word, _)| *word));
+        [("second", second), ("last", last)]
+            .map(|(place, word)| key([&opening, place.as_bytes(), word.unwrap_or_default().as_bytes()]))
+    }
+
+    pub fn sort(&self) -> LineSort {
+        let opens_with_a_name = self.words.first().is_some_and(|(word, _)| is_name(word));
+        match self.reports_pass() {
+            true => LineSort::Pass,
+            false if opens_with_a_name || self.is_warning() => LineSort::Finding,
+            false => LineSort::Other,
+        }
+    }
+
+    pub fn verdict(&self) -> Option<Verdict> {
+        if self.words.len() > LONGEST_VERDICT || self.has_name() || self.body.ends_with(':') {
+            return None;
+        }
+        // `FAILURES` and `ERRORS` are headings.
+        let is_result = |(word, sense): &(&str, _)| match sense {
+            Some(Sense::Passed) => !word.contains(char::is_lowercase),
+            _ => matches!(*word, "FAIL" | "FAILED" | "FAILURE"),
+        };
+        let has_number = self.body.contains(|c: char| c.is_ascii_digit());
+        let mut senses = self.plain().map(|(_, sense)| *sense).peekable();
+        if self.words.iter().take(2).any(is_result) {
+            Some(Verdict::InCapitals)
+        } else if self.has(Sense::Failed) {
+            (!has_number).then_some(Verdict::Failure)
+        } else {
+            let is_said = senses.peek().is_some();
+            (is_said && senses.all(|it| matches!(it, Some(Sense::Passed | Sense::Filler)))).then_some(Verdict::Success)
+        }
+    }
+
+    pub fn is_ticked(&self) -> bool {
+        self.body.starts_with(['✓', '✔', '√', '✅'])
+    }
+
     pub fn is_empty(&self) -> bool {
         self.words.is_empty()
     }
 
+    /// What a linter says of a file may hold any word.
     pub fn is_incidental(&self) -> bool {
-        self.has(Sense::Incidental) && !self.has_result()
+        let is_about_a_file = || self.body.split(' ').next().is_some_and(|it| is_name(it) && it.ends_with(':'));
+        self.has(Sense::Incidental) && !self.has_result() && !is_about_a_file()
     }
 }
 

@@ -49,6 +49,8 @@ pub struct ShellCommand {
     pub in_loop: bool,
     /// It stands in an `if`, a `case` or braces.
     pub in_block: bool,
+    /// The here-document that it reads.
+    pub document: Option<String>,
 }
 
 impl Word {
@@ -117,8 +119,8 @@ struct Parser<'a> {
     commands: Vec<ShellCommand>,
     loops: usize,
     blocks: usize,
-    /// The words that end the here-documents which this line has opened.
-    documents: Vec<String>,
+    /// The words that end the here-documents which this line has opened, each with its command's index.
+    documents: Vec<(String, usize)>,
 }
 
 impl Parser<'_> {
@@ -166,10 +168,7 @@ impl Parser<'_> {
                 _ if self.eat("||") => Joint::Or,
                 _ if self.eat("|&") || self.eat("|") => Joint::Pipe,
                 _ if self.eat(";") || self.eat("&") => Joint::Then,
-                _ if self.eat("\n") => {
-                    self.skip_documents();
-                    Joint::Then
-                }
+                _ if self.eat("\n") => Joint::Then,
                 // A function's name, or a pattern of `case`.
                 _ if self.eat("()") || (groups == 0 && self.eat(")")) => {
                     words.clear();
@@ -202,8 +201,12 @@ impl Parser<'_> {
                     is_substituted,
                     in_loop,
                     in_block,
+                    document: None,
                 });
                 is_piped = false;
+            }
+            if next == Some('\n') {
+                self.read_documents();
             }
             is_piped |= joint == Joint::Pipe;
             is_condition &= joint != Joint::Then;
@@ -243,13 +246,19 @@ impl Parser<'_> {
         let target = operator.trim_start_matches(['<', '>']).trim_start_matches(['&', '-', ' ']);
         self.at = self.script.len() - target.len();
         let target = self.word(depth, end);
-        self.documents.extend(is_document.then_some(target.text));
+        self.documents.extend(is_document.then_some((target.text, self.commands.len())));
         true
     }
 
-    fn skip_documents(&mut self) {
-        for end in std::mem::take(&mut self.documents) {
-            while self.rest_of_line().trim() != end && self.next().is_some() {}
+    fn read_documents(&mut self) {
+        for (end, index) in std::mem::take(&mut self.documents) {
+            let (start, mut last) = (self.at, self.at);
+            while self.rest_of_line().trim() != end && self.next().is_some() {
+                last = self.at;
+            }
+            if let Some(command) = self.commands.get_mut(index) {
+                command.document = Some(self.script[start..last].to_owned());
+            }
         }
     }
 
