@@ -90,6 +90,8 @@ fn cold_classify(name: &str, commits: i64, other_pulls: i64) -> Result<()> {
 
 /// From the webhook to the reply.
 fn command(sandbox: &Sandbox, daemon: &Daemon, pr: u64) -> Result<Duration> {
+    // Anybody else gets only a few replies.
+    sandbox.repo(REPO).grant("dev-1", "write");
     let marker = format!("triager:reply {}.", sandbox.repo(REPO).comment(pr, "dev-1", "/triager help"));
     let payload = serde_json::json!({
         "action": "created", "repository": { "full_name": REPO }, "issue": { "number": pr, "pull_request": {} },
