@@ -123,12 +123,6 @@ pub fn may_be_a_namesake(failure: &Failure, path: &str) -> bool {
         || (path != file && (failure.is_from_root || (failure.test.as_deref().is_some_and(is_bare) && !is_framed)))
 }
 
-/// Whether a file of this name lists commands to run.
-pub fn is_script(name: &str) -> bool {
-    const ENDINGS: &str = ".sh .bash .ps1 .bat .cmd .mk akefile ustfile Taskfile.yml tox.ini noxfile.py";
-    ENDINGS.split(' ').any(|ending| name.ends_with(ending))
-}
-
 fn path_in_id(test: &str) -> Option<&str> {
     test.split_once("::").map(|(path, _)| path).filter(|path| path.contains('.'))
 }

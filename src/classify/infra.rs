@@ -1,8 +1,7 @@
 //! Failures of the runner, the network or a service: by rule, or because everyone has them at once.
 
 use super::context::JobContext;
-use super::files::is_script;
-use crate::model::{Comparison, Evidence, Failure, FailureKind, Finding, Interruption, Reason, State};
+use crate::model::{Comparison, Evidence, Failure, FailureKind, Finding, Interruption, Reason, State, is_script};
 
 /// A test that cannot reach a host may have been given the wrong one by the change that edits it.
 pub fn known_to_a_rule(cx: JobContext, failure: &Failure) -> Option<Finding> {

@@ -4,12 +4,11 @@
 //! What is not shown holds the merge. What differs from the very run that gives the excuse takes the excuse away too.
 
 use super::context::JobContext;
-use super::files::is_script;
 use super::last_lines::Runs;
 use super::{baseline, values};
 use crate::model::{
     AlikeRun, ClosingLine, Evidence, FailedJob, Failure, FailureKind, Finding, Hold, LineKey, Outline, Reason, Scan,
-    ScriptProgress, Shortfall, StepOutline, Totals, TroubleKind, WorkUnit, words,
+    ScriptProgress, Shortfall, StepOutline, Totals, TroubleKind, WorkUnit, is_script, words,
 };
 
 /// A run that gives an excuse and has more lines of trouble of its own than this shows that such lines come and go.

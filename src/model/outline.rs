@@ -19,7 +19,7 @@ pub struct Outline {
 
 impl Outline {
     /// Raise this whenever a change of code can change a key or a total.
-    pub const VERSION: u32 = 2;
+    pub const VERSION: u32 = 3;
 
     /// The step that runs the same script as `step`.
     pub fn counterpart(&self, step: &StepOutline) -> Option<&StepOutline> {

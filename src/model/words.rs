@@ -1,4 +1,4 @@
-//! The one way in which a name or a line is split into words.
+//! The one way in which a name or a line is split into words, and what the names of steps and files tell.
 
 /// The runs of letters and digits in `text`.
 pub fn words(text: &str) -> impl DoubleEndedIterator<Item = &str> + Clone {
@@ -13,6 +13,12 @@ pub fn has_word(text: &str, known: &[&str]) -> bool {
 /// The words without a digit, which are the same from one run to the next.
 pub fn steady_words(text: &str) -> impl Iterator<Item = &str> {
     words(text).filter(|word| !word.contains(|c: char| c.is_ascii_digit()))
+}
+
+/// Whether a file of this name lists commands to run.
+pub fn is_script(name: &str) -> bool {
+    const ENDINGS: &str = ".sh .bash .ps1 .bat .cmd .mk akefile ustfile Taskfile.yml tox.ini noxfile.py";
+    ENDINGS.split(' ').any(|ending| name.ends_with(ending))
 }
 
 /// A step whose name opens with one of these passes results on or tidies up, unless the rest says otherwise.

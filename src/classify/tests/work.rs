@@ -152,6 +152,62 @@ fn the_script_must_reach_its_last_check() {
     }
 }
 
+/// The tests fail as on the base, and all else that the step runs is silent when it passes.
+fn silent_shortfall(script: &str) -> Option<Shortfall> {
+    let failed = format!("tests/test_tax.py F.\n{TAX}\n1 failed, 23 passed in 1s");
+    shortfall(script, Some("tests/test_tax.py ..\n24 passed in 1s"), &failed)
+}
+
+#[test]
+fn a_script_in_quotes_must_reach_its_last_check_too() {
+    for template in [
+        "bash -euo pipefail -c 'SCRIPT'",
+        "su ci -c 'SCRIPT'",
+        "nix-shell --run='SCRIPT'",
+        "eval \"SCRIPT\"",
+        "sh -c \"bash -c 'SCRIPT'\"",
+        "bash <<< 'SCRIPT'",
+        "echo 'SCRIPT' | bash",
+        "cat > t.sh <<END\nSCRIPT\nEND\nbash t.sh",
+        "ALL='SCRIPT'\nsh -c \"$ALL\"",
+    ] {
+        let with = |script| silent_shortfall(&template.replace("SCRIPT", script));
+        assert_eq!(with("pytest && flake8"), Some(Shortfall::NeverRan { command: "flake8".into() }), "{template}");
+        assert_eq!(with("flake8 && pytest"), None, "{template}");
+    }
+    let unsure = |command: &str| Some(Shortfall::MayNotHaveRun { command: command.to_owned() });
+    assert_eq!(silent_shortfall("python - <<END\nrun_tests\nrun_lint\nEND"), unsure("python -"));
+    assert_eq!(silent_shortfall("docker run shop make unit lint"), unsure("make lint"));
+    for script in ["tox -- -m 'not (slow or net)'", "echo 'Testing; wait'\n./ci.sh", "cat >a <<END\nb\nc\nEND\n./ci.sh"]
+    {
+        assert_eq!(silent_shortfall(script), None, "{script}");
+    }
+}
+
+#[test]
+fn a_noted_failure_may_still_keep_later_checks_from_running() {
+    let unsure = |command: &str| Some(Shortfall::MayNotHaveRun { command: command.to_owned() });
+    for (script, expected) in [
+        ("pytest || rc=1\nflake8 || rc=1\nif [ $rc != 0 ]; then exit 1; fi", None),
+        ("if ! pytest; then rc=1; fi\nif ! flake8; then rc=1; fi\nexit $rc", None),
+        ("pytest || rc=1\nif [ $rc = 0 ]; then flake8 || rc=1; fi", unsure("flake8")),
+        ("pytest || rc=1\n[ $rc = 0 ] && { flake8 || rc=1; }", unsure("flake8")),
+        ("pytest || rc=1\ntest $rc = 0\nflake8 || rc=1", unsure("flake8")),
+        ("pytest || { rc=1; echo a; echo b; echo c; exit 1; }\nflake8 || rc=1", unsure("flake8")),
+        ("pytest || rc=1\ncase $rc in 0) flake8 || rc=1;; esac", unsure("flake8")),
+        ("if ! pytest; then rc=1; else flake8 || rc=1; fi", unsure("flake8")),
+        ("for c in pytest flake8; do $c || rc=1; done\nexit $rc", None),
+        ("for c in pytest flake8; do $c || rc=1; [ $rc = 0 ] || break; done", unsure("$c")),
+        ("for c in pytest flake8; do if ! $c; then exit 1; fi; done", unsure("$c")),
+        ("for c in pytest flake8; do if $c; then echo ok; else break; fi; done", unsure("$c")),
+        ("for c in pytest flake8; do $c && echo ok || break; done", unsure("$c")),
+        ("for try in 1 2; do pytest && exit 0; done\nexit 1", None),
+        ("for try in 1 2; do if pytest; then break; fi; done", None),
+    ] {
+        assert_eq!(silent_shortfall(script), expected, "{script}");
+    }
+}
+
 #[test]
 fn the_run_must_do_what_a_passing_one_does() {
     let failed = format!("{TAX}\n1 failed, 23 passed in 1s");
@@ -365,7 +421,13 @@ fn a_hidden_script_must_print_the_lines_that_close_a_passing_run() {
         assert_eq!(run("make all", last, "make: *** [Makefile:2: all] Error 1"), missing, "{last}");
         assert_eq!(run("./ci.sh", last, last), None, "{last}");
     }
+    for script in ["bash ci.sh <<END\nyes\nEND", "./wrap.sh sh -c pytest", "source ci.sh", "lua ci.lua", "mise run ci"]
+    {
+        let missing = Some(Shortfall::MissingOutput { line: "All checks passed!".to_owned() });
+        assert_eq!(run(script, "All checks passed!", ""), missing, "{script}");
+    }
     assert_eq!(run("./ci.sh", "All checks passed", "Some checks failed"), None);
+    assert_eq!(run("tox", "congratulations :) (3.9 seconds)", "evaluation failed :( (1.2 seconds)"), None);
     assert_eq!(run("./ci.sh", "Result: PASS", "Result: FAIL"), None);
     assert!(run("./ci.sh", "Result: PASS\nAll checks passed!", "Result: FAIL").is_some());
     assert!(run("./ci.sh", "round 1\nround 2", "round 1").is_some());

@@ -2,6 +2,7 @@
 //!
 //! Nothing here needs a rule for the tool. What cannot be told leaves the step unproven, never proven.
 
+mod checks;
 mod claim;
 mod ending;
 mod last_lines;

@@ -1,6 +1,6 @@
 //! What is known of the programs that scripts call. One that is not listed here may do anything.
 
-use crate::model::Failure;
+use crate::model::{Failure, is_script};
 use crate::scan::text::script;
 use crate::scan::text::shell::ShellCommand;
 
@@ -186,6 +186,12 @@ pub fn runs_goals(command: &ShellCommand) -> bool {
     GOAL_RUNNERS.contains(&command.program())
 }
 
+/// The `make a b` of `docker run image make a b`.
+pub fn wrapped_goal_runner(command: &ShellCommand) -> Option<ShellCommand> {
+    let at = command.words.iter().position(|word| GOAL_RUNNERS.contains(&word.name()))?;
+    (at > command.program_at()).then(|| ShellCommand { words: command.words[at..].to_vec(), ..command.clone() })
+}
+
 pub fn keeps_going(command: &ShellCommand) -> bool {
     let short = if matches!(command.program(), "run-s" | "npm-run-all") { "-c" } else { "-k" };
     command.arguments().any(|word| {
@@ -236,5 +242,10 @@ pub fn is_opaque(command: &ShellCommand) -> bool {
     let path = command.words.get(command.program_at()).map_or("", |word| &word.text);
     let is_interpreter =
         matches!(command.program(), "sh" | "bash" | "python" | "node" | "ruby" | "perl" | "pwsh" | "docker");
-    path.contains(['/', '$']) || is_interpreter || runs_goals(command) || package_script(command).is_some()
+    let is_given_a_script = !is_known_tool(command) && command.operands().any(is_script);
+    path.contains(['/', '$'])
+        || is_interpreter
+        || is_given_a_script
+        || runs_goals(command)
+        || package_script(command).is_some()
 }

@@ -2,14 +2,12 @@
 //!
 //! A later command that is silent on success leaves no trace in any log, so only the script can show it.
 
+use super::checks::{Checks, QuotedScript, shown};
 use super::last_lines::LastLines;
 use super::programs;
 use super::totals::StepTotals;
 use crate::model::{Failure, FailureKind, ScriptProgress, Shortfall, Totals, WorkUnit};
-use crate::sanitize::head;
-use crate::scan::text::shell::{self, Joint, ShellCommand};
-
-const LONGEST_COMMAND: usize = 80;
+use crate::scan::text::shell::{self, ShellCommand};
 
 /// A script that a wrapper printed before running it.
 pub struct EchoedScript {
@@ -29,139 +27,75 @@ pub struct Signs<'a> {
     pub last_lines: &'a LastLines,
 }
 
-/// The commands of a script that may check something.
-struct Checks {
-    commands: Vec<ShellCommand>,
-    /// For each of them, whether the script notes its failure and goes on.
-    survives: Vec<bool>,
-}
-
-impl Checks {
-    fn of(script: Vec<ShellCommand>) -> Self {
-        let (mut commands, mut survives) = (Vec::new(), Vec::new());
-        let (mut exits_on_error, mut has_exited) = (true, false);
-        let script: Vec<_> = script.into_iter().flat_map(inner_commands).collect();
-        let checks_nothing = |it: &ShellCommand| programs::checks_nothing(it) || programs::tests_a_status(it, &script);
-        let mut pipeline_has_check = false;
-        for (at, command) in script.iter().enumerate() {
-            let is_alone = at == 0 || script[at - 1].joint == Joint::Then;
-            has_exited |= command.program() == "exit" && is_alone && !command.in_block;
-            if command.program() == "set" {
-                let mut options = command.arguments().filter(|it| it.starts_with(['+', '-']) && it.contains('e'));
-                exits_on_error = options.next().map_or(exits_on_error, |option| option.starts_with('-'));
-            }
-            pipeline_has_check &= command.is_piped;
-            let ran_with_a_check = pipeline_has_check && programs::reads_a_check(command);
-            if !checks_nothing(command) && !ran_with_a_check {
-                pipeline_has_check = true;
-                let end = at + script[at..].iter().take_while(|it| it.joint == Joint::Pipe).count();
-                let handler = script.iter().skip(end + 1).take(3).take_while(|it| checks_nothing(it));
-                let is_noted = handler.clone().any(|it| it.program().is_empty())
-                    && !handler.clone().any(|it| it.program() == "break" || (it.program() == "exit" && it.in_block));
-                let goes_on = match script.get(end).map(|it| it.joint) {
-                    Some(Joint::Or) => is_noted,
-                    Some(Joint::Then) => is_noted && (command.is_condition || !exits_on_error),
-                    _ => false,
-                };
-                survives.push(goes_on && !has_exited);
-                commands.push(command.clone());
-            }
-        }
-        Self { commands, survives }
-    }
-
-    fn calls(&self, name: &str) -> bool {
-        self.commands.iter().any(|command| programs::package_script(command) == Some(name))
-    }
-}
-
-/// The commands of `sh -c '…'` or `sh <<END`, or else the command itself.
-fn inner_commands(command: ShellCommand) -> Vec<ShellCommand> {
-    let is_shell = |word: &shell::Word| matches!(word.name(), "sh" | "bash");
-    let is_call =
-        |words: &&[shell::Word]| is_shell(&words[0]) && words[1].text.starts_with('-') && words[1].text.ends_with('c');
-    let given = command.words.windows(3).find(is_call).map(|words| &words[2].text);
-    let script = given.or(command.document.as_ref().filter(|_| command.words.iter().any(is_shell)));
-    let mut inner = script.map(|it| shell::parse(it)).unwrap_or_default();
-    inner.iter_mut().for_each(|it| it.in_loop |= command.in_loop);
-    if inner.is_empty() { vec![command] } else { inner }
-}
-
-pub fn shown(command: &ShellCommand) -> String {
-    head(&command.line(), LONGEST_COMMAND).to_owned()
-}
-
-/// The first command of a script that may check something.
-pub fn first_check(script: Vec<ShellCommand>) -> Option<String> {
-    Checks::of(script).commands.iter().find(|command| !programs::prepares(command)).map(shown)
-}
-
 impl Signs<'_> {
-    /// `script` is `None` where the log does not show it.
-    pub fn progress(&self, script: Option<Vec<ShellCommand>>) -> ScriptProgress {
+    /// How far the step got, and whether only its output can show that it got to its end. `script` is `None` where
+    /// the log does not show it.
+    pub fn progress(&self, script: Option<Vec<ShellCommand>>) -> (ScriptProgress, bool) {
+        let echoed = self.echoes.iter().map(|it| shell::parse(&it.script));
+        let all: Vec<_> = [script.unwrap_or_default()].into_iter().chain(echoed).map(Checks::of).collect();
         let last_line = self.failures.iter().map(|failure| failure.line).max().unwrap_or(0);
-        let echoes = &self.echoes[..self.echoes.partition_point(|echo| echo.line < last_line)];
-        let own = Checks::of(script.unwrap_or_default());
-        let scripts: Vec<_> =
-            [own].into_iter().chain(echoes.iter().map(|it| Checks::of(shell::parse(&it.script)))).collect();
-        let stopped = (0..scripts.len()).find_map(|at| self.shortfall(&scripts, at));
-        match stopped.or_else(|| self.tasks_left_out()) {
+        let scripts = &all[..=self.echoes.partition_point(|echo| echo.line < last_line)];
+        let stopped = (0..scripts.len()).find_map(|at| self.shortfall(scripts, at));
+        let progress = match stopped.or_else(|| self.tasks_left_out()) {
             Some(shortfall) => ScriptProgress::Short(shortfall),
-            None if self.is_known_tool(&scripts) => ScriptProgress::KnownTool,
-            None => match &scripts[0].commands[..] {
+            None if self.is_known_tool(scripts) => ScriptProgress::KnownTool,
+            None => match scripts[0].commands().collect::<Vec<_>>()[..] {
                 [only] if !programs::is_opaque(only) && !only.in_loop => ScriptProgress::LastCommand,
                 _ => ScriptProgress::Opaque,
             },
-        }
-    }
-
-    /// Whether only its output can show that the step got to its end.
-    pub fn ends_in_a_hidden_script(&self, script: Option<Vec<ShellCommand>>) -> bool {
-        let last_of = |script| Checks::of(script).commands.pop();
-        let last = last_of(script.unwrap_or_default());
-        let echoed = self.echoes.last().filter(|_| last.as_ref().and_then(programs::package_script).is_some());
-        echoed.map_or(last, |it| last_of(shell::parse(&it.script))).is_none_or(|it| programs::is_opaque(&it))
+        };
+        (progress, ends_in_a_hidden_script(&all))
     }
 
     fn reports(&self, command: &ShellCommand) -> bool {
         self.failures.iter().any(|failure| programs::reports(command, failure))
     }
 
+    fn has_tool(&self, script: &Checks) -> bool {
+        script.commands().any(|command| self.reports(command))
+    }
+
     /// What the script at `at` left out. The first is the step's own, and the others were echoed.
     fn shortfall(&self, scripts: &[Checks], at: usize) -> Option<Shortfall> {
-        let Checks { commands, survives } = &scripts[at];
-        let last = commands.len().checked_sub(1)?;
+        let script = &scripts[at];
         if at > 0 && self.had_ended(scripts, at) {
             return None;
         }
-        let could_fail = |command: &ShellCommand| !programs::prepares(command) && !programs::is_known_tool(command);
+        let in_quotes = |QuotedScript { holder, checks }: &QuotedScript| {
+            let shortfall = self.left_out(checks, at)?;
+            // Otherwise the text may be another language's, whose lines are no commands.
+            let is_shell = self.has_tool(checks) || checks.commands().any(programs::runs_goals);
+            Some(if is_shell { shortfall } else { Shortfall::MayNotHaveRun { command: holder.clone() } })
+        };
+        let quoted = if self.has_tool(script) { &[] } else { &script.quoted[..] };
+        self.left_out(script, at).or_else(|| quoted.iter().find_map(in_quotes))
+    }
+
+    /// The same for `script`, which is that one or is quoted in it.
+    fn left_out(&self, script: &Checks, at: usize) -> Option<Shortfall> {
+        let (commands, last): (Vec<_>, _) = (script.commands().collect(), script.last()?);
+        let could_fail = |command: &&ShellCommand| !programs::prepares(command) && !programs::is_known_tool(command);
         // Each run of one tool gives its totals, so their number tells which of several calls was the last.
-        let calls: Vec<usize> = (0..=last).filter(|&it| self.reports(&commands[it])).collect();
+        let calls: Vec<usize> = (0..commands.len()).filter(|&it| self.reports(commands[it])).collect();
         let named = calls.get((self.tally.runs.max(1) as usize).min(calls.len()).saturating_sub(1)).copied();
-        let echoed = (0..=last).rfind(|&it| self.was_echoed(&commands[it], at));
-        let known = named.max(echoed);
+        let known = named.max(commands.iter().rposition(|it| self.was_echoed(it, at)));
         let failed = known.or_else(|| commands.iter().position(could_fail)).unwrap_or(0);
-        if failed < last && !survives[failed..].iter().all(|survives| *survives) {
-            let later = &commands[failed + 1..];
-            let command = shown(later.iter().find(|it| !programs::prepares(it)).unwrap_or(&later[0]));
-            return Some(if known.is_some() {
-                Shortfall::NeverRan { command }
-            } else {
-                Shortfall::MayNotHaveRun { command }
+        if let Some(command) = script.cut_off_by(failed).map(shown) {
+            return Some(match known.is_some() && script.stops_at(failed) {
+                true => Shortfall::NeverRan { command },
+                false => Shortfall::MayNotHaveRun { command },
             });
         }
-        // A loop that a failure ends has left out its later rounds. One that tries again until a pass has not.
-        let stuck = &commands[failed];
-        if stuck.in_loop && !survives[failed] && !stuck.is_condition && stuck.joint != Joint::And {
-            return Some(Shortfall::MayNotHaveRun { command: shown(stuck) });
+        if script.ends_a_loop(failed) {
+            return Some(Shortfall::MayNotHaveRun { command: shown(commands[failed]) });
         }
         // One goal may stand for several, of which those that make does not echo may print nothing at all.
+        let (last_goal, only_goal) = (programs::last_goal(last), programs::only_make_goal(last));
+        let has_failed =
+            |goal: &str| self.failed_goals.iter().any(|it| it.rsplit(':').next() == goal.rsplit(':').next());
         let is_echoed = || self.last_lines.texts().flat_map(shell::parse).any(|command| self.reports(&command));
-        let only_goal = || programs::only_make_goal(&commands[last]).filter(|_| !is_echoed());
-        let goal = programs::last_goal(&commands[last]).or_else(only_goal)?;
-        let has_failed = |failed: &String| failed.rsplit(':').next() == goal.rsplit(':').next();
-        let command = format!("{} {goal}", commands[last].program()).trim_end().to_owned();
-        (!self.failed_goals.iter().any(has_failed)).then_some(Shortfall::MayNotHaveRun { command })
+        let goal = last_goal.or(only_goal).filter(|goal| !has_failed(goal) && (last_goal.is_some() || !is_echoed()))?;
+        Some(Shortfall::MayNotHaveRun { command: format!("{} {goal}", last.program()).trim_end().to_owned() })
     }
 
     /// Whether a package's script that the script at `at` calls was seen to start.
@@ -172,15 +106,15 @@ impl Signs<'_> {
 
     /// Whether an echoed script had passed, since the failure comes from a command of another.
     fn had_ended(&self, scripts: &[Checks], at: usize) -> bool {
-        let has_tool = |script: &Checks| script.commands.iter().any(|command| self.reports(command));
-        let calls_nothing = scripts[at].commands.iter().all(|command| !programs::is_opaque(command));
+        let calls_nothing = scripts[at].commands().all(|command| !programs::is_opaque(command));
         let is_called_from_outside = |later: usize| {
             let name = self.echoes[later - 1].name.as_deref();
-            name.is_some_and(|name| scripts[..at].iter().any(|outer| outer.calls(name)))
+            let mut outer = scripts[..at].iter().flat_map(Checks::commands);
+            name.is_some() && outer.any(|command| programs::package_script(command) == name)
         };
-        let later_has_it =
-            (at + 1..scripts.len()).any(|it| has_tool(&scripts[it]) && (calls_nothing || is_called_from_outside(it)));
-        !has_tool(&scripts[at]) && (later_has_it || scripts[..at].iter().any(has_tool))
+        let later_has_it = (at + 1..scripts.len())
+            .any(|it| self.has_tool(&scripts[it]) && (calls_nothing || is_called_from_outside(it)));
+        !self.has_tool(&scripts[at]) && (later_has_it || scripts[..at].iter().any(|it| self.has_tool(it)))
     }
 
     /// Whether each package that a task runner announced has given a result. Its totals leave out the tasks that it
@@ -200,7 +134,7 @@ impl Signs<'_> {
 
     /// Whether the scripts come down to tools that rules know, so that no passing run is needed to tell what they do.
     fn is_known_tool(&self, scripts: &[Checks]) -> bool {
-        let Some(last) = scripts[0].commands.last() else { return false };
+        let Some(last) = scripts[0].last() else { return false };
         let is_check = |failure: &Failure| matches!(failure.kind, FailureKind::Test | FailureKind::Lint);
         let is_plain = |command: &ShellCommand| {
             let is_tool = self.reports(command) || programs::is_known_tool(command);
@@ -213,7 +147,14 @@ impl Signs<'_> {
         };
         // What a tool prints of its own may look like an echo.
         let scripts = if self.reports(last) { &scripts[..1] } else { scripts };
-        let mut commands = scripts.iter().flat_map(|script| &script.commands);
+        let mut commands = scripts.iter().flat_map(Checks::commands);
         self.failures.iter().any(is_check) && commands.clone().all(is_plain) && commands.any(|it| self.reports(it))
     }
+}
+
+/// Any program but a known tool may run a list of commands.
+fn ends_in_a_hidden_script(scripts: &[Checks]) -> bool {
+    let is_echoed = scripts[0].last().and_then(programs::package_script).is_some();
+    let last = scripts[if is_echoed { scripts.len() - 1 } else { 0 }].last();
+    last.is_none_or(|it| programs::is_opaque(it) || !programs::is_known_tool(it))
 }

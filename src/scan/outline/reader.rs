@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
+use super::checks;
 use super::claim::Claim;
 use super::ending::Ending;
 use super::last_lines::{LONGEST_TEXT, LastLines};
 use super::programs;
-use super::progress::{self, EchoedScript, Signs};
+use super::progress::{EchoedScript, Signs};
 use super::totals::{Counts, StepTotals};
 use super::wording::{self, Wording};
 use crate::model::{
@@ -190,7 +191,7 @@ impl OutlineReader {
     /// A step that did not fail, in a job that did: only that it ran matters.
     pub fn bare(script: &Script) -> StepOutline {
         let key = wording::key([volatile::mask(script.text().unwrap_or(&script.title), volatile::LONGEST_TOOL_NUMBER)]);
-        let check = script.commands().filter(|_| script.is_shell).and_then(progress::first_check);
+        let check = script.commands().filter(|_| script.is_shell).and_then(checks::first_check);
         StepOutline { script: key, check, ..StepOutline::default() }
     }
 
@@ -237,11 +238,11 @@ impl OutlineReader {
             last_lines: &self.last_lines,
         };
         let commands = script.commands().filter(|_| script.is_shell && script.is_echoed);
-        let last_keys = signs.ends_in_a_hidden_script(commands.clone()).then(|| self.ending.of_failure());
-        let progress = match commands {
-            None if script.is_cut() => ScriptProgress::Short(Shortfall::LogIncomplete),
+        let (progress, ends_in_a_hidden_script) = match commands {
+            None if script.is_cut() => (ScriptProgress::Short(Shortfall::LogIncomplete), true),
             commands => signs.progress(commands),
         };
+        let last_keys = ends_in_a_hidden_script.then(|| self.ending.of_failure());
         let is_read_in_full = scan.failures.iter().all(|it| matches!(it.kind, FailureKind::Test | FailureKind::Lint));
         let has_lint = scan.failures.iter().any(|it| it.kind == FailureKind::Lint);
         let last_lines = match progress {

@@ -277,12 +277,12 @@ impl<'a> Wording<'a> {
             Some(Sense::Passed) => !word.contains(char::is_lowercase),
             _ => matches!(*word, "FAIL" | "FAILED" | "FAILURE"),
         };
-        let has_number = self.body.contains(|c: char| c.is_ascii_digit());
+        let has_count = self.words.iter().any(|(word, _)| word.bytes().all(|b| b.is_ascii_digit()));
         let mut senses = self.plain().map(|(_, sense)| *sense).peekable();
         if self.words.iter().take(2).any(is_result) {
             Some(Verdict::InCapitals)
         } else if self.has(Sense::Failed) {
-            (!has_number).then_some(Verdict::Failure)
+            (!has_count).then_some(Verdict::Failure)
         } else {
             let is_said = senses.peek().is_some();
             (is_said && senses.all(|it| matches!(it, Some(Sense::Passed | Sense::Filler)))).then_some(Verdict::Success)

@@ -13,7 +13,7 @@ use crate::scan::text::signature;
 use crate::scan::text::window::REACH;
 
 /// Raise this whenever a change of code can change a signature, so that stored logs are scanned again.
-const VERSION: u32 = 7;
+const VERSION: u32 = 8;
 
 macro_rules! rule_files {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../../config/rules/", $name, ".toml")))),*] };

@@ -30,9 +30,9 @@ static SERVICE_COMMAND: LazyLock<Pattern> = LazyLock::new(|| {
     ))
 });
 /// Programs that neither check anything nor call on a service.
-const PLAIN_PROGRAMS: [&str; 21] = [
+const PLAIN_PROGRAMS: [&str; 23] = [
     "", "set", "echo", "printf", "export", "cd", "pushd", "popd", "mkdir", "chmod", "sleep", "exit", "true", "false",
-    ":", "for", "case", "unset", "ulimit", "shopt", "trap",
+    ":", "for", "case", "unset", "ulimit", "shopt", "trap", "break", "continue",
 ];
 /// How a CI system words a job's result.
 const RESULTS: [&str; 5] = ["success", "failure", "cancelled", "skipped", "needs"];

@@ -25,6 +25,13 @@ pub enum Joint {
     Pipe,
 }
 
+/// The part of an `if` or a `case` in which a command stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Branch {
+    Then,
+    Else,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Word {
     /// Without its quotes.
@@ -44,12 +51,16 @@ pub struct ShellCommand {
     pub is_piped: bool,
     /// It follows `if`, `while` or `!`, so its failure does not end the script.
     pub is_condition: bool,
+    /// It follows `!`.
+    pub is_negated: bool,
     /// It stands in `$(…)`.
     pub is_substituted: bool,
     pub in_loop: bool,
     /// It stands in an `if`, a `case` or braces.
     pub in_block: bool,
-    /// The here-document that it reads.
+    /// The innermost. The first condition of an `if` is in none of its branches.
+    pub branch: Option<Branch>,
+    /// The here-document or here-string that it reads.
     pub document: Option<String>,
 }
 
@@ -108,17 +119,19 @@ impl ShellCommand {
 
 /// The commands in the order in which they would start.
 pub fn parse(script: &str) -> Vec<ShellCommand> {
-    let mut parser = Parser { script, at: 0, commands: Vec::new(), loops: 0, blocks: 0, documents: Vec::new() };
+    let mut parser = Parser { script, ..Parser::default() };
     parser.list(0, None);
     parser.commands
 }
 
+#[derive(Default)]
 struct Parser<'a> {
     script: &'a str,
     at: usize,
     commands: Vec<ShellCommand>,
     loops: usize,
-    blocks: usize,
+    /// Those that are open, each with the branch that it is in or has come to.
+    blocks: Vec<Option<Branch>>,
     /// The words that end the here-documents which this line has opened, each with its command's index.
     documents: Vec<(String, usize)>,
 }
@@ -146,8 +159,9 @@ impl Parser<'_> {
 
     /// Reads commands up to `end`, which closes a substitution.
     fn list(&mut self, depth: usize, end: Option<char>) {
-        let (mut words, mut is_condition, mut is_piped, mut groups) = (Vec::<Word>::new(), false, false, 0_usize);
+        let (mut command, mut groups) = (ShellCommand::default(), 0_usize);
         loop {
+            let words = &command.words;
             let in_test =
                 words.first().is_some_and(|it| it.text == "[[") && words.last().is_some_and(|it| it.text != "]]");
             let next = self.peek();
@@ -163,7 +177,7 @@ impl Parser<'_> {
                     self.rest_of_line();
                     continue;
                 }
-                _ if self.redirection(depth, end) => continue,
+                _ if self.redirection(&mut command, depth, end) => continue,
                 _ if self.eat("&&") => Joint::And,
                 _ if self.eat("||") => Joint::Or,
                 _ if self.eat("|&") || self.eat("|") => Joint::Pipe,
@@ -171,7 +185,7 @@ impl Parser<'_> {
                 _ if self.eat("\n") => Joint::Then,
                 // A function's name, or a pattern of `case`.
                 _ if self.eat("()") || (groups == 0 && self.eat(")")) => {
-                    words.clear();
+                    command.words.clear();
                     continue;
                 }
                 Some(bracket @ ('(' | ')')) => {
@@ -181,35 +195,31 @@ impl Parser<'_> {
                 }
                 _ => {
                     let word = self.word(depth, end);
-                    if !words.is_empty() || !self.keyword(&word, &mut is_condition) {
-                        words.push(word);
+                    if !command.words.is_empty() || !self.keyword(&word, &mut command) {
+                        command.words.push(word);
                     }
                     continue;
                 }
             };
-            if words.is_empty() {
+            if command.words.is_empty() {
                 // What follows a group follows its last command.
                 self.commands.last_mut().filter(|_| joint != Joint::Then).into_iter().for_each(|it| it.joint = joint);
             } else {
-                let (words, in_loop, in_block) = (std::mem::take(&mut words), self.loops > 0, self.blocks > 0);
-                let is_substituted = depth > 0;
+                let following = ShellCommand { is_condition: command.is_condition, ..ShellCommand::default() };
                 self.commands.push(ShellCommand {
-                    words,
                     joint,
-                    is_piped,
-                    is_condition,
-                    is_substituted,
-                    in_loop,
-                    in_block,
-                    document: None,
+                    is_substituted: depth > 0,
+                    in_loop: self.loops > 0,
+                    in_block: !self.blocks.is_empty(),
+                    branch: self.branch(),
+                    ..std::mem::replace(&mut command, following)
                 });
-                is_piped = false;
             }
             if next == Some('\n') {
                 self.read_documents();
             }
-            is_piped |= joint == Joint::Pipe;
-            is_condition &= joint != Joint::Then;
+            command.is_piped |= joint == Joint::Pipe;
+            command.is_condition &= joint != Joint::Then;
             if is_end {
                 self.next();
                 return;
@@ -217,18 +227,25 @@ impl Parser<'_> {
         }
     }
 
+    fn branch(&self) -> Option<Branch> {
+        self.blocks.last().copied().flatten()
+    }
+
     /// Whether the first word of a command is a keyword. `for` and `case` stay, with the values that they go through.
-    fn keyword(&mut self, word: &Word, is_condition: &mut bool) -> bool {
-        match &self.script[word.span.clone()] {
-            "if" => (self.blocks, *is_condition) = (self.blocks + 1, true),
-            "elif" | "while" | "until" | "!" => *is_condition = true,
+    fn keyword(&mut self, word: &Word, command: &mut ShellCommand) -> bool {
+        let keyword = &self.script[word.span.clone()];
+        command.is_condition |= matches!(keyword, "if" | "elif" | "while" | "until" | "!");
+        match keyword {
+            "if" | "{" => self.blocks.push(self.branch()),
+            "then" => self.blocks.last_mut().into_iter().for_each(|it| *it = Some(Branch::Then)),
+            "else" | "elif" => self.blocks.last_mut().into_iter().for_each(|it| *it = Some(Branch::Else)),
+            "fi" | "esac" | "}" => drop(self.blocks.pop()),
+            "!" => command.is_negated = true,
+            "while" | "until" => {}
             "do" => self.loops += 1,
             "done" => self.loops = self.loops.saturating_sub(1),
-            "{" => self.blocks += 1,
-            "fi" | "esac" | "}" => self.blocks = self.blocks.saturating_sub(1),
-            "then" | "else" => {}
             other => {
-                self.blocks += usize::from(other == "case");
+                self.blocks.extend((other == "case").then_some(Some(Branch::Then)));
                 return false;
             }
         }
@@ -236,17 +253,20 @@ impl Parser<'_> {
     }
 
     /// Passes over a redirection with its target.
-    fn redirection(&mut self, depth: usize, end: Option<char>) -> bool {
+    fn redirection(&mut self, command: &mut ShellCommand, depth: usize, end: Option<char>) -> bool {
         let rest = &self.script[self.at..];
         let operator = rest.strip_prefix(|c: char| c.is_ascii_digit() || c == '&').unwrap_or(rest);
         if !operator.starts_with(['<', '>']) {
             return false;
         }
-        let is_document = operator.starts_with("<<") && !operator.starts_with("<<<");
         let target = operator.trim_start_matches(['<', '>']).trim_start_matches(['&', '-', ' ']);
         self.at = self.script.len() - target.len();
         let target = self.word(depth, end);
-        self.documents.extend(is_document.then_some((target.text, self.commands.len())));
+        if operator.starts_with("<<<") {
+            command.document = Some(target.text);
+        } else if operator.starts_with("<<") {
+            self.documents.push((target.text, self.commands.len()));
+        }
         true
     }
 

@@ -1,0 +1,162 @@
+//! The commands of a script that may check something, and what a failure of each does to the others.
+//!
+//! A failure is taken to end the script, unless the script plainly notes it and nothing stands before the later checks.
+
+use super::programs;
+use crate::sanitize::head;
+use crate::scan::text::shell::{self, Branch, Joint, ShellCommand};
+
+const LONGEST_COMMAND: usize = 80;
+/// Scripts are not sought in text that is quoted deeper than this.
+const DEEPEST_QUOTE: usize = 3;
+/// How many commands may deal with the result of a check.
+const LONGEST_HANDLER: usize = 3;
+
+struct Check {
+    command: ShellCommand,
+    /// The script notes its failure and goes on to the next command.
+    is_survived: bool,
+    /// Something between it and the check before may act on a noted failure, and keep it from running.
+    is_guarded: bool,
+    /// It is in a loop that its first pass ends.
+    is_retried: bool,
+}
+
+/// A script that stands in another as text: an argument, a here-document, a variable's value.
+pub struct QuotedScript {
+    /// The command that holds the text.
+    pub holder: String,
+    pub checks: Checks,
+}
+
+#[derive(Default)]
+pub struct Checks {
+    list: Vec<Check>,
+    /// Also those within them.
+    pub quoted: Vec<QuotedScript>,
+    /// A loop may be left on a noted failure.
+    has_guard_in_loop: bool,
+}
+
+impl Checks {
+    pub fn of(script: Vec<ShellCommand>) -> Self {
+        Self::at_depth(script, 0)
+    }
+
+    fn at_depth(script: Vec<ShellCommand>, depth: usize) -> Self {
+        let script: Vec<_> = script.into_iter().flat_map(without_shell).collect();
+        let tests_a_status: Vec<bool> = script.iter().map(|it| programs::tests_a_status(it, &script)).collect();
+        let checks_nothing = |at: usize| tests_a_status[at] || programs::checks_nothing(&script[at]);
+        let (mut checks, mut exits_on_error) = (Self::default(), true);
+        let (mut pipeline_has_check, mut is_guarded) = (false, false);
+        for (at, command) in script.iter().enumerate() {
+            if depth < DEEPEST_QUOTE {
+                quoted_scripts(command).for_each(|it| checks.add_quoted(command, Self::at_depth(it, depth + 1)));
+            }
+            if command.program() == "set" {
+                let mut options = command.arguments().filter(|it| it.starts_with(['+', '-']) && it.contains('e'));
+                exits_on_error = options.next().map_or(exits_on_error, |option| option.starts_with('-'));
+            }
+            if tests_a_status[at] || matches!(command.program(), "exit" | "break" | "continue" | "false") {
+                is_guarded = true;
+                checks.has_guard_in_loop |= command.in_loop && command.program() != "continue";
+            }
+            pipeline_has_check &= command.is_piped;
+            if checks_nothing(at) || (pipeline_has_check && programs::reads_a_check(command)) {
+                continue;
+            }
+            pipeline_has_check = true;
+            let end = at + script[at..].iter().take_while(|it| it.joint == Joint::Pipe).count();
+            let handler = || (end + 1..script.len()).take(LONGEST_HANDLER).take_while(|it| checks_nothing(*it));
+            let is_noted = handler().any(|it| script[it].program().is_empty());
+            let joint = script.get(end).map_or(Joint::Pipe, |it| it.joint);
+            let is_survived = match joint {
+                Joint::Or => is_noted,
+                Joint::Then => is_noted && (command.is_condition || !exits_on_error),
+                Joint::And | Joint::Pipe => false,
+            };
+            let mut on_a_pass = (end + 1..script.len())
+                .take(LONGEST_HANDLER)
+                .take_while(|it| script[it - 1].joint != Joint::Or && script[*it].branch != Some(Branch::Else));
+            let is_retried = (joint == Joint::And || command.is_condition)
+                && !command.is_negated
+                && on_a_pass.any(|it| matches!(script[it].line().as_str(), "break" | "exit" | "exit 0"));
+            let is_guarded = std::mem::take(&mut is_guarded) || command.branch.is_some();
+            checks.list.push(Check { command: command.clone(), is_survived, is_guarded, is_retried });
+        }
+        checks
+    }
+
+    fn add_quoted(&mut self, holder: &ShellCommand, mut checks: Self) {
+        self.quoted.append(&mut checks.quoted);
+        self.quoted.push(QuotedScript { holder: shown(holder), checks });
+    }
+
+    pub fn commands(&self) -> impl DoubleEndedIterator<Item = &ShellCommand> + ExactSizeIterator + Clone {
+        self.list.iter().map(|check| &check.command)
+    }
+
+    pub fn last(&self) -> Option<&ShellCommand> {
+        self.commands().next_back()
+    }
+
+    /// A later command that a failure of the check at `failed` may have kept from running.
+    pub fn cut_off_by(&self, failed: usize) -> Option<&ShellCommand> {
+        let (own, later) = self.list.get(failed..)?.split_first()?;
+        let goes_on = own.is_survived && later.iter().all(|it| it.is_survived && !it.is_guarded);
+        let check = later.iter().find(|it| !programs::prepares(&it.command)).or(later.first());
+        check.filter(|_| !goes_on).map(|it| &it.command)
+    }
+
+    /// Whether a failure of the check at `failed` may have left out later rounds of a loop.
+    pub fn ends_a_loop(&self, failed: usize) -> bool {
+        let Check { command, is_survived, is_retried, .. } = &self.list[failed];
+        command.in_loop && !is_retried && (!is_survived || self.has_guard_in_loop)
+    }
+
+    /// Whether nothing in the script deals with a failure of the check at `failed`.
+    pub fn stops_at(&self, failed: usize) -> bool {
+        let Check { command, is_survived, .. } = &self.list[failed];
+        !is_survived && !command.is_condition
+    }
+}
+
+/// The commands of `sh -c '…'`, or else the command itself.
+fn without_shell(command: ShellCommand) -> Vec<ShellCommand> {
+    let script = match command.arguments().collect::<Vec<_>>()[..] {
+        [options, script] if options.starts_with('-') && options.ends_with('c') => Some(script),
+        _ => None,
+    };
+    let mut inner = script.filter(|_| matches!(command.program(), "sh" | "bash")).map(shell::parse).unwrap_or_default();
+    for it in &mut inner {
+        (it.in_loop, it.branch) = (it.in_loop || command.in_loop, it.branch.or(command.branch));
+    }
+    if inner.is_empty() { vec![command] } else { inner }
+}
+
+/// What a command holds that may be run as a script. Any program may hand its text to a shell, and what is printed or
+/// assigned may be run later.
+fn quoted_scripts(command: &ShellCommand) -> impl Iterator<Item = Vec<ShellCommand>> {
+    let is_unknown = !programs::is_known_tool(command) && !programs::prepares(command);
+    let may_run_it = is_unknown && !programs::checks_nothing(command);
+    let words = command.words.iter().map(|word| match word.text.split_once('=') {
+        Some((name, value)) if !name.contains(char::is_whitespace) => value,
+        _ => &word.text,
+    });
+    let texts = words.chain(command.document.as_deref()).filter(move |text| is_unknown && text.contains([' ', '\n']));
+    let scripts = texts.filter_map(move |text| {
+        let script = shell::parse(text);
+        let is_list = text.contains("&&") || (may_run_it && text.contains([';', '\n']));
+        (is_list || script.iter().any(|it| programs::is_known_tool(it) || programs::runs_goals(it))).then_some(script)
+    });
+    scripts.chain(programs::wrapped_goal_runner(command).filter(|_| may_run_it).map(|it| vec![it]))
+}
+
+pub fn shown(command: &ShellCommand) -> String {
+    head(command.line().lines().next().unwrap_or_default(), LONGEST_COMMAND).trim_end().to_owned()
+}
+
+/// The first command of a script that may check something.
+pub fn first_check(script: Vec<ShellCommand>) -> Option<String> {
+    Checks::of(script).commands().find(|command| !programs::prepares(command)).map(shown)
+}
