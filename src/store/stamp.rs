@@ -19,7 +19,7 @@ const SUMS: [&str; 11] = [
     "count(*), total(at), total(length(record)) FROM required_checks WHERE repo = ?1 AND at <= ?2",
     "count(*), total(at), total(length(record)) FROM snapshots WHERE repo = ?1 AND at <= ?2",
     "count(*), total(length(scope)), total(length(record)) FROM gaps WHERE repo = ?1 AND ?2",
-    "count(*), total(version), total(job) FROM outlines CROSS JOIN shas s ON s.id = outlines.sha WHERE s.repo = ?1 AND ?2",
+    "count(*), total(value), 0.0 FROM state WHERE repo = ?1 AND key = 'outlines' AND ?2",
 ];
 
 impl Store {

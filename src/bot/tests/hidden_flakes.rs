@@ -58,6 +58,20 @@ async fn a_job_that_hides_nothing_is_only_sampled() {
 }
 
 #[tokio::test]
+async fn a_sampled_log_makes_nothing_be_judged_again_and_a_wanted_one_does() {
+    let scene = Scene::with(PERSONAL_TOKEN, |config| config.flakes.passing_logs = 1);
+    scene.land_passes(4, "=== 1 passed in 0.08s ===");
+    scene.sync().await;
+    let stamp = || scene.store.evidence_stamp(scene.id(), Time(scene.shop().now())).unwrap();
+    let (before, _) = (stamp(), scene.traffic());
+    scene.sync().await;
+    assert_eq!((scene.traffic().count("/logs"), stamp()), (1, before));
+    let pass = scene.store.passing_scans().wanted(scene.id(), &[], Time(0), 1).unwrap().remove(0);
+    scene.store.outlines().save(scene.id(), (&pass.sha, &pass.key, pass.id), None).unwrap();
+    assert_ne!(stamp(), before);
+}
+
+#[tokio::test]
 async fn a_quarantine_lasts_while_its_failure_is_set_aside() {
     let scene = scene();
     scene.flake("test_total", 3);

@@ -63,7 +63,7 @@ async fn scan_and_save(c: &SyncContext, job: PassedJob, log: Option<PackedLog>) 
     .await?;
     c.db(move |db| {
         db.store.passing_scans().save(db.id, &job, log.as_ref(), read.as_ref())?;
-        outline.map_or(Ok(()), |it| db.store.outlines().save(db.id, (&job.sha, &job.key, job.id), Some(&it)))
+        outline.map_or(Ok(()), |it| db.store.outlines().save_sample(db.id, (&job.sha, &job.key, job.id), &it))
     })
     .await
 }
