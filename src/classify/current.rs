@@ -5,13 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::model::{CiSystem, Evidence, Execution, Facts, JobVerdict, Policy, Reason, Run, State, Trigger, Witness};
-
-type Series<'a> = (&'a CiSystem, &'a str, Option<&'a str>);
-
-fn series(job: &Execution) -> Series<'_> {
-    (&job.key.source, &job.key.workflow, job.event.as_deref())
-}
+use crate::model::{Evidence, Execution, Facts, JobVerdict, Policy, Reason, Run, Series, State, Trigger, Witness};
 
 /// The jobs of `facts` are ordered by key and then by end, and so are these.
 ///
@@ -37,16 +31,16 @@ fn current_among(facts: &Facts, jobs: &[Arc<Execution>]) -> Vec<Arc<Execution>> 
     let mut skipped: FxHashMap<(Series, Option<i64>), FxHashSet<&str>> = FxHashMap::default();
     for job in jobs {
         if job.state == State::Skipped {
-            skipped.entry((series(job), job.run)).or_default().insert(declared_name(&job.key.name));
+            skipped.entry((job.series(), job.run)).or_default().insert(declared_name(&job.key.name));
         } else {
-            let entry = newest.entry(series(job)).or_insert((job.run, job.attempt));
+            let entry = newest.entry(job.series()).or_insert((job.run, job.attempt));
             *entry = (*entry).max((job.run, job.attempt));
         }
     }
     let counts = |job: &&Arc<Execution>| {
-        let Some((run, attempt)) = newest.get(&series(job)) else { return true };
+        let Some((run, attempt)) = newest.get(&job.series()) else { return true };
         let skipped_since = || {
-            let mut names = skipped.get(&(series(job), *run)).into_iter().flatten();
+            let mut names = skipped.get(&(job.series(), *run)).into_iter().flatten();
             job.state != State::Skipped && names.any(|name| is_declared_as(&job.key.name, name))
         };
         // A matrix that never expanded is replaced by its legs in a later attempt or run.

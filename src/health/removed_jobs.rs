@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::classify::stands_for;
 use crate::model::{
-    BranchCommit, BranchFacts, CiSystem, CommitCoverage, Execution, JobLine, Policy, Span, State, Trigger,
+    BranchCommit, BranchFacts, CommitCoverage, Execution, JobLine, Policy, Series, Span, State, Trigger,
 };
 
 /// How many times its longest earlier absence a job must have been missing for.
@@ -18,12 +18,6 @@ const MIN_COMMITS_WITHOUT_WORKFLOW: usize = 10;
 const MIN_RESULTS: usize = 5;
 /// A scheduled one must also have missed a weekly turn.
 const MIN_SCHEDULED_ABSENCE: Span = Span::DAY.times(8);
-
-type Series<'a> = (&'a CiSystem, &'a str, Option<&'a str>);
-
-fn series(job: &Execution) -> Series<'_> {
-    (&job.key.source, &job.key.workflow, job.event.as_deref())
-}
 
 /// How one workflow went on one commit.
 #[derive(Default)]
@@ -53,7 +47,7 @@ pub struct Workflows<'a> {
 fn workflows_on(commit: &BranchCommit) -> FxHashMap<Series<'_>, WorkflowRun<'_>> {
     let mut runs = FxHashMap::<_, WorkflowRun>::default();
     for job in commit.jobs.iter().filter(|_| commit.coverage == CommitCoverage::Whole) {
-        let run = runs.entry(series(job)).or_default();
+        let run = runs.entry(job.series()).or_default();
         run.is_unfinished |= !matches!(job.state, State::Passed | State::Failed | State::Skipped);
         run.skipped.extend((job.state == State::Skipped).then_some(job.as_ref()));
     }
@@ -67,7 +61,7 @@ impl<'a> Workflows<'a> {
 
     fn attendance(&self, position: usize, job: &'a Execution) -> Attendance {
         let (workflows, commit) = (&self.by_commit[position], &self.facts.commits[position]);
-        match workflows.get(&series(job)) {
+        match workflows.get(&job.series()) {
             _ if commit.runs.iter().any(|run| run.workflow == job.key.workflow) => Attendance::Unknown,
             Some(run) if run.is_unfinished => Attendance::Unknown,
             Some(run) if run.skipped.iter().any(|skipped| stands_for(skipped, &job.key.name)) => Attendance::Present,

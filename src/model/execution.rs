@@ -51,7 +51,14 @@ pub enum LogCoverage {
     NotBuilt = 5,
 }
 
+/// A workflow on one event. Its newest run replaces the others.
+pub type Series<'a> = (&'a CiSystem, &'a str, Option<&'a str>);
+
 impl Execution {
+    pub fn series(&self) -> Series<'_> {
+        (&self.key.source, &self.key.workflow, self.event.as_deref())
+    }
+
     /// Whether a required check of this name means this job.
     pub fn reports_as(&self, check: &str) -> bool {
         self.key.name == check || self.reported_as.iter().any(|name| name == check)
