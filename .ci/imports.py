@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
 """Fails on an import that points the wrong way, and on files or folders of one folder that import each other in a ring.
+Also on two public types of one name, and on a type that takes the name of one in `model`.
 
 The order is that of the table in docs/architecture.md: a module may use only those above it.
 """
@@ -62,8 +63,20 @@ def sibling(modules: dict[Module, str], folder: Module, name: str) -> str | None
     return export[1] if export else None
 
 
+def namesakes(modules: dict[Module, str]) -> Iterator[str]:
+    places: dict[str, list[tuple[Module, bool]]] = defaultdict(list)
+    for own, code in modules.items():
+        for public, name in re.findall(r"^(pub\S* )?(?:struct|enum|trait|type) (\w+)", code, re.MULTILINE):
+            places[name].append((own, bool(public)))
+    for name, found in places.items():
+        is_shared = any(own[0] == "model" for own, _ in found) or sum(is_public for _, is_public in found) > 1
+        if len(found) > 1 and is_shared:
+            yield f"`{name}` names a type in each of {', '.join('/'.join(('src', *own)) for own, _ in found)}"
+
+
 def faults() -> Iterator[str]:
     order, modules = layers(), product_modules()
+    yield from namesakes(modules)
     graphs: dict[Module, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for own, code in modules.items():
         name = "/".join(("src", *own))

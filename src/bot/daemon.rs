@@ -14,7 +14,7 @@ use super::cycle::{maintain, refresh, whole_cycle};
 use super::discovery::{Discovered, NONE_MATCHES, discover};
 use super::events::handle_events;
 use super::health;
-use super::idle::{self, Activity};
+use super::idle::{self, Wakefulness};
 use super::metrics::Metrics;
 use super::outlets::Outlets;
 use super::update::{Depth, Pass, Summary};
@@ -255,7 +255,7 @@ impl Task {
             (Scope::Running, Some(_)) if idle::was_idle(repository).await? => Ok(Summary::default()),
             (Scope::Everything, Some(found)) => {
                 let (_slot, started) = (self.cycle_slots.acquire().await?, Instant::now());
-                let Activity::Awake(fingerprint) = idle::probe(repository, &found).await? else {
+                let Wakefulness::Awake(fingerprint) = idle::probe(repository, &found).await? else {
                     let (metrics, connection) = (&self.worker.metrics, &repository.connection);
                     metrics.note_pass(connection.client.counters(), 0);
                     metrics.note_cycle(started.elapsed().as_secs_f64(), Some(connection.clock.tick()));

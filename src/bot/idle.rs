@@ -9,7 +9,7 @@ use crate::model::Span;
 use crate::store::{RepoId, Store};
 use crate::sync::{self, Repository, SyncContext, freshness};
 
-pub enum Activity {
+pub enum Wakefulness {
     Idle,
     /// With the fingerprint to give to [`note_cycle`], if there is one.
     Awake(Option<String>),
@@ -32,14 +32,14 @@ async fn stored(repository: &Repository) -> Result<Option<(RepoId, String)>> {
 }
 
 /// Asks GitHub whether it still is.
-pub async fn probe(repository: &Repository, found: &Discovered) -> Result<Activity> {
+pub async fn probe(repository: &Repository, found: &Discovered) -> Result<Wakefulness> {
     // A whole cycle will meet the same error, and report it.
-    let Ok(fingerprint) = found.owner.fingerprint(&found.repo).await else { return Ok(Activity::Awake(None)) };
+    let Ok(fingerprint) = found.owner.fingerprint(&found.repo).await else { return Ok(Wakefulness::Awake(None)) };
     // Under new rules its logs must be scanned again.
     let fingerprint = format!("{fingerprint}-{}", scanner_hash(&repository.settings().scanner));
     let (idle, at) = (stored(repository).await?, repository.connection.clock.now());
     let Some((id, _)) = idle.filter(|(_, before)| *before == fingerprint) else {
-        return Ok(Activity::Awake(Some(fingerprint)));
+        return Ok(Wakefulness::Awake(Some(fingerprint)));
     };
     let settings = repository.settings();
     let note = move |store: &Store| {
@@ -47,7 +47,7 @@ pub async fn probe(repository: &Repository, found: &Discovered) -> Result<Activi
         let last = store.state().get::<LastCycle>(id, LastCycle::KEY)?;
         last.into_iter().try_for_each(|last| store.state().set(id, LastCycle::KEY, &LastCycle { at, ..last }))
     };
-    repository.connection.store.run(note).await.map(|()| Activity::Idle)
+    repository.connection.store.run(note).await.map(|()| Wakefulness::Idle)
 }
 
 /// After a whole cycle. `fingerprint` is nothing unless the cycle did all that it set out to do.

@@ -30,18 +30,18 @@ pub struct Metrics {
     errors: Counter,
     /// The client's counts when they were last added to the two above.
     counted: Mutex<Counters>,
-    under_way: Mutex<Vec<Weak<Work>>>,
+    under_way: Mutex<Vec<Weak<PassInProgress>>>,
 }
 
 /// A pass that is under way for as long as this is held.
-pub struct Work {
+pub struct PassInProgress {
     started: Time,
     activity: Arc<Activity>,
     stalls_after: Span,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Health {
+pub enum Liveness {
     Working,
     /// A pass is under way, and nothing has arrived or been stored for it in a long time.
     Stalled,
@@ -67,9 +67,14 @@ impl Metrics {
         it
     }
 
-    pub(super) fn begin_work(&self, activity: &Arc<Activity>, started: Time, stalls_after: Span) -> Arc<Work> {
+    pub(super) fn begin_work(
+        &self,
+        activity: &Arc<Activity>,
+        started: Time,
+        stalls_after: Span,
+    ) -> Arc<PassInProgress> {
         let (work, mut under_way) =
-            (Arc::new(Work { started, activity: activity.clone(), stalls_after }), lock(&self.under_way));
+            (Arc::new(PassInProgress { started, activity: activity.clone(), stalls_after }), lock(&self.under_way));
         under_way.retain(|other| other.strong_count() > 0);
         under_way.push(Arc::downgrade(&work));
         work
@@ -113,14 +118,15 @@ impl Metrics {
     }
 
     /// One or two bad cycles are no reason to restart it.
-    pub fn health(&self, now: Time, interval: Span) -> Health {
-        let has_stalled = |work: Arc<Work>| now - work.started.max(work.activity.last_progress()) > work.stalls_after;
+    pub fn health(&self, now: Time, interval: Span) -> Liveness {
+        let has_stalled =
+            |work: Arc<PassInProgress>| now - work.started.max(work.activity.last_progress()) > work.stalls_after;
         if lock(&self.under_way).iter().filter_map(Weak::upgrade).any(has_stalled) {
-            Health::Stalled
+            Liveness::Stalled
         } else if now - Time(self.last_success.get()) > interval.times(3) {
-            Health::Failing
+            Liveness::Failing
         } else {
-            Health::Working
+            Liveness::Working
         }
     }
 

@@ -24,6 +24,6 @@ mod worker;
 
 pub use cycle::LastCycle;
 pub use daemon::{Bot, Scope};
-pub use metrics::{Health, Metrics};
+pub use metrics::{Liveness, Metrics};
 pub use outlets::{Outlets, Preview, ShowDryRun, WEBHOOK_VARIABLE, Webhook};
 pub use webhooks::EventQueue;

@@ -21,7 +21,7 @@ pub struct Publisher<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Outcome {
+pub enum PublishOutcome {
     Wrote,
     NothingToWrite,
     /// The pull request turned out to have been pushed to, closed or muted.
@@ -36,10 +36,10 @@ pub enum Verify {
 }
 
 impl Publisher<'_> {
-    pub async fn publish(&self, pr: u32, occasion: Occasion, verify: Verify) -> Result<Outcome> {
+    pub async fn publish(&self, pr: u32, occasion: Occasion, verify: Verify) -> Result<PublishOutcome> {
         let c = &self.c;
         let _only_one = self.worker.publish_locks.lock(&pr).await;
-        let Some(watch) = c.db(move |db| db.watch(pr)).await? else { return Ok(Outcome::MovedOn) };
+        let Some(watch) = c.db(move |db| db.watch(pr)).await? else { return Ok(PublishOutcome::MovedOn) };
         let make_draft = || async {
             // Halfway through a fetch, the head would read as incomplete.
             let _not_being_fetched = c.repository.commit_locks.lock(&watch.head).await;
@@ -49,12 +49,12 @@ impl Publisher<'_> {
             Some(draft) if sync::fetch_late_outlines(c, &draft.judgement).await => make_draft().await?,
             draft => draft,
         };
-        let Some(draft) = draft else { return Ok(Outcome::NothingToWrite) };
+        let Some(draft) = draft else { return Ok(PublishOutcome::NothingToWrite) };
         // The check comes first and neither waits on the other, so that no stale success outlives a failed write.
         let checks = self.keep_checks(&draft).await;
         let comment = self.keep_comment(&draft, verify).await;
         let outcome = checks.and(comment)?;
-        if outcome != Outcome::MovedOn {
+        if outcome != PublishOutcome::MovedOn {
             c.db(move |db| draft.finish(db)).await?;
         }
         Ok(outcome)
@@ -110,9 +110,9 @@ impl Publisher<'_> {
         self.c.db(move |db| db.store.watches().update(db.id, pr, change)).await
     }
 
-    async fn keep_comment(&self, draft: &Draft, verify: Verify) -> Result<Outcome> {
+    async fn keep_comment(&self, draft: &Draft, verify: Verify) -> Result<PublishOutcome> {
         let (c, watch, pr) = (&self.c, &draft.watch, draft.watch.pr);
-        let Some(comment) = &draft.comment else { return Ok(Outcome::NothingToWrite) };
+        let Some(comment) = &draft.comment else { return Ok(PublishOutcome::NothingToWrite) };
         let mut posted = watch.comment.clone();
         if !c.config().post {
             if draft.is_news(posted.as_ref(), self.edits)
@@ -120,7 +120,7 @@ impl Publisher<'_> {
             {
                 (self.worker.outlets.preview)(&c.repo.name, &draft.judgement, &comment.body);
             }
-            return Ok(Outcome::NothingToWrite);
+            return Ok(PublishOutcome::NothingToWrite);
         }
 
         if let Some(id) = posted.as_ref().map(|it| it.id)
@@ -150,17 +150,19 @@ impl Publisher<'_> {
             .await?;
         }
         if !draft.is_news(posted.as_ref(), self.edits) {
-            return Ok(Outcome::NothingToWrite);
+            return Ok(PublishOutcome::NothingToWrite);
         }
         c.api.ensure_writes_left()?;
         let now = sync::current_pull(c, pr).await?;
         if now.head != watch.head || now.pull.closed_at.is_some() || now.pull.has_label(&c.config().comment.mute_label)
         {
-            return Ok(Outcome::MovedOn);
+            return Ok(PublishOutcome::MovedOn);
         }
-        let Some(id) = self.write_comment(pr, posted, comment).await? else { return Ok(Outcome::NothingToWrite) };
+        let Some(id) = self.write_comment(pr, posted, comment).await? else {
+            return Ok(PublishOutcome::NothingToWrite);
+        };
         self.record_written(draft, Posted { id, digest: Some(comment.digest.0.clone()) }).await?;
-        Ok(Outcome::Wrote)
+        Ok(PublishOutcome::Wrote)
     }
 
     async fn record_written(&self, draft: &Draft, posted: Posted) -> Result<()> {
@@ -181,7 +183,7 @@ impl Publisher<'_> {
     }
 
     /// The oldest of the bot's reports. Any others are deleted.
-    async fn find_comment(&self, pr: u32, read_earlier: Option<&[github::Comment]>) -> Result<Option<Posted>> {
+    async fn find_comment(&self, pr: u32, read_earlier: Option<&[github::IssueComment]>) -> Result<Option<Posted>> {
         let (api, login) = (&self.c.api, self.c.api.login().await?);
         let comments = match read_earlier {
             Some(comments) => comments.to_vec(),

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 
 use super::commands;
 use super::draft::{Drafter, Edits, Occasion};
-use super::publish::{Outcome, Publisher, Verify};
+use super::publish::{PublishOutcome, Publisher, Verify};
 use super::worker::Worker;
 use crate::github::Need;
 use crate::http::Priority;
@@ -72,7 +72,7 @@ struct Progress {
 }
 
 /// What the repository's verdicts rest on now.
-struct Evidence {
+struct EvidenceStamp {
     stamp: String,
     /// Every followed pull request without news has been published on it.
     is_published: bool,
@@ -225,7 +225,7 @@ impl<'a> Pass<'a> {
         let mut progress = lock(&self.progress);
         match &published {
             Ok(outcome) => {
-                progress.written += usize::from(*outcome == Outcome::Wrote);
+                progress.written += usize::from(*outcome == PublishOutcome::Wrote);
                 progress.served += usize::from(is_collected && progress.outstanding.remove(&pr));
             }
             Err(_) => drop(progress.outstanding.insert(pr)),
@@ -265,7 +265,7 @@ impl<'a> Pass<'a> {
 
     /// Judges again, without collecting them, the pull requests that news from elsewhere may bear on.
     pub async fn rejudge(&self) -> Result<()> {
-        let Evidence { stamp, is_published } = self.evidence().await?;
+        let EvidenceStamp { stamp, is_published } = self.evidence().await?;
         if is_published {
             return self.rejudge_if(|watch| freshness::may_change_with_time(watch, self.c.now())).await;
         }
@@ -276,10 +276,10 @@ impl<'a> Pass<'a> {
         self.c.db(move |db| freshness::note_rejudged(db, is_done.then_some(stamp))).await
     }
 
-    async fn evidence(&self) -> Result<Evidence> {
+    async fn evidence(&self) -> Result<EvidenceStamp> {
         let read = |db: &Records| {
             let stamp = Drafter::new(db)?.evidence()?;
-            Ok(Evidence { is_published: freshness::was_rejudged_on(db, &stamp)?, stamp })
+            Ok(EvidenceStamp { is_published: freshness::was_rejudged_on(db, &stamp)?, stamp })
         };
         self.c.query(read).await
     }

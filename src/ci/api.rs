@@ -54,14 +54,14 @@ pub struct QuotaHeaders {
 }
 
 /// One token's way to one API.
-pub struct Account {
+pub struct TokenAccount {
     http: Arc<http::Client>,
     credentials: HeaderMap,
     quotas: &'static [QuotaHeaders],
     spent_until: AtomicI64,
 }
 
-impl Account {
+impl TokenAccount {
     pub fn new(http: Arc<http::Client>, credentials: HeaderMap, quotas: &'static [QuotaHeaders]) -> Self {
         Self { http, credentials, quotas, spent_until: AtomicI64::default() }
     }
@@ -78,13 +78,13 @@ impl Account {
 }
 
 #[derive(Clone)]
-pub struct Api {
-    account: Arc<Account>,
+pub struct SiteApi {
+    account: Arc<TokenAccount>,
     caller: Arc<Caller>,
     accept: &'static str,
 }
 
-impl http::Service for Api {
+impl http::Service for SiteApi {
     const NAME: &'static str = NAME;
     const SIGNS_REDIRECTS: bool = false;
     const RETRIES_TIMEOUTS: bool = false;
@@ -119,8 +119,8 @@ impl http::Service for Api {
     }
 }
 
-impl Api {
-    pub fn new(account: Arc<Account>, caller: Caller) -> Self {
+impl SiteApi {
+    pub fn new(account: Arc<TokenAccount>, caller: Caller) -> Self {
         Self { account, caller: Arc::new(caller), accept: "application/json" }
     }
 

@@ -11,7 +11,7 @@ use crate::model::{Sha, Time, Trigger};
 const IN_MEMORY_BYTES: usize = 8 << 20;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub enum Outcome {
+pub enum BuildOutcome {
     #[default]
     Running,
     Passed,
@@ -30,7 +30,7 @@ pub enum Outcome {
     Approval,
 }
 
-impl Outcome {
+impl BuildOutcome {
     pub fn is_failure(&self) -> bool {
         matches!(self, Self::Failed | Self::TimedOut | Self::MachineLost(_))
     }
@@ -44,10 +44,10 @@ pub struct Build {
     pub number: Option<i64>,
     /// Builds with different triggers stand side by side on one commit.
     pub trigger: Trigger,
-    pub outcome: Outcome,
+    pub outcome: BuildOutcome,
     /// The commits that the system says it built. Empty if it does not say.
     pub commits: Vec<String>,
-    pub tested: Option<Tested>,
+    pub tested: Option<ClaimedBase>,
     /// Where links name a build in several ways: each other `Address::build` that leads to it.
     pub aliases: Vec<Vec<String>>,
     /// Every attempt of every job.
@@ -56,7 +56,7 @@ pub struct Build {
 
 /// What a pull request's head was merged with. It is only a claim until it is found on the target branch.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Tested {
+pub enum ClaimedBase {
     Base(Sha),
     /// A merge commit whose first parent is the base.
     Merge(Sha),
@@ -73,7 +73,7 @@ pub struct BuildJob {
     pub name: String,
     /// Attempts before this one in the same build.
     pub earlier_attempts: u32,
-    pub outcome: Outcome,
+    pub outcome: BuildOutcome,
     pub started_at: Option<Time>,
     pub ended_at: Option<Time>,
     pub url: Option<String>,
@@ -93,7 +93,7 @@ pub struct Log {
     pub text: SpooledTempFile,
     /// The system kept only a part.
     pub is_partial: bool,
-    pub tested: Option<Tested>,
+    pub tested: Option<ClaimedBase>,
     pub skipped_checks: bool,
 }
 

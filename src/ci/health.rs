@@ -18,13 +18,13 @@ const BROKEN_IN_A_ROW: u32 = 3;
 /// Why something could not be read or done.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trouble {
-    pub kind: TroubleKind,
+    pub kind: SiteTroubleKind,
     /// It holds no address and no time, so that a comment that quotes it stays the same.
     pub cause: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum TroubleKind {
+pub enum SiteTroubleKind {
     /// It does not exist, or no longer.
     Gone,
     /// The system will not do it, however often it is asked.
@@ -39,13 +39,13 @@ pub enum TroubleKind {
 
 impl Trouble {
     pub fn is_final(&self) -> bool {
-        matches!(self.kind, TroubleKind::Gone | TroubleKind::Rejected)
+        matches!(self.kind, SiteTroubleKind::Gone | SiteTroubleKind::Rejected)
     }
 }
 
 /// What a refusal says about the token.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Scope {
+pub enum TokenScope {
     /// Nothing works without this.
     Needed,
     /// It may take a scope of its own.
@@ -57,16 +57,16 @@ pub struct Health {
     /// What to tell the operator beside a refusal.
     token_advice: String,
     clock: Arc<dyn Clock>,
-    state: Mutex<State>,
+    state: Mutex<SiteState>,
     paused: Notify,
 }
 
 #[derive(Default)]
-struct State {
+struct SiteState {
     pause: Option<(Time, Trouble)>,
     successes: u64,
     broken_in_a_row: u32,
-    warned: HashSet<TroubleKind>,
+    warned: HashSet<SiteTroubleKind>,
 }
 
 impl Health {
@@ -76,17 +76,17 @@ impl Health {
 
     pub async fn guard<T>(
         &self,
-        scope: Scope,
+        scope: TokenScope,
         work: impl Future<Output = Result<T>>,
     ) -> std::result::Result<T, Trouble> {
         let (paused, successes) = (self.paused.notified(), self.state().successes);
         if let Some((_, trouble)) = self.state().pause.clone().filter(|(until, _)| self.clock.tick() < *until) {
-            return Err(Trouble { kind: TroubleKind::NotSent, ..trouble });
+            return Err(Trouble { kind: SiteTroubleKind::NotSent, ..trouble });
         }
         let released = async {
             paused.await;
             let cause = self.state().pause.clone().map(|(_, trouble)| trouble.cause).unwrap_or_default();
-            Trouble { kind: TroubleKind::NoAnswer, cause }
+            Trouble { kind: SiteTroubleKind::NoAnswer, cause }
         };
         let result = tokio::select! {
             biased;
@@ -107,13 +107,13 @@ impl Health {
         };
         let trouble = self.describe(&error);
         if !trouble.is_final() && state.warned.insert(trouble.kind) {
-            let advice = if trouble.kind == TroubleKind::Denied { &self.token_advice } else { &error.to_string() };
+            let advice = if trouble.kind == SiteTroubleKind::Denied { &self.token_advice } else { &error.to_string() };
             tracing::warn!("{}: {advice}", trouble.cause);
         }
         state.broken_in_a_row += u32::from(matches!(error, Error::NoAnswer { .. }));
         let concerns_all = match error {
             Error::Unreachable { .. } | Error::OutOfQuota(_) => true,
-            Error::Unauthorized(_) => scope == Scope::Needed,
+            Error::Unauthorized(_) => scope == TokenScope::Needed,
             Error::TooSlow { .. } => state.successes == successes,
             Error::NoAnswer { .. } => state.broken_in_a_row >= BROKEN_IN_A_ROW,
             _ => false,
@@ -127,24 +127,24 @@ impl Health {
 
     fn describe(&self, error: &Error) -> Trouble {
         let (kind, what) = match error {
-            Error::Unauthorized(_) => (TroubleKind::Denied, "refused the token".to_owned()),
-            Error::Forbidden(_) => (TroubleKind::Denied, "refused the token access".to_owned()),
-            Error::NotFound(_) => (TroubleKind::Gone, "no longer has it, or hides it from the token".to_owned()),
-            Error::Refused(why) => (TroubleKind::Rejected, format!("refused: {}", why.message)),
+            Error::Unauthorized(_) => (SiteTroubleKind::Denied, "refused the token".to_owned()),
+            Error::Forbidden(_) => (SiteTroubleKind::Denied, "refused the token access".to_owned()),
+            Error::NotFound(_) => (SiteTroubleKind::Gone, "no longer has it, or hides it from the token".to_owned()),
+            Error::Refused(why) => (SiteTroubleKind::Rejected, format!("refused: {}", why.message)),
             Error::OutOfQuota(_) | Error::OutOfWrites(_) => {
-                (TroubleKind::NotSent, "allows no more requests for now".to_owned())
+                (SiteTroubleKind::NotSent, "allows no more requests for now".to_owned())
             }
-            Error::Unreachable { .. } => (TroubleKind::NotSent, "cannot be reached".to_owned()),
-            Error::TooSlow { .. } => (TroubleKind::NoAnswer, "is too slow to answer".to_owned()),
+            Error::Unreachable { .. } => (SiteTroubleKind::NotSent, "cannot be reached".to_owned()),
+            Error::TooSlow { .. } => (SiteTroubleKind::NoAnswer, "is too slow to answer".to_owned()),
             Error::NoAnswer { .. } | Error::CutShort { .. } => {
-                (TroubleKind::NoAnswer, "gave no usable answer".to_owned())
+                (SiteTroubleKind::NoAnswer, "gave no usable answer".to_owned())
             }
-            Error::Local(_) => (TroubleKind::NoAnswer, "answered, but the answer could not be saved".to_owned()),
+            Error::Local(_) => (SiteTroubleKind::NoAnswer, "answered, but the answer could not be saved".to_owned()),
         };
         Trouble { kind, cause: format!("{} {what}", self.title) }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, SiteState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

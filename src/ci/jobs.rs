@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use sha2::{Digest, Sha256};
 
-use super::build::{Build, BuildJob, Outcome};
+use super::build::{Build, BuildJob, BuildOutcome};
 use super::report::Report;
 use super::system::System;
 use crate::history::vocabulary::event_for;
@@ -93,22 +93,22 @@ impl Conversion<'_> {
         let believed = |time: Option<Time>| time.filter(|time| *time >= earliest).map(|time| time.min(self.now));
         let times = || build.jobs.iter().flat_map(|job| [job.started_at, job.ended_at]).filter_map(believed);
         let (conclusion, ended_at) = match self.outcome(own) {
-            Outcome::Running => (None, None),
-            Outcome::Passed => (Some(Conclusion::Success), own.ended_at),
-            Outcome::SoftFailed => (Some(Conclusion::Neutral), own.ended_at),
-            Outcome::Failed | Outcome::MachineLost(_) => (Some(Conclusion::Failure), own.ended_at),
-            Outcome::TimedOut => (Some(Conclusion::TimedOut), own.ended_at),
-            Outcome::Cancelled => (Some(Conclusion::Cancelled), own.ended_at),
-            Outcome::Approval => (Some(Conclusion::ActionRequired), None),
+            BuildOutcome::Running => (None, None),
+            BuildOutcome::Passed => (Some(Conclusion::Success), own.ended_at),
+            BuildOutcome::SoftFailed => (Some(Conclusion::Neutral), own.ended_at),
+            BuildOutcome::Failed | BuildOutcome::MachineLost(_) => (Some(Conclusion::Failure), own.ended_at),
+            BuildOutcome::TimedOut => (Some(Conclusion::TimedOut), own.ended_at),
+            BuildOutcome::Cancelled => (Some(Conclusion::Cancelled), own.ended_at),
+            BuildOutcome::Approval => (Some(Conclusion::ActionRequired), None),
             // A job that was skipped after a failed one began counts as having waited for it.
-            Outcome::LeftOut => {
+            BuildOutcome::LeftOut => {
                 let start = times().min().unwrap_or(reported_at(first)).min(reported_at(first));
                 (Some(Conclusion::Skipped), Some(start - Span(1)))
             }
-            Outcome::Blocked => (Some(Conclusion::Skipped), times().max().max(Some(reported_at(newest)))),
+            BuildOutcome::Blocked => (Some(Conclusion::Skipped), times().max().max(Some(reported_at(newest)))),
         };
         let (annotations, failed_step) = match &own.outcome {
-            Outcome::MachineLost(why) => (vec![format!("{MACHINE_LOST}: {why}")], None),
+            BuildOutcome::MachineLost(why) => (vec![format!("{MACHINE_LOST}: {why}")], None),
             _ => (own.errors.clone(), own.failed_step.clone()),
         };
         let key = self.naming.paired_key(&build.pipeline, &own.name);
@@ -131,17 +131,19 @@ impl Conversion<'_> {
     }
 
     /// What a job that has not run amounts to depends on the rest of its build.
-    fn outcome(&self, job: &BuildJob) -> Outcome {
-        let any = |test: fn(&Outcome) -> bool| self.build.jobs.iter().any(|job| test(&job.outcome));
+    fn outcome(&self, job: &BuildJob) -> BuildOutcome {
+        let any = |test: fn(&BuildOutcome) -> bool| self.build.jobs.iter().any(|job| test(&job.outcome));
         let is_awaited = || {
             let names = (self.names_of)(job);
             self.reports.iter().any(|report| report.is_pending() && names.contains(report.name()))
         };
         match job.outcome {
-            Outcome::Blocked if any(|it| *it == Outcome::Running) => Outcome::Running,
-            Outcome::Blocked if !any(|it| it.is_failure() || *it == Outcome::Cancelled) => Outcome::LeftOut,
+            BuildOutcome::Blocked if any(|it| *it == BuildOutcome::Running) => BuildOutcome::Running,
+            BuildOutcome::Blocked if !any(|it| it.is_failure() || *it == BuildOutcome::Cancelled) => {
+                BuildOutcome::LeftOut
+            }
             // An approval that GitHub is not waiting for, such as that of a deployment, holds nothing up.
-            Outcome::Approval if !is_awaited() || any(|it| *it == Outcome::Running) => Outcome::LeftOut,
+            BuildOutcome::Approval if !is_awaited() || any(|it| *it == BuildOutcome::Running) => BuildOutcome::LeftOut,
             ref other => other.clone(),
         }
     }
@@ -150,21 +152,22 @@ impl Conversion<'_> {
 impl Build {
     /// Whether its jobs account for what the report says. If not, the report stays beside them.
     pub fn explains(&self, report: &Report) -> bool {
-        let any = |test: fn(&Outcome) -> bool| self.jobs.iter().any(|job| test(&job.outcome));
-        let ended_badly = any(|it| it.is_failure() || *it == Outcome::Cancelled);
+        let any = |test: fn(&BuildOutcome) -> bool| self.jobs.iter().any(|job| test(&job.outcome));
+        let ended_badly = any(|it| it.is_failure() || *it == BuildOutcome::Cancelled);
         match self.outcome {
             _ if self.jobs.is_empty() => false,
-            Outcome::Running => {
-                any(|it| matches!(it, Outcome::Running | Outcome::Approval)) || !report.is_pending() && ended_badly
+            BuildOutcome::Running => {
+                any(|it| matches!(it, BuildOutcome::Running | BuildOutcome::Approval))
+                    || !report.is_pending() && ended_badly
             }
-            Outcome::Failed | Outcome::Cancelled => ended_badly,
-            Outcome::LeftOut => true,
-            _ => !report.is_unsuccessful() || ended_badly || any(|it| *it == Outcome::SoftFailed),
+            BuildOutcome::Failed | BuildOutcome::Cancelled => ended_badly,
+            BuildOutcome::LeftOut => true,
+            _ => !report.is_unsuccessful() || ended_badly || any(|it| *it == BuildOutcome::SoftFailed),
         }
     }
 
     /// Whether reading it again may show more, although its reports stay as they are.
     pub fn is_running(&self) -> bool {
-        self.outcome == Outcome::Running || self.jobs.iter().any(|job| job.outcome == Outcome::Running)
+        self.outcome == BuildOutcome::Running || self.jobs.iter().any(|job| job.outcome == BuildOutcome::Running)
     }
 }

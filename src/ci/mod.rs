@@ -15,9 +15,9 @@ mod systems;
 #[cfg(test)]
 mod tests;
 
-pub use build::{Build, BuildJob, Log, RerunAnswer, TestResults, Tested};
-pub use health::{Trouble, TroubleKind};
+pub use build::{Build, BuildJob, ClaimedBase, Log, RerunAnswer, TestResults};
+pub use health::{SiteTroubleKind, Trouble};
 pub use report::Report;
 pub use sites::{Located, Sites, Visit, check_config};
-pub use system::Commit;
+pub use system::ReportedCommit;
 pub use systems::{rerun_hint, suggest_config};

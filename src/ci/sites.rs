@@ -7,12 +7,12 @@ use anyhow::{Context as _, Result, anyhow, ensure};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use super::api::{Account, Api};
-use super::build::{Build, BuildJob, Log, Outcome, RerunAnswer, TestResults};
-use super::health::{Health, Scope, Trouble, TroubleKind};
+use super::api::{SiteApi, TokenAccount};
+use super::build::{Build, BuildJob, BuildOutcome, Log, RerunAnswer, TestResults};
+use super::health::{Health, SiteTroubleKind, TokenScope, Trouble};
 use super::jobs::{self, Naming};
 use super::report::Report;
-use super::system::{Address, ApiAddress, Commit, Context, Link, System, full_sha};
+use super::system::{Address, ApiAddress, Context, Link, ReportedCommit, System, full_sha};
 use super::systems;
 use crate::clock::Clock;
 use crate::config::{self, Config};
@@ -32,7 +32,7 @@ struct Site {
     system: &'static dyn System,
     config: config::Ci,
     urls: Vec<Url>,
-    account: Arc<Account>,
+    account: Arc<TokenAccount>,
     health: Health,
 }
 
@@ -102,7 +102,7 @@ impl Sites {
                 system,
                 config: entry.clone(),
                 urls,
-                account: Arc::new(Account::new(http, credentials, about.quotas)),
+                account: Arc::new(TokenAccount::new(http, credentials, about.quotas)),
                 health: Health::new(about.title, advice, clock.clone()),
             }));
         }
@@ -175,10 +175,10 @@ impl Located {
     }
 
     /// `report` is the newest that has this link.
-    pub fn visit(&self, report: Report, commit: Commit, priority: Priority, activity: Arc<Activity>) -> Visit {
+    pub fn visit(&self, report: Report, commit: ReportedCommit, priority: Priority, activity: Arc<Activity>) -> Visit {
         let account = self.site.account.clone();
         let caller = Caller::new(&account.http().limits, priority, activity);
-        let (api, address, link) = (Api::new(account, caller), self.address.clone(), self.url.clone());
+        let (api, address, link) = (SiteApi::new(account, caller), self.address.clone(), self.url.clone());
         Visit { site: self.site.clone(), cx: Context { api, address, link, report, commit } }
     }
 }
@@ -192,30 +192,30 @@ pub struct Visit {
 impl Visit {
     /// Another commit's build is refused: its results say nothing here, and its logs may not be meant for these readers.
     pub async fn build(&self) -> Result<Build, Trouble> {
-        let build = self.site.health.guard(Scope::Needed, self.site.system.build(&self.cx)).await?;
+        let build = self.site.health.guard(TokenScope::Needed, self.site.system.build(&self.cx)).await?;
         let built: Vec<_> = build.commits.iter().filter_map(|commit| full_sha(commit)).collect();
         if built.is_empty() || built.contains(&self.cx.commit.sha) {
             return Ok(build);
         }
         let cause = format!("the link leads to {}'s build of another commit", self.site.system.about().title);
-        Err(Trouble { kind: TroubleKind::Rejected, cause })
+        Err(Trouble { kind: SiteTroubleKind::Rejected, cause })
     }
 
     pub async fn log(&self, job: &BuildJob) -> Result<Log, Trouble> {
-        self.site.health.guard(Scope::Extra, self.site.system.log(&self.cx, job)).await
+        self.site.health.guard(TokenScope::Extra, self.site.system.log(&self.cx, job)).await
     }
 
     pub async fn test_results(&self, build: &Build, job: &BuildJob) -> Result<TestResults, Trouble> {
-        self.site.health.guard(Scope::Extra, self.site.system.test_results(&self.cx, build, job)).await
+        self.site.health.guard(TokenScope::Extra, self.site.system.test_results(&self.cx, build, job)).await
     }
 
     pub async fn rerun(&self, build: &Build, jobs: &[&BuildJob]) -> Result<RerunAnswer, Trouble> {
-        self.site.health.guard(Scope::Extra, self.site.system.rerun(&self.cx, build, jobs)).await
+        self.site.health.guard(TokenScope::Extra, self.site.system.rerun(&self.cx, build, jobs)).await
     }
 
     /// Reads the build, and the log of a failed job if it has one.
     pub async fn probe(&self) -> Result<(), Trouble> {
-        match self.build().await?.jobs.iter().find(|job| job.outcome == Outcome::Failed) {
+        match self.build().await?.jobs.iter().find(|job| job.outcome == BuildOutcome::Failed) {
             Some(job) => self.log(job).await.map(drop).or_else(|it| if it.is_final() { Ok(()) } else { Err(it) }),
             None => Ok(()),
         }

@@ -3,7 +3,7 @@
 use futures_util::future::BoxFuture;
 use url::Url;
 
-use super::api::{Api, QuotaHeaders, Scheme};
+use super::api::{QuotaHeaders, Scheme, SiteApi};
 use super::build::{Build, BuildJob, Log, RerunAnswer, TestResults};
 use super::report::Report;
 use crate::http::Result;
@@ -18,15 +18,15 @@ pub trait System: Sync {
     /// The address to configure, if the report looks like this system's.
     fn recognise(&self, report: &Report, link: &Url) -> Option<String>;
 
-    fn build<'a>(&self, cx: &'a Context) -> Answer<'a, Build>;
+    fn build<'a>(&self, cx: &'a Context) -> Fetching<'a, Build>;
 
     /// A log that has expired is `NotFound`.
-    fn log<'a>(&self, cx: &'a Context, job: &'a BuildJob) -> Answer<'a, Log>;
+    fn log<'a>(&self, cx: &'a Context, job: &'a BuildJob) -> Fetching<'a, Log>;
 
-    fn test_results<'a>(&self, cx: &'a Context, build: &'a Build, job: &'a BuildJob) -> Answer<'a, TestResults>;
+    fn test_results<'a>(&self, cx: &'a Context, build: &'a Build, job: &'a BuildJob) -> Fetching<'a, TestResults>;
 
     /// `jobs` are among the build's newest attempts, and have failed or were cancelled.
-    fn rerun<'a>(&self, cx: &'a Context, build: &'a Build, jobs: &'a [&'a BuildJob]) -> Answer<'a, RerunAnswer>;
+    fn rerun<'a>(&self, cx: &'a Context, build: &'a Build, jobs: &'a [&'a BuildJob]) -> Fetching<'a, RerunAnswer>;
 
     /// The name that a job has both on pull requests and on the branch, as far as it can be guessed.
     fn paired_name<'a>(&self, name: &'a str) -> &'a str {
@@ -34,7 +34,7 @@ pub trait System: Sync {
     }
 }
 
-pub type Answer<'a, T> = BoxFuture<'a, Result<T>>;
+pub type Fetching<'a, T> = BoxFuture<'a, Result<T>>;
 
 pub struct About {
     /// In the config, and as each job's `source`.
@@ -86,7 +86,7 @@ impl Address {
 
 /// The commit that a report is on.
 #[derive(Clone, Debug)]
-pub struct Commit {
+pub struct ReportedCommit {
     pub sha: Sha,
     /// The branches that it is on, or that it was pushed to.
     pub branches: Vec<String>,
@@ -96,12 +96,12 @@ pub struct Commit {
 
 /// One build, and the way to ask about it.
 pub struct Context {
-    pub api: Api,
+    pub api: SiteApi,
     pub address: Address,
     pub link: Url,
     /// The newest that links to it.
     pub report: Report,
-    pub commit: Commit,
+    pub commit: ReportedCommit,
 }
 
 impl Context {

@@ -10,14 +10,14 @@ const MOST_LINES_OF_A_SORT: usize = 50;
 
 /// How many of some lines have each text, shape, opening and mark.
 #[derive(Default)]
-struct Tally {
+struct LineCounts {
     keys: FxHashMap<LineKey, usize>,
     shapes: FxHashMap<LineKey, usize>,
     openings: FxHashMap<LineKey, usize>,
     marks: FxHashMap<LineKey, usize>,
 }
 
-impl<'a> FromIterator<&'a ExactLine> for Tally {
+impl<'a> FromIterator<&'a ExactLine> for LineCounts {
     fn from_iter<T: IntoIterator<Item = &'a ExactLine>>(lines: T) -> Self {
         let mut tally = Self::default();
         for line in lines {
@@ -30,7 +30,7 @@ impl<'a> FromIterator<&'a ExactLine> for Tally {
     }
 }
 
-impl Tally {
+impl LineCounts {
     fn count(&self, line: &ExactLine) -> usize {
         self.keys.get(&line.key).copied().unwrap_or(0)
     }
@@ -49,7 +49,7 @@ impl Tally {
 }
 
 /// One step in the runs that it is held against.
-pub struct Runs<'a, 'b> {
+pub struct ComparedRuns<'a, 'b> {
     pub own: &'a StepOutline,
     pub passing: Option<&'a StepOutline>,
     pub alike: &'b [&'a StepOutline],
@@ -58,18 +58,18 @@ pub struct Runs<'a, 'b> {
 
 /// The base's run, less what a passing run prints.
 struct BaseFailure {
-    passing: Tally,
-    on_base: Tally,
-    failure: Tally,
+    passing: LineCounts,
+    on_base: LineCounts,
+    failure: LineCounts,
     /// Its lines that the step lacks.
-    gone: Tally,
+    gone: LineCounts,
     /// The step lacks a whole sort of finding, so findings come and go.
     has_chance_findings: bool,
 }
 
 impl BaseFailure {
-    fn new(passing: &StepOutline, base: &StepOutline, own: &Tally) -> Self {
-        let [passing, on_base] = [passing, base].map(|it| Tally::from_iter(&it.last_lines));
+    fn new(passing: &StepOutline, base: &StepOutline, own: &LineCounts) -> Self {
+        let [passing, on_base] = [passing, base].map(|it| LineCounts::from_iter(&it.last_lines));
         let failure = base.last_lines.iter().filter(|line| !passing.has(line));
         Self {
             failure: failure.clone().collect(),
@@ -105,14 +105,14 @@ impl BaseFailure {
     }
 }
 
-impl<'a> Runs<'a, '_> {
+impl<'a> ComparedRuns<'a, '_> {
     pub fn suspect_lines(&self) -> Vec<(&'a String, TroubleKind)> {
         let (own, is_known_tool) = (&self.own.last_lines, self.own.progress == Some(ScriptProgress::KnownTool));
         if own.is_empty() || (self.passing.is_none() && (!is_known_tool || self.alike.is_empty())) {
             return Vec::new();
         }
-        let others: Tally = self.alike.iter().chain(&self.passing).flat_map(|it| &it.last_lines).collect();
-        let (new, here) = (own.iter().filter(|line| !others.has(line)), Tally::from_iter(own));
+        let others: LineCounts = self.alike.iter().chain(&self.passing).flat_map(|it| &it.last_lines).collect();
+        let (new, here) = (own.iter().filter(|line| !others.has(line)), LineCounts::from_iter(own));
         let base = self.passing.zip(self.base).map(|(passing, base)| BaseFailure::new(passing, base, &here));
         if let Some(base) = base.as_ref().filter(|_| !self.own.is_read_in_full) {
             // With its position masked, a second error may read like the first.
@@ -133,7 +133,7 @@ impl<'a> Runs<'a, '_> {
 
     /// The lines that say what failed, if a passing run lacks them, the base has them, and the step prints no others.
     pub fn shared_with_base(&self) -> Option<Vec<&'a str>> {
-        let [passing, base] = [self.passing?, self.base?].map(|it| Tally::from_iter(&it.last_lines));
+        let [passing, base] = [self.passing?, self.base?].map(|it| LineCounts::from_iter(&it.last_lines));
         let said = self.own.last_lines.iter().filter(|it| it.is_specific && !passing.has(it) && base.has(it));
         let said: Vec<_> = said.map(|line| line.text.as_str()).collect();
         let is_whole = self.own.last_lines.len() < StepOutline::MOST_LAST_LINES;

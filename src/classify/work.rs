@@ -4,7 +4,7 @@
 //! What is not shown holds the merge. What differs from the very run that gives the excuse takes the excuse away too.
 
 use super::context::JobContext;
-use super::last_lines::Runs;
+use super::last_lines::ComparedRuns;
 use super::{baseline, values};
 use crate::model::{
     AlikeRun, ClosingLine, Evidence, FailedJob, Failure, FailureKind, Finding, Hold, LineKey, Outline, Reason, Scan,
@@ -197,8 +197,8 @@ impl<'a> FailedStep<'a> {
         more.or_else(|| self.lower_total(base, |_, _| self.edited_test_files > 0)).or_else(cut)
     }
 
-    fn runs(&self) -> Runs<'a, '_> {
-        Runs { own: self.own, passing: self.passing, alike: &self.alike_runs, base: self.on_base }
+    fn runs(&self) -> ComparedRuns<'a, '_> {
+        ComparedRuns { own: self.own, passing: self.passing, alike: &self.alike_runs, base: self.on_base }
     }
 
     fn left_out(&self) -> Option<Shortfall> {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::config::{Period, RepoPattern, WebUrl};
+use crate::config::{NonZeroSpan, RepoPattern, WebUrl};
 
 /// Tells the author of a pull request which CI failures are theirs.
 #[derive(Parser)]
@@ -16,7 +16,7 @@ use crate::config::{Period, RepoPattern, WebUrl};
 )]
 pub struct Cli {
     #[command(subcommand)]
-    pub command: Command,
+    pub command: CliCommand,
     #[command(flatten)]
     pub common: Common,
 }
@@ -49,7 +49,7 @@ pub enum Format {
 }
 
 #[derive(Subcommand)]
-pub enum Command {
+pub enum CliCommand {
     /// Run the real daemon against a simulated GitHub, with no token or network
     #[command(after_help = "Example:\n  triager demo --once")]
     Demo {
@@ -82,7 +82,7 @@ pub enum Command {
         #[arg(long, value_name = "NAME", conflicts_with = "inputs", group = "subject")]
         branch: Option<String>,
         #[command(flatten)]
-        watch: Watch,
+        watch: WatchArgs,
         /// Ask the team's running triager, which has more history, instead of GitHub
         #[arg(long, value_name = "URL", conflicts_with_all = ["history", "branch"])]
         server: Option<WebUrl>,
@@ -91,7 +91,7 @@ pub enum Command {
     #[command(
         after_help = "Examples:\n  triager run -- pytest\n  triager run --server https://triager.example.com --retry -- go test ./...\n\nWithout --server it reads the issues with GITHUB_TOKEN, and the config from the default branch, never from the checkout.\nExit codes: 0 if every failure is set aside and the run is proven complete, otherwise the command's own."
     )]
-    Run(Run),
+    Run(RunArgs),
     /// Serve read-only tools to a coding agent, over MCP on standard input and output
     #[command(after_help = "Examples:\n  triager mcp\n  triager mcp --server https://triager.example.com")]
     Mcp {
@@ -186,7 +186,7 @@ pub enum Command {
     Init,
     /// Register a GitHub App for triager, and save its key and webhook secret
     #[command(after_help = "Example:\n  triager register-app --org OWNER --public-url https://triager.example.com")]
-    RegisterApp(App),
+    RegisterApp(AppArgs),
     /// Check the config, rules, database, token, permissions and quota
     #[command(
         after_help = "Example:\n  triager doctor --repo OWNER/REPO\n\nExit codes: 0 nothing is wrong, 1 something is."
@@ -198,7 +198,7 @@ pub enum Command {
 }
 
 #[derive(Args)]
-pub struct Run {
+pub struct RunArgs {
     /// Ask the team's running triager, which also knows the proven flakes and what a passing run does
     #[arg(long, value_name = "URL")]
     pub server: Option<String>,
@@ -220,7 +220,7 @@ pub struct Run {
 }
 
 #[derive(Args)]
-pub struct Watch {
+pub struct WatchArgs {
     /// Follow the pull request, and its new pushes, until no job is pending
     #[arg(long, conflicts_with_all = ["history", "branch"])]
     pub watch: bool,
@@ -229,10 +229,10 @@ pub struct Watch {
     pub fail_fast: bool,
     /// The time between looks [default: 30s]
     #[arg(long, value_name = "TIME", requires = "watch")]
-    pub interval: Option<Period>,
+    pub interval: Option<NonZeroSpan>,
     /// Stop watching after this long, with exit code 3, or 1 if a failure is already known to be yours
     #[arg(long, value_name = "TIME", requires = "watch")]
-    pub timeout: Option<Period>,
+    pub timeout: Option<NonZeroSpan>,
 }
 
 #[derive(Args)]
@@ -242,11 +242,11 @@ pub struct Cycle {
     pub post: bool,
     /// The time between cycles, which every comment states [default: 15m]
     #[arg(long, value_name = "TIME")]
-    pub interval: Option<Period>,
+    pub interval: Option<NonZeroSpan>,
 }
 
 #[derive(Args)]
-pub struct App {
+pub struct AppArgs {
     /// The organisation that is to own it [default: your own account]
     #[arg(long, value_name = "OWNER")]
     pub org: Option<String>,

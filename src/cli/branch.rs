@@ -11,7 +11,7 @@ use crate::derive::scanner_hash;
 use crate::health::BranchStatus;
 use crate::query::branch::{self, BranchHealth, Stretch};
 use crate::store::Reader;
-use crate::sync::{self, Reach};
+use crate::sync::{self, HistoryReach};
 use crate::{github, report};
 
 /// Returns the exit code.
@@ -53,7 +53,7 @@ pub fn live(setup: &Setup, name: &str) -> Result<u8> {
         let found = sync::branch_health(&c, name, branch::DEPTH).await?.zip(reach);
         found.with_context(|| format!("{repo} has no branch {name}"))
     })?;
-    if reach == Reach::Partial && health.open().next().is_some() {
+    if reach == HistoryReach::Partial && health.open().next().is_some() {
         output::remark(
             "Only recent history was read, so a flake may show as a breakage. With --db, each run reads more.",
         );

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::args::{Format, Watch};
+use super::args::{Format, WatchArgs};
 use super::server::Server;
 use super::setup::{Setup, runtime};
 use super::target::Target;
@@ -22,7 +22,7 @@ fn worst(codes: impl IntoIterator<Item = u8>) -> u8 {
     codes.into_iter().max_by_key(rank).unwrap_or(0)
 }
 
-pub fn inputs(setup: &Setup, inputs: &[PathBuf], baseline: Option<&Path>, watch: &Watch) -> Result<u8> {
+pub fn inputs(setup: &Setup, inputs: &[PathBuf], baseline: Option<&Path>, watch: &WatchArgs) -> Result<u8> {
     if inputs.is_empty() {
         return verdict::classify(setup, Target::Checkout, watch);
     }

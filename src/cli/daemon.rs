@@ -16,7 +16,7 @@ use crate::config::{Config, Settings};
 use crate::model::{RepoName, Span};
 use crate::query::{replay, rollup};
 use crate::report::{self, count};
-use crate::sync::{self, Connection, Reach};
+use crate::sync::{self, Connection, HistoryReach};
 use crate::web::Guard;
 use crate::{github, web};
 
@@ -214,7 +214,7 @@ async fn backfill_repo(setup: &Setup, connection: &Connection, name: &RepoName, 
                 sync::list_branch(&c, &c.repo.default_branch)
             )?;
             let reach = sync::fill_history(&c, start - span, &progress).await?;
-            ensure!(reach == Reach::Whole, "the token may not read workflow runs; grant \"Actions: read\"");
+            ensure!(reach == HistoryReach::Whole, "the token may not read workflow runs; grant \"Actions: read\"");
             for _ in 0..SAMPLES_IN_A_BACKFILL {
                 if sync::sample_passing_jobs(&c, c.config().flakes.passing_logs).await? == 0 {
                     break;

@@ -13,7 +13,7 @@ use super::output;
 use super::setup::Setup;
 use crate::config::Settings;
 use crate::derive::{self, scanner_hash};
-use crate::history::{self, Export, Imported};
+use crate::history::{self, ExportScope, Imported};
 use crate::query::{accuracy, branch, replay};
 use crate::report::{self, count};
 use crate::store::{ImportLock, Reader, RepoId, Store, WriterLock};
@@ -65,7 +65,7 @@ fn open_for_import(db: &Path) -> Result<(Store, Option<WriterLock>)> {
 
 pub fn import(setup: &Setup, file: &Path) -> Result<()> {
     // A pipe is read to its end before any lock is taken, since its writer may be slow.
-    let input = history::Input::settled(file)?;
+    let input = history::HistoryInput::settled(file)?;
     let _one_at_a_time = ImportLock::wait_for(setup.db())?;
     let (store, lock) = open_for_import(setup.db())?;
     let imported =
@@ -89,8 +89,8 @@ pub fn export(setup: &Setup, file: Option<&Path>, pr: Option<u32>) -> Result<()>
     let (store, repo, ref settings) = setup.read_repo()?;
     let write = |out: &mut dyn Write| {
         store.read_transaction(|| {
-            let what = pr.map(|pr| Export::evidence(&store, repo, settings, pr, setup.clock.now())).transpose()?;
-            history::export(&store, repo, settings, what.unwrap_or(Export::Everything), BufWriter::new(out))
+            let what = pr.map(|pr| ExportScope::evidence(&store, repo, settings, pr, setup.clock.now())).transpose()?;
+            history::export(&store, repo, settings, what.unwrap_or(ExportScope::Everything), BufWriter::new(out))
         })
     };
     let Some(path) = file.filter(|path| *path != Path::new("-")) else { return write(&mut std::io::stdout().lock()) };

@@ -14,7 +14,7 @@ use crate::model::{RepoName, Sha, Status};
 use crate::query::{self, Judgement};
 use crate::store::{Store, Subject, WriterLock};
 use crate::sync::{
-    self, Connection, Freshness, Reach, SyncContext, Unexplained, is_out_of_quota, stops_everything, tolerate,
+    self, Connection, Freshness, HistoryReach, SyncContext, Unexplained, is_out_of_quota, stops_everything, tolerate,
 };
 
 /// No more of the past is begun after this many requests in all, so that the answer comes within about 40 round
@@ -52,10 +52,10 @@ enum Found {
 
 /// The failures for which the past has been read, and how far. Asking again for these reads no more of it.
 #[derive(Default)]
-pub struct Searched(BTreeSet<Unexplained>, Option<Reach>);
+pub struct Searched(BTreeSet<Unexplained>, Option<HistoryReach>);
 
 /// The reach is partial only where more of the past might change the verdict.
-pub async fn judge(c: &SyncContext, target: &Target, searched: &mut Searched) -> Result<(Judgement, Reach)> {
+pub async fn judge(c: &SyncContext, target: &Target, searched: &mut Searched) -> Result<(Judgement, HistoryReach)> {
     // What nearly every verdict needs is asked for at once, to save round trips.
     let commits = async { tolerate("commits", sync::list_branch(c, &c.repo.default_branch).await) };
     let workflows = async { Ok(sync::list_workflows(c).await.ok()) };
@@ -70,9 +70,9 @@ pub async fn judge(c: &SyncContext, target: &Target, searched: &mut Searched) ->
     let judgement = judge().await?;
     let unexplained: BTreeSet<_> =
         [&judgement].into_iter().chain(judgement.queue.as_deref()).flat_map(Unexplained::of).collect();
-    let with_reach = |judgement: Judgement, reach: Option<Reach>| {
+    let with_reach = |judgement: Judgement, reach: Option<HistoryReach>| {
         let is_open = matches!(judgement.verdict.status, Status::Real | Status::Undecided);
-        Ok((judgement, reach.filter(|_| is_open).unwrap_or(Reach::Whole)))
+        Ok((judgement, reach.filter(|_| is_open).unwrap_or(HistoryReach::Whole)))
     };
     if unexplained.is_subset(&searched.0) {
         return with_reach(judgement, searched.1);
@@ -93,7 +93,7 @@ pub async fn judge(c: &SyncContext, target: &Target, searched: &mut Searched) ->
     bar.finish_and_clear();
     let reach = match reach {
         Err(error) if stops_everything(&error) && !is_out_of_quota(&error) => return Err(error),
-        reach => reach.unwrap_or(Reach::Partial),
+        reach => reach.unwrap_or(HistoryReach::Partial),
     };
     searched.1 = Some(reach);
     let judgement = judge().await?;

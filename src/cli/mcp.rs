@@ -11,10 +11,10 @@ use super::setup::{Setup, runtime};
 use super::target::Target;
 use super::{checkout, verdict};
 use crate::github::{self, Need};
-use crate::mcp::{self, Answer, Question, Topic};
+use crate::mcp::{self, Question, ToolAnswer, Topic};
 use crate::model::RepoName;
 use crate::report;
-use crate::sync::{self, Connection, Freshness, Reach};
+use crate::sync::{self, Connection, Freshness, HistoryReach};
 
 /// The history that one call fetches where there is no database. The next call goes on from there.
 const HISTORY_REQUESTS: u64 = 200;
@@ -38,18 +38,18 @@ struct Sources {
 }
 
 impl mcp::Answerer for Sources {
-    async fn ask(&self, question: &Question) -> Result<Answer> {
+    async fn ask(&self, question: &Question) -> Result<ToolAnswer> {
         if let Some(server) = &self.server {
-            return Ok(Answer { data: ask_server(server, question).await?, caveat: None });
+            return Ok(ToolAnswer { data: ask_server(server, question).await?, caveat: None });
         }
         let stored = || tokio::task::block_in_place(|| self.ask_database(question));
         let must_be_current = matches!(question.topic, Topic::Verdict { .. } | Topic::Breakages { .. });
         if !must_be_current && let Some(data) = stored()? {
-            return Ok(Answer { data, caveat: None });
+            return Ok(ToolAnswer { data, caveat: None });
         }
         match self.connect().await {
             Ok(connection) => Box::pin(self.ask_github(connection, question)).await,
-            Err(error) => stored()?.map(|data| Answer { data, caveat: Some(OFFLINE) }).ok_or(error),
+            Err(error) => stored()?.map(|data| ToolAnswer { data, caveat: Some(OFFLINE) }).ok_or(error),
         }
     }
 
@@ -91,13 +91,13 @@ impl Sources {
         store.read_transaction(|| mcp::from_store(&store, id, &settings, self.setup.clock.now(), topic))
     }
 
-    async fn ask_github(&self, connection: &Connection, Question { repo, topic }: &Question) -> Result<Answer> {
+    async fn ask_github(&self, connection: &Connection, Question { repo, topic }: &Question) -> Result<ToolAnswer> {
         let c = self.setup.sync_context(connection, repo).await?;
-        let caveat = |reach| (reach == Reach::Partial).then_some(PARTIAL);
+        let caveat = |reach| (reach == HistoryReach::Partial).then_some(PARTIAL);
         let (reach, missing) = match topic {
             Topic::Verdict { pr } => {
                 let (judgement, reach) = live::judge(&c, &Target::Pull(None, *pr), &mut Searched::default()).await?;
-                return Ok(Answer {
+                return Ok(ToolAnswer {
                     data: serde_json::to_value(report::json::report(&judgement))?,
                     caveat: caveat(reach),
                 });
@@ -105,7 +105,7 @@ impl Sources {
             Topic::Log { sha, .. } => {
                 let known = c.db_with(sha, |db, start| db.store.commits().find_sha(db.id, start)).await?;
                 sync::collect_commit(&c, known.as_ref().unwrap_or(sha), Freshness::Latest).await?;
-                (Reach::Whole, "that commit has no such failed job with a log")
+                (HistoryReach::Whole, "that commit has no such failed job with a log")
             }
             Topic::Breakages { branch } => {
                 let missing = "there is no such branch";
@@ -129,7 +129,7 @@ impl Sources {
         };
         let topic = topic.clone();
         let data = c.query(move |db| mcp::from_store(db.store, db.id, db.settings, db.now, &topic));
-        Ok(Answer { data: data.await?.context(missing)?, caveat: caveat(reach) })
+        Ok(ToolAnswer { data: data.await?.context(missing)?, caveat: caveat(reach) })
     }
 }
 

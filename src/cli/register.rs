@@ -18,7 +18,7 @@ use tempfile::NamedTempFile;
 use tokio::sync::mpsc;
 use url::Url;
 
-use super::args::App;
+use super::args::AppArgs;
 use super::setup::{Setup, runtime};
 use super::{daemon, output};
 use crate::config::Config;
@@ -35,7 +35,7 @@ struct Form {
     manifest: Value,
 }
 
-pub fn register(setup: &Setup, app: &App) -> Result<()> {
+pub fn register(setup: &Setup, app: &AppArgs) -> Result<()> {
     let github = setup.github()?;
     // GitHub hands the key out only once, so there must be a place for it first. Only their owner can read these.
     let place = |name: &str| {
@@ -73,7 +73,7 @@ pub fn register(setup: &Setup, app: &App) -> Result<()> {
     output::print(&format!("{text}Then install the App on your repositories: {page}/installations/new\n"))
 }
 
-async fn code_from_browser(config: &Config, app: &App) -> Result<String> {
+async fn code_from_browser(config: &Config, app: &AppArgs) -> Result<String> {
     let listener = daemon::bind(app.listen).await?;
     let here = format!("http://{}", listener.local_addr()?);
     // Without it, any page that the browser has open could hand in the code of an App of its own.
@@ -106,7 +106,7 @@ async fn code_from_browser(config: &Config, app: &App) -> Result<String> {
 }
 
 /// It asks for write access to contents only if the config allows merging.
-fn manifest(config: &Config, app: &App, here: &str) -> Result<Value> {
+fn manifest(config: &Config, app: &AppArgs, here: &str) -> Result<Value> {
     let mut manifest: Value = serde_json::from_str(MANIFEST)?;
     manifest["redirect_url"] = format!("{here}/registered").into();
     match app.public_url.as_ref().or(config.web.public_url.as_ref()) {

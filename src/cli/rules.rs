@@ -7,7 +7,7 @@ use super::args::Format;
 use super::output;
 use super::setup::Setup;
 use crate::report::{count, printable};
-use crate::scan::Probe;
+use crate::scan::TrialPattern;
 use crate::store::Store;
 
 const LINES_SHOWN_PER_LOG: usize = 3;
@@ -42,7 +42,7 @@ pub fn check(setup: &Setup) -> Result<u8> {
 }
 
 pub fn try_pattern(setup: &Setup, pattern: &str) -> Result<()> {
-    let probe = Probe::new(pattern).context("that is not a regular expression")?;
+    let probe = TrialPattern::new(pattern).context("that is not a regular expression")?;
     let store = Store::open_read_only(setup.db())?;
     let logs = store.logs().all(setup.repo_in(&store)?)?;
     let mut matched = 0;

@@ -8,7 +8,7 @@ use crate::model::{JobId, RepoName};
 
 /// A repository as the user named it.
 #[derive(Debug, PartialEq)]
-pub struct Place {
+pub struct NamedRepo {
     pub repo: RepoName,
     /// Where it was named by a URL: the host, with its port if it has one.
     pub host: Option<String>,
@@ -22,13 +22,13 @@ pub fn host_of(url: &Url) -> String {
 #[derive(Debug, PartialEq)]
 pub enum Target {
     Checkout,
-    Pull(Option<Place>, u32),
-    Run(Place, i64),
-    Job(Place, JobId),
+    Pull(Option<NamedRepo>, u32),
+    Run(NamedRepo, i64),
+    Job(NamedRepo, JobId),
 }
 
 impl Target {
-    pub fn place(&self) -> Option<&Place> {
+    pub fn place(&self) -> Option<&NamedRepo> {
         match self {
             Self::Pull(Some(place), _) | Self::Run(place, _) | Self::Job(place, _) => Some(place),
             Self::Pull(None, _) | Self::Checkout => None,
@@ -45,12 +45,12 @@ impl Target {
         let Some(url) = Url::parse(text).ok().filter(|url| url.has_host()) else {
             let (repo, number) = text.rsplit_once('#').unwrap_or(("", text));
             return Some(Self::Pull(
-                if repo.is_empty() { None } else { Some(Place { repo: repo.parse().ok()?, host: None }) },
+                if repo.is_empty() { None } else { Some(NamedRepo { repo: repo.parse().ok()?, host: None }) },
                 number.parse().ok()?,
             ));
         };
         let path: Vec<&str> = url.path_segments()?.collect();
-        let repo = Place { repo: path.get(..2)?.join("/").parse().ok()?, host: Some(host_of(&url)) };
+        let repo = NamedRepo { repo: path.get(..2)?.join("/").parse().ok()?, host: Some(host_of(&url)) };
         match path[2..] {
             ["pull", number, ..] => Some(Self::Pull(Some(repo), number.parse().ok()?)),
             ["actions", "runs", _, "job", job, ..] | ["runs", job, ..] => {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
-use super::args::{Format, Watch};
+use super::args::{Format, WatchArgs};
 use super::live::{self, Searched};
 use super::server::Server;
 use super::setup::{Setup, runtime};
@@ -12,7 +12,7 @@ use super::{checkout, output};
 use crate::http;
 use crate::model::{Gap, Reason, RepoName, Sha, Span, State, Status};
 use crate::report::{self, count};
-use crate::sync::{Connection, Reach};
+use crate::sync::{Connection, HistoryReach};
 
 const DEFAULT_INTERVAL: Span = Span(30);
 /// A log often comes a little after its job has ended, so an incomplete report is asked for this many times.
@@ -55,7 +55,7 @@ impl Progress {
 struct Report {
     progress: Progress,
     output: String,
-    reach: Reach,
+    reach: HistoryReach,
     /// No job will start that has not yet.
     is_closed: bool,
 }
@@ -72,7 +72,7 @@ struct Asker<'a> {
     source: Judge,
 }
 
-pub fn classify(setup: &Setup, target: Target, watch: &Watch) -> Result<u8> {
+pub fn classify(setup: &Setup, target: Target, watch: &WatchArgs) -> Result<u8> {
     let repo = setup.repo_of(&target)?;
     // The server knows commits, and not which of them a run tested.
     let server = Server::of(setup)?.filter(|_| matches!(target, Target::Checkout | Target::Pull(..)));
@@ -96,7 +96,7 @@ pub fn classify(setup: &Setup, target: Target, watch: &Watch) -> Result<u8> {
     }
     let Some(Report { progress, output, reach, .. }) = latest else { return Ok(UNDECIDED) };
     output::print(&output)?;
-    if reach == Reach::Partial {
+    if reach == HistoryReach::Partial {
         output::remark("Only recent history was read, so a flake may show as yours. --server or --db gives more.");
     }
     let is_this_checkout = || checkout::repo().is_some_and(|here| here.is(asker.repo.as_str()));
@@ -110,7 +110,7 @@ pub fn classify(setup: &Setup, target: Target, watch: &Watch) -> Result<u8> {
 
 impl Asker<'_> {
     /// Each report goes to `latest`, so that a time-out leaves the last one there.
-    async fn follow(&mut self, watch: &Watch, latest: &mut Option<Report>) -> Result<()> {
+    async fn follow(&mut self, watch: &WatchArgs, latest: &mut Option<Report>) -> Result<()> {
         let report = latest.insert(self.ask().await?);
         if !watch.watch {
             return Ok(());
@@ -201,5 +201,5 @@ async fn ask_server(server: &Server, repo: &RepoName, target: &Target, format: F
         Some(text) => text.lines().map(|line| report::printable(line, usize::MAX) + "\n").collect(),
         None => bail!("the server sent no text of the report"),
     };
-    Ok(Report { progress, output, reach: Reach::Whole, is_closed: false })
+    Ok(Report { progress, output, reach: HistoryReach::Whole, is_closed: false })
 }

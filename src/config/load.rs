@@ -29,12 +29,12 @@ pub struct Settings {
     pub config: Config,
     pub scanner: Arc<Scanner>,
     /// The most specific first.
-    pub sections: Arc<[Section]>,
+    pub sections: Arc<[RepoSection]>,
 }
 
 /// The settings of the repositories that one pattern matches.
 #[derive(Clone)]
-pub struct Section {
+pub struct RepoSection {
     pub pattern: RepoPattern,
     pub scanner: Arc<Scanner>,
     config: Config,
@@ -81,7 +81,7 @@ impl Settings {
             let sets_post = own_table.contains_key("post");
             fill_in(own_table, table.get_ref().clone());
             let (config, scanner) = compiler.compile(own)?;
-            Ok(Section { pattern, scanner, post: sets_post.then_some(config.post), config })
+            Ok(RepoSection { pattern, scanner, post: sets_post.then_some(config.post), config })
         };
         Ok(Self { config, scanner, sections: own.into_iter().map(section).collect::<Result<_>>()? })
     }
@@ -90,7 +90,8 @@ impl Settings {
     pub fn forbid_posting(&mut self) -> bool {
         let would_post = self.config.post || self.sections.iter().any(|section| section.post == Some(true));
         self.config.post = false;
-        self.sections = self.sections.iter().map(|section| Section { post: Some(false), ..section.clone() }).collect();
+        self.sections =
+            self.sections.iter().map(|section| RepoSection { post: Some(false), ..section.clone() }).collect();
         would_post
     }
 

@@ -31,14 +31,14 @@ pub struct Config {
     #[serde(default)]
     pub ci: Vec<Ci>,
     pub poll: Poll,
-    pub comment: Comment,
+    pub comment: CommentConfig,
     pub check: Check,
-    pub commands: Commands,
+    pub commands: CommandsConfig,
     pub retry: Retry,
     pub notices: Notices,
     pub flakes: Flakes,
     pub web: Web,
-    pub retention: Retention,
+    pub retention: RetentionConfig,
     pub verdicts: Policy,
     pub rules: RuleConfig,
 }
@@ -69,10 +69,10 @@ pub struct GitHub {
     pub login: Option<String>,
     pub quota_reserve: Share,
     pub write_gap: Span,
-    pub timeout: Period,
+    pub timeout: NonZeroSpan,
     pub parallel_reads: NonZeroU8,
     pub requests_per_minute: NonZeroU32,
-    pub server_time_per_minute: Period,
+    pub server_time_per_minute: NonZeroSpan,
     pub unused_sources: Vec<OptionalSource>,
 }
 
@@ -118,8 +118,8 @@ impl TryFrom<Source> for OptionalSource {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Poll {
-    pub interval: Period,
-    pub running_interval: Period,
+    pub interval: NonZeroSpan,
+    pub running_interval: NonZeroSpan,
     pub history: Span,
     pub rechecks: usize,
     pub junit_artifacts: Vec<Glob>,
@@ -128,17 +128,17 @@ pub struct Poll {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Comment {
+pub struct CommentConfig {
     pub active_for: Span,
     pub only_on_failure: bool,
     pub mute_label: String,
     pub opt_in_hint: String,
-    pub links: Vec<Link>,
+    pub links: Vec<CommentLink>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Link {
+pub struct CommentLink {
     pub title: String,
     pub url: String,
 }
@@ -160,7 +160,7 @@ pub enum CheckMode {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Commands {
+pub struct CommandsConfig {
     pub enabled: bool,
     pub merge: bool,
     pub merge_method: MergeMethod,
@@ -214,18 +214,18 @@ pub struct Web {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Retention {
+pub struct RetentionConfig {
     pub logs: Span,
-    pub history: Period,
+    pub history: NonZeroSpan,
     pub keep_imported: bool,
 }
 
 /// A length of time that must not be zero.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Period(pub Span);
+pub struct NonZeroSpan(pub Span);
 
-impl std::str::FromStr for Period {
+impl std::str::FromStr for NonZeroSpan {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -234,7 +234,7 @@ impl std::str::FromStr for Period {
     }
 }
 
-impl TryFrom<String> for Period {
+impl TryFrom<String> for NonZeroSpan {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {

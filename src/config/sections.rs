@@ -27,19 +27,19 @@ const KEYS: [&str; 12] = [
 
 const MAX_SECTIONS: usize = 1_000;
 
-pub struct Fault {
+pub struct ConfigFault {
     pub span: Range<usize>,
     pub message: String,
 }
 
 /// Takes the sections out of a file. The most specific comes first, and each is filled in from those whose patterns
 /// cover it.
-pub fn take<'a>(file: &mut DeTable<'a>) -> Result<Vec<(RepoPattern, Spanned<DeTable<'a>>)>, Fault> {
+pub fn take<'a>(file: &mut DeTable<'a>) -> Result<Vec<(RepoPattern, Spanned<DeTable<'a>>)>, ConfigFault> {
     let Some(all) = file.remove("repo") else { return Ok(Vec::new()) };
     let mut sections: Vec<(RepoPattern, Spanned<DeTable>)> = Vec::new();
     let mut seen = HashSet::new();
     for (name, section) in table(all)?.into_inner() {
-        let fault = |message| Fault { span: name.span(), message };
+        let fault = |message| ConfigFault { span: name.span(), message };
         let (pattern, section) = (name.get_ref().parse::<RepoPattern>().map_err(fault)?, table(section)?);
         if sections.len() == MAX_SECTIONS {
             return Err(fault(format!("there may be {MAX_SECTIONS} sections; a pattern can stand for many")));
@@ -60,15 +60,15 @@ pub fn take<'a>(file: &mut DeTable<'a>) -> Result<Vec<(RepoPattern, Spanned<DeTa
     Ok(sections)
 }
 
-fn table(value: Spanned<DeValue<'_>>) -> Result<Spanned<DeTable<'_>>, Fault> {
+fn table(value: Spanned<DeValue<'_>>) -> Result<Spanned<DeTable<'_>>, ConfigFault> {
     let span = value.span();
     match value.into_inner() {
         DeValue::Table(table) => Ok(Spanned::new(span, table)),
-        _ => Err(Fault { span, message: r#"expected a section like [repo."OWNER/REPO"]"#.to_owned() }),
+        _ => Err(ConfigFault { span, message: r#"expected a section like [repo."OWNER/REPO"]"#.to_owned() }),
     }
 }
 
-fn check_keys(table: &DeTable<'_>, prefix: &str) -> Result<(), Fault> {
+fn check_keys(table: &DeTable<'_>, prefix: &str) -> Result<(), ConfigFault> {
     for (key, value) in table {
         let path = format!("{prefix}{}", key.get_ref());
         match value.get_ref() {
@@ -76,7 +76,7 @@ fn check_keys(table: &DeTable<'_>, prefix: &str) -> Result<(), Fault> {
             DeValue::Table(inner) => check_keys(inner, &format!("{path}."))?,
             _ => {
                 let message = format!("`{path}` cannot be set for one repository; these can: {}", KEYS.join(", "));
-                return Err(Fault { span: key.span(), message });
+                return Err(ConfigFault { span: key.span(), message });
             }
         }
     }

@@ -27,7 +27,7 @@ const WRITES_FOR_CHECKS: usize = 50;
 const WORKFLOW_LOGIN: &str = "github-actions[bot]";
 
 /// What the APIs of all repositories share.
-pub struct Client {
+pub struct GitHubClient {
     pub(super) http: Arc<http::Client>,
     pub(super) accounts: Accounts,
     pub(super) cache: Arc<dyn ResponseCache>,
@@ -49,7 +49,7 @@ pub(super) fn http_client(config: &config::GitHub, clock: Arc<dyn Clock>) -> any
     http::Client::new(config.api_url.0.clone(), limits, clock)
 }
 
-impl Client {
+impl GitHubClient {
     pub fn new(
         config: &config::GitHub,
         credentials: Credentials,
@@ -84,7 +84,7 @@ impl Client {
 /// The API of one repository.
 #[derive(Clone)]
 pub struct Api {
-    client: Arc<Client>,
+    client: Arc<GitHubClient>,
     pub(super) account: Arc<Account>,
     pub(super) repo: RepoName,
     need: Need,

@@ -17,7 +17,7 @@ pub const STATUS_SOURCE: &str = "status";
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct App {
+pub(super) struct CheckApp {
     pub slug: String,
     name: String,
 }
@@ -25,7 +25,7 @@ pub(super) struct App {
 #[derive(Serialize, Deserialize)]
 pub struct Suite {
     pub id: i64,
-    app: Option<App>,
+    app: Option<CheckApp>,
     conclusion: Option<Conclusion>,
     latest_check_runs_count: usize,
     created_at: Option<Time>,
@@ -55,7 +55,7 @@ impl Suite {
 pub(super) struct WireCheck {
     pub id: JobId,
     name: String,
-    pub app: Option<App>,
+    pub app: Option<CheckApp>,
     pub external_id: Option<String>,
     pub status: String,
     conclusion: Option<Conclusion>,

@@ -104,7 +104,7 @@ pub(super) fn diff_if_any<T>(answer: Result<T>) -> Result<Option<T>> {
     }
 }
 
-pub struct Comparison {
+pub struct CommitComparison {
     pub merge_base: Sha,
     /// Absent when GitHub cut the list of files, or gave none.
     pub diff: Option<Diff>,
@@ -197,9 +197,9 @@ impl Api {
     }
 
     /// Nothing if the two have no commit in common, one is gone, or the diff takes GitHub too long.
-    pub async fn compare(&self, base: &str, head: &str) -> Result<Option<Comparison>> {
+    pub async fn compare(&self, base: &str, head: &str) -> Result<Option<CommitComparison>> {
         let url = self.url(&format!("compare/{base}...{head}"), &[("per_page", "1")]);
-        Ok(diff_if_any(self.get(url, Keep::No).await)?.map(|wire: WireComparison| Comparison {
+        Ok(diff_if_any(self.get(url, Keep::No).await)?.map(|wire: WireComparison| CommitComparison {
             merge_base: wire.merge_base_commit.sha,
             diff: (1..COMPARED_FILES).contains(&wire.files.len()).then(|| Diff::of(wire.files)),
         }))

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::api::{Api, Keep};
-use super::wire::{Label, User, label_names};
+use super::wire::{User, WireLabel, label_names};
 use crate::http::{Error, Result, optional};
 use crate::model::{Issue, Time};
 
@@ -19,7 +19,7 @@ pub(super) struct WireIssue {
     pub user: Option<User>,
     assignees: Option<Vec<User>>,
     #[serde(default)]
-    labels: Vec<Label>,
+    labels: Vec<WireLabel>,
     created_at: Time,
     updated_at: Time,
     closed_at: Option<Time>,
@@ -76,7 +76,7 @@ struct WireComment {
 }
 
 #[derive(Clone, Debug)]
-pub struct Comment {
+pub struct IssueComment {
     pub id: i64,
     /// The issue or pull request that it is on.
     pub number: u32,
@@ -87,7 +87,7 @@ pub struct Comment {
     pub updated_at: Time,
 }
 
-impl Comment {
+impl IssueComment {
     /// Anyone can copy a marker, so a comment is the bot's only by its author.
     pub fn is_by(&self, login: &str) -> bool {
         self.author.eq_ignore_ascii_case(login)
@@ -99,7 +99,7 @@ impl Comment {
     }
 }
 
-impl From<WireComment> for Comment {
+impl From<WireComment> for IssueComment {
     fn from(wire: WireComment) -> Self {
         let user = wire.user.unwrap_or_default();
         Self {
@@ -114,8 +114,8 @@ impl From<WireComment> for Comment {
     }
 }
 
-fn comments(page: Vec<WireComment>) -> Vec<Comment> {
-    page.into_iter().map(Comment::from).collect()
+fn comments(page: Vec<WireComment>) -> Vec<IssueComment> {
+    page.into_iter().map(IssueComment::from).collect()
 }
 
 impl Api {
@@ -146,7 +146,7 @@ impl Api {
         #[derive(Serialize, Deserialize)]
         struct Event {
             event: String,
-            label: Option<Label>,
+            label: Option<WireLabel>,
             created_at: Time,
         }
         let url = self.url(&format!("issues/{number}/events"), &[("per_page", "100")]);
@@ -188,13 +188,13 @@ impl Api {
     }
 
     /// On any issue or pull request, the latest changed first. It may hold some that changed earlier too.
-    pub async fn comments_since(&self, since: Time) -> Result<Vec<Comment>> {
+    pub async fn comments_since(&self, since: Time) -> Result<Vec<IssueComment>> {
         let url = self.url("issues/comments", &[("sort", "updated"), ("direction", "desc"), ("per_page", "50")]);
         self.list_while(url, 100, comments, |last| last.updated_at >= since).await
     }
 
     /// Oldest first.
-    pub async fn comments_on(&self, number: u32) -> Result<Vec<Comment>> {
+    pub async fn comments_on(&self, number: u32) -> Result<Vec<IssueComment>> {
         // The list is large, and worth keeping only for somebody who is waiting and will ask again.
         let keep = if self.priority() == crate::http::Priority::Urgent { Keep::Yes } else { Keep::No };
         self.list(self.url(&format!("issues/{number}/comments"), &[("per_page", "100")]), keep, comments).await
@@ -208,7 +208,7 @@ impl Api {
 
     pub async fn create_comment(&self, number: u32, body: &str) -> Result<i64> {
         let answer = self.put_once(Method::POST, &format!("issues/{number}/comments"), json!({ "body": body })).await?;
-        let created = Comment::from(answer.json::<WireComment>()?);
+        let created = IssueComment::from(answer.json::<WireComment>()?);
         self.learn_login(&created.author);
         Ok(created.id)
     }

@@ -19,11 +19,11 @@ mod runs;
 mod wire;
 
 pub use actions::{ArtifactInfo, JobInfo};
-pub use api::{Api, Client};
+pub use api::{Api, GitHubClient};
 pub use auth::Credentials;
 pub use checks::{Annotation, OtherJob, STATUS_SOURCE, Suite};
 pub use git::{Protection, RepoInfo};
-pub use issues::{Comment, IssueInfo};
+pub use issues::{IssueComment, IssueInfo};
 pub use manifest::register_app;
 pub use own_check::{CheckRun, CheckState};
 pub use own_issues::IssueChange;

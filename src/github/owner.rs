@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use super::api::{Client, Counted};
+use super::api::{Counted, GitHubClient};
 use super::auth::Account;
 use super::wire;
 use crate::http::{self, Activity, Answer, Caller, Error, Explanation, Page, Priority, Result, optional};
@@ -18,7 +18,7 @@ use crate::model::{RepoName, Time};
 const MAX_PAGES: usize = 200;
 
 pub struct OwnerApi {
-    client: Arc<Client>,
+    client: Arc<GitHubClient>,
     account: Arc<Account>,
     owner: String,
     caller: Caller,
@@ -75,7 +75,7 @@ impl http::Service for OwnerApi {
 }
 
 impl OwnerApi {
-    pub async fn new(client: &Arc<Client>, owner: &str) -> Result<Self> {
+    pub async fn new(client: &Arc<GitHubClient>, owner: &str) -> Result<Self> {
         let account = client.accounts.for_owner(owner).await?;
         let activity = Arc::new(Activity::new(client.http.clock.tick()));
         let caller = Caller::new(&client.http.limits, Priority::Background, activity);

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::api::{Api, Keep};
 use super::git::{Diff, WireFile, diff_if_any};
-use super::wire::{Label, NAME, User, label_names};
+use super::wire::{NAME, User, WireLabel, label_names};
 use crate::config::MergeMethod;
 use crate::http::{Error, Refusal, Result};
 use crate::model::{Pull, Sha, Time};
@@ -21,7 +21,7 @@ struct WirePull {
     body: Option<String>,
     user: Option<User>,
     #[serde(default)]
-    labels: Vec<Label>,
+    labels: Vec<WireLabel>,
     head: Side,
     base: Side,
     created_at: Time,

@@ -60,15 +60,15 @@ pub struct User {
 
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
-pub enum Label {
+pub enum WireLabel {
     Bare(String),
     Object { name: Option<String> },
 }
 
-pub fn label_names(labels: Vec<Label>) -> Vec<String> {
+pub fn label_names(labels: Vec<WireLabel>) -> Vec<String> {
     let name = |label| match label {
-        Label::Bare(name) => Some(name),
-        Label::Object { name } => name,
+        WireLabel::Bare(name) => Some(name),
+        WireLabel::Object { name } => name,
     };
     labels.into_iter().filter_map(name).collect()
 }

@@ -9,13 +9,13 @@ use crate::model::{BranchFacts, Family, Sha};
 const MAX_SYMPTOMS: usize = 1_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Announced {
+pub struct AnnouncedBreakage {
     first_bad: Sha,
     /// Sorted.
     symptoms: Vec<Family>,
 }
 
-impl Announced {
+impl AnnouncedBreakage {
     pub fn new(breakage: &Breakage) -> Self {
         Self { first_bad: breakage.first_bad.sha.clone(), symptoms: Vec::new() }
     }

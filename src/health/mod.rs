@@ -20,7 +20,7 @@ mod suspects;
 #[cfg(test)]
 mod tests;
 
-pub use announcements::Announced;
+pub use announcements::AnnouncedBreakage;
 pub use breakages::{Breakage, End, Start, breakages, candidates};
 pub use excuses::{Excused, apply_verdicts, excused, to_judge};
 pub use flake_issues::{Lull, needs_an_owner};

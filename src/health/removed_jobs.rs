@@ -38,7 +38,7 @@ enum Attendance {
 }
 
 /// The workflows that ran on each commit whose results are all on record.
-pub struct Workflows<'a> {
+pub struct WorkflowsRun<'a> {
     facts: &'a BranchFacts,
     policy: &'a Policy,
     by_commit: Vec<FxHashMap<Series<'a>, WorkflowRun<'a>>>,
@@ -54,7 +54,7 @@ fn workflows_on(commit: &BranchCommit) -> FxHashMap<Series<'_>, WorkflowRun<'_>>
     runs
 }
 
-impl<'a> Workflows<'a> {
+impl<'a> WorkflowsRun<'a> {
     pub fn new(facts: &'a BranchFacts, policy: &'a Policy) -> Self {
         Self { facts, policy, by_commit: facts.commits.iter().map(workflows_on).collect() }
     }

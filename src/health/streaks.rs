@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::removed_jobs::Workflows;
+use super::removed_jobs::WorkflowsRun;
 use crate::model::{BranchFacts, Class, CommitCoverage, Comparison, Execution, FailureKind, Family, JobKey, JobLine};
 use crate::model::{LogCoverage, Policy, Results, State};
 
@@ -105,7 +105,7 @@ impl Streak {
 /// Ordered by symptom and then by start.
 pub fn streaks(facts: &BranchFacts, policy: &Policy) -> Vec<Streak> {
     let kinds: FxHashMap<Family, FailureKind> = facts.failures.iter().map(|it| (it.family, it.kind)).collect();
-    let (workflows, mut found) = (Workflows::new(facts, policy), broken_workflows(facts));
+    let (workflows, mut found) = (WorkflowsRun::new(facts, policy), broken_workflows(facts));
     for line in facts.jobs.iter().filter(|line| line.results.iter().any(|(_, results)| results.failed())) {
         let (ended, mut open) = of_job(line, &kinds);
         if let Some(removed) = open.first().and_then(|streak| workflows.removal(line, &streak.last_jobs[0])) {

@@ -13,12 +13,12 @@ use tempfile::NamedTempFile;
 const MAX_LINE_BYTES: u64 = 512 << 20;
 const MAX_BLANK_LINES: usize = 100_000;
 
-pub struct Input {
+pub struct HistoryInput {
     pub(super) name: PathBuf,
     copy: Option<NamedTempFile>,
 }
 
-impl Input {
+impl HistoryInput {
     pub(super) fn new(path: &Path) -> Self {
         Self { name: path.to_owned(), copy: None }
     }

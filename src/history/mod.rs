@@ -11,9 +11,9 @@ mod write;
 
 use serde::{Deserialize, Serialize};
 
-pub use input::Input;
+pub use input::HistoryInput;
 pub use read::{Imported, import, import_from, import_in_turns};
-pub use write::{Export, export};
+pub use write::{ExportScope, export};
 
 use crate::model::{Gap, Sha, Signature, Snapshot, Time};
 use crate::store::ReadScan;

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::ids::CommitIds;
-use super::input::{Input, open};
+use super::input::{HistoryInput, open};
 use super::log_parts::HeldParts;
 use super::vocabulary::{interruption_of, trigger_of};
 use super::{ConfigRecord, FileFields, GapRecord, JobOutput, SnapshotRecord, VERSION};
@@ -59,16 +59,16 @@ struct Tag {
 }
 
 pub fn import(store: &Store, path: &Path) -> Result<Imported> {
-    import_from(store, &Input::new(path))
+    import_from(store, &HistoryInput::new(path))
 }
 
-pub fn import_from(store: &Store, input: &Input) -> Result<Imported> {
+pub fn import_from(store: &Store, input: &HistoryInput) -> Result<Imported> {
     import_with(store, store, input, || Ok(()))
 }
 
 /// For a database that a daemon is using, which one long transaction would lock out. The file is checked first and
 /// then written in short turns. Importing it again completes an import that was interrupted.
-pub fn import_in_turns(store: &Store, input: &Input) -> Result<Imported> {
+pub fn import_in_turns(store: &Store, input: &HistoryInput) -> Result<Imported> {
     import_with(&Store::scratch()?, store, input, || Ok(()))?;
     let mut turn_began = Instant::now();
     import_with(store, store, input, || {
@@ -84,7 +84,7 @@ pub fn import_in_turns(store: &Store, input: &Input) -> Result<Imported> {
 fn import_with(
     store: &Store,
     target: &Store,
-    input: &Input,
+    input: &HistoryInput,
     mut after_record: impl FnMut() -> Result<()>,
 ) -> Result<Imported> {
     let (path, mut lines) = (&*input.name, input.lines()?);

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use serde_json::json;
 
-use crate::history::{self, Export, Imported};
+use crate::history::{self, ExportScope, Imported};
 use crate::model::Reason;
 use crate::store::Store;
 use crate::testing::*;
@@ -12,7 +12,7 @@ use crate::testing::*;
 fn exported(store: &Store, imported: &Imported) -> String {
     crate::derive::update(store, &DEFAULTS.scanner).unwrap();
     let mut file = Vec::new();
-    history::export(store, imported.repo, &DEFAULTS, Export::Everything, &mut file).unwrap();
+    history::export(store, imported.repo, &DEFAULTS, ExportScope::Everything, &mut file).unwrap();
     String::from_utf8(file).unwrap()
 }
 
@@ -194,7 +194,7 @@ fn a_long_log_travels_in_parts_in_any_order() {
     let log = crate::store::PackedLog::pack(format!("{}\n", "-".repeat(1023)).repeat(17 << 10).as_bytes()).unwrap();
     store.logs().save(store.logs().all(imported.repo).unwrap()[0].failed_job, &log).unwrap();
     let mut file = Vec::new();
-    history::export(&store, imported.repo, &DEFAULTS, Export::Everything, &mut file).unwrap();
+    history::export(&store, imported.repo, &DEFAULTS, ExportScope::Everything, &mut file).unwrap();
     let lines: Vec<&str> = str::from_utf8(&file).unwrap().lines().rev().collect();
     assert!(file.len() < 1 << 20 && lines[0].contains("log_part"));
     let again = import(&copy, lines.join("\n").as_bytes()).unwrap();

@@ -18,13 +18,13 @@ const EVIDENCE_LOG_BYTES: usize = 4 << 20;
 /// A longer log goes in parts.
 const LOG_TEXT_BYTES: u64 = 16 << 20;
 
-pub enum Export {
+pub enum ExportScope {
     Everything,
     /// What one verdict rests on, and the moment at which it was made.
     Evidence(Selection, Time),
 }
 
-impl Export {
+impl ExportScope {
     /// Judges a pull request, and takes all that was read in doing so.
     pub fn evidence(store: &Store, repo: RepoId, settings: &Settings, pr: u32, now: Time) -> Result<Self> {
         let at = store.repos().present(repo, now)?;
@@ -56,10 +56,10 @@ impl<W: Write> Writer<W> {
     }
 }
 
-pub fn export(store: &Store, repo: RepoId, settings: &Settings, what: Export, out: impl Write) -> Result<()> {
+pub fn export(store: &Store, repo: RepoId, settings: &Settings, what: ExportScope, out: impl Write) -> Result<()> {
     let (selection, at, mut log_budget) = match what {
-        Export::Everything => (store.export().select_all(repo)?, None, usize::MAX),
-        Export::Evidence(selection, at) => (store.export().widen(repo, selection)?, Some(at), EVIDENCE_LOG_BYTES),
+        ExportScope::Everything => (store.export().select_all(repo)?, None, usize::MAX),
+        ExportScope::Evidence(selection, at) => (store.export().widen(repo, selection)?, Some(at), EVIDENCE_LOG_BYTES),
     };
     let mut out = Writer(out);
     out.with(

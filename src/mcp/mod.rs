@@ -12,7 +12,7 @@ use rmcp::model::{ListToolsResult, PaginatedRequestParams, ServerCapabilities, S
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
-pub use self::answer::Answer;
+pub use self::answer::ToolAnswer;
 pub use self::stored::from_store;
 pub use self::tools::{Question, Topic};
 use crate::model::RepoName;
@@ -24,7 +24,7 @@ const INSTRUCTIONS: &str = "Tells which CI failures of a pull request are caused
 
 /// Where answers come from.
 pub trait Answerer: Send + Sync + 'static {
-    fn ask(&self, question: &Question) -> impl Future<Output = Result<Answer>> + Send;
+    fn ask(&self, question: &Question) -> impl Future<Output = Result<ToolAnswer>> + Send;
 
     /// The checkout's.
     fn own_repo(&self) -> Option<RepoName>;

@@ -95,7 +95,7 @@ impl Arguments for Log {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Occurrences {
+struct OccurrencesArgs {
     /// A failure's `signature`.
     #[schemars(with = "String")]
     signature: Signature,
@@ -103,7 +103,7 @@ struct Occurrences {
     limit: Option<usize>,
 }
 
-impl Arguments for Occurrences {
+impl Arguments for OccurrencesArgs {
     const NAME: &str = "failure_occurrences";
     const DESCRIPTION: &str = "Lists where else exactly this failure has occurred, newest first: on which branches and \
         pull requests, and whether the same code passed afterwards.";
@@ -165,7 +165,8 @@ fn entry<T: Arguments>() -> Entry {
 }
 
 fn entries() -> impl Iterator<Item = Entry> {
-    [entry::<Verdict>(), entry::<Log>(), entry::<Occurrences>(), entry::<Breakages>(), entry::<Flakes>()].into_iter()
+    [entry::<Verdict>(), entry::<Log>(), entry::<OccurrencesArgs>(), entry::<Breakages>(), entry::<Flakes>()]
+        .into_iter()
 }
 
 pub fn all() -> Vec<Tool> {

@@ -47,7 +47,7 @@ impl Comparison<'_> {
 
 /// How one shard ended, with the position of the execution that shows it. The lowest speaks for all shards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Ending {
+enum ShardEnding {
     Unreadable(usize),
     Silent,
     NotBuilt(usize),
@@ -65,7 +65,7 @@ struct Index {
     /// How many attempts of one shard had each family, whatever came after them.
     counts: FxHashMap<Family, usize>,
     states: FxHashSet<State>,
-    otherwise: Ending,
+    otherwise: ShardEnding,
 }
 
 impl Results {
@@ -89,12 +89,12 @@ impl Results {
     /// What the results say about a failure of this kind that none of those executions has.
     pub fn compare_absent(&self, kind: FailureKind) -> Comparison<'_> {
         match self.index().otherwise {
-            Ending::Unreadable(at) => Comparison::Unreadable(&self.jobs[at]),
-            Ending::Silent => Comparison::Silent,
-            Ending::NotBuilt(_) if kind == FailureKind::Test => Comparison::Silent,
-            Ending::NotBuilt(at) | Ending::Failed(at) => Comparison::FailsOtherwise(&self.jobs[at]),
-            Ending::Passed(at) => Comparison::Passes(&self.jobs[at]),
-            Ending::Skipped => Comparison::Skipped,
+            ShardEnding::Unreadable(at) => Comparison::Unreadable(&self.jobs[at]),
+            ShardEnding::Silent => Comparison::Silent,
+            ShardEnding::NotBuilt(_) if kind == FailureKind::Test => Comparison::Silent,
+            ShardEnding::NotBuilt(at) | ShardEnding::Failed(at) => Comparison::FailsOtherwise(&self.jobs[at]),
+            ShardEnding::Passed(at) => Comparison::Passes(&self.jobs[at]),
+            ShardEnding::Skipped => Comparison::Skipped,
         }
     }
 
@@ -110,12 +110,12 @@ impl Results {
 
     /// Whether every shard that ran stands passed.
     pub fn passed(&self) -> bool {
-        matches!(self.index().otherwise, Ending::Passed(_))
+        matches!(self.index().otherwise, ShardEnding::Passed(_))
     }
 
     /// Whether some shard stands failed, in the code or for a cause that is not known.
     pub fn failed(&self) -> bool {
-        !self.index().failing.is_empty() || matches!(self.index().otherwise, Ending::Unreadable(_))
+        !self.index().failing.is_empty() || matches!(self.index().otherwise, ShardEnding::Unreadable(_))
     }
 
     fn index(&self) -> &Index {
@@ -124,7 +124,7 @@ impl Results {
             let (mut endings, mut standing, mut start) = (Vec::new(), Vec::new(), 0);
             for shard in self.jobs.chunk_by(|a, b| a.key == b.key) {
                 let ending = ending(shard, start);
-                if let Ending::Unreadable(at) | Ending::NotBuilt(at) | Ending::Failed(at) = ending {
+                if let ShardEnding::Unreadable(at) | ShardEnding::NotBuilt(at) | ShardEnding::Failed(at) = ending {
                     self.jobs[at].signatures.iter().for_each(|signature| _ = failing.entry(*signature).or_insert(at));
                     standing.push(at);
                 }
@@ -144,14 +144,14 @@ impl Results {
                 standing,
                 counts,
                 states: self.jobs.iter().map(|job| job.state).collect(),
-                otherwise: endings.into_iter().min().unwrap_or(Ending::Silent),
+                otherwise: endings.into_iter().min().unwrap_or(ShardEnding::Silent),
             })
         })
     }
 }
 
 /// `start` is the position of the shard's first execution.
-fn ending(shard: &[Arc<Execution>], start: usize) -> Ending {
+fn ending(shard: &[Arc<Execution>], start: usize) -> ShardEnding {
     let passed = shard.iter().rposition(|job| job.state == State::Passed);
     let failed = shard.iter().rposition(|job| job.state == State::Failed && job.coverage != LogCoverage::Infra);
     // A job that passed on any attempt is not broken, unless a later scheduled run shows that it has broken since.
@@ -160,12 +160,12 @@ fn ending(shard: &[Arc<Execution>], start: usize) -> Ending {
     };
     match (failed.filter(|failed| passed.is_none_or(|passed| broke_since(*failed, passed))), passed) {
         (Some(at), _) => match shard[at].coverage {
-            LogCoverage::Whole | LogCoverage::StoppedEarly => Ending::Failed(start + at),
-            LogCoverage::NotBuilt => Ending::NotBuilt(start + at),
-            LogCoverage::Nothing | LogCoverage::Partial | LogCoverage::Infra => Ending::Unreadable(start + at),
+            LogCoverage::Whole | LogCoverage::StoppedEarly => ShardEnding::Failed(start + at),
+            LogCoverage::NotBuilt => ShardEnding::NotBuilt(start + at),
+            LogCoverage::Nothing | LogCoverage::Partial | LogCoverage::Infra => ShardEnding::Unreadable(start + at),
         },
-        (None, Some(at)) => Ending::Passed(start + at),
-        (None, None) if shard.iter().all(|job| job.state == State::Skipped) => Ending::Skipped,
-        (None, None) => Ending::Silent,
+        (None, Some(at)) => ShardEnding::Passed(start + at),
+        (None, None) if shard.iter().all(|job| job.state == State::Skipped) => ShardEnding::Skipped,
+        (None, None) => ShardEnding::Silent,
     }
 }

@@ -28,7 +28,7 @@ pub fn stem(name: &str) -> String {
 /// Numbers the jobs among `names`, which all have one stem. Shards of one job get one number.
 pub fn groups(names: &[&str]) -> Vec<usize> {
     let all: Vec<Vec<u64>> = names.iter().map(|name| values(name)).collect();
-    let mut series = Series::new(&all);
+    let mut series = NumberRuns::new(&all);
     let mut found = FxHashMap::default();
     let group = |(name, own): (&&str, &Vec<u64>)| {
         let job = shard_numbers(name, own, &mut series).map(|varying| {
@@ -48,12 +48,12 @@ pub fn same_job(name: &str, names: &[&str]) -> Vec<bool> {
 }
 
 /// Finds how far one of a name's numbers counts up from 1 among the names that agree with it in the others.
-struct Series<'a> {
+struct NumberRuns<'a> {
     all: FxHashSet<&'a [u64]>,
     lengths: FxHashMap<(usize, Vec<u64>), u64>,
 }
 
-impl<'a> Series<'a> {
+impl<'a> NumberRuns<'a> {
     fn new(all: &'a [Vec<u64>]) -> Self {
         Self { all: all.iter().map(Vec::as_slice).collect(), lengths: FxHashMap::default() }
     }
@@ -71,7 +71,7 @@ impl<'a> Series<'a> {
 }
 
 /// The places, among the name's numbers, of the shard's index and of the count of shards if it is given.
-fn shard_numbers(name: &str, own: &[u64], series: &mut Series) -> Option<Range<usize>> {
+fn shard_numbers(name: &str, own: &[u64], series: &mut NumberRuns) -> Option<Range<usize>> {
     let spans = numbers(name);
     let before = |place: usize| &name[..spans[place].start];
     let after = |place: usize| &name[spans[place].end..];

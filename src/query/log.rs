@@ -33,19 +33,19 @@ pub struct Range {
     pub lines: u64,
 }
 
-pub struct Window {
+pub struct LogPage {
     pub first: u64,
-    pub lines: Vec<Line>,
+    pub lines: Vec<LogLine>,
     pub has_more: bool,
 }
 
-pub struct Line {
+pub struct LogLine {
     pub number: u64,
     pub at: Option<Time>,
     pub text: String,
 }
 
-impl Line {
+impl LogLine {
     fn new(number: u64, bytes: &[u8]) -> Self {
         let whole = String::from_utf8_lossy(bytes);
         let whole = whole.trim_end_matches('\n');
@@ -55,7 +55,7 @@ impl Line {
     }
 }
 
-pub fn window(log: PackedLog, failures: &[Failure], range: Range) -> io::Result<Window> {
+pub fn window(log: PackedLog, failures: &[Failure], range: Range) -> io::Result<LogPage> {
     let middle = range.around.or(failures.first().map(|failure| failure.line)).unwrap_or(1);
     let first = range.from.unwrap_or(middle.saturating_sub(range.lines / 2)).max(1);
     let mut log = BufReader::with_capacity(1 << 16, log.unpack());
@@ -73,7 +73,7 @@ pub fn window(log: PackedLog, failures: &[Failure], range: Range) -> io::Result<
         if !bytes.ends_with(b"\n") && log.skip_until(b'\n')? > 1 {
             bytes.extend("…".bytes());
         }
-        lines.push(Line::new(number, &bytes));
+        lines.push(LogLine::new(number, &bytes));
     }
-    Ok(Window { first, lines, has_more: !log.fill_buf()?.is_empty() })
+    Ok(LogPage { first, lines, has_more: !log.fill_buf()?.is_empty() })
 }

@@ -8,7 +8,7 @@ use crate::store::{OccurrenceRow, RepoId, Slice, Store};
 /// Counting stops here.
 const MAX_COUNT: u32 = 5_000;
 
-pub struct Occurrences {
+pub struct OccurrenceList {
     pub failure: KnownFailure,
     pub total: u32,
     /// The first time and the last.
@@ -17,10 +17,10 @@ pub struct Occurrences {
     pub latest: Vec<OccurrenceRow>,
 }
 
-pub fn of(store: &Store, repo: RepoId, signature: Signature, slice: Slice) -> Result<Option<Occurrences>> {
+pub fn of(store: &Store, repo: RepoId, signature: Signature, slice: Slice) -> Result<Option<OccurrenceList>> {
     let failures = store.failures();
     let Some(failure) = failures.get(repo, signature)? else { return Ok(None) };
-    Ok(Some(Occurrences {
+    Ok(Some(OccurrenceList {
         failure,
         total: failures.count_occurrences(repo, signature, MAX_COUNT)?,
         seen: failures.seen_between(repo, signature)?,

@@ -4,7 +4,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::phrases::Phrasing;
-use super::tally::Identity;
+use super::tally::FailureIdentity;
 use super::{Markup, failure, printable};
 use crate::model::{Class, Execution, Facts, Failure, JobVerdict, Reason};
 
@@ -128,18 +128,19 @@ impl std::fmt::Display for Names {
 }
 
 /// What all the sections of one report share.
-pub struct Layout<'a> {
+pub struct ReportLayout<'a> {
     pub phrasing: Phrasing<'a>,
     pub facts: &'a Facts,
     pub followers: Vec<&'a JobVerdict>,
     pub detail: Detail,
 }
 
-impl<'a> Layout<'a> {
+impl<'a> ReportLayout<'a> {
     pub fn section(&self, jobs: &[&'a JobVerdict], most: usize) -> askama::Result<Section<'a>> {
         let (mut groups, mut places) = (Vec::<Vec<&JobVerdict>>::new(), FxHashMap::default());
         for job in jobs {
-            let mut cause: Vec<_> = job.failures.iter().map(|(it, reason)| (Identity::from(it), *reason)).collect();
+            let mut cause: Vec<_> =
+                job.failures.iter().map(|(it, reason)| (FailureIdentity::from(it), *reason)).collect();
             cause.sort_unstable();
             cause.dedup();
             let place = *places.entry((job.reason, cause, &job.base)).or_insert(groups.len());
@@ -157,7 +158,7 @@ impl<'a> Layout<'a> {
     fn entry(
         &self,
         group: &[&'a JobVerdict],
-        listed: &mut FxHashSet<Identity<'a>>,
+        listed: &mut FxHashSet<FailureIdentity<'a>>,
         quotes: bool,
     ) -> askama::Result<Entry<'a>> {
         let (m, first, most) = (self.phrasing.markup, group[0], self.detail.per_entry);
@@ -168,10 +169,10 @@ impl<'a> Layout<'a> {
             first.failures.iter().take(telling).partition(|(it, _)| it.is_comparable() && listed.contains(&it.into()));
         let mut counts = FxHashMap::<_, usize>::default();
         let is_first = |(failure, _): &&'a (Failure, Reason)| {
-            *counts.entry(Identity::from(failure)).and_modify(|it| *it += 1).or_insert(1) == 1
+            *counts.entry(FailureIdentity::from(failure)).and_modify(|it| *it += 1).or_insert(1) == 1
         };
         let own: Vec<_> = own.into_iter().filter(is_first).collect();
-        listed.extend(own.iter().map(|(it, _)| Identity::from(it)));
+        listed.extend(own.iter().map(|(it, _)| FailureIdentity::from(it)));
         let shown = &own[..most.min(own.len())];
         let ids: FxHashSet<_> = group.iter().map(|cause| cause.job.id).collect();
         let followers = self.followers.iter().filter(|job| job.caused_by.iter().any(|id| ids.contains(id)));
@@ -185,7 +186,7 @@ impl<'a> Layout<'a> {
             step: self.step(first, quotes).filter(|_| !class.is_excused()),
             failures: self.items(shown, &counts, first, quotes),
             more_failures: own.len() - shown.len(),
-            failures_above: above.iter().map(|(it, _)| Identity::from(it)).collect::<FxHashSet<_>>().len(),
+            failures_above: above.iter().map(|(it, _)| FailureIdentity::from(it)).collect::<FxHashSet<_>>().len(),
             followers: Names::of(m, followers.map(|job| job.job.as_ref()), most),
             why: self.phrasing.why(first)?,
             next_step: self.phrasing.next_step(first, blocks_merge)?,
@@ -215,7 +216,7 @@ impl<'a> Layout<'a> {
     fn items(
         &self,
         failures: &[&'a (Failure, Reason)],
-        counts: &FxHashMap<Identity<'a>, usize>,
+        counts: &FxHashMap<FailureIdentity<'a>, usize>,
         job: &JobVerdict,
         quotes: bool,
     ) -> Vec<Item<'a>> {

@@ -3,7 +3,7 @@
 use askama::Template;
 use rustc_hash::FxHashMap;
 
-use super::tally::Identity;
+use super::tally::FailureIdentity;
 use super::{Markup, count, failure};
 use crate::model::{Class, Scan};
 use crate::query::precedents::Precedent;
@@ -47,7 +47,7 @@ pub fn log(
     precedents: &[Option<Precedent>],
 ) -> askama::Result<String> {
     let mut last_step = None;
-    let mut counts = FxHashMap::<Identity, usize>::default();
+    let mut counts = FxHashMap::<FailureIdentity, usize>::default();
     let mut causes: Vec<_> = scan.failures.iter().collect();
     causes.retain(|it| *counts.entry((*it).into()).and_modify(|count| *count += 1).or_insert(1) == 1);
     let items = causes.into_iter().enumerate().map(|(index, failure)| {

@@ -5,8 +5,8 @@ use serde::Serialize;
 use super::json::SCHEMA;
 use super::printable;
 use crate::model::{JobId, Sha, Signature, Time};
-use crate::query::log::Window;
-use crate::query::occurrences::Occurrences;
+use crate::query::log::LogPage;
+use crate::query::occurrences::OccurrenceList;
 use crate::store::{FailedJobRow, OccurrenceRow};
 
 pub const DEFAULT_LINES: u64 = 80;
@@ -27,7 +27,7 @@ pub struct WindowJson {
     next: Option<u64>,
 }
 
-pub fn window(job: &FailedJobRow, window: &Window) -> WindowJson {
+pub fn window(job: &FailedJobRow, window: &LogPage) -> WindowJson {
     let text = |text: &str| printable(&text.replace('\t', "    "), MAX_LINE_CHARS);
     let mut bytes = 0;
     let fits = |line: &String| {
@@ -67,7 +67,7 @@ struct OccurrenceJson<'a> {
     has_log: bool,
 }
 
-pub fn occurrences<'a>(found: &'a Occurrences) -> OccurrencesJson<'a> {
+pub fn occurrences<'a>(found: &'a OccurrenceList) -> OccurrencesJson<'a> {
     let occurrence = |it: &'a OccurrenceRow| OccurrenceJson {
         at: it.at,
         job: it.job,

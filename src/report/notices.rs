@@ -67,16 +67,16 @@ pub fn ended(
 }
 
 #[derive(Clone, Copy)]
-pub enum Moment {
+pub enum NoticeMoment {
     Opened,
     Ended,
 }
 
 /// The last line of a comment, by which it is known to have been written already.
-pub fn marker(culprit: &Sha, moment: Moment) -> String {
+pub fn marker(culprit: &Sha, moment: NoticeMoment) -> String {
     let moment = match moment {
-        Moment::Opened => "opened",
-        Moment::Ended => "ended",
+        NoticeMoment::Opened => "opened",
+        NoticeMoment::Ended => "ended",
     };
     format!("<!-- triager:breakage {culprit} {moment} -->")
 }

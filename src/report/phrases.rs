@@ -3,7 +3,7 @@
 use askama::Template;
 use rustc_hash::FxHashSet;
 
-use super::tally::{Answer, Tally};
+use super::tally::{Attribution, FailureCounts};
 use super::{Markup, count, listed, one_line};
 use crate::config::Config;
 use crate::model::{
@@ -42,12 +42,12 @@ struct Headline {
 
 /// The whole answer in plain text: "1 failure is yours, 3 are not, 12 jobs running".
 pub fn headline(verdict: &CommitVerdict, on_pull: bool) -> askama::Result<String> {
-    let tally = Tally::new(verdict);
+    let tally = FailureCounts::new(verdict);
     let headline = Headline {
-        yours: tally.of(Answer::Yours).failures,
-        your_jobs: tally.of(Answer::Yours).jobs,
-        unknown: tally.of(Answer::Undecided).failures,
-        excused: tally.of(Answer::NotYours).failures,
+        yours: tally.of(Attribution::Yours).failures,
+        your_jobs: tally.of(Attribution::Yours).jobs,
+        unknown: tally.of(Attribution::Undecided).failures,
+        excused: tally.of(Attribution::NotYours).failures,
         cancelled: verdict.count(State::Cancelled),
         unapproved: verdict.count(State::NeedsApproval),
         running: verdict.count(State::Pending),

@@ -9,13 +9,13 @@ use crate::model::{
 
 /// The three answers that prose gives, worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Answer {
+pub enum Attribution {
     Yours,
     Undecided,
     NotYours,
 }
 
-impl From<Class> for Answer {
+impl From<Class> for Attribution {
     fn from(class: Class) -> Self {
         match class {
             Class::Real => Self::Yours,
@@ -27,7 +27,7 @@ impl From<Class> for Answer {
 
 /// What makes two failures one for a reader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Identity<'a> {
+pub enum FailureIdentity<'a> {
     /// The numbers in a test's message often differ from leg to leg.
     Test(&'a str, Family),
     /// Tests that stop with one error at one line, or one compiler error at many call sites.
@@ -37,7 +37,7 @@ pub enum Identity<'a> {
     Job(JobId),
 }
 
-impl<'a> From<&'a Failure> for Identity<'a> {
+impl<'a> From<&'a Failure> for FailureIdentity<'a> {
     fn from(failure: &'a Failure) -> Self {
         let error = failure.message.as_deref().and_then(|message| message.lines().next());
         match (failure.kind, error, failure.frames.first()) {
@@ -60,14 +60,14 @@ pub struct Count {
 }
 
 #[derive(Default)]
-pub struct Tally([Count; 3]);
+pub struct FailureCounts([Count; 3]);
 
-impl Tally {
+impl FailureCounts {
     pub fn new(verdict: &CommitVerdict) -> Self {
-        let (mut tally, mut worst) = (Self::default(), FxHashMap::<Identity, Answer>::default());
+        let (mut tally, mut worst) = (Self::default(), FxHashMap::<FailureIdentity, Attribution>::default());
         // A gate, or a leg that fail-fast cancelled, is no failure of its own.
         for job in verdict.jobs.iter().filter(|job| job.caused_by.is_empty()) {
-            let Some(answer) = job.class.map(Answer::from) else { continue };
+            let Some(answer) = job.class.map(Attribution::from) else { continue };
             tally.0[answer as usize].jobs += 1;
             for (identity, answer) in failures(job, answer) {
                 worst.entry(identity).and_modify(|known| *known = answer.min(*known)).or_insert(answer);
@@ -77,19 +77,19 @@ impl Tally {
         tally
     }
 
-    pub fn of(&self, answer: Answer) -> Count {
+    pub fn of(&self, answer: Attribution) -> Count {
         self.0[answer as usize]
     }
 }
 
 /// None has a worse answer than the job, and at least one has the job's.
-fn failures(job: &JobVerdict, answer: Answer) -> Vec<(Identity<'_>, Answer)> {
+fn failures(job: &JobVerdict, answer: Attribution) -> Vec<(FailureIdentity<'_>, Attribution)> {
     let all = || job.failures.iter().map(|(failure, reason)| (failure, answer.max(reason.class().into())));
     let mut counted: Vec<_> = all().filter(|(it, _)| it.is_recognised()).map(|(it, own)| (it.into(), own)).collect();
     if counted.iter().all(|(_, own)| *own != answer) {
         // Lines that no rule knows may well be parts of one error.
         let guess = all().find(|(failure, own)| *own == answer && failure.is_comparable());
-        counted.push((guess.map_or(Identity::Job(job.job.id), |(failure, _)| failure.into()), answer));
+        counted.push((guess.map_or(FailureIdentity::Job(job.job.id), |(failure, _)| failure.into()), answer));
     }
     counted
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 pub use super::entries::{Detail, Entry, Item};
-use super::entries::{Layout, Names, Section};
+use super::entries::{Names, ReportLayout, Section};
 pub use super::failure::apart;
 use super::phrases::{self, Phrasing};
 use super::{Markup, one_line};
@@ -54,7 +54,7 @@ impl<'a> View<'a> {
         let (facts, verdict) = (&judgement.facts, &judgement.verdict);
         let phrasing = Phrasing { markup, repo: &facts.repo, config, on_pull: facts.change.is_some() };
         let followers = verdict.jobs.iter().filter(|job| !job.caused_by.is_empty()).collect();
-        let layout = Layout { phrasing, facts, followers, detail };
+        let layout = ReportLayout { phrasing, facts, followers, detail };
         let section = |holds: fn(Class) -> bool, most| {
             let own = verdict.failed().filter(|job| job.caused_by.is_empty() && job.class.is_some_and(holds));
             layout.section(&own.collect::<Vec<_>>(), most)

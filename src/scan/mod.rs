@@ -23,7 +23,7 @@ pub use failures::paths::place_at;
 pub use failures::topics::awaited;
 pub use input::files::{Limited, UNPACKED_LIMIT, read_passing_lines, scan_inputs};
 pub use input::junit::is_report;
-pub use rules::examples::Probe;
+pub use rules::examples::TrialPattern;
 pub use rules::spec::{RuleConfig, RuleError};
 pub use scanner::{LogContext, Scanner, outline_of_pass};
 pub use text::passing_lines::PassingLines;

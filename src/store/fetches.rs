@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::columns::RepoId;
 use super::db::Db;
-use super::state::State;
+use super::state::RepoState;
 use crate::model::{Sha, Span, Time};
 
 /// When a commit's jobs were last fetched, and how that went.
@@ -39,11 +39,11 @@ pub struct Fetches<'a>(pub(super) &'a Db);
 
 impl Fetches<'_> {
     pub fn polled(&self, repo: RepoId) -> Result<Option<Polled>> {
-        State(self.0).get(repo, POLLED)
+        RepoState(self.0).get(repo, POLLED)
     }
 
     pub fn note_polled(&self, repo: RepoId, polled: Polled) -> Result<()> {
-        State(self.0).set(repo, POLLED, &polled)
+        RepoState(self.0).set(repo, POLLED, &polled)
     }
 
     /// The time up to `at` of which what is stored about a commit is true, and whether that is too long ago. What was

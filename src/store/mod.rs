@@ -104,7 +104,7 @@ handles! {
     runs: Runs,
     scans: Scans,
     search: Search,
-    state: State,
+    state: RepoState,
     watches: Watches,
     workflows: Workflows,
 }

@@ -6,7 +6,7 @@ use rusqlite::params;
 use super::columns::RepoId;
 use super::db::Db;
 use super::fetches::Fetches;
-use super::state::State;
+use super::state::RepoState;
 use crate::model::{Repo, RepoName, Sha, Time};
 
 const NEW_IMPORT: &str = "new_import";
@@ -81,12 +81,12 @@ impl Repos<'_> {
         }
         let sql = "UPDATE repos SET default_branch = ?2, private = iif(?3, 1, private), site = coalesce(?4, site) WHERE id = ?1";
         self.0.run(sql, params![id, repo.default_branch, repo.private, repo.site])?;
-        github_id.iter().try_for_each(|given| State(self.0).set(id, IMPORTED_ID, given)).map(|()| id)
+        github_id.iter().try_for_each(|given| RepoState(self.0).set(id, IMPORTED_ID, given)).map(|()| id)
     }
 
     /// As GitHub or a history file gave it.
     pub fn github_id(&self, id: RepoId) -> Result<Option<i64>> {
-        Ok(self.0.value("SELECT github_id FROM repos WHERE id = ?", [id])?.or(State(self.0).get(id, IMPORTED_ID)?))
+        Ok(self.0.value("SELECT github_id FROM repos WHERE id = ?", [id])?.or(RepoState(self.0).get(id, IMPORTED_ID)?))
     }
 
     /// Whether GitHub has ever been asked about it.
@@ -142,7 +142,7 @@ impl Repos<'_> {
     }
 
     pub(super) fn imported_until(&self, repo: RepoId) -> Result<Option<Time>> {
-        State(self.0).get(repo, IMPORTED_UNTIL)
+        RepoState(self.0).get(repo, IMPORTED_UNTIL)
     }
 
     /// Keeps what is on a commit from retention.
@@ -152,19 +152,19 @@ impl Repos<'_> {
 
     /// Whether something was imported that the bot has not looked at yet.
     pub fn has_new_import(&self, repo: RepoId) -> Result<bool> {
-        Ok(State(self.0).get(repo, NEW_IMPORT)?.unwrap_or(false))
+        Ok(RepoState(self.0).get(repo, NEW_IMPORT)?.unwrap_or(false))
     }
 
     pub fn note_import_seen(&self, repo: RepoId) -> Result<()> {
-        State(self.0).remove(repo, NEW_IMPORT)
+        RepoState(self.0).remove(repo, NEW_IMPORT)
     }
 
     pub fn note_imported_until(&self, repo: RepoId, latest: Time) -> Result<()> {
-        State(self.0).set(repo, NEW_IMPORT, &true)?;
-        State(self.0).set(
+        RepoState(self.0).set(repo, NEW_IMPORT, &true)?;
+        RepoState(self.0).set(
             repo,
             IMPORTED_UNTIL,
-            &State(self.0).get(repo, IMPORTED_UNTIL)?.map_or(latest, |before| latest.max(before)),
+            &RepoState(self.0).get(repo, IMPORTED_UNTIL)?.map_or(latest, |before| latest.max(before)),
         )
     }
 }

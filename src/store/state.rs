@@ -8,9 +8,9 @@ use serde::de::DeserializeOwned;
 use super::columns::{Json, RepoId};
 use super::db::Db;
 
-pub struct State<'a>(pub(super) &'a Db);
+pub struct RepoState<'a>(pub(super) &'a Db);
 
-impl State<'_> {
+impl RepoState<'_> {
     /// A value that does not parse counts as absent, so it is made again.
     pub fn get<T: DeserializeOwned>(&self, repo: RepoId, key: &str) -> Result<Option<T>> {
         Ok(self.0.readable_records("SELECT value FROM state WHERE repo = ? AND key = ?", params![repo, key])?.pop())

@@ -6,7 +6,7 @@ use rusqlite::params;
 use super::columns::{JobKeyId, RepoId};
 use super::db::Db;
 use super::runs::Runs;
-use super::state::State;
+use super::state::RepoState;
 use crate::model::CiSystem;
 use crate::model::directives::WorkflowRename;
 use crate::sanitize::clean_text;
@@ -24,7 +24,7 @@ impl Workflows<'_> {
     }
 
     pub fn renames(&self, repo: RepoId) -> Result<Vec<WorkflowRename>> {
-        Ok(State(self.0).get(repo, RENAMES)?.unwrap_or_default())
+        Ok(RepoState(self.0).get(repo, RENAMES)?.unwrap_or_default())
     }
 
     /// A name that one of `in_use` has again no longer leads anywhere else.
@@ -36,7 +36,7 @@ impl Workflows<'_> {
         all.retain(|known| new.iter().all(|it| it.from != known.from));
         all.extend_from_slice(new);
         all.retain(|it| !in_use.contains(&it.from));
-        State(self.0).set(repo, RENAMES, &all)
+        RepoState(self.0).set(repo, RENAMES, &all)
     }
 
     /// Moves the jobs, runs and corrections of each old name to its new one. Two workflows may swap names.

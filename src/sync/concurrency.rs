@@ -36,7 +36,7 @@ pub async fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stati
     Ok(tokio::task::spawn_blocking(work).await?)
 }
 
-pub type Guard = OwnedMutexGuard<()>;
+pub type LockGuard = OwnedMutexGuard<()>;
 
 /// One lock for each key that is in use.
 pub struct Locks<K>(Mutex<HashMap<K, Weak<tokio::sync::Mutex<()>>>>);
@@ -48,11 +48,11 @@ impl<K> Default for Locks<K> {
 }
 
 impl<K: Clone + Eq + Hash> Locks<K> {
-    pub async fn lock(&self, key: &K) -> Guard {
+    pub async fn lock(&self, key: &K) -> LockGuard {
         self.of(key).lock_owned().await
     }
 
-    pub fn try_lock(&self, key: &K) -> Option<Guard> {
+    pub fn try_lock(&self, key: &K) -> Option<LockGuard> {
         self.of(key).try_lock_owned().ok()
     }
 

@@ -14,7 +14,7 @@ use super::records::Records;
 use super::repository::Repository;
 use crate::config::{Config, Settings};
 use crate::derive;
-use crate::github::{self, Api, Comment, Need, Protection, PullInfo, Workflow};
+use crate::github::{self, Api, IssueComment, Need, Protection, PullInfo, Workflow};
 use crate::http::Priority;
 use crate::model::{Gap, GapCause, Repo, Sha, Source, Span, Time};
 use crate::store::{RepoId, Store};
@@ -54,7 +54,7 @@ pub(super) struct PassMemory {
     pub rules: Memo<String, Result<Protection, Gap>>,
     /// Whether a person has write access; nothing if the token may not ask.
     pub rights: Memo<String, Option<bool>>,
-    pub comments: Memo<u32, Arc<[Comment]>>,
+    pub comments: Memo<u32, Arc<[IssueComment]>>,
     pub pulls: Memo<(), ()>,
     pub recent_pulls: Memo<(), Arc<[PullInfo]>>,
     /// By the owner and the name of their branch.

@@ -38,7 +38,7 @@ pub use lists::branches::{list_branch, list_from, read_rules};
 pub use lists::changes::{current_pull, note_pull, note_run, poll_pulls, poll_pulls_once, poll_runs};
 pub use lists::issues::{can_write, poll_issues};
 pub use past::breakages::{branch_health, collect_branch, collect_breakages};
-pub use past::coverage::{Reach, has_history, stored_coverage};
+pub use past::coverage::{HistoryReach, has_history, stored_coverage};
 pub use past::history::fill_history;
 pub use past::passing_logs::fetch_passing_logs;
 pub use past::passing_scans::sample_passing_jobs;

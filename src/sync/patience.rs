@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use super::concurrency::lock;
-use crate::ci::{Located, Trouble, TroubleKind};
+use crate::ci::{Located, SiteTroubleKind, Trouble};
 use crate::model::Sha;
 
 const BRIEF_WAIT: Duration = Duration::from_secs(3);
@@ -45,7 +45,7 @@ impl PutOff {
         }
         lock(&self.entries).insert(link.entry());
         lock(&self.commits).insert(sha.clone());
-        Err(Trouble { kind: TroubleKind::NoAnswer, cause: NOT_YET.to_owned() })
+        Err(Trouble { kind: SiteTroubleKind::NoAnswer, cause: NOT_YET.to_owned() })
     }
 
     /// The commits that were put off. Every system gets another chance.

@@ -10,7 +10,7 @@ use super::concurrency::{Locks, Memo, lock};
 use crate::ci::Sites;
 use crate::clock::Clock;
 use crate::config::{self, Settings};
-use crate::github::{Client, Credentials};
+use crate::github::{Credentials, GitHubClient};
 use crate::http::{Activity, ResponseCache};
 use crate::model::{RepoName, SavedResponse, Sha, Signature, Time};
 use crate::store::{Store, StoreThread};
@@ -19,7 +19,7 @@ use crate::store::{Store, StoreThread};
 pub struct Connection {
     pub store: Arc<StoreThread>,
     pub clock: Arc<dyn Clock>,
-    pub client: Arc<Client>,
+    pub client: Arc<GitHubClient>,
     /// The other CI systems.
     pub sites: Arc<Sites>,
     /// GitHub's id of the repository that a name leads to.
@@ -29,7 +29,7 @@ pub struct Connection {
 impl Connection {
     pub fn new(store: Store, github: &config::GitHub, credentials: Credentials, clock: Arc<dyn Clock>) -> Result<Self> {
         let store = Arc::new(StoreThread::start(store)?);
-        let client = Client::new(github, credentials, clock.clone(), store.clone())?;
+        let client = GitHubClient::new(github, credentials, clock.clone(), store.clone())?;
         Ok(Self { store, clock, client, sites: Arc::default(), ids_by_name: Arc::default() })
     }
 

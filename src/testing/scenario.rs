@@ -207,7 +207,7 @@ pub fn as_json(judgement: &Judgement) -> Value {
 /// The report on pull request 7 after a trip through `export --pr`.
 pub fn via_export(store: &Store, imported: &Imported, settings: &Settings) -> Value {
     let (mut file, evidence) =
-        (Vec::new(), history::Export::evidence(store, imported.repo, settings, 7, imported.latest).unwrap());
+        (Vec::new(), history::ExportScope::evidence(store, imported.repo, settings, 7, imported.latest).unwrap());
     history::export(store, imported.repo, settings, evidence, &mut file).unwrap();
     let (store, imported) = load(&file, settings);
     as_json(&judge_pull(&store, &imported, settings, 7))

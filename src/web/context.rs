@@ -14,7 +14,7 @@ use super::Site;
 use super::access::Access;
 use super::links::Links;
 use super::readers::Readers;
-use super::response::{Outcome, PageError, respond};
+use super::response::{PageError, PageResult, respond};
 use super::server::READ_TIMEOUT;
 use crate::config::Settings;
 use crate::derive::scanner_hash;
@@ -131,20 +131,20 @@ impl RepoContext<'_> {
     }
 }
 
-pub fn site_page(page: fn(&SiteContext) -> Outcome) -> MethodRouter<Arc<Site>> {
+pub fn site_page(page: fn(&SiteContext) -> PageResult) -> MethodRouter<Arc<Site>> {
     route(MethodFilter::GET, move |site_cx| (page(site_cx), site_cx.links.clone()))
 }
 
-pub fn repo_page(page: fn(&RepoContext) -> Outcome) -> MethodRouter<Arc<Site>> {
+pub fn repo_page(page: fn(&RepoContext) -> PageResult) -> MethodRouter<Arc<Site>> {
     repo_route(MethodFilter::GET, page)
 }
 
 /// A question that is too long for an address. It changes nothing.
-pub fn repo_question(page: fn(&RepoContext) -> Outcome) -> MethodRouter<Arc<Site>> {
+pub fn repo_question(page: fn(&RepoContext) -> PageResult) -> MethodRouter<Arc<Site>> {
     repo_route(MethodFilter::POST, page)
 }
 
-fn repo_route(method: MethodFilter, page: fn(&RepoContext) -> Outcome) -> MethodRouter<Arc<Site>> {
+fn repo_route(method: MethodFilter, page: fn(&RepoContext) -> PageResult) -> MethodRouter<Arc<Site>> {
     route(method, move |site_cx| {
         let name = format!("{}/{}", site_cx.params.part("owner"), site_cx.params.part("repo"));
         let refusal = match site_cx.repo_called(&name) {
@@ -163,7 +163,7 @@ fn repo_route(method: MethodFilter, page: fn(&RepoContext) -> Outcome) -> Method
 
 fn route(
     method: MethodFilter,
-    page: impl Fn(&SiteContext) -> (Outcome, Links) + Copy + Send + Sync + 'static,
+    page: impl Fn(&SiteContext) -> (PageResult, Links) + Copy + Send + Sync + 'static,
 ) -> MethodRouter<Arc<Site>> {
     on(
         method,

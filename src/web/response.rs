@@ -14,9 +14,9 @@ use super::links::{Links, Tab};
 const POLICY: &str =
     "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
-pub type Outcome = Result<Answer, PageError>;
+pub type PageResult = Result<PageAnswer, PageError>;
 
-pub enum Answer {
+pub enum PageAnswer {
     Page {
         title: String,
         tab: Option<Tab>,
@@ -30,12 +30,12 @@ pub enum Answer {
     },
 }
 
-impl Answer {
-    pub fn page(title: impl Into<String>, tab: impl Into<Option<Tab>>, body: &impl Template) -> Outcome {
+impl PageAnswer {
+    pub fn page(title: impl Into<String>, tab: impl Into<Option<Tab>>, body: &impl Template) -> PageResult {
         Ok(Self::Page { title: title.into(), tab: tab.into(), body: body.render()? })
     }
 
-    pub fn json(value: &impl serde::Serialize) -> Outcome {
+    pub fn json(value: &impl serde::Serialize) -> PageResult {
         Ok(Self::Json(serde_json::to_string(value)? + "\n"))
     }
 }
@@ -99,16 +99,16 @@ fn framed(links: &Links, title: &str, tab: Option<Tab>, body: &str) -> askama::R
     Ok(Html(Frame { links, title, tab, body }.render()?).into_response())
 }
 
-pub fn respond(outcome: Outcome, links: &Links, wants_json: bool) -> Response {
+pub fn respond(outcome: PageResult, links: &Links, wants_json: bool) -> Response {
     rendered(outcome, links, wants_json)
         .unwrap_or_else(|error| PageError::Fault(error.into()).explain().into_response())
 }
 
-fn rendered(outcome: Outcome, links: &Links, wants_json: bool) -> askama::Result<Response> {
+fn rendered(outcome: PageResult, links: &Links, wants_json: bool) -> askama::Result<Response> {
     Ok(match outcome {
-        Ok(Answer::Page { title, tab, body }) => framed(links, &title, tab, &body)?,
-        Ok(Answer::Json(text)) => ([(header::CONTENT_TYPE, "application/json")], text).into_response(),
-        Ok(Answer::Gzip { name, bytes }) => {
+        Ok(PageAnswer::Page { title, tab, body }) => framed(links, &title, tab, &body)?,
+        Ok(PageAnswer::Json(text)) => ([(header::CONTENT_TYPE, "application/json")], text).into_response(),
+        Ok(PageAnswer::Gzip { name, bytes }) => {
             let saved_as = [(header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\""))];
             ([(header::CONTENT_TYPE, "application/gzip")], saved_as, bytes).into_response()
         }

@@ -14,7 +14,7 @@ use sha2::Sha256;
 
 use super::Site;
 use super::server::READ_TIMEOUT;
-use crate::bot::Health;
+use crate::bot::Liveness;
 
 /// GitHub sends nothing larger, and gives up on an answer sooner.
 const MAX_PAYLOAD_BYTES: usize = 25 << 20;
@@ -26,9 +26,9 @@ pub fn routes(site: &Site) -> Router<Arc<Site>> {
 
 async fn health(State(site): State<Arc<Site>>) -> (StatusCode, &'static str) {
     match site.metrics.health(site.clock.tick(), site.settings.config.poll.interval.0) {
-        Health::Working => (StatusCode::OK, "ok\n"),
-        Health::Stalled => (StatusCode::SERVICE_UNAVAILABLE, "work has stalled\n"),
-        Health::Failing => (StatusCode::SERVICE_UNAVAILABLE, "no cycle has succeeded for three intervals\n"),
+        Liveness::Working => (StatusCode::OK, "ok\n"),
+        Liveness::Stalled => (StatusCode::SERVICE_UNAVAILABLE, "work has stalled\n"),
+        Liveness::Failing => (StatusCode::SERVICE_UNAVAILABLE, "no cycle has succeeded for three intervals\n"),
     }
 }
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::invocation::{Invocation, Stage};
-use crate::github::{self, Comment};
+use crate::github::{self, IssueComment};
 use crate::model::{Span, Time};
 use crate::report::{self, Digest};
 use crate::sync::commands::{Command, commands};
@@ -24,7 +24,7 @@ struct Cursor {
     last_before_start: i64,
 }
 
-async fn recent_comments(c: &SyncContext, since: Time) -> Result<Option<Vec<Comment>>> {
+async fn recent_comments(c: &SyncContext, since: Time) -> Result<Option<Vec<IssueComment>>> {
     let mut comments = c.if_allowed("reading commands", c.api.comments_since(since)).await?;
     comments.iter_mut().for_each(|comments| comments.sort_by_key(|comment| comment.id));
     Ok(comments)
@@ -66,7 +66,7 @@ pub async fn read_comments(c: &SyncContext) -> Result<Vec<u32>> {
     note_duplicates(c, comments).await
 }
 
-async fn note_duplicates(c: &SyncContext, mut comments: Vec<Comment>) -> Result<Vec<u32>> {
+async fn note_duplicates(c: &SyncContext, mut comments: Vec<IssueComment>) -> Result<Vec<u32>> {
     comments.retain(|comment| c.config().post && Digest::of_comment(&comment.body).is_some());
     if comments.is_empty() {
         return Ok(Vec::new());
@@ -87,7 +87,7 @@ async fn note_duplicates(c: &SyncContext, mut comments: Vec<Comment>) -> Result<
     .await
 }
 
-async fn store_commands(c: &SyncContext, comment: &Comment) -> Result<()> {
+async fn store_commands(c: &SyncContext, comment: &IssueComment) -> Result<()> {
     if !comment.may_hold_commands() {
         return Ok(());
     }
@@ -133,8 +133,8 @@ async fn store_commands(c: &SyncContext, comment: &Comment) -> Result<()> {
 }
 
 /// Others cannot use up the share of a pull request's author.
-async fn is_too_many(c: &SyncContext, comment: &Comment) -> Result<bool> {
-    let count = |db: &Records, comment: &Comment| {
+async fn is_too_many(c: &SyncContext, comment: &IssueComment) -> Result<bool> {
+    let count = |db: &Records, comment: &IssueComment| {
         let (own, here) =
             db.store.commands().count_since(db.id, comment.created_at - Span::HOUR, &comment.author, comment.number)?;
         let is_author =

@@ -4,7 +4,7 @@
 use anyhow::Result;
 
 use super::invocation::{BuildRerun, RerunProgress};
-use crate::ci::{self, BuildJob, RerunAnswer, TroubleKind};
+use crate::ci::{self, BuildJob, RerunAnswer, SiteTroubleKind};
 use crate::model::{JobVerdict, Sha, State};
 use crate::report::Reply;
 use crate::sync::{self, Records, SyncContext};
@@ -42,7 +42,7 @@ pub async fn ask(
     let refused = |why| Ok(RerunProgress::Refused(Reply::NotRerun { jobs: names, why }));
     let (visit, build) = match sync::find_build(c, sha, &ids).await? {
         Ok(found) => found,
-        Err(it) if matches!(it.kind, TroubleKind::NoAnswer | TroubleKind::NotSent) => {
+        Err(it) if matches!(it.kind, SiteTroubleKind::NoAnswer | SiteTroubleKind::NotSent) => {
             return Ok(RerunProgress::Waiting);
         }
         Err(trouble) => return refused(trouble.cause),
@@ -67,7 +67,7 @@ pub async fn ask(
             let hint = stored.iter().find(|it| ids.contains(&it.job)).and_then(|it| ci::rerun_hint(&it.key.source));
             refused(hint.unwrap_or("its system cannot re-run just these jobs").to_owned())
         }
-        Err(trouble) if trouble.kind == TroubleKind::NotSent => Ok(RerunProgress::Waiting),
+        Err(trouble) if trouble.kind == SiteTroubleKind::NotSent => Ok(RerunProgress::Waiting),
         Err(trouble) => refused(trouble.cause),
     }
 }

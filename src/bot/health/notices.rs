@@ -10,12 +10,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::bot::outlets::{Outlets, WEBHOOK_VARIABLE};
 use crate::config::Config;
-use crate::github::Comment;
-use crate::health::{Announced, Breakage};
+use crate::github::IssueComment;
+use crate::health::{AnnouncedBreakage, Breakage};
 use crate::model::{Sha, Time};
 use crate::query::branch::BranchHealth;
 use crate::report::Markup;
-use crate::report::notices::{self, Moment};
+use crate::report::notices::{self, NoticeMoment};
 use crate::sync::{self, Records, SyncContext, stops_everything};
 use crate::{query, report};
 
@@ -34,7 +34,7 @@ struct Ledger {
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Entry {
-    breakage: Announced,
+    breakage: AnnouncedBreakage,
     /// To name it by once it is gone.
     name: String,
     told_chat: bool,
@@ -55,7 +55,7 @@ impl Unsent {
         Self { pr: None, text, failures: 0 }
     }
 
-    fn comment((pr, culprit): &(u32, Sha), text: &str, moment: Moment) -> Self {
+    fn comment((pr, culprit): &(u32, Sha), text: &str, moment: NoticeMoment) -> Self {
         Self { pr: Some(*pr), text: format!("{text}\n\n{}\n", notices::marker(culprit, moment)), failures: 0 }
     }
 }
@@ -69,7 +69,7 @@ impl Ledger {
             let text = |m| notices::ended(m, facts, &entry.name, past, health.open().count());
             let (for_chat, for_pull) = (text(Markup::Slack)?, text(Markup::Markdown)?);
             self.unsent.extend(entry.told_chat.then(|| Unsent::chat(for_chat)));
-            self.unsent.extend(entry.told_pull.iter().map(|it| Unsent::comment(it, &for_pull, Moment::Ended)));
+            self.unsent.extend(entry.told_pull.iter().map(|it| Unsent::comment(it, &for_pull, NoticeMoment::Ended)));
         }
         // Until the past is known, one failure may be an old flake.
         let is_certain = |it: &&Breakage| it.is_confirmed && (has_history || it.times > 1);
@@ -77,7 +77,7 @@ impl Ledger {
             let known = self.open.iter().position(|entry| entry.breakage.is_of(breakage, facts));
             let index = known.unwrap_or(self.open.len());
             self.open.extend(known.is_none().then(|| Entry {
-                breakage: Announced::new(breakage),
+                breakage: AnnouncedBreakage::new(breakage),
                 name: notices::name(breakage),
                 told_chat: false,
                 told_pull: None,
@@ -90,7 +90,7 @@ impl Ledger {
             let culprit = breakage.culprit().and_then(|it| Some((it.pr?, it.commit.sha.clone())));
             if let Some(culprit) = culprit.filter(|_| config.notices.comment && entry.told_pull.is_none()) {
                 let text = notices::opened(Markup::Markdown, config, facts, breakage)?;
-                self.unsent.push(Unsent::comment(entry.told_pull.insert(culprit), &text, Moment::Opened));
+                self.unsent.push(Unsent::comment(entry.told_pull.insert(culprit), &text, NoticeMoment::Opened));
             }
         }
         Ok(())
@@ -161,7 +161,7 @@ async fn send(c: &SyncContext, outlets: &Outlets, notice: &Unsent) -> Result<()>
         None if !c.config().post => (outlets.show)("send to the webhook", text),
         Some(pr) => {
             let (login, marker) = (c.api.login().await?, text.trim_end().lines().next_back());
-            let is_it = |it: &Comment| it.is_by(&login) && it.body.trim_end().lines().next_back() == marker;
+            let is_it = |it: &IssueComment| it.is_by(&login) && it.body.trim_end().lines().next_back() == marker;
             if !c.api.comments_on(pr).await?.iter().any(is_it) {
                 c.api.create_comment(pr, text).await?;
             }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{AUTHOR, SHOP, Scene, failing};
-use crate::bot::{Health, Scope};
+use crate::bot::{Liveness, Scope};
 use crate::clock::Clock;
 use crate::model::Span;
 use triager_sandbox::{Damage, Job, PERSONAL_TOKEN, World};
@@ -108,9 +108,9 @@ async fn commands_webhooks_and_other_repositories_go_on_beside_a_stuck_download(
         assert_eq!(scene.effects().len(), 1);
 
         let health = || scene.bot.metrics.health(scene.clock.now(), Span::DAY.times(10));
-        assert_eq!(health(), Health::Working);
+        assert_eq!(health(), Liveness::Working);
         scene.wait(6 * 3600);
-        assert_eq!(health(), Health::Stalled);
+        assert_eq!(health(), Liveness::Stalled);
     };
     tokio::select! {
         ended = scene.bot.cycle(Scope::Everything) => panic!("the download ended: {ended:?}"),

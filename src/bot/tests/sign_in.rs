@@ -84,7 +84,7 @@ async fn one_bad_repository_stops_no_other() {
     assert!(matches!(&summary.faults[..], [only] if format!("{only:#}").contains("no repository acme/gone")));
     assert_eq!(
         scene.bot.metrics.health(crate::clock::Clock::now(&*scene.clock), crate::model::Span::MINUTE),
-        crate::bot::Health::Working
+        crate::bot::Liveness::Working
     );
 }
 

@@ -2,11 +2,11 @@
 
 use super::{START, Scene, failing};
 use crate::http::Priority;
-use crate::sync::{self, Reach, Repository, SyncContext, Unexplained};
+use crate::sync::{self, HistoryReach, Repository, SyncContext, Unexplained};
 use triager_sandbox::{Job, Pr};
 
 /// Collects one pull request and its witnesses, as `classify` does.
-async fn look_at(scene: &Scene, pr: u64, budget: u64) -> Reach {
+async fn look_at(scene: &Scene, pr: u64, budget: u64) -> HistoryReach {
     let repository = Repository::new(&scene.connection, scene.settings.config.only_repo().unwrap(), &scene.settings);
     let c = SyncContext::open(&repository, Priority::Urgent).await.unwrap();
     let info = sync::current_pull(&c, pr as u32).await.unwrap();
@@ -33,7 +33,7 @@ async fn other_authors_open_and_merged_come_with_their_bases_and_no_other_workfl
     scene.shop().ci(pr, [failing("test_total")]);
     let later = scene.shop().merge(merged);
     scene.shop().run(&later, [Job::passed("test")]);
-    assert!(look_at(&scene, pr, 200).await == Reach::Whole);
+    assert!(look_at(&scene, pr, 200).await == HistoryReach::Whole);
     for (head, author) in heads.iter().zip(["dev-2", "dev-3"]) {
         let stored = scene.store.pulls().head_with_sha(scene.id(), &head.parse().unwrap()).unwrap().unwrap();
         let pull = scene.store.pulls().get(scene.id(), stored.pr, crate::model::AsOf::Latest).unwrap().unwrap();
@@ -57,9 +57,9 @@ async fn a_budget_cuts_off_the_oldest_and_leaves_no_holes() {
         .collect();
     scene.wait(100);
     let (pr, _) = scene.open([failing("test_total")]);
-    assert!(look_at(&scene, pr, 40).await == Reach::Partial);
+    assert!(look_at(&scene, pr, 40).await == HistoryReach::Partial);
     let stored: Vec<bool> = commits.iter().map(|sha| is_stored(&scene, sha)).collect();
     assert!(stored.is_sorted() && !stored[20] && stored[60], "{stored:?}");
-    assert!(look_at(&scene, pr, 100).await == Reach::Whole, "a second look goes on from there");
+    assert!(look_at(&scene, pr, 100).await == HistoryReach::Whole, "a second look goes on from there");
     assert!(is_stored(&scene, &commits[0]));
 }

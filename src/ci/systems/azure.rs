@@ -8,10 +8,10 @@ use serde_json::json;
 use url::Url;
 
 use crate::ci::api::{MAX_PAGES, Scheme, cut_short, limit_log, missing};
-use crate::ci::build::{Build, BuildJob, Log, Outcome, RerunAnswer, TestResults, Tested};
+use crate::ci::build::{Build, BuildJob, BuildOutcome, ClaimedBase, Log, RerunAnswer, TestResults};
 use crate::ci::junit::{self, FailedTest};
 use crate::ci::report::Report;
-use crate::ci::system::{About, Address, Answer, ApiAddress, Context, Link, System};
+use crate::ci::system::{About, Address, ApiAddress, Context, Fetching, Link, System};
 use crate::ci::system::{full_sha, is_number, root_before, time};
 use crate::http::{Result, optional};
 use crate::model::{Trigger, is_a_check_step};
@@ -51,7 +51,7 @@ struct Definition {
 }
 
 #[derive(Default, Deserialize)]
-struct Timeline {
+struct WireTimeline {
     records: Vec<Record>,
 }
 
@@ -72,7 +72,7 @@ struct Record {
     finish_time: Option<String>,
     worker_name: Option<String>,
     log: Option<LogReference>,
-    issues: Option<Vec<Issue>>,
+    issues: Option<Vec<TimelineIssue>>,
 }
 
 #[derive(Deserialize)]
@@ -88,7 +88,7 @@ struct LogReference {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Issue {
+struct TimelineIssue {
     r#type: String,
     message: String,
 }
@@ -125,21 +125,21 @@ impl Record {
     }
 
     /// Only a job's own issues count here: a task's hold whatever it printed.
-    fn outcome(&self) -> Outcome {
+    fn outcome(&self) -> BuildOutcome {
         let says = |words: &str| self.errors().any(|error| error.contains(words));
         match self.result.as_deref().filter(|_| self.state.as_deref() == Some("completed")) {
-            None if self.r#type == "Checkpoint.Approval" => Outcome::Approval,
-            None => Outcome::Running,
-            Some("succeeded") => Outcome::Passed,
-            Some("succeededWithIssues") => Outcome::SoftFailed,
+            None if self.r#type == "Checkpoint.Approval" => BuildOutcome::Approval,
+            None => BuildOutcome::Running,
+            Some("succeeded") => BuildOutcome::Passed,
+            Some("succeededWithIssues") => BuildOutcome::SoftFailed,
             // It may have been skipped for its condition or for a failure, which only its time tells.
-            Some("skipped") => Outcome::LeftOut,
+            Some("skipped") => BuildOutcome::LeftOut,
             _ if says("We stopped hearing from agent") || says("lost communication with the server") => {
-                Outcome::MachineLost("its agent was lost".to_owned())
+                BuildOutcome::MachineLost("its agent was lost".to_owned())
             }
-            _ if says("ran longer than the maximum time") => Outcome::TimedOut,
-            Some("canceled" | "abandoned") => Outcome::Cancelled,
-            Some(_) => Outcome::Failed,
+            _ if says("ran longer than the maximum time") => BuildOutcome::TimedOut,
+            Some("canceled" | "abandoned") => BuildOutcome::Cancelled,
+            Some(_) => BuildOutcome::Failed,
         }
     }
 }
@@ -161,10 +161,10 @@ fn build_url(cx: &Context, more: &[&str], query: &[(&str, &str)]) -> Url {
 
 /// The records of every attempt, by id.
 async fn records(cx: &Context) -> Result<Vec<Record>> {
-    let mut records = cx.api.get::<Timeline>(build_url(cx, &["timeline"], &[])).await?.records;
+    let mut records = cx.api.get::<WireTimeline>(build_url(cx, &["timeline"], &[])).await?.records;
     let attempts = records.iter().flat_map(|record| record.previous_attempts.iter().flatten());
     for id in attempts.map(|attempt| attempt.timeline_id.clone()).collect::<BTreeSet<_>>() {
-        let earlier = optional(cx.api.get::<Timeline>(build_url(cx, &["timeline", &id], &[])).await)?;
+        let earlier = optional(cx.api.get::<WireTimeline>(build_url(cx, &["timeline", &id], &[])).await)?;
         records.extend(earlier.unwrap_or_default().records);
     }
     Ok(records)
@@ -184,7 +184,7 @@ fn read_jobs(cx: &Context, records: &[Record]) -> Vec<BuildJob> {
         // What was skipped as a whole never got any jobs.
         let stands_for_jobs =
             matches!(&*record.r#type, "Stage" | "Phase") && record.ended_as("skipped") && below.is_empty();
-        let is_approval = record.outcome() == Outcome::Approval;
+        let is_approval = record.outcome() == BuildOutcome::Approval;
         let (identifier, attempt) = (record.identifier.as_deref().unwrap_or(&record.id), record.attempt.unwrap_or(1));
         if !(record.r#type == "Job" || stands_for_jobs || is_approval) || !seen.insert((identifier, attempt)) {
             continue;
@@ -211,7 +211,7 @@ fn read_jobs(cx: &Context, records: &[Record]) -> Vec<BuildJob> {
             name: name.clone(),
             earlier_attempts: attempt.saturating_sub(1),
             outcome: match record.outcome() {
-                Outcome::LeftOut if first_failure.is_some() && ended_at >= first_failure => Outcome::Blocked,
+                BuildOutcome::LeftOut if first_failure.is_some() && ended_at >= first_failure => BuildOutcome::Blocked,
                 other => other,
             },
             started_at: time(record.start_time.as_deref()),
@@ -235,7 +235,7 @@ fn is_of(run: &TestRun, build: &Build, job: &BuildJob) -> bool {
     let part = |kind: &str, field: &str| run.pipeline_reference.as_ref()?.get(format!("{kind}Reference"))?.get(field);
     let names = ["stage", "phase", "job"].map(|kind| part(kind, &format!("{kind}Name")).and_then(|name| name.as_str()));
     if names.iter().all(Option::is_none) {
-        let may_have_failures = |it: &&BuildJob| it.outcome.is_failure() || it.outcome == Outcome::SoftFailed;
+        let may_have_failures = |it: &&BuildJob| it.outcome.is_failure() || it.outcome == BuildOutcome::SoftFailed;
         return build.jobs.iter().filter(may_have_failures).count() == 1;
     }
     let named = names.into_iter().flatten().flat_map(|name| name.split('.')).filter(|name| *name != UNNAMED);
@@ -281,7 +281,7 @@ impl System for Azure {
         root_before(link, &["_build"]).map(|_| link.origin().ascii_serialization())
     }
 
-    fn build<'a>(&self, cx: &'a Context) -> Answer<'a, Build> {
+    fn build<'a>(&self, cx: &'a Context) -> Fetching<'a, Build> {
         Box::pin(async {
             let wire: WireBuild = cx.api.get(build_url(cx, &[], &[])).await?;
             let head = wire.trigger_info.as_ref().and_then(|info| Some(info.get("pr.sourceSha")?.as_str()?.to_owned()));
@@ -295,20 +295,20 @@ impl System for Azure {
                 number: number(cx).parse().ok(),
                 trigger: if is_for_pull { Trigger::PullMerge } else { Trigger::Push },
                 outcome: match wire.result.as_deref().filter(|_| wire.status.as_deref() == Some("completed")) {
-                    None => Outcome::Running,
-                    Some("succeeded" | "partiallySucceeded") => Outcome::Passed,
-                    Some("canceled") => Outcome::Cancelled,
-                    Some(_) => Outcome::Failed,
+                    None => BuildOutcome::Running,
+                    Some("succeeded" | "partiallySucceeded") => BuildOutcome::Passed,
+                    Some("canceled") => BuildOutcome::Cancelled,
+                    Some(_) => BuildOutcome::Failed,
                 },
                 commits: if is_for_pull { head } else { wire.source_version }.into_iter().collect(),
-                tested: merge.map(Tested::Merge),
+                tested: merge.map(ClaimedBase::Merge),
                 aliases: Vec::new(),
                 jobs: read_jobs(cx, &records(cx).await?),
             })
         })
     }
 
-    fn log<'a>(&self, cx: &'a Context, job: &'a BuildJob) -> Answer<'a, Log> {
+    fn log<'a>(&self, cx: &'a Context, job: &'a BuildJob) -> Fetching<'a, Log> {
         Box::pin(async {
             let mut log = job.logs.first().map(|_| Log::empty()).ok_or_else(|| missing("log"))?;
             for id in &job.logs {
@@ -318,7 +318,7 @@ impl System for Azure {
         })
     }
 
-    fn test_results<'a>(&self, cx: &'a Context, build: &'a Build, job: &'a BuildJob) -> Answer<'a, TestResults> {
+    fn test_results<'a>(&self, cx: &'a Context, build: &'a Build, job: &'a BuildJob) -> Fetching<'a, TestResults> {
         Box::pin(async {
             let uri = format!("vstfs:///Build/Build/{}", number(cx));
             let runs: List<TestRun> =
@@ -338,7 +338,7 @@ impl System for Azure {
     }
 
     /// No call re-runs one job, only all that failed.
-    fn rerun<'a>(&self, cx: &'a Context, build: &'a Build, jobs: &'a [&'a BuildJob]) -> Answer<'a, RerunAnswer> {
+    fn rerun<'a>(&self, cx: &'a Context, build: &'a Build, jobs: &'a [&'a BuildJob]) -> Fetching<'a, RerunAnswer> {
         Box::pin(async move {
             let is_newest = |job: &&BuildJob| {
                 build.jobs.iter().all(|it| it.address != job.address || it.earlier_attempts <= job.earlier_attempts)

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::ci::api::{QuotaHeaders, Scheme, missing};
-use crate::ci::build::{Build, BuildJob, Log, Outcome, RerunAnswer, TestResults};
+use crate::ci::build::{Build, BuildJob, BuildOutcome, Log, RerunAnswer, TestResults};
 use crate::ci::report::Report;
-use crate::ci::system::{About, Address, Answer, ApiAddress, Context, Link, System, is_number, is_plain, time};
+use crate::ci::system::{About, Address, ApiAddress, Context, Fetching, Link, System, is_number, is_plain, time};
 use crate::model::Trigger;
 
 pub struct Buildkite;
@@ -64,24 +64,24 @@ struct Agent {
 }
 
 #[derive(Deserialize)]
-struct Artifact {
+struct BuildArtifact {
     id: String,
     path: String,
     state: Option<String>,
 }
 
 impl WireJob {
-    fn outcome(&self) -> Outcome {
-        let lost = |why: &str| Outcome::MachineLost(why.to_owned());
+    fn outcome(&self) -> BuildOutcome {
+        let lost = |why: &str| BuildOutcome::MachineLost(why.to_owned());
         match (self.state.as_deref().unwrap_or_default(), self.signal_reason.as_deref()) {
-            ("blocked", _) if self.r#type == "manual" => Outcome::Approval,
-            _ if self.r#type == "manual" => Outcome::LeftOut,
-            _ if self.soft_failed == Some(true) => Outcome::SoftFailed,
-            ("passed", _) => Outcome::Passed,
-            ("broken" | "skipped" | "blocked" | "not_run", _) => Outcome::LeftOut,
-            ("waiting_failed" | "blocked_failed" | "unblocked_failed" | "waiting", _) => Outcome::Blocked,
-            ("timed_out", _) => Outcome::TimedOut,
-            ("canceled", _) | ("failed", Some("cancel")) => Outcome::Cancelled,
+            ("blocked", _) if self.r#type == "manual" => BuildOutcome::Approval,
+            _ if self.r#type == "manual" => BuildOutcome::LeftOut,
+            _ if self.soft_failed == Some(true) => BuildOutcome::SoftFailed,
+            ("passed", _) => BuildOutcome::Passed,
+            ("broken" | "skipped" | "blocked" | "not_run", _) => BuildOutcome::LeftOut,
+            ("waiting_failed" | "blocked_failed" | "unblocked_failed" | "waiting", _) => BuildOutcome::Blocked,
+            ("timed_out", _) => BuildOutcome::TimedOut,
+            ("canceled", _) | ("failed", Some("cancel")) => BuildOutcome::Cancelled,
             ("expired", _) => lost("no agent took it"),
             ("failed", Some("agent_stop" | "agent_refused")) => lost("its agent was stopped"),
             ("failed", Some("agent_incompatible" | "process_run_error")) => lost("its agent could not start it"),
@@ -90,10 +90,10 @@ impl WireJob {
             ("failed", None | Some("agent_lost" | "none")) if self.exit_status == Some(-1) => {
                 lost("its agent was lost")
             }
-            ("failed", _) => Outcome::Failed,
-            _ if self.finished_at.is_none() => Outcome::Running,
-            _ if self.exit_status == Some(0) => Outcome::Passed,
-            _ => Outcome::Failed,
+            ("failed", _) => BuildOutcome::Failed,
+            _ if self.finished_at.is_none() => BuildOutcome::Running,
+            _ if self.exit_status == Some(0) => BuildOutcome::Passed,
+            _ => BuildOutcome::Failed,
         }
     }
 
@@ -146,18 +146,18 @@ fn read_build(cx: &Context, wire: &WireBuild) -> Build {
         }
     };
     let outcome = match wire.state.as_str() {
-        "passed" | "blocked" => Outcome::Passed,
-        "failed" => Outcome::Failed,
-        "canceled" => Outcome::Cancelled,
-        "skipped" | "not_run" => Outcome::LeftOut,
-        _ => Outcome::Running,
+        "passed" | "blocked" => BuildOutcome::Passed,
+        "failed" => BuildOutcome::Failed,
+        "canceled" => BuildOutcome::Cancelled,
+        "skipped" | "not_run" => BuildOutcome::LeftOut,
+        _ => BuildOutcome::Running,
     };
     let mut jobs: Vec<BuildJob> = wire.jobs.iter().filter(|job| job.r#type != "waiter").map(as_job).collect();
     let [.., pipeline, number] = &cx.address.build[..] else { return Build::default() };
-    if outcome == Outcome::LeftOut {
-        jobs.iter_mut().for_each(|job| job.outcome = Outcome::LeftOut);
+    if outcome == BuildOutcome::LeftOut {
+        jobs.iter_mut().for_each(|job| job.outcome = BuildOutcome::LeftOut);
     }
-    if jobs.is_empty() && matches!(outcome, Outcome::LeftOut | Outcome::Cancelled) {
+    if jobs.is_empty() && matches!(outcome, BuildOutcome::LeftOut | BuildOutcome::Cancelled) {
         let id = cx.address.build.join("/");
         jobs.push(BuildJob { id, name: pipeline.clone(), outcome: outcome.clone(), ..BuildJob::default() });
     }
@@ -187,32 +187,32 @@ impl System for Buildkite {
         Some(link.origin().ascii_serialization()).filter(|origin| ABOUT.hosted.contains(&origin.as_str()))
     }
 
-    fn build<'a>(&self, cx: &'a Context) -> Answer<'a, Build> {
+    fn build<'a>(&self, cx: &'a Context) -> Fetching<'a, Build> {
         Box::pin(async { Ok(read_build(cx, &cx.api.get(url(cx, &[], &[("include_retried_jobs", "true")])).await?)) })
     }
 
-    fn log<'a>(&self, cx: &'a Context, job: &'a BuildJob) -> Answer<'a, Log> {
+    fn log<'a>(&self, cx: &'a Context, job: &'a BuildJob) -> Fetching<'a, Log> {
         Box::pin(async {
             let id = job.logs.first().ok_or_else(|| missing("log of a triggered build"))?;
             cx.api.download_log(url(cx, &["jobs", id, "log.txt"], &[])).await.map(Log::new)
         })
     }
 
-    fn test_results<'a>(&self, cx: &'a Context, _: &'a Build, job: &'a BuildJob) -> Answer<'a, TestResults> {
+    fn test_results<'a>(&self, cx: &'a Context, _: &'a Build, job: &'a BuildJob) -> Fetching<'a, TestResults> {
         Box::pin(async {
             let Some(id) = job.logs.first() else { return Ok(TestResults::default()) };
-            let mut artifacts: Vec<Artifact> =
+            let mut artifacts: Vec<BuildArtifact> =
                 cx.api.list(url(cx, &["jobs", id, "artifacts"], &[("per_page", "100")])).await?;
             artifacts.retain(|it| cx.may_be_report(&it.path, &["junit", "test", "spec", "report", "result"]));
-            let is_there = |it: &&Artifact| it.state.as_deref().is_none_or(|state| state == "finished");
-            let address = |it: &Artifact| url(cx, &["jobs", id, "artifacts", &it.id, "download"], &[]);
+            let is_there = |it: &&BuildArtifact| it.state.as_deref().is_none_or(|state| state == "finished");
+            let address = |it: &BuildArtifact| url(cx, &["jobs", id, "artifacts", &it.id, "download"], &[]);
             let mut results = cx.api.download_reports(artifacts.iter().filter(is_there).map(address).collect()).await?;
             results.is_partial |= !artifacts.iter().all(|it| is_there(&it));
             Ok(results)
         })
     }
 
-    fn rerun<'a>(&self, cx: &'a Context, _: &'a Build, jobs: &'a [&'a BuildJob]) -> Answer<'a, RerunAnswer> {
+    fn rerun<'a>(&self, cx: &'a Context, _: &'a Build, jobs: &'a [&'a BuildJob]) -> Fetching<'a, RerunAnswer> {
         Box::pin(async move {
             for job in jobs {
                 let Some(id) = &job.link_id else { return Ok(RerunAnswer::Impossible) };

@@ -10,10 +10,10 @@ use serde_json::json;
 use url::Url;
 
 use crate::ci::api::{Scheme, limit_log, missing};
-use crate::ci::build::{Build, BuildJob, Log, Outcome, RerunAnswer, TestResults};
+use crate::ci::build::{Build, BuildJob, BuildOutcome, Log, RerunAnswer, TestResults};
 use crate::ci::junit::{self, FailedTest};
 use crate::ci::report::Report;
-use crate::ci::system::{About, Address, Answer, ApiAddress, Context, Link, System};
+use crate::ci::system::{About, Address, ApiAddress, Context, Fetching, Link, System};
 use crate::ci::system::{is_number, is_plain, root_before, time};
 use crate::http::{Error, Result};
 
@@ -82,13 +82,13 @@ struct Membership {
 #[derive(Deserialize)]
 struct Step {
     name: String,
-    actions: Vec<Action>,
+    actions: Vec<WireAction>,
 }
 
 /// One step on one of the job's parallel machines.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Action {
+struct WireAction {
     failed: Option<bool>,
     status: Option<String>,
     background: Option<bool>,
@@ -118,18 +118,18 @@ struct Test {
 
 impl Details {
     /// The scripts of the first machine.
-    fn script_actions(&self) -> impl Iterator<Item = &Action> {
+    fn script_actions(&self) -> impl Iterator<Item = &WireAction> {
         let actions = self.steps.iter().flatten().filter_map(|step| step.actions.first());
         actions.filter(|it| it.bash_command.is_some() && it.output_url.is_some() && it.background != Some(true))
     }
 
     /// With the names of their steps.
-    fn failed_actions(&self) -> impl Iterator<Item = (&str, &Action)> {
+    fn failed_actions(&self) -> impl Iterator<Item = (&str, &WireAction)> {
         let actions = self.steps.iter().flatten().flat_map(|step| step.actions.iter().map(|it| (&*step.name, it)));
         let all = actions.clone();
         actions.filter(move |(name, it)| {
             let has_failed = matches!(it.status.as_deref(), Some("failed" | "timedout" | "infrastructure_fail"));
-            let is_later_try = |(other_name, other): (&str, &Action)| {
+            let is_later_try = |(other_name, other): (&str, &WireAction)| {
                 other_name == *name && other.index == it.index && other.auto_rerun_number > it.auto_rerun_number
             };
             (it.failed == Some(true) || has_failed) && it.background != Some(true) && !all.clone().any(is_later_try)
@@ -137,18 +137,18 @@ impl Details {
     }
 }
 
-fn outcome(status: &str) -> Outcome {
+fn outcome(status: &str) -> BuildOutcome {
     match status {
-        "success" | "fixed" => Outcome::Passed,
-        "running" | "queued" | "not_running" | "scheduled" => Outcome::Running,
-        "infrastructure_fail" => Outcome::MachineLost("CircleCI's infrastructure failed".to_owned()),
-        "timedout" => Outcome::TimedOut,
+        "success" | "fixed" => BuildOutcome::Passed,
+        "running" | "queued" | "not_running" | "scheduled" => BuildOutcome::Running,
+        "infrastructure_fail" => BuildOutcome::MachineLost("CircleCI's infrastructure failed".to_owned()),
+        "timedout" => BuildOutcome::TimedOut,
         // Neither says anything about the code.
-        "canceled" | "unauthorized" => Outcome::Cancelled,
-        "retried" | "skipped" => Outcome::LeftOut,
-        "blocked" | "not_run" => Outcome::Blocked,
-        "on_hold" => Outcome::Approval,
-        _ => Outcome::Failed,
+        "canceled" | "unauthorized" => BuildOutcome::Cancelled,
+        "retried" | "skipped" => BuildOutcome::LeftOut,
+        "blocked" | "not_run" => BuildOutcome::Blocked,
+        "on_hold" => BuildOutcome::Approval,
+        _ => BuildOutcome::Failed,
     }
 }
 
@@ -247,8 +247,8 @@ async fn read_job(
         link_alias: listed.id.clone(),
         name: listed.name,
         outcome: match outcome(&listed.status) {
-            Outcome::Approval => Outcome::Approval,
-            _ if listed.r#type.as_deref() == Some("approval") => Outcome::LeftOut,
+            BuildOutcome::Approval => BuildOutcome::Approval,
+            _ if listed.r#type.as_deref() == Some("approval") => BuildOutcome::LeftOut,
             other => other,
         },
         started_at: time(listed.started_at.as_deref()),
@@ -256,7 +256,7 @@ async fn read_job(
         address: [slug].into_iter().chain(workflow).map(str::to_owned).chain(listed.id.clone()).collect(),
         ..BuildJob::default()
     };
-    let Some(number) = job.link_id.as_deref().filter(|_| job.outcome == Outcome::Failed) else { return Ok(job) };
+    let Some(number) = job.link_id.as_deref().filter(|_| job.outcome == BuildOutcome::Failed) else { return Ok(job) };
     let is_sample = cx.ids().next_back() == Some(number);
     let fetched = if is_sample { None } else { crate::http::optional(details(cx, slug, number).await)? };
     if let Some(details) = fetched.as_ref().or(is_sample.then_some(sample)) {
@@ -264,7 +264,7 @@ async fn read_job(
         if details.infrastructure_fail == Some(true) {
             job.outcome = outcome("infrastructure_fail");
         } else if details.timedout == Some(true) {
-            job.outcome = Outcome::TimedOut;
+            job.outcome = BuildOutcome::TimedOut;
         }
     }
     Ok(job)
@@ -304,14 +304,14 @@ impl System for CircleCi {
         (ABOUT.hosted.contains(&origin.as_str()) || report.name().starts_with("ci/circleci")).then_some(origin)
     }
 
-    fn build<'a>(&self, cx: &'a Context) -> Answer<'a, Build> {
+    fn build<'a>(&self, cx: &'a Context) -> Fetching<'a, Build> {
         Box::pin(async {
             let (workflow, listed, sample) = find_workflow(cx).await?;
             let (slug, mut jobs) = (slug_of(cx, &listed), Vec::new());
             for job in listed {
                 jobs.push(read_job(cx, (&slug, workflow.as_deref()), job, &sample).await?);
             }
-            let is_running = jobs.iter().any(|job| job.outcome == Outcome::Running);
+            let is_running = jobs.iter().any(|job| job.outcome == BuildOutcome::Running);
             let ids = jobs.iter().filter_map(|job| job.link_id.clone()).chain(workflow.clone());
             Ok(Build {
                 aliases: ids
@@ -319,7 +319,7 @@ impl System for CircleCi {
                     .chain(workflow.map(|id| vec![String::new(), id]))
                     .collect(),
                 pipeline: sample.workflows.and_then(|it| it.workflow_name).unwrap_or_else(|| "workflow".to_owned()),
-                outcome: if is_running { Outcome::Running } else { Outcome::Passed },
+                outcome: if is_running { BuildOutcome::Running } else { BuildOutcome::Passed },
                 commits: sample.vcs_revision.into_iter().collect(),
                 jobs,
                 ..Build::default()
@@ -329,12 +329,12 @@ impl System for CircleCi {
 
     /// The output of the steps that failed, or of a passed job's scripts. Its addresses are signed and run out, so
     /// they are asked for afresh.
-    fn log<'a>(&self, cx: &'a Context, job: &'a BuildJob) -> Answer<'a, Log> {
+    fn log<'a>(&self, cx: &'a Context, job: &'a BuildJob) -> Fetching<'a, Log> {
         Box::pin(async {
             let (slug, number) = slug_and_number(job).ok_or_else(|| missing("log"))?;
             let details = details(cx, slug, number).await?;
-            let actions: Vec<&Action> = match job.outcome {
-                Outcome::Passed => details.script_actions().collect(),
+            let actions: Vec<&WireAction> = match job.outcome {
+                BuildOutcome::Passed => details.script_actions().collect(),
                 _ => details.failed_actions().map(|(_, action)| action).collect(),
             };
             if actions.iter().all(|action| action.output_url.is_none()) {
@@ -363,7 +363,7 @@ impl System for CircleCi {
         })
     }
 
-    fn test_results<'a>(&self, cx: &'a Context, _: &'a Build, job: &'a BuildJob) -> Answer<'a, TestResults> {
+    fn test_results<'a>(&self, cx: &'a Context, _: &'a Build, job: &'a BuildJob) -> Fetching<'a, TestResults> {
         Box::pin(async {
             let Some((slug, number)) = slug_and_number(job) else { return Ok(TestResults::default()) };
             let failed = |mut page: Page<Test>| {
@@ -382,7 +382,7 @@ impl System for CircleCi {
         })
     }
 
-    fn rerun<'a>(&self, cx: &'a Context, build: &'a Build, jobs: &'a [&'a BuildJob]) -> Answer<'a, RerunAnswer> {
+    fn rerun<'a>(&self, cx: &'a Context, build: &'a Build, jobs: &'a [&'a BuildJob]) -> Fetching<'a, RerunAnswer> {
         Box::pin(async move {
             let Some(workflow) = jobs.first().and_then(|job| job.address.get(1)) else {
                 return Ok(RerunAnswer::Impossible);

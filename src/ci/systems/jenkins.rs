@@ -9,10 +9,12 @@ use serde::Deserialize;
 use url::Url;
 
 use crate::ci::api::Scheme;
-use crate::ci::build::{Build, BuildJob, Log, Outcome, RerunAnswer, TestResults, Tested};
+use crate::ci::build::{Build, BuildJob, BuildOutcome, ClaimedBase, Log, RerunAnswer, TestResults};
 use crate::ci::junit::{self, FailedTest};
 use crate::ci::report::Report;
-use crate::ci::system::{About, Address, Answer, ApiAddress, Context, Link, System, full_sha, is_number, root_before};
+use crate::ci::system::{
+    About, Address, ApiAddress, Context, Fetching, Link, System, full_sha, is_number, root_before,
+};
 use crate::http::Result;
 use crate::model::{Sha, Time, Trigger};
 
@@ -78,18 +80,18 @@ struct Case {
 }
 
 impl WireBuild {
-    fn outcome(&self) -> Outcome {
+    fn outcome(&self) -> BuildOutcome {
         match self.result.as_deref().filter(|_| self.building != Some(true)) {
-            None => Outcome::Running,
-            Some("SUCCESS") => Outcome::Passed,
-            Some("ABORTED") if self.has_cause("$UserInterruption") => Outcome::Cancelled,
-            Some("ABORTED") if self.has_cause("$ExceededTimeout") => Outcome::TimedOut,
+            None => BuildOutcome::Running,
+            Some("SUCCESS") => BuildOutcome::Passed,
+            Some("ABORTED") if self.has_cause("$UserInterruption") => BuildOutcome::Cancelled,
+            Some("ABORTED") if self.has_cause("$ExceededTimeout") => BuildOutcome::TimedOut,
             Some("ABORTED") if self.has_cause("$RemovedNodeCause") || self.has_cause("$RemovedNodeTimeoutCause") => {
-                Outcome::MachineLost("its agent was lost".to_owned())
+                BuildOutcome::MachineLost("its agent was lost".to_owned())
             }
-            Some("ABORTED") => Outcome::Cancelled,
-            Some("NOT_BUILT") => Outcome::LeftOut,
-            Some(_) => Outcome::Failed,
+            Some("ABORTED") => BuildOutcome::Cancelled,
+            Some("NOT_BUILT") => BuildOutcome::LeftOut,
+            Some(_) => BuildOutcome::Failed,
         }
     }
 
@@ -165,7 +167,7 @@ fn read_own_lines(log: &mut Log, head: &Sha) -> std::io::Result<()> {
         log.skipped_checks |= text.ends_with("\" skipped due to earlier failure(s)");
         if let Some((before, merged)) = text.split_once(" into PR head commit ").filter(|_| log.tested.is_none()) {
             let base = before.rsplit_once(" commit ").filter(|_| merged == head.as_str());
-            log.tested = base.and_then(|(_, base)| full_sha(base)).map(Tested::Base);
+            log.tested = base.and_then(|(_, base)| full_sha(base)).map(ClaimedBase::Base);
         }
         line.clear();
     }
@@ -204,7 +206,7 @@ impl System for Jenkins {
         root_before(link, &["job"]).filter(|_| says_so || link.path().starts_with("/job/"))
     }
 
-    fn build<'a>(&self, cx: &'a Context) -> Answer<'a, Build> {
+    fn build<'a>(&self, cx: &'a Context) -> Fetching<'a, Build> {
         Box::pin(async {
             let tree = format!("{RUN_FIELDS},runs[{RUN_FIELDS}]");
             let wire: WireBuild = cx.api.get(url(cx, &[], &["api", "json"], &[("tree", &tree)])).await?;
@@ -225,7 +227,7 @@ impl System for Jenkins {
         })
     }
 
-    fn log<'a>(&self, cx: &'a Context, job: &'a BuildJob) -> Answer<'a, Log> {
+    fn log<'a>(&self, cx: &'a Context, job: &'a BuildJob) -> Fetching<'a, Log> {
         Box::pin(async {
             let mut log = Log::new(cx.api.download_log(url(cx, &job.address, &["consoleText"], &[])).await?);
             let head = cx.commit.sha.clone();
@@ -234,7 +236,7 @@ impl System for Jenkins {
         })
     }
 
-    fn test_results<'a>(&self, cx: &'a Context, _: &'a Build, job: &'a BuildJob) -> Answer<'a, TestResults> {
+    fn test_results<'a>(&self, cx: &'a Context, _: &'a Build, job: &'a BuildJob) -> Fetching<'a, TestResults> {
         Box::pin(async {
             let cases = test_report(cx, job).await?.into_iter().flat_map(|suite| suite.cases);
             let failed = cases.filter(|case| matches!(case.status.as_str(), "FAILED" | "REGRESSION"));
@@ -248,7 +250,7 @@ impl System for Jenkins {
         })
     }
 
-    fn rerun<'a>(&self, _: &'a Context, _: &'a Build, _: &'a [&'a BuildJob]) -> Answer<'a, RerunAnswer> {
+    fn rerun<'a>(&self, _: &'a Context, _: &'a Build, _: &'a [&'a BuildJob]) -> Fetching<'a, RerunAnswer> {
         Box::pin(async { Ok(RerunAnswer::Impossible) })
     }
 }

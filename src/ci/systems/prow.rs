@@ -6,9 +6,9 @@ use serde::Deserialize;
 use url::Url;
 
 use crate::ci::api::{Scheme, denied, limit_log, missing};
-use crate::ci::build::{Build, BuildJob, Log, Outcome, RerunAnswer, TestResults, Tested};
+use crate::ci::build::{Build, BuildJob, BuildOutcome, ClaimedBase, Log, RerunAnswer, TestResults};
 use crate::ci::report::Report;
-use crate::ci::system::{About, Address, Answer, ApiAddress, Context, Link, System};
+use crate::ci::system::{About, Address, ApiAddress, Context, Fetching, Link, System};
 use crate::ci::system::{full_sha, is_number, is_plain, root_before};
 use crate::http::{Result, optional};
 use crate::model::{Time, Trigger};
@@ -103,17 +103,17 @@ fn ensure_bucket_is_served(cx: &Context) -> Result<()> {
     }
 }
 
-fn reported_outcome(report: &Report) -> Outcome {
+fn reported_outcome(report: &Report) -> BuildOutcome {
     let says = |words: &&str| report.description.starts_with(words);
     match CLUSTER_TROUBLE.into_iter().find(says) {
-        _ if report.is_pending() => Outcome::Running,
+        _ if report.is_pending() => BuildOutcome::Running,
         // A maintainer's word is no sign that the code passes.
-        _ if !report.is_unsuccessful() && is_forced(report) => Outcome::SoftFailed,
-        _ if !report.is_unsuccessful() => Outcome::Passed,
-        Some(words) => Outcome::MachineLost(words.to_owned()),
-        None if says(&"Aborted") || says(&"Job aborted") => Outcome::Cancelled,
-        None if says(&"Pod running timeout") => Outcome::TimedOut,
-        None => Outcome::Failed,
+        _ if !report.is_unsuccessful() && is_forced(report) => BuildOutcome::SoftFailed,
+        _ if !report.is_unsuccessful() => BuildOutcome::Passed,
+        Some(words) => BuildOutcome::MachineLost(words.to_owned()),
+        None if says(&"Aborted") || says(&"Job aborted") => BuildOutcome::Cancelled,
+        None if says(&"Pod running timeout") => BuildOutcome::TimedOut,
+        None => BuildOutcome::Failed,
     }
 }
 
@@ -133,7 +133,7 @@ async fn read_build(cx: &Context) -> Result<Build> {
     if job.outcome.is_failure() {
         ensure_bucket_is_served(cx)?;
     }
-    if job.outcome == Outcome::Failed {
+    if job.outcome == BuildOutcome::Failed {
         let started: Started = optional(cx.api.get(object(cx, "started.json")).await)?.unwrap_or_default();
         let finished: Finished = optional(cx.api.get(object(cx, "finished.json")).await)?.unwrap_or_default();
         for refs in started.repos.iter().flat_map(BTreeMap::values) {
@@ -144,7 +144,7 @@ async fn read_build(cx: &Context) -> Result<Build> {
             commits.extend(built.into_iter().map(str::to_owned));
         }
         if finished.result.is_some_and(|result| result.eq_ignore_ascii_case("aborted")) {
-            job.outcome = Outcome::Cancelled;
+            job.outcome = BuildOutcome::Cancelled;
         }
         job.started_at = job.started_at.or(started.timestamp.map(Time));
         job.ended_at = job.ended_at.or(finished.timestamp.map(Time));
@@ -154,7 +154,7 @@ async fn read_build(cx: &Context) -> Result<Build> {
         trigger: if is_for_pull { Trigger::PullMerge } else { Trigger::Push },
         outcome: job.outcome.clone(),
         commits,
-        tested: base.filter(|_| is_for_pull).map(Tested::Base),
+        tested: base.filter(|_| is_for_pull).map(ClaimedBase::Base),
         jobs: vec![job],
         ..Build::default()
     })
@@ -178,11 +178,11 @@ impl System for Prow {
         root_before(link, &["view"]).filter(|_| is_viewer)
     }
 
-    fn build<'a>(&self, cx: &'a Context) -> Answer<'a, Build> {
+    fn build<'a>(&self, cx: &'a Context) -> Fetching<'a, Build> {
         Box::pin(read_build(cx))
     }
 
-    fn log<'a>(&self, cx: &'a Context, _: &'a BuildJob) -> Answer<'a, Log> {
+    fn log<'a>(&self, cx: &'a Context, _: &'a BuildJob) -> Fetching<'a, Log> {
         Box::pin(async {
             if let Some(text) = optional(cx.api.download_log(object(cx, LOG)).await)? {
                 return Ok(Log::new(text));
@@ -198,7 +198,7 @@ impl System for Prow {
         })
     }
 
-    fn test_results<'a>(&self, cx: &'a Context, _: &'a Build, _: &'a BuildJob) -> Answer<'a, TestResults> {
+    fn test_results<'a>(&self, cx: &'a Context, _: &'a Build, _: &'a BuildJob) -> Fetching<'a, TestResults> {
         Box::pin(async {
             let mut paths = list(cx, "artifacts/", &[]).await?;
             paths.retain(|path| cx.may_be_report(path, &["/junit"]));
@@ -206,7 +206,7 @@ impl System for Prow {
         })
     }
 
-    fn rerun<'a>(&self, cx: &'a Context, _: &'a Build, _: &'a [&'a BuildJob]) -> Answer<'a, RerunAnswer> {
+    fn rerun<'a>(&self, cx: &'a Context, _: &'a Build, _: &'a [&'a BuildJob]) -> Fetching<'a, RerunAnswer> {
         Box::pin(async { Ok(RerunAnswer::ByComment(format!("/test {}", job_name(cx)))) })
     }
 

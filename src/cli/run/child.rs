@@ -28,7 +28,7 @@ const LINGER_FOR: Duration = Duration::from_secs(2);
 const PIPE_BYTES: u64 = 2 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Output {
+pub enum Visibility {
     Shown,
     Hidden,
 }
@@ -210,7 +210,7 @@ fn streams_are_joined() -> bool {
 }
 
 /// An error means that it did not start.
-pub async fn run(words: &[OsString], output: Output, signals: &mut Signals) -> io::Result<Ended> {
+pub async fn run(words: &[OsString], output: Visibility, signals: &mut Signals) -> io::Result<Ended> {
     let (program, arguments) = words.split_first().ok_or(ErrorKind::NotFound)?;
     let (spool, mut streams) = (Arc::new(Mutex::new(Spool::new())), Vec::<Arc<Stream>>::new());
     let mut pipe_to = |shown: Box<dyn Write + Send>| {
@@ -220,8 +220,8 @@ pub async fn run(words: &[OsString], output: Output, signals: &mut Signals) -> i
         streams.push(Arc::clone(&stream));
         std::thread::Builder::new().spawn(move || stream.pump(reader, shown, &spool, ahead.as_deref())).map(|_| writer)
     };
-    let out = pipe_to(if output == Output::Shown { Box::new(io::stdout()) } else { Box::new(io::sink()) })?;
-    let is_apart = output == Output::Shown && !streams_are_joined();
+    let out = pipe_to(if output == Visibility::Shown { Box::new(io::stdout()) } else { Box::new(io::sink()) })?;
+    let is_apart = output == Visibility::Shown && !streams_are_joined();
     let err = if is_apart { pipe_to(Box::new(io::stderr()))? } else { out.try_clone()? };
     let start = |program: &OsString| {
         Command::new(program)

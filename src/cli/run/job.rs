@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use crate::cli::args::Run;
+use crate::cli::args::RunArgs;
 use crate::cli::checkout;
 use crate::cli::setup::secret as variable;
 use crate::model::{Pull, Revision, Sha, Tested};
@@ -21,7 +21,7 @@ pub struct RunningJob {
 }
 
 impl RunningJob {
-    pub fn read(flags: &Run) -> Result<Self> {
+    pub fn read(flags: &RunArgs) -> Result<Self> {
         let event = match variable("GITHUB_EVENT_PATH") {
             Some(path) => {
                 let read = || anyhow::Ok(serde_json::from_slice(&std::fs::read(&path)?)?);
@@ -87,7 +87,7 @@ impl RunningJob {
     }
 }
 
-fn revision(flags: &Run, event: &Value) -> Revision {
+fn revision(flags: &RunArgs, event: &Value) -> Revision {
     let reference = variable("GITHUB_REF").unwrap_or_default();
     let in_reference = || {
         let queued = || Some(reference.strip_prefix("refs/heads/gh-readonly-queue/")?.rsplit_once("/pr-")?.1);

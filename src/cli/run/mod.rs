@@ -15,10 +15,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use self::child::Output;
+use self::child::Visibility;
 use self::signals::Signals;
 use self::waivers::Authority;
-use super::args::{Common, Run};
+use super::args::{Common, RunArgs};
 use super::output;
 use super::setup::{runtime, secret as variable};
 use crate::model::{Failure, JobKey, RunAlone, Scan, Standing, WrappedFailure, WrappedOutcome};
@@ -33,7 +33,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const MOST_RETRIES: usize = 10;
 
 /// Returns the exit code.
-pub fn run(common: &Common, flags: &Run) -> i32 {
+pub fn run(common: &Common, flags: &RunArgs) -> i32 {
     let ran = runtime().and_then(|runtime| {
         let code = runtime.block_on(wrap(common, flags));
         runtime.shutdown_background();
@@ -58,10 +58,10 @@ fn code_of(status: ExitStatus) -> i32 {
     status.code().unwrap_or(1)
 }
 
-async fn wrap(common: &Common, flags: &Run) -> Result<i32> {
+async fn wrap(common: &Common, flags: &RunArgs) -> Result<i32> {
     let mut signals = Signals::catch()?;
     let name = flags.command.first().map(|program| program.display().to_string()).unwrap_or_default();
-    let ended = child::run(&flags.command, Output::Shown, &mut signals).await;
+    let ended = child::run(&flags.command, Visibility::Shown, &mut signals).await;
     let ended = ended.with_context(|| format!("cannot start {name}"))?;
     if ended.status.success() {
         return Ok(0);
@@ -108,7 +108,7 @@ impl Reading<'_> {
     async fn run_alone(&self, failure: &Failure, signals: &mut Signals) -> Result<RunAlone> {
         let Some(words) = scan::words_for_one_test(&self.words, failure) else { return Ok(RunAlone::NoCommand) };
         let words: Vec<OsString> = words.into_iter().map(Into::into).collect();
-        let Ok(ended) = child::run(&words, Output::Hidden, signals).await else { return Ok(RunAlone::NoCommand) };
+        let Ok(ended) = child::run(&words, Visibility::Hidden, signals).await else { return Ok(RunAlone::NoCommand) };
         if signals.has_stopped {
             bail!("triager was stopped");
         }
@@ -122,7 +122,7 @@ impl Reading<'_> {
     }
 }
 
-async fn judge(common: &Common, flags: &Run, output: File, signals: &mut Signals) -> Result<WrappedOutcome> {
+async fn judge(common: &Common, flags: &RunArgs, output: File, signals: &mut Signals) -> Result<WrappedOutcome> {
     let authority = ask(signals, Authority::find(common, flags)).await?;
     let job =
         JobKey { workflow: authority.job.workflow.clone(), name: authority.job.name.clone(), ..JobKey::default() };

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::job::RunningJob;
-use crate::cli::args::{Common, Run};
+use crate::cli::args::{Common, RunArgs};
 use crate::cli::checkout;
 use crate::cli::server::Server;
 use crate::cli::setup::{CONFIG_FILE, Setup, secret as variable};
@@ -34,7 +34,7 @@ enum WaiverSource {
 }
 
 impl Authority {
-    pub async fn find(common: &Common, flags: &Run) -> Result<Self> {
+    pub async fn find(common: &Common, flags: &RunArgs) -> Result<Self> {
         let server = flags.server.as_deref().filter(|url| !url.is_empty());
         let server = server.map(str::parse).transpose().map_err(|why| anyhow!("--server: {why}"))?;
         let setup = Setup::without_a_file(common, variable("GITHUB_API_URL"))?.with_server(server);

@@ -4,7 +4,7 @@
 
 use super::programs;
 use crate::sanitize::head;
-use crate::scan::text::shell::{self, Branch, Joint, ShellCommand};
+use crate::scan::text::shell::{self, Arm, Joint, ShellCommand};
 
 const LONGEST_COMMAND: usize = 80;
 /// Scripts are not sought in text that is quoted deeper than this.
@@ -77,7 +77,7 @@ impl Checks {
             };
             let mut on_a_pass = (end + 1..script.len())
                 .take(LONGEST_HANDLER)
-                .take_while(|it| script[it - 1].joint != Joint::Or && script[*it].branch != Some(Branch::Else));
+                .take_while(|it| script[it - 1].joint != Joint::Or && script[*it].branch != Some(Arm::Else));
             let is_retried = (joint == Joint::And || command.is_condition)
                 && !command.is_negated
                 && on_a_pass.any(|it| matches!(script[it].line().as_str(), "break" | "exit" | "exit 0"));

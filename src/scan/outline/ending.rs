@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use super::claim::Claim;
 use super::last_lines::LONGEST_TEXT;
 use super::totals::Counts;
-use super::wording::{self, Verdict, Wording};
+use super::wording::{self, ResultWord, Wording};
 use crate::model::{ClosingLine, LineKey};
 use crate::sanitize::head;
 
@@ -15,7 +15,7 @@ const ROWS: usize = 200;
 const PASSING_ROWS: usize = 50;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Role {
+enum LineRole {
     /// It names work or counts it, which is compared elsewhere.
     Work,
     Totals,
@@ -23,26 +23,26 @@ enum Role {
 }
 
 #[derive(Default)]
-pub struct Ending {
-    rows: VecDeque<(LineKey, Role, String)>,
+pub struct ClosingLines {
+    rows: VecDeque<(LineKey, LineRole, String)>,
     /// Lines such as `Some checks failed` since the last totals. Each may stand in place of a word of success.
     failure_notices: usize,
 }
 
-impl Ending {
+impl ClosingLines {
     pub fn add(&mut self, body: &str, wording: &Wording, subject: Option<LineKey>, counted: Counts, claim: Claim) {
         let is_totals = counted != Counts::Nothing && body.contains(|c| matches!(c, '1'..='9'));
         if is_totals {
             self.failure_notices = 0;
         }
         let (key, role) = match (wording.verdict(), subject) {
-            (Some(Verdict::InCapitals), _) => (key_of(Verdict::InCapitals), Role::Closing),
-            _ if is_totals => (wording.shape(), Role::Totals),
+            (Some(ResultWord::InCapitals), _) => (key_of(ResultWord::InCapitals), LineRole::Closing),
+            _ if is_totals => (wording.shape(), LineRole::Totals),
             _ if claim == Claim::Failure => return,
-            (Some(Verdict::Failure), _) => return self.failure_notices += 1,
-            (_, Some(subject)) => (subject, Role::Work),
-            (Some(Verdict::Success), _) => (key_of(Verdict::Success), Role::Closing),
-            (None, None) => (wording.shape(), Role::Closing),
+            (Some(ResultWord::Failure), _) => return self.failure_notices += 1,
+            (_, Some(subject)) => (subject, LineRole::Work),
+            (Some(ResultWord::Success), _) => (key_of(ResultWord::Success), LineRole::Closing),
+            (None, None) => (wording.shape(), LineRole::Closing),
         };
         let oldest = (self.rows.len() == ROWS).then(|| self.rows.pop_front());
         let mut text = oldest.flatten().map(|(.., text)| text).unwrap_or_default();
@@ -56,10 +56,10 @@ impl Ending {
         let mut lines = Vec::new();
         for (key, role, text) in rows() {
             let times = rows().filter(|(other, ..)| other == key).count();
-            if *role == Role::Closing || (*role == Role::Work && times > 1) {
+            if *role == LineRole::Closing || (*role == LineRole::Work && times > 1) {
                 lines.insert(0, ClosingLine { key: *key, times, text: text.clone() });
             }
-            if *role != Role::Closing {
+            if *role != LineRole::Closing {
                 break;
             }
         }
@@ -67,11 +67,11 @@ impl Ending {
     }
 
     pub fn of_failure(&self) -> Vec<LineKey> {
-        let notices = std::iter::repeat_n(key_of(Verdict::Success), self.failure_notices.min(ROWS));
+        let notices = std::iter::repeat_n(key_of(ResultWord::Success), self.failure_notices.min(ROWS));
         self.rows.iter().map(|(key, ..)| *key).chain(notices).collect()
     }
 }
 
-fn key_of(verdict: Verdict) -> LineKey {
+fn key_of(verdict: ResultWord) -> LineKey {
     wording::key([[verdict as u8]])
 }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use super::checks;
 use super::claim::Claim;
-use super::ending::Ending;
+use super::ending::ClosingLines;
 use super::last_lines::{LONGEST_TEXT, LastLines};
 use super::programs;
 use super::progress::{EchoedScript, Signs};
@@ -72,7 +72,7 @@ pub struct OutlineReader {
     trouble: Vec<TroubleLine>,
     is_noisy: bool,
     last_lines: LastLines,
-    ending: Ending,
+    ending: ClosingLines,
     echoes: Vec<EchoedScript>,
     /// The name of the script that the next echo is of.
     script_name: Option<String>,

@@ -90,7 +90,7 @@ fn steady_parts(word: &str) -> impl Iterator<Item = &str> {
 
 /// A short line that gives a result and says no more.
 #[derive(Clone, Copy)]
-pub enum Verdict {
+pub enum ResultWord {
     /// A tool's own, whichever way it went: `OK`, `Result: FAIL`.
     InCapitals,
     Success,
@@ -268,7 +268,7 @@ impl<'a> Wording<'a> {
         }
     }
 
-    pub fn verdict(&self) -> Option<Verdict> {
+    pub fn verdict(&self) -> Option<ResultWord> {
         if self.words.len() > LONGEST_VERDICT || self.has_name() || self.body.ends_with(':') {
             return None;
         }
@@ -280,12 +280,13 @@ impl<'a> Wording<'a> {
         let has_count = self.words.iter().any(|(word, _)| word.bytes().all(|b| b.is_ascii_digit()));
         let mut senses = self.plain().map(|(_, sense)| *sense).peekable();
         if self.words.iter().take(2).any(is_result) {
-            Some(Verdict::InCapitals)
+            Some(ResultWord::InCapitals)
         } else if self.has(Sense::Failed) {
-            (!has_count).then_some(Verdict::Failure)
+            (!has_count).then_some(ResultWord::Failure)
         } else {
             let is_said = senses.peek().is_some();
-            (is_said && senses.all(|it| matches!(it, Some(Sense::Passed | Sense::Filler)))).then_some(Verdict::Success)
+            (is_said && senses.all(|it| matches!(it, Some(Sense::Passed | Sense::Filler))))
+                .then_some(ResultWord::Success)
         }
     }
 

@@ -62,12 +62,12 @@ fn winners(set: &RuleSet, index: usize, example: &str) -> Vec<usize> {
 }
 
 /// A pattern to try on logs before it becomes a rule.
-pub struct Probe {
+pub struct TrialPattern {
     pattern: Pattern,
     prefilter: Prefilter,
 }
 
-impl Probe {
+impl TrialPattern {
     pub fn new(pattern: &str) -> Result<Self, regex::Error> {
         let pattern = Pattern::new(pattern, true);
         pattern.validate()?;

@@ -51,7 +51,7 @@ pub struct JobReader<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Ending {
+enum StepEnding {
     Failed,
     /// Passed, as far as the log tells.
     Unmarked,
@@ -158,19 +158,19 @@ impl<'a> JobReader<'a> {
             Marker::Command(command) if self.step.script.text().is_none() => self.step.script.add_line(command),
             Marker::Command(command) => self.step.script.note_command(command),
             Marker::HiddenRows(more_rows) => self.skip_to = at + more_rows + 1,
-            Marker::Passed { more_rows } => self.end_step(window, at + more_rows, Ending::Unmarked),
+            Marker::Passed { more_rows } => self.end_step(window, at + more_rows, StepEnding::Unmarked),
             Marker::Failed { more_rows } => {
                 if more_rows == 0 {
                     self.step.read(window, at);
                 }
                 if !fails_further_on(window, at + more_rows) || !self.step.script.is_shell {
-                    self.end_step(window, at + more_rows, Ending::Failed);
+                    self.end_step(window, at + more_rows, StepEnding::Failed);
                 }
             }
             Marker::PostJob
                 if self.step.script.is_shell && (self.is_in_failed_step || fails_further_on(window, at)) => {}
             Marker::PostJob => {
-                self.end_step(window, at, Ending::Unmarked);
+                self.end_step(window, at, StepEnding::Unmarked);
                 self.cleaning_up = !self.failed.scan.failures.is_empty();
             }
             Marker::CleanUp | Marker::JobEnded => {
@@ -192,7 +192,7 @@ impl<'a> JobReader<'a> {
             self.step.move_on();
             (self.step.matches.is_unfinished, self.step.script) = (false, Script::default());
         } else {
-            self.end_step(window, at, Ending::Unmarked);
+            self.end_step(window, at, StepEnding::Unmarked);
         }
         self.step.set_name(name);
         self.step.script.title = self.step.name.clone().unwrap_or_default();
@@ -206,7 +206,7 @@ impl<'a> JobReader<'a> {
     }
 
     /// Ends the current step with the row `at`.
-    fn end_step(&mut self, window: &Window, at: usize, ending: Ending) {
+    fn end_step(&mut self, window: &Window, at: usize, ending: StepEnding) {
         let mut step = std::mem::replace(&mut self.step, StepReader::new(self.by, at + 1));
         (self.skip_to, self.is_in_failed_step, self.step.root) = (at + 1, false, step.root.clone());
         if step.script.text().is_none()
@@ -215,8 +215,8 @@ impl<'a> JobReader<'a> {
         {
             step.script.add_line(command);
         }
-        let has_failed = ending == Ending::Failed || (step.flagged && !step.script.is_shell);
-        let ended = if ending == Ending::Failed { window.time(at) } else { step.flagged_at };
+        let has_failed = ending == StepEnding::Failed || (step.flagged && !step.script.is_shell);
+        let ended = if ending == StepEnding::Failed { window.time(at) } else { step.flagged_at };
         let listed = ListedSteps::new(self.listed, self.began.take(), ended);
         let is_tolerated = has_failed && listed.was_tolerated();
         if (!has_failed || is_tolerated || self.by.outlining == Outlining::EveryStep)

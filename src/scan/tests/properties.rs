@@ -9,7 +9,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::bytes::cleaned;
 use super::{SCANNER, scan, tools};
-use crate::scan::Probe;
+use crate::scan::TrialPattern;
 
 struct Chunked<'a>(&'a [u8], usize);
 
@@ -95,7 +95,7 @@ proptest! {
     fn any_pattern_finds_what_a_plain_search_finds(pattern in patterns(), rows in prop::collection::vec("[abB](ab|abc1|[abcB17é ]){0,12}[abc1]", 40)) {
         let regex = regex::Regex::new(&pattern).unwrap();
         let expected: Vec<_> = (1..).zip(rows.clone()).filter(|(_, row)| regex.is_match(row)).collect();
-        prop_assert_eq!(Probe::new(&pattern).unwrap().matches(rows.join("\n").as_bytes()).unwrap(), expected);
+        prop_assert_eq!(TrialPattern::new(&pattern).unwrap().matches(rows.join("\n").as_bytes()).unwrap(), expected);
     }
 
     #[test]

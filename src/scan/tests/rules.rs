@@ -2,7 +2,7 @@
 
 use super::{NO_DNS, SCANNER, TEST_FAILED, kinds};
 use crate::model::FailureKind::{self, Flaky, Generic, Guess, Infra, Lint, Test};
-use crate::scan::{LogContext, Probe, RuleConfig, Scanner};
+use crate::scan::{LogContext, RuleConfig, Scanner, TrialPattern};
 
 fn scanner(config: &str) -> Scanner {
     Scanner::new(&toml::from_str(config).unwrap()).unwrap()
@@ -91,7 +91,10 @@ fn a_configuration_survives_json_and_toml_and_decides_the_hash() {
 #[test]
 fn a_probe_sees_rows_as_rules_do() {
     let log = "first\n2026-01-05T09:00:00.1234567Z ##[error]  \x1b[1mKettle token=abcdefgh\n";
-    assert_eq!(Probe::new("^Kettle").unwrap().matches(log.as_bytes()).unwrap(), [(2, "Kettle token=***".to_owned())]);
-    assert_eq!(Probe::new("a").unwrap().matches("a\n".repeat(500).as_bytes()).unwrap().len(), 100);
-    assert!(Probe::new("(").is_err());
+    assert_eq!(
+        TrialPattern::new("^Kettle").unwrap().matches(log.as_bytes()).unwrap(),
+        [(2, "Kettle token=***".to_owned())]
+    );
+    assert_eq!(TrialPattern::new("a").unwrap().matches("a\n".repeat(500).as_bytes()).unwrap().len(), 100);
+    assert!(TrialPattern::new("(").is_err());
 }

@@ -111,7 +111,7 @@ impl<'a> Label<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Standing {
+pub enum LabelStanding {
     Unproven,
     /// Proven by this row, so the rows just before may have it too.
     JustProven,
@@ -129,12 +129,12 @@ struct Seen {
 
 /// The labels of recent rows.
 #[derive(Default)]
-pub struct Labels {
+pub struct RowLabels {
     seen: Vec<Seen>,
 }
 
-impl Labels {
-    pub fn note(&mut self, label: Label, row: usize) -> Standing {
+impl RowLabels {
+    pub fn note(&mut self, label: Label, row: usize) -> LabelStanding {
         let fresh = Seen { key: label.key, last_row: row, ..Seen::default() };
         let index = self.seen.iter().position(|seen| seen.key == label.key).unwrap_or_else(|| {
             if self.seen.len() == MOST_LABELS {
@@ -150,12 +150,12 @@ impl Labels {
         }
         seen.last_row = row;
         if seen.is_proven {
-            return Standing::Proven;
+            return LabelStanding::Proven;
         }
         // A heading that is printed again and again is no label, so only rows with output count.
         seen.sightings = seen.sightings.saturating_add(u8::from(!label.output.is_empty() || !label.is_ambiguous));
         seen.stood_alone |= label.output.is_empty();
         seen.is_proven = seen.sightings >= SIGHTINGS_NEEDED && (seen.stood_alone || !label.is_ambiguous);
-        if seen.is_proven { Standing::JustProven } else { Standing::Unproven }
+        if seen.is_proven { LabelStanding::JustProven } else { LabelStanding::Unproven }
     }
 }

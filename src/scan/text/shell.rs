@@ -27,7 +27,7 @@ pub enum Joint {
 
 /// The part of an `if` or a `case` in which a command stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Branch {
+pub enum Arm {
     Then,
     Else,
 }
@@ -59,7 +59,7 @@ pub struct ShellCommand {
     /// It stands in an `if`, a `case` or braces.
     pub in_block: bool,
     /// The innermost. The first condition of an `if` is in none of its branches.
-    pub branch: Option<Branch>,
+    pub branch: Option<Arm>,
     /// The here-document or here-string that it reads.
     pub document: Option<String>,
 }
@@ -131,7 +131,7 @@ struct Parser<'a> {
     commands: Vec<ShellCommand>,
     loops: usize,
     /// Those that are open, each with the branch that it is in or has come to.
-    blocks: Vec<Option<Branch>>,
+    blocks: Vec<Option<Arm>>,
     /// The words that end the here-documents which this line has opened, each with its command's index.
     documents: Vec<(String, usize)>,
 }
@@ -227,7 +227,7 @@ impl Parser<'_> {
         }
     }
 
-    fn branch(&self) -> Option<Branch> {
+    fn branch(&self) -> Option<Arm> {
         self.blocks.last().copied().flatten()
     }
 
@@ -237,15 +237,15 @@ impl Parser<'_> {
         command.is_condition |= matches!(keyword, "if" | "elif" | "while" | "until" | "!");
         match keyword {
             "if" | "{" => self.blocks.push(self.branch()),
-            "then" => self.blocks.last_mut().into_iter().for_each(|it| *it = Some(Branch::Then)),
-            "else" | "elif" => self.blocks.last_mut().into_iter().for_each(|it| *it = Some(Branch::Else)),
+            "then" => self.blocks.last_mut().into_iter().for_each(|it| *it = Some(Arm::Then)),
+            "else" | "elif" => self.blocks.last_mut().into_iter().for_each(|it| *it = Some(Arm::Else)),
             "fi" | "esac" | "}" => drop(self.blocks.pop()),
             "!" => command.is_negated = true,
             "while" | "until" => {}
             "do" => self.loops += 1,
             "done" => self.loops = self.loops.saturating_sub(1),
             other => {
-                self.blocks.extend((other == "case").then_some(Some(Branch::Then)));
+                self.blocks.extend((other == "case").then_some(Some(Arm::Then)));
                 return false;
             }
         }

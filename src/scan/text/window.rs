@@ -11,7 +11,7 @@ use std::num::NonZeroUsize;
 use std::ops::Range;
 
 use super::dialect::{self, Dialect, LOOKAHEAD, Line, Marker};
-use super::labels::{LOOKBACK, Label, Labels, Standing};
+use super::labels::{LOOKBACK, Label, LabelStanding, RowLabels};
 use super::layout::{self, Layout, Layouts};
 use crate::model::Time;
 use crate::pattern::{Candidates, Prefilter};
@@ -128,7 +128,7 @@ impl Window {
         let mut window = Self::default();
         let (masker, candidates) = Default::default();
         let mut matcher = Matcher { prefilter, masker, candidates, found: Vec::new(), next_row: 0 };
-        let (mut visited, mut layouts, mut labels) = (0, Layouts::default(), Labels::default());
+        let (mut visited, mut layouts, mut labels) = (0, Layouts::default(), RowLabels::default());
         printable_rows(log, |row, line| {
             let (whole, (row, layout)) = (row, layouts.next(row, line));
             if row.starts_with("##[")
@@ -180,11 +180,11 @@ impl Window {
     }
 
     /// Takes the label with this key off the last row, and off those before it if it is new.
-    fn remove_label(&mut self, key: u64, standing: Standing) {
+    fn remove_label(&mut self, key: u64, standing: LabelStanding) {
         let count = match standing {
-            Standing::Unproven => return,
-            Standing::JustProven => LOOKBACK,
-            Standing::Proven => 1,
+            LabelStanding::Unproven => return,
+            LabelStanding::JustProven => LOOKBACK,
+            LabelStanding::Proven => 1,
         };
         for row in self.rows.iter_mut().rev().take(count).filter(|row| row.layout.task.is_none()) {
             let text = &self.text[row.start - self.dropped_text..row.end() - self.dropped_text];

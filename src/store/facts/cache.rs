@@ -173,7 +173,7 @@ macro_rules! jobs_where {
 
 /// What a failed job's row adds to its job's.
 #[derive(Default)]
-struct Outcome {
+struct FailedRow {
     failed: bool,
     /// Nothing if other rules read its log.
     failures: Option<(Vec<Signature>, Vec<Family>, LogCoverage)>,
@@ -365,13 +365,13 @@ impl Reader<'_> {
         Ok(jobs.into())
     }
 
-    fn outcome(&self, id: FailedJobId) -> Result<Option<Outcome>> {
+    fn outcome(&self, id: FailedJobId) -> Result<Option<FailedRow>> {
         let sql = "SELECT failed, scanner, signatures, families, coverage, follow_up FROM failed_jobs WHERE id = ?";
         self.store.db.one(sql, [id], |row| {
             let failures = || -> rusqlite::Result<_> {
                 Ok((row.get::<_, Hashes<_>>(2)?.sorted(), row.get::<_, Hashes<_>>(3)?.sorted(), row.get(4)?))
             };
-            Ok(Outcome {
+            Ok(FailedRow {
                 failed: row.get(0)?,
                 failures: (row.get::<_, Option<_>>(1)? == Some(self.scanner)).then(failures).transpose()?,
                 follow_up: row.get::<_, Option<Json<_>>>(5)?.map(|Json(follow_up)| follow_up).unwrap_or_default(),
@@ -383,7 +383,7 @@ impl Reader<'_> {
         let (job_key_id, id, run): (JobKeyId, JobId, Option<i64>) = (row.get(0)?, row.get(1)?, row.get(2)?);
         let (key, (event, trigger)) = (self.key(job_key_id)?, self.event(row.get(3)?)?);
         let failed_job: Option<FailedJobId> = row.get(10)?;
-        let Outcome { failed, failures, follow_up } =
+        let FailedRow { failed, failures, follow_up } =
             failed_job.map(|id| self.outcome(id)).transpose()?.flatten().unwrap_or_default();
         let (signatures, families, coverage) = failures.unwrap_or((Vec::new(), Vec::new(), LogCoverage::Nothing));
         let base = |id: ShaId| self.store.db.value("SELECT sha FROM shas WHERE id = ?", [id]);

@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 
-use super::build_record::Builds;
+use super::build_record::BuildRecord;
 use super::output::{Fetched, Missing, Reports, fetch_job_output, finish_output};
 use super::tested_base::trusted_base;
-use crate::ci::{Build, BuildJob, Located, TestResults, Trouble, TroubleKind, Visit};
+use crate::ci::{Build, BuildJob, Located, SiteTroubleKind, TestResults, Trouble, Visit};
 use crate::model::{Job, JobId, Sha, Span};
 use crate::store::StoredJob;
 use crate::sync::concurrency::in_parallel;
@@ -20,7 +20,7 @@ pub async fn fetch_build_output(
     c: &SyncContext,
     sha: &Sha,
     (link, visit, build): (&Located, &Visit, &Build),
-    read: &Builds,
+    read: &BuildRecord,
 ) -> Result<Vec<JobId>> {
     let is_wanted = |own: &&BuildJob| own.outcome.is_failure() && !read.has_output_of(visit.id_of(own));
     let wanted: Vec<&BuildJob> = build.jobs.iter().filter(is_wanted).collect();
@@ -52,7 +52,7 @@ pub async fn fetch_build_output(
             let results = match put_off.ask(c.patience, link, sha, visit.test_results(build, own)).await {
                 Ok(results) => results,
                 // Most jobs have none, and a token may be meant for logs alone.
-                Err(trouble) if matches!(trouble.kind, TroubleKind::Gone | TroubleKind::Denied) => {
+                Err(trouble) if matches!(trouble.kind, SiteTroubleKind::Gone | SiteTroubleKind::Denied) => {
                     TestResults::default()
                 }
                 Err(trouble) => return Ok(Fetched::Missing(missing(trouble))),
@@ -69,6 +69,6 @@ pub async fn fetch_build_output(
 }
 
 fn missing(trouble: Trouble) -> Missing {
-    let patience = if trouble.kind == TroubleKind::Gone { LOG_PATIENCE } else { Span(0) };
+    let patience = if trouble.kind == SiteTroubleKind::Gone { LOG_PATIENCE } else { Span(0) };
     Missing { patience: trouble.is_final().then_some(patience), cause: Some(trouble.cause), gap: None }
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::ci::{Commit, Located, Report, Sites};
+use crate::ci::{Located, Report, ReportedCommit, Sites};
 use crate::github::OtherJob;
 use crate::model::{Gap, Job, JobId, Sha, Time};
 use crate::sync::records::Records;
@@ -13,7 +13,7 @@ use crate::sync::records::Records;
 /// Stored for each commit that has such reports.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Builds {
+pub struct BuildRecord {
     pub read: Vec<ReadBuild>,
     /// The reports that are stored as jobs, for want of their builds' own.
     pub standing: Vec<JobId>,
@@ -47,7 +47,7 @@ impl ReadBuild {
     }
 }
 
-impl Builds {
+impl BuildRecord {
     pub fn has_output_of(&self, job: JobId) -> bool {
         self.read.iter().any(|build| build.unsuccessful.contains(&job) && !build.awaited.contains(&job))
     }
@@ -61,7 +61,7 @@ pub struct Linked {
     pub outdated: HashSet<JobId>,
     /// Stored copies of these reports must go: builds, or later reports, take their place.
     pub replaced: Vec<Job>,
-    pub stored: Builds,
+    pub stored: BuildRecord,
     /// GitHub's lists lack some of what was read before, or no system is configured for it any more.
     pub is_frozen: bool,
 }
@@ -77,7 +77,7 @@ pub fn as_report(other: &OtherJob) -> Report {
 
 impl Linked {
     /// Takes out of `jobs` those that builds stand for, or will.
-    pub fn take(jobs: &mut Vec<OtherJob>, sites: &Sites, stored: Builds, gaps: &[Gap]) -> Self {
+    pub fn take(jobs: &mut Vec<OtherJob>, sites: &Sites, stored: BuildRecord, gaps: &[Gap]) -> Self {
         let mut linked = Self { is_frozen: jobs.is_empty(), stored, ..Self::default() };
         if !gaps.is_empty() {
             let known = linked.stored.read.iter().filter(|it| it.is_complete).flat_map(|it| &it.reports);
@@ -121,7 +121,7 @@ impl Linked {
     }
 }
 
-pub fn stored_builds(db: &Records, sha: &Sha) -> Result<Builds> {
+pub fn stored_builds(db: &Records, sha: &Sha) -> Result<BuildRecord> {
     Ok(db.store.builds().get(db.id, sha)?.unwrap_or_default())
 }
 
@@ -130,11 +130,11 @@ pub fn unsuccessful_by_build(db: &Records, sha: &Sha) -> Result<Vec<Vec<JobId>>>
     Ok(stored_builds(db, sha)?.read.into_iter().map(|build| build.unsuccessful).collect())
 }
 
-pub fn ci_commit(db: &Records, sha: &Sha) -> Result<Commit> {
+pub fn ci_commit(db: &Records, sha: &Sha) -> Result<ReportedCommit> {
     let mut branches = vec![db.repo.default_branch.clone()];
     branches.extend(db.store.commits().get(db.id, sha, None)?.map(|commit| commit.branch));
     for pr in db.store.pulls().with_head(db.id, sha)? {
         branches.extend(db.pull(pr)?.and_then(|pull| pull.branch));
     }
-    Ok(Commit { sha: sha.clone(), branches, junit_artifacts: db.config().poll.junit_artifacts.clone() })
+    Ok(ReportedCommit { sha: sha.clone(), branches, junit_artifacts: db.config().poll.junit_artifacts.clone() })
 }

@@ -6,9 +6,9 @@ use std::collections::{HashMap, HashSet};
 use anyhow::Result;
 
 use super::build_output::fetch_build_output;
-use super::build_record::{Builds, Linked, ReadBuild, ci_commit, stored_builds};
+use super::build_record::{BuildRecord, Linked, ReadBuild, ci_commit, stored_builds};
 use super::reports::list_reports;
-use crate::ci::{Build, Located, Report, Trouble, TroubleKind, Visit};
+use crate::ci::{Build, Located, Report, SiteTroubleKind, Trouble, Visit};
 use crate::github::CommitKind;
 use crate::model::{Conclusion, Execution, Job, JobId, Sha, Span};
 use crate::sync::context::SyncContext;
@@ -24,7 +24,7 @@ type Group<'a> = Vec<(&'a Report, &'a Located)>;
 
 /// The commit's lock must be held.
 pub async fn fetch_builds(c: &SyncContext, sha: &Sha, linked: Linked) -> Result<()> {
-    if linked.is_frozen || (linked.reports.is_empty() && linked.stored == Builds::default()) {
+    if linked.is_frozen || (linked.reports.is_empty() && linked.stored == BuildRecord::default()) {
         return Ok(());
     }
     let all: Group = linked.reports.iter().map(|(report, link)| (report, link)).collect();
@@ -51,7 +51,7 @@ pub async fn fetch_builds(c: &SyncContext, sha: &Sha, linked: Linked) -> Result<
     }
     let standing = standing_reports(&linked, &read, &causes);
     let is_unfinished = read.iter().any(|build| !build.is_complete);
-    let builds = Builds {
+    let builds = BuildRecord {
         read,
         standing: standing.iter().map(|job| job.id).collect(),
         unfinished_since: linked.stored.unfinished_since.or(Some(c.now())).filter(|_| is_unfinished),
@@ -70,7 +70,7 @@ async fn read_build(
     sha: &Sha,
     group: &Group<'_>,
     all: &Group<'_>,
-    stored: &Builds,
+    stored: &BuildRecord,
 ) -> Result<Result<ReadBuild, Trouble>> {
     let Some(&(report, link)) = group.last() else { return Ok(Ok(ReadBuild::default())) };
     let visit = visit_build(c, sha, report, link).await?;
@@ -90,7 +90,7 @@ async fn read_build(
 fn unread_build(c: &SyncContext, group: &Group, known: Option<&ReadBuild>, trouble: Trouble) -> ReadBuild {
     let is_old =
         |(report, _): &(&Report, _)| report.job.completed_at.is_some_and(|at| c.now() - at > MISSING_BUILD_PATIENCE);
-    let is_lost = trouble.kind == TroubleKind::Rejected || (trouble.is_final() && group.iter().all(is_old));
+    let is_lost = trouble.kind == SiteTroubleKind::Rejected || (trouble.is_final() && group.iter().all(is_old));
     let mut build = ReadBuild { running: Vec::new(), is_complete: is_lost, ..known.cloned().unwrap_or_default() };
     for (report, _) in group.iter().filter(|(report, _)| report.is_pending() || known.is_none_or(|it| !it.has(report)))
     {
@@ -160,7 +160,7 @@ fn save_build_jobs(db: &Records, sha: &Sha, jobs: Vec<Job>, known: Vec<Job>) -> 
     jobs.into_iter().map(save).collect()
 }
 
-fn save_builds(db: &Records, sha: &Sha, linked: &Linked, builds: &Builds, mut standing: Vec<Job>) -> Result<()> {
+fn save_builds(db: &Records, sha: &Sha, linked: &Linked, builds: &BuildRecord, mut standing: Vec<Job>) -> Result<()> {
     let is_listed = |job: &Job| builds.read.iter().any(|it| it.running.contains(&job.id));
     let is_waiting = |job: &Job| job.conclusion.is_none_or(|it| it == Conclusion::ActionRequired);
     let mut has_changed = false;
@@ -201,7 +201,10 @@ pub async fn find_build(c: &SyncContext, sha: &Sha, jobs: &[JobId]) -> Result<Re
     let read = stored.read.iter().rfind(|build| jobs.iter().all(|job| build.unsuccessful.contains(job)));
     let leads_there = |id: JobId| read.is_some_and(|build| build.reports.iter().any(|(own, _)| *own == id));
     let Some((report, link)) = reports.iter().rfind(|(report, _)| leads_there(report.job.id)) else {
-        return Ok(Err(Trouble { kind: TroubleKind::Gone, cause: "no status leads to its build any more".to_owned() }));
+        return Ok(Err(Trouble {
+            kind: SiteTroubleKind::Gone,
+            cause: "no status leads to its build any more".to_owned(),
+        }));
     };
     let visit = visit_build(c, sha, report, link).await?;
     Ok(visit.build().await.map(|build| (visit, build)))
@@ -225,5 +228,5 @@ pub async fn find_passed_build(c: &SyncContext, job: &Execution) -> Result<Resul
             Err(trouble) => return Ok(Err(trouble)),
         }
     }
-    Ok(Err(Trouble { kind: TroubleKind::Gone, cause: "no status leads to its build any more".to_owned() }))
+    Ok(Err(Trouble { kind: SiteTroubleKind::Gone, cause: "no status leads to its build any more".to_owned() }))
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 
-use crate::ci::Tested;
+use crate::ci::ClaimedBase;
 use crate::model::{Job, Sha};
 use crate::store::StoredJob;
 use crate::sync::context::SyncContext;
@@ -18,7 +18,7 @@ pub async fn note_tested_bases(c: &SyncContext, head: &Sha) -> Result<()> {
     let (mut bases, mut jobs) = (HashMap::new(), Vec::new());
     for (job, claim) in c.db_with(head, claims_of_logs).await? {
         if !bases.contains_key(&claim) {
-            bases.insert(claim.clone(), trusted_base(c, head, Some(&Tested::Base(claim.clone()))).await?);
+            bases.insert(claim.clone(), trusted_base(c, head, Some(&ClaimedBase::Base(claim.clone()))).await?);
         }
         jobs.extend(bases[&claim].clone().map(|base| Job { base: Some(base), ..job }));
     }
@@ -40,12 +40,12 @@ fn claims_of_logs(db: &Records, head: &Sha) -> Result<Vec<(Job, Sha)>> {
     Ok(claims)
 }
 
-pub async fn trusted_base(c: &SyncContext, head: &Sha, claim: Option<&Tested>) -> Result<Option<Sha>> {
+pub async fn trusted_base(c: &SyncContext, head: &Sha, claim: Option<&ClaimedBase>) -> Result<Option<Sha>> {
     let Some(claim) = claim else { return Ok(None) };
     for target in c.db_with(head, |db, head| db.merge_targets(head)).await? {
         let base = match claim {
-            Tested::Base(base) => is_on_branch(c, &target, base).await?.then(|| base.clone()),
-            Tested::Merge(merge) => c.api.compare(&target, merge.as_str()).await?.map(|it| it.merge_base),
+            ClaimedBase::Base(base) => is_on_branch(c, &target, base).await?.then(|| base.clone()),
+            ClaimedBase::Merge(merge) => c.api.compare(&target, merge.as_str()).await?.map(|it| it.merge_base),
         };
         if let Some(base) = base.filter(|base| base != head) {
             return Ok(Some(base));

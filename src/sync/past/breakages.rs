@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
 
-use super::coverage::Reach;
+use super::coverage::HistoryReach;
 use super::witnesses::collect_witnesses;
 use crate::github::RunFilter;
 use crate::health::Start;
@@ -135,7 +135,7 @@ async fn describe_suspect(c: &SyncContext, mut commit: Commit) -> Result<()> {
 
 /// For a command that may have no database: the newest commits, each workflow's newest result, the breakages, and
 /// enough of the past to tell a flake. Says whether that past is all that there is.
-pub async fn collect_branch(c: &SyncContext, branch: &str) -> Result<Reach> {
+pub async fn collect_branch(c: &SyncContext, branch: &str) -> Result<HistoryReach> {
     let runs = c.read(Source::Runs, c.api.recent_runs(RunFilter::Branch(branch)));
     let ((), (), runs) = tokio::try_join!(list_branch(c, branch), poll_issues(c), runs)?;
     let name = branch.to_owned();

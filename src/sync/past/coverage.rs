@@ -22,12 +22,12 @@ pub fn stored_coverage(db: &Records) -> Result<Coverage> {
     Ok(db.store.state().get(db.id, KEY)?.unwrap_or(none))
 }
 
-pub fn all_of(reached: &[Reach]) -> Reach {
-    if reached.contains(&Reach::Partial) { Reach::Partial } else { Reach::Whole }
+pub fn all_of(reached: &[HistoryReach]) -> HistoryReach {
+    if reached.contains(&HistoryReach::Partial) { HistoryReach::Partial } else { HistoryReach::Whole }
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Reach {
+pub enum HistoryReach {
     /// All that the lists showed has been fetched.
     Whole,
     /// The budget or the quota ran out first.

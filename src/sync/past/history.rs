@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 
-use super::coverage::{Coverage, Reach, all_of, save_coverage, stored_coverage};
+use super::coverage::{Coverage, HistoryReach, all_of, save_coverage, stored_coverage};
 use crate::github::{RunInfo, RunWindow};
 use crate::model::{Sha, Source, Span, Time};
 use crate::sync::commit::collect::collect_commit;
@@ -43,7 +43,7 @@ fn set_tries(db: &Records, at: Time, tries: u8) -> Result<()> {
 }
 
 /// Fetches history back to `since` for as long as `may_go_on` allows.
-pub async fn fill_history(c: &SyncContext, since: Time, may_go_on: MayGoOn<'_>) -> Result<Reach> {
+pub async fn fill_history(c: &SyncContext, since: Time, may_go_on: MayGoOn<'_>) -> Result<HistoryReach> {
     let branch = &c.repo.default_branch;
     let mut coverage = c.db(stored_coverage).await?;
     if since < coverage.listed_from {
@@ -52,10 +52,10 @@ pub async fn fill_history(c: &SyncContext, since: Time, may_go_on: MayGoOn<'_>) 
         c.db_with(&coverage, save_coverage).await?;
     }
     let commits = c.db_with(branch, move |db, branch| freshness::unfinished_commits(db, branch, since));
-    if fill_commits(c, commits.await?, may_go_on).await? == Reach::Partial
-        || fill_windows(c, coverage, since, may_go_on).await? == Reach::Partial
+    if fill_commits(c, commits.await?, may_go_on).await? == HistoryReach::Partial
+        || fill_windows(c, coverage, since, may_go_on).await? == HistoryReach::Partial
     {
-        return Ok(Reach::Partial);
+        return Ok(HistoryReach::Partial);
     }
     let rest = c.db(move |db| {
         let mut commits = Vec::new();
@@ -68,17 +68,22 @@ pub async fn fill_history(c: &SyncContext, since: Time, may_go_on: MayGoOn<'_>) 
     fill_commits(c, rest.await?, may_go_on).await
 }
 
-async fn fill_commits(c: &SyncContext, commits: Vec<(Sha, Time)>, may_go_on: MayGoOn<'_>) -> Result<Reach> {
+async fn fill_commits(c: &SyncContext, commits: Vec<(Sha, Time)>, may_go_on: MayGoOn<'_>) -> Result<HistoryReach> {
     let fill = async |sha: Sha, at| match may_go_on(at) {
-        true => tolerate(&sha, collect_commit(c, &sha, Freshness::Stored).await).map(|_| Reach::Whole),
-        false => Ok(Reach::Partial),
+        true => tolerate(&sha, collect_commit(c, &sha, Freshness::Stored).await).map(|_| HistoryReach::Whole),
+        false => Ok(HistoryReach::Partial),
     };
     let fills: Vec<_> = commits.into_iter().map(|(sha, at)| fill(sha, at)).collect();
     Ok(all_of(&in_parallel(fills, || c.width()).await?))
 }
 
 /// Goes through the runs by time of creation: first those since the last time, then older ones.
-async fn fill_windows(c: &SyncContext, mut coverage: Coverage, since: Time, may_go_on: MayGoOn<'_>) -> Result<Reach> {
+async fn fill_windows(
+    c: &SyncContext,
+    mut coverage: Coverage,
+    since: Time,
+    may_go_on: MayGoOn<'_>,
+) -> Result<HistoryReach> {
     let now = c.now();
     for (at, tries) in c.db(window_retries).await? {
         if may_go_on(now) {
@@ -97,20 +102,20 @@ async fn fill_windows(c: &SyncContext, mut coverage: Coverage, since: Time, may_
         } else if since < coverage.from {
             (since.max(coverage.from - Span(1) - step), coverage.from - Span(1))
         } else {
-            return Ok(Reach::Whole);
+            return Ok(HistoryReach::Whole);
         };
         if !may_go_on(last) {
-            return Ok(Reach::Partial);
+            return Ok(HistoryReach::Partial);
         }
         match runs_between(c, first, last).await? {
-            None => return Ok(Reach::Partial),
+            None => return Ok(HistoryReach::Partial),
             Some(RunWindow::TooMany(count)) => {
                 step = Span(((last - first).0 * WINDOW_RUNS as i64 / count as i64).max(1))
             }
             Some(RunWindow::Runs(runs)) => {
                 step = if runs.len() < WINDOW_RUNS / 2 { step.times(2).min(now - since) } else { step };
-                if fill_runs(c, runs, TRIES, may_go_on).await? == Reach::Partial {
-                    return Ok(Reach::Partial);
+                if fill_runs(c, runs, TRIES, may_go_on).await? == HistoryReach::Partial {
+                    return Ok(HistoryReach::Partial);
                 }
                 (coverage.from, coverage.until) = (coverage.from.min(first), coverage.until.max(last));
                 c.db_with(&coverage, save_coverage).await?;
@@ -124,7 +129,7 @@ async fn runs_between(c: &SyncContext, first: Time, last: Time) -> Result<Option
 }
 
 /// Fetches the commits of `runs`, which are newest first. One that meets an error gets `tries` more, later.
-async fn fill_runs(c: &SyncContext, runs: Vec<RunInfo>, tries: u8, may_go_on: MayGoOn<'_>) -> Result<Reach> {
+async fn fill_runs(c: &SyncContext, runs: Vec<RunInfo>, tries: u8, may_go_on: MayGoOn<'_>) -> Result<HistoryReach> {
     let mut by_commit: HashMap<Sha, Vec<RunInfo>> = HashMap::new();
     runs.into_iter().for_each(|info| by_commit.entry(info.run.sha.clone()).or_default().push(info));
     let mut groups: Vec<Vec<RunInfo>> = by_commit.into_values().collect();
@@ -133,13 +138,13 @@ async fn fill_runs(c: &SyncContext, runs: Vec<RunInfo>, tries: u8, may_go_on: Ma
     let fill = async |runs: Vec<RunInfo>| {
         let at = runs.iter().find(|it| it.is_for_a_pull()).unwrap_or(&runs[0]).run.at;
         if !may_go_on(at) {
-            return Ok(Reach::Partial);
+            return Ok(HistoryReach::Partial);
         }
         match tolerate(format!("run {}", runs[0].run.id), fill_commit_of(c, runs).await)? {
             Some(red_pull) => lock(&red_pulls).extend(red_pull),
             None => c.db(move |db| set_tries(db, at, tries)).await?,
         }
-        Ok(Reach::Whole)
+        Ok(HistoryReach::Whole)
     };
     let fills: Vec<_> = groups.into_iter().map(fill).collect();
     let reached = in_parallel(fills, || c.width()).await?;

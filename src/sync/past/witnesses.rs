@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
 
-use super::coverage::{Reach, all_of, stored_coverage};
+use super::coverage::{HistoryReach, all_of, stored_coverage};
 use crate::github::{Need, PullInfo, RunFilter, RunInfo};
 use crate::model::{Pull, Sha, Source, Time};
 use crate::sync::commit::collect::{collect_commit, collect_run};
@@ -28,7 +28,7 @@ const OTHER_CI_COMMITS: usize = 40;
 const OWN_RUNS: usize = 10;
 const COMMIT_PAGES: usize = 3;
 
-enum Witness {
+enum Candidate {
     Run(RunInfo),
     Commit(Sha),
     Pull(Box<PullInfo>),
@@ -41,14 +41,14 @@ pub async fn collect_witnesses(
     failures: BTreeSet<Unexplained>,
     own: Option<&Pull>,
     budget: u64,
-) -> Result<Reach> {
+) -> Result<HistoryReach> {
     let (since, limit) = (c.now() - c.config().poll.history, c.requests() + budget);
     if failures.is_empty() || c.db(move |db| Ok(stored_coverage(db)?.from <= since)).await? || since == c.now() {
-        return Ok(Reach::Whole);
+        return Ok(HistoryReach::Whole);
     }
     let may_go_on = || c.requests() < limit && c.api.can_afford(Need::Spare);
     if !may_go_on() {
-        return Ok(Reach::Partial);
+        return Ok(HistoryReach::Partial);
     }
     let workflows = list_workflows(c).await?;
     let id_of = |name: String| workflows.iter().find(|it| it.name == name).map(|it| it.id);
@@ -57,15 +57,15 @@ pub async fn collect_witnesses(
     let lists: Vec<_> = subjects.iter().map(|(branch, id)| list_witnesses(c, branch, *id, since)).collect();
     let (lists, mut own_runs) = tokio::try_join!(in_parallel(lists, || c.width()), runs_from_branch_of(c, own))?;
     own_runs.retain(|info| subjects.iter().any(|(_, id)| *id == Some(info.workflow_id)));
-    let own_runs = own_runs.into_iter().take(OWN_RUNS).map(|info| (0, Witness::Run(info)));
-    let mut ranked: Vec<(usize, Witness)> = own_runs.chain(lists.into_iter().flatten()).collect();
+    let own_runs = own_runs.into_iter().take(OWN_RUNS).map(|info| (0, Candidate::Run(info)));
+    let mut ranked: Vec<(usize, Candidate)> = own_runs.chain(lists.into_iter().flatten()).collect();
     ranked.sort_by_key(|(rank, _)| *rank);
     let mut runs = HashSet::new();
-    ranked.retain(|(_, witness)| !matches!(witness, Witness::Run(info) if !runs.insert(info.run.id)));
+    ranked.retain(|(_, witness)| !matches!(witness, Candidate::Run(info) if !runs.insert(info.run.id)));
 
     let fetch = async |witness| match may_go_on() {
-        true => tolerate("history", fetch_witness(c, witness).await).map(|_| Reach::Whole),
-        false => Ok(Reach::Partial),
+        true => tolerate("history", fetch_witness(c, witness).await).map(|_| HistoryReach::Whole),
+        false => Ok(HistoryReach::Partial),
     };
     let fetches: Vec<_> = ranked.into_iter().map(|(_, witness)| fetch(witness)).collect();
     // Half again as many as there are slots, since each spends some of its time in the store.
@@ -89,7 +89,7 @@ async fn list_witnesses(
     branch: &str,
     workflow: Option<i64>,
     since: Time,
-) -> Result<Vec<(usize, Witness)>> {
+) -> Result<Vec<(usize, Candidate)>> {
     let Some(workflow) = workflow else { return list_commits_and_pulls(c, branch, since).await };
     let lists = async {
         let pushes = c.api.recent_runs(RunFilter::Pushes { workflow, branch });
@@ -107,27 +107,27 @@ async fn list_witnesses(
     let after_the_branch = pushes.len();
     let any =
         any.into_iter().enumerate().map(|(at, info)| (at + if at < PEER_RUNS { 0 } else { after_the_branch }, info));
-    Ok(pushes.into_iter().enumerate().chain(any).map(|(rank, info)| (rank, Witness::Run(info))).collect())
+    Ok(pushes.into_iter().enumerate().chain(any).map(|(rank, info)| (rank, Candidate::Run(info))).collect())
 }
 
-async fn list_commits_and_pulls(c: &SyncContext, branch: &str, since: Time) -> Result<Vec<(usize, Witness)>> {
+async fn list_commits_and_pulls(c: &SyncContext, branch: &str, since: Time) -> Result<Vec<(usize, Candidate)>> {
     let name = branch.to_owned();
     let commits = c.db(move |db| freshness::unfinished_commits(db, &name, since)).await?;
     let pulls = c.pass.recent_pulls.get((), async { Ok(c.api.recent_pulls().await?.into()) }).await?;
     let pulls = pulls.iter().filter(|it| it.pull.target == branch && it.updated_at >= since);
-    let pulls = pulls.take(OTHER_CI_COMMITS).map(|info| Witness::Pull(Box::new(info.clone())));
-    let commits = commits.into_iter().take(OTHER_CI_COMMITS).map(|(sha, _)| Witness::Commit(sha));
+    let pulls = pulls.take(OTHER_CI_COMMITS).map(|info| Candidate::Pull(Box::new(info.clone())));
+    let commits = commits.into_iter().take(OTHER_CI_COMMITS).map(|(sha, _)| Candidate::Commit(sha));
     Ok(commits.enumerate().chain(pulls.enumerate()).collect())
 }
 
-async fn fetch_witness(c: &SyncContext, witness: Witness) -> Result<()> {
+async fn fetch_witness(c: &SyncContext, witness: Candidate) -> Result<()> {
     match witness {
-        Witness::Commit(sha) => collect_commit(c, &sha, Freshness::Stored).await,
-        Witness::Pull(info) => {
+        Candidate::Commit(sha) => collect_commit(c, &sha, Freshness::Stored).await,
+        Candidate::Pull(info) => {
             note_push(c, &info, &info.head, info.updated_at).await?;
             collect_commit(c, &info.head, Freshness::Stored).await
         }
-        Witness::Run(info) => {
+        Candidate::Run(info) => {
             // One that is still running has been fetched with its commit, if it matters.
             let is_fetched = c.fetched.contains(&info.run.sha) && !info.is_repeating();
             if is_fetched || c.db_with(&info, freshness::has_run).await? {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::github::Comment;
+use crate::github::IssueComment;
 use crate::model::{Action, ActionKind, Time, can_be_about};
 use crate::query::{self, Judgement};
 use crate::report;
@@ -37,7 +37,7 @@ pub fn failed_job_called(judgement: &Judgement, name: &str, written_at: Time) ->
 }
 
 /// The comments as this pass read them earlier, if it did. They are given only once.
-pub fn take_comments(c: &SyncContext, pr: u32) -> Option<Arc<[Comment]>> {
+pub fn take_comments(c: &SyncContext, pr: u32) -> Option<Arc<[IssueComment]>> {
     c.pass.comments.take(&pr)
 }
 
@@ -81,7 +81,7 @@ pub async fn restore_corrections(c: &SyncContext, pr: u32) -> Result<()> {
     Ok(())
 }
 
-fn as_corrections(db: &Records, pr: u32, comment: &Comment, marks: Vec<Command>) -> Result<Vec<Action>> {
+fn as_corrections(db: &Records, pr: u32, comment: &IssueComment, marks: Vec<Command>) -> Result<Vec<Action>> {
     let (at, mut actions) = (comment.created_at, Vec::new());
     let Some(judgement) = query::pull(&mut db.reader()?, pr, at)? else { return Ok(actions) };
     for mark in marks {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use crate::ci::Tested;
+use crate::ci::ClaimedBase;
 use crate::model::{Commit, Conclusion, Job, Sha, Source, Trigger};
 use crate::scan::LogContext;
 use crate::sync::commit::tested_base::{is_on_branch, trusted_base};
@@ -34,7 +34,7 @@ pub async fn tell_runs_apart(c: &SyncContext, head: &Sha) -> Result<()> {
         let scanner = c.settings.scanner.clone();
         let checkout = compute(move || scanner.scan_log(log, LogContext::default())).await??.checkout;
         let claim =
-            checkout.filter(|it| it.head == head.as_str()).and_then(|it| it.base.parse().ok()).map(Tested::Base);
+            checkout.filter(|it| it.head == head.as_str()).and_then(|it| it.base.parse().ok()).map(ClaimedBase::Base);
         let base = trusted_base(c, head, claim.as_ref()).await?;
         c.db(move |db| save_base(db, job, base)).await?;
     }

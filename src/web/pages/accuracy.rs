@@ -12,7 +12,7 @@ use crate::web::chart::{self, Bars, Column};
 use crate::web::context::RepoContext;
 use crate::web::links::Tab;
 use crate::web::paging::{Pager, Paging};
-use crate::web::response::{Answer, Outcome};
+use crate::web::response::{PageAnswer, PageResult};
 use crate::web::words::{self, Badge};
 
 const OVERRIDES_PER_PAGE: usize = 30;
@@ -51,7 +51,7 @@ fn chart(days: &[(Time, Score)], record: fn(&Score) -> ErrorRate) -> Option<Bars
     is_worth_it.then(|| Bars::new(what, columns, |share| format!("{:.1}%", 100.0 * share)))
 }
 
-pub fn page(v: &RepoContext) -> Outcome {
+pub fn page(v: &RepoContext) -> PageResult {
     let accuracy = rollup::stored_accuracy(v.store, v.id)?.unwrap_or_default();
     let (overrides, pager) =
         Paging::new(v.params, OVERRIDES_PER_PAGE).fetch(|slice| v.store.pulls().overrides(v.id, slice))?;
@@ -74,5 +74,5 @@ pub fn page(v: &RepoContext) -> Outcome {
         overrides,
         pager,
     };
-    Answer::page("Accuracy", Tab::Accuracy, &page)
+    PageAnswer::page("Accuracy", Tab::Accuracy, &page)
 }

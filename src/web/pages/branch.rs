@@ -11,7 +11,7 @@ use crate::store::Reader;
 use crate::web::context::RepoContext;
 use crate::web::links::Tab;
 use crate::web::marks;
-use crate::web::response::{Answer, Outcome, PageError};
+use crate::web::response::{PageAnswer, PageError, PageResult};
 use crate::web::words::{self, Badge};
 
 const COLUMNS: usize = 30;
@@ -86,14 +86,14 @@ fn not_on_record(v: &RepoContext) -> PageError {
     ))
 }
 
-pub fn page(v: &RepoContext) -> Outcome {
+pub fn page(v: &RepoContext) -> PageResult {
     let (name, mut reader) = (v.params.part("name"), v.reader()?);
     let title = format!("Branch {}", words::text(name));
     let depth = depth(v)?;
     let mut health = match health(v, &mut reader, depth)? {
         Some(health) => health,
         None if v.params.field("from").is_some() || name != v.repo.default_branch => return Err(not_on_record(v)),
-        None => return Answer::page(title, Tab::Branch, &EmptyBranch { name: words::text(name) }),
+        None => return PageAnswer::page(title, Tab::Branch, &EmptyBranch { name: words::text(name) }),
     };
     health.rows.iter_mut().for_each(|row| row.cells.truncate(COLUMNS));
     let shown = &health.facts.commits[health.facts.first_shown..];
@@ -119,10 +119,10 @@ pub fn page(v: &RepoContext) -> Outcome {
         older: reader.branch_line(name, commits.last().map(|it| &it.sha), 2)?.into_iter().nth(1),
         commits,
     };
-    Answer::page(title, Tab::Branch, &branch)
+    PageAnswer::page(title, Tab::Branch, &branch)
 }
 
-pub fn json(v: &RepoContext) -> Outcome {
+pub fn json(v: &RepoContext) -> PageResult {
     let health = health(v, &mut v.reader()?, depth(v)?)?.ok_or_else(|| not_on_record(v))?;
-    Answer::json(&report::branch::json(&health))
+    PageAnswer::json(&report::branch::json(&health))
 }

@@ -11,7 +11,7 @@ use crate::report::branch::BreakageText;
 use crate::store::{BRANCH_REACH, Reader};
 use crate::web::context::RepoContext;
 use crate::web::links::Tab;
-use crate::web::response::{Answer, Outcome, PageError};
+use crate::web::response::{PageAnswer, PageError, PageResult};
 use crate::web::words::{self, Badge};
 
 /// Further suspects are folded away.
@@ -67,7 +67,7 @@ struct Breakages<'a> {
     cards: Vec<BreakageCard<'a>>,
 }
 
-pub fn page(v: &RepoContext) -> Outcome {
+pub fn page(v: &RepoContext) -> PageResult {
     let sha = v.sha()?;
     let on_default = v.store.commits().get(v.id, &sha, Some(&v.repo.default_branch))?;
     let Some(commit) = on_default.map_or_else(|| v.store.commits().get(v.id, &sha, None), |it| Ok(Some(it)))? else {
@@ -76,5 +76,5 @@ pub fn page(v: &RepoContext) -> Outcome {
     let mut reader = v.reader()?;
     let health = branch::breakages_on(&mut reader, &commit, BRANCH_REACH, v.present()?)?;
     let cards = cards(v, &reader, health.as_ref())?;
-    Answer::page(format!("Breakages on {}", sha.short()), Tab::Branch, &Breakages { v, commit: &commit, cards })
+    PageAnswer::page(format!("Breakages on {}", sha.short()), Tab::Branch, &Breakages { v, commit: &commit, cards })
 }

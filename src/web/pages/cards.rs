@@ -22,12 +22,12 @@ const OPEN_FAILURES: usize = 2;
 const MAX_LINE_CHARS: usize = 400;
 
 /// Which of a commit's jobs have a stored log.
-pub struct Logs<'a> {
+pub struct StoredLogs<'a> {
     v: &'a RepoContext<'a>,
     stored: FxHashSet<(JobId, JobKey)>,
 }
 
-impl<'a> Logs<'a> {
+impl<'a> StoredLogs<'a> {
     pub fn on(v: &'a RepoContext, sha: &Sha) -> Result<Self> {
         let with_log = v.store.jobs().unsuccessful_on(v.id, sha)?.into_iter().filter(|it| it.has_log);
         Ok(Self { v, stored: with_log.map(|it| (it.job, it.key)).collect() })
@@ -42,7 +42,7 @@ impl<'a> Logs<'a> {
 /// A failure with the lines around it.
 #[derive(Template)]
 #[template(path = "pages/excerpt.html")]
-pub struct Excerpt<'a> {
+pub struct FailureCard<'a> {
     item: Item<'a>,
     /// Its class, where that is not the job's.
     aside: Option<Badge>,
@@ -53,7 +53,7 @@ pub struct Excerpt<'a> {
     elsewhere: Option<String>,
 }
 
-impl<'a> Excerpt<'a> {
+impl<'a> FailureCard<'a> {
     pub fn alone(failure: &'a Failure, log: Option<LogLink>) -> Self {
         Self::new(Item::alone(Markup::Html, failure), log)
     }
@@ -85,7 +85,7 @@ pub struct Card<'a> {
     is_superseded: bool,
     badge: Badge,
     log: Option<LogLink>,
-    excerpts: Vec<Excerpt<'a>>,
+    excerpts: Vec<FailureCard<'a>>,
     branch: &'a str,
     /// Newest first.
     strip: Vec<(Sha, Badge)>,
@@ -117,16 +117,16 @@ pub fn cards<'a>(
     reader: &mut Reader,
     facts: &'a Facts,
     entries: impl Iterator<Item = Entry<'a>>,
-    (logs, is_superseded): (&Logs, bool),
+    (logs, is_superseded): (&StoredLogs, bool),
 ) -> Result<Vec<Card<'a>>> {
     let line = reader.branch_line(&facts.branch, None, STRIP_COMMITS)?;
     let card = |(index, mut entry): (usize, Entry<'a>)| {
         let verdict = entry.verdicts[0];
         let log = logs.of(&verdict.job);
-        let excerpts = entry.failures.drain(..).map(|item| Excerpt {
+        let excerpts = entry.failures.drain(..).map(|item| FailureCard {
             aside: item.class.map(|class| Badge::of_class_on(facts, class)),
             elsewhere: (!item.failure.is_generic()).then(|| v.links.failure(item.failure.signature)),
-            ..Excerpt::new(item, log.clone())
+            ..FailureCard::new(item, log.clone())
         });
         let results = reader.results_along(&verdict.job.key, &line, facts.at)?;
         Ok(Card {

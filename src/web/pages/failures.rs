@@ -3,7 +3,7 @@
 use anyhow::Result;
 use askama::Template;
 
-use super::cards::Excerpt;
+use super::cards::FailureCard;
 use crate::model::{Failure, KnownFailure, Signature, Time};
 use crate::query::rollup;
 use crate::query::unrecognised::Unrecognised;
@@ -12,7 +12,7 @@ use crate::store::{Match, OccurrenceRow, Slice};
 use crate::web::context::RepoContext;
 use crate::web::links::{LogLink, Tab};
 use crate::web::paging::{Pager, Paging};
-use crate::web::response::{Answer, Outcome, PageError};
+use crate::web::response::{PageAnswer, PageError, PageResult};
 use crate::web::words::{self, Badge};
 
 const PER_PAGE: usize = 30;
@@ -71,7 +71,7 @@ struct OneFailure<'a> {
     failure: KnownFailure,
     jobs: String,
     seen: Option<(Time, Time)>,
-    example: Option<Excerpt<'a>>,
+    example: Option<FailureCard<'a>>,
     places: Vec<Place>,
     pager: Pager,
 }
@@ -87,7 +87,7 @@ fn count_jobs(v: &RepoContext, signature: Signature) -> Result<String> {
     Ok(format!("{count}{}", if count == MAX_COUNT { "+" } else { "" }))
 }
 
-pub fn list(v: &RepoContext) -> Outcome {
+pub fn list(v: &RepoContext) -> PageResult {
     let query: String = v.params.field("q").unwrap_or_default().trim().chars().take(MAX_QUERY_CHARS).collect();
     let paging = Paging::new(v.params, PER_PAGE);
     let failures = if query.is_empty() {
@@ -106,7 +106,7 @@ pub fn list(v: &RepoContext) -> Outcome {
         let is_behind = rollup::made_at(v.store, v.id)?.is_none() || v.store.search().is_behind(v.id)?;
         Failures { v, query: &query, window: None, is_behind, rows, pager: paging.pager(found.len())? }
     };
-    Answer::page("Failures", Tab::Failures, &failures)
+    PageAnswer::page("Failures", Tab::Failures, &failures)
 }
 
 /// What became of it.
@@ -132,7 +132,7 @@ fn locate(v: &RepoContext, occurrence: &OccurrenceRow) -> Result<(Option<Failure
     Ok((failure, occurrence.has_log.then(|| v.links.log(&occurrence.sha, &occurrence.key, occurrence.job))))
 }
 
-pub fn one(v: &RepoContext) -> Outcome {
+pub fn one(v: &RepoContext) -> PageResult {
     let signature: Option<Signature> = v.params.part("signature").parse().ok();
     let Some(failure) = signature.map(|signature| v.store.failures().get(v.id, signature)).transpose()?.flatten()
     else {
@@ -151,8 +151,8 @@ pub fn one(v: &RepoContext) -> Outcome {
         places.push(Place { follow_up: follow_up(&occurrence), log: log.as_ref().map(|log| log.at(line)), occurrence });
         example = example.or_else(|| located.map(|failure| (failure, log)));
     }
-    let example = example.as_ref().map(|(failure, log)| Excerpt::alone(failure, log.clone()));
+    let example = example.as_ref().map(|(failure, log)| FailureCard::alone(failure, log.clone()));
     let title = words::heading(&failure);
     let (jobs, seen) = (count_jobs(v, signature)?, v.store.failures().seen_between(v.id, signature)?);
-    Answer::page(title, Tab::Failures, &OneFailure { v, failure, jobs, seen, example, places, pager })
+    PageAnswer::page(title, Tab::Failures, &OneFailure { v, failure, jobs, seen, example, places, pager })
 }

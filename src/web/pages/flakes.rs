@@ -2,7 +2,7 @@
 
 use askama::Template;
 
-use super::cards::Excerpt;
+use super::cards::FailureCard;
 use crate::health::{self, Flake, FlakeDetail, Variant};
 use crate::model::{Family, FlakeIssue, JobKey, KnownFailure, Time};
 use crate::query::flakes::{self, Period};
@@ -14,7 +14,7 @@ use crate::web::context::RepoContext;
 use crate::web::links::Tab;
 use crate::web::paging::{Pager, Paging};
 use crate::web::period::{self, PeriodForm};
-use crate::web::response::{Answer, Outcome, PageError};
+use crate::web::response::{PageAnswer, PageError, PageResult};
 use crate::web::words::{self, Badge};
 
 const PER_PAGE: usize = 25;
@@ -75,7 +75,7 @@ struct OneFlake<'a> {
     summary: FlakeSummary<'a>,
     period: Period,
     form: PeriodForm,
-    excerpt: Excerpt<'a>,
+    excerpt: FailureCard<'a>,
     variants: Vec<(KnownFailure, &'a Variant)>,
     ready: ReadyIssue,
 }
@@ -121,7 +121,7 @@ fn list<'a>(v: &'a RepoContext, ranking: &'a Ranking<Flake>, paging: &Paging) ->
     })
 }
 
-pub fn page(v: &RepoContext) -> Outcome {
+pub fn page(v: &RepoContext) -> PageResult {
     let ((ranking, chosen), paging) = (ranking(v)?, Paging::new(v.params, PER_PAGE));
     let page = Flakes {
         v,
@@ -135,14 +135,14 @@ pub fn page(v: &RepoContext) -> Outcome {
         query: period::query(chosen),
         pager: paging.pager(ranking.items.len())?,
     };
-    Answer::page("Flakes", Tab::Flakes, &page)
+    PageAnswer::page("Flakes", Tab::Flakes, &page)
 }
 
-pub fn json(v: &RepoContext) -> Outcome {
-    Answer::json(&list(v, &ranking(v)?.0, &Paging::new(v.params, PER_JSON_PAGE))?.json())
+pub fn json(v: &RepoContext) -> PageResult {
+    PageAnswer::json(&list(v, &ranking(v)?.0, &Paging::new(v.params, PER_JSON_PAGE))?.json())
 }
 
-pub fn one(v: &RepoContext) -> Outcome {
+pub fn one(v: &RepoContext) -> PageResult {
     let usual = usual_period(v, None)?;
     let period = period::chosen(v, usual)?.unwrap_or(usual);
     let family: Option<Family> = v.params.part("family").parse().ok();
@@ -159,14 +159,14 @@ pub fn one(v: &RepoContext) -> Outcome {
         summary: FlakeSummary::new(v, &detail.flake, &issues, period.until),
         period,
         form: PeriodForm::new(period),
-        excerpt: Excerpt::alone(&detail.failure, None),
+        excerpt: FailureCard::alone(&detail.failure, None),
         variants,
         ready: ReadyIssue::new(&detail.flake, &v.settings.config.verdicts.labels),
     };
-    Answer::page(words::heading(&detail.flake.failure), Tab::Flakes, &page)
+    PageAnswer::page(words::heading(&detail.flake.failure), Tab::Flakes, &page)
 }
 
-fn absent(v: &RepoContext, family: Option<Family>, period: Period) -> Outcome {
+fn absent(v: &RepoContext, family: Option<Family>, period: Period) -> PageResult {
     let (failures, at) = (v.store.failures(), v.present()?);
     let newest = family.map(|family| failures.newest_of_family(v.id, family, at)).transpose()?.flatten();
     let Some(failure) = newest.map(|(_, signature)| failures.get(v.id, signature)).transpose()?.flatten() else {
@@ -177,5 +177,5 @@ fn absent(v: &RepoContext, family: Option<Family>, period: Period) -> Outcome {
     };
     let last_seen = failures.seen_between(v.id, failure.signature)?.map(|(_, last)| last);
     let title = words::heading(&failure);
-    Answer::page(title, Tab::Flakes, &AbsentFlake { v, failure, period, form: PeriodForm::new(period), last_seen })
+    PageAnswer::page(title, Tab::Flakes, &AbsentFlake { v, failure, period, form: PeriodForm::new(period), last_seen })
 }

@@ -3,11 +3,11 @@
 use askama::Template;
 
 use crate::model::{Failure, JobId, JobKey, Sha};
-use crate::query::log::{self, Range, StoredLog, Window};
+use crate::query::log::{self, LogPage, Range, StoredLog};
 use crate::report::printable;
 use crate::web::context::RepoContext;
 use crate::web::links::LogLink;
-use crate::web::response::{Answer, Outcome, PageError};
+use crate::web::response::{PageAnswer, PageError, PageResult};
 use crate::web::words;
 
 const WINDOW_LINES: u64 = 500;
@@ -33,8 +33,8 @@ struct Line {
     text: String,
 }
 
-impl From<log::Line> for Line {
-    fn from(log::Line { number, at, text }: log::Line) -> Self {
+impl From<log::LogLine> for Line {
+    fn from(log::LogLine { number, at, text }: log::LogLine) -> Self {
         let clock = at.map(|at| at.format("%H:%M:%S")).unwrap_or_default();
         // A carriage return parts the rows of one line.
         let rows: Vec<String> = text.split('\r').map(|row| printable(&row.replace('\t', "    "), usize::MAX)).collect();
@@ -71,9 +71,9 @@ pub fn find(v: &RepoContext) -> Result<(Sha, StoredLog), PageError> {
     )))
 }
 
-pub fn page(v: &RepoContext) -> Outcome {
+pub fn page(v: &RepoContext) -> PageResult {
     let (sha, StoredLog { job: failed_job, failures, log }) = find(v)?;
-    let Window { first, lines, has_more } = log::window(log, &failures, range(v, WINDOW_LINES))?;
+    let LogPage { first, lines, has_more } = log::window(log, &failures, range(v, WINDOW_LINES))?;
     let link = v.links.log(&sha, &failed_job.key, failed_job.job);
     let log = Log {
         v,
@@ -86,10 +86,10 @@ pub fn page(v: &RepoContext) -> Outcome {
         lines: lines.into_iter().map(Line::from).collect(),
         link,
     };
-    Answer::page(format!("Log of {}", words::text(&failed_job.key)), None, &log)
+    PageAnswer::page(format!("Log of {}", words::text(&failed_job.key)), None, &log)
 }
 
-pub fn download(v: &RepoContext) -> Outcome {
+pub fn download(v: &RepoContext) -> PageResult {
     let (_, StoredLog { job: failed_job, log, .. }) = find(v)?;
-    Ok(Answer::Gzip { name: format!("job-{}.log.gz", failed_job.job), bytes: log.into_gzip() })
+    Ok(PageAnswer::Gzip { name: format!("job-{}.log.gz", failed_job.job), bytes: log.into_gzip() })
 }

@@ -16,7 +16,7 @@ use crate::web::access::Access;
 use crate::web::context::{PRIVATE_HINT, RepoContext, SiteContext};
 use crate::web::links::Tab;
 use crate::web::paging::{Pager, Paging};
-use crate::web::response::{Answer, Outcome};
+use crate::web::response::{PageAnswer, PageResult};
 use crate::web::words::{self, Badge};
 
 const ON_OVERVIEW: Slice = Slice { skip: 0, most: 10 };
@@ -112,18 +112,18 @@ impl<'a> Summary<'a> {
     }
 }
 
-pub fn site(site_cx: &SiteContext) -> Outcome {
+pub fn site(site_cx: &SiteContext) -> PageResult {
     let repo_contexts = site_cx.repo_contexts()?;
     let parts = |context| Ok((Attention::new(context)?, Summary::new(context, Filter::default(), ON_OVERVIEW)?));
     let mut repos = repo_contexts.iter().map(parts).collect::<Result<Vec<_>>>()?;
     repos.sort_by_key(|(attention, _)| !attention.is_broken());
     let hint = (site_cx.access == Access::PublicOnly && repo_contexts.is_empty()).then_some(PRIVATE_HINT);
-    Answer::page("Overview", None, &Overview { repos, hint })
+    PageAnswer::page("Overview", None, &Overview { repos, hint })
 }
 
-pub fn repo(v: &RepoContext) -> Outcome {
+pub fn repo(v: &RepoContext) -> PageResult {
     let paging = Paging::new(v.params, PER_PAGE);
     let author = v.params.field("author").map(|login| login.trim().trim_start_matches('@')).filter(|it| !it.is_empty());
     let summary = Summary::new(v, Filter { status: v.params.field("status"), author }, paging.slice())?;
-    Answer::page("Pull requests", Tab::Pulls, &Pulls { pager: paging.pager(summary.matching)?, summary })
+    PageAnswer::page("Pull requests", Tab::Pulls, &Pulls { pager: paging.pager(summary.matching)?, summary })
 }

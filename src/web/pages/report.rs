@@ -11,10 +11,10 @@ use flate2::write::GzEncoder;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::breakages::{self, BreakageCard};
-use super::cards::{Card, Logs, cards};
+use super::cards::{Card, StoredLogs, cards};
 use crate::classify::current_jobs;
 use crate::health::Cell;
-use crate::history::{self, Export};
+use crate::history::{self, ExportScope};
 use crate::model::{Artifact, Class, Commit, Decision, Execution, Head, Pull, State, Status, Time};
 use crate::query::{self, Judgement};
 use crate::report::view::{Detail, View, tested_base};
@@ -24,7 +24,7 @@ use crate::web::context::RepoContext;
 use crate::web::links::{LogLink, Tab};
 use crate::web::marks;
 use crate::web::paging::{Pager, Paging};
-use crate::web::response::{Answer, Outcome, PageError};
+use crate::web::response::{PageAnswer, PageError, PageResult};
 use crate::web::words::{self, Badge};
 
 const CARDS_PER_PAGE: usize = 20;
@@ -54,36 +54,36 @@ struct Report<'a> {
     notable_jobs: Vec<JobRow>,
     other_jobs: Vec<JobRow>,
     artifacts: Vec<Artifact>,
-    pushes: Vec<Push>,
+    pushes: Vec<PushRow>,
 }
 
 struct JobRow {
-    now: Attempt,
-    earlier: Vec<Attempt>,
+    now: AttemptRow,
+    earlier: Vec<AttemptRow>,
 }
 
-struct Attempt {
+struct AttemptRow {
     job: Arc<Execution>,
     badge: Badge,
     log: Option<LogLink>,
 }
 
-struct Push {
+struct PushRow {
     head: Head,
     /// What was last published about it, and when.
     said: Option<(Badge, Time)>,
 }
 
-impl Push {
+impl PushRow {
     fn new((head, published): (Head, Option<Published>)) -> Self {
         let status = |it: &Published| it.report["status"].as_str().and_then(|name| name.parse().ok());
         Self { head, said: published.map(|it| (Badge::of_status(status(&it)), it.at)) }
     }
 }
 
-fn job_rows(judgement: &Judgement, logs: &Logs) -> [Vec<JobRow>; 2] {
+fn job_rows(judgement: &Judgement, logs: &StoredLogs) -> [Vec<JobRow>; 2] {
     let (facts, verdicts) = (&judgement.facts, &judgement.verdict.jobs);
-    let attempt = |job: &Arc<Execution>, class: Option<Class>| Attempt {
+    let attempt = |job: &Arc<Execution>, class: Option<Class>| AttemptRow {
         job: job.clone(),
         badge: class.map_or(marks::badge(Cell::Ended(job.state)), |class| Badge::of_class_on(facts, class)),
         log: logs.of(job),
@@ -100,7 +100,7 @@ fn job_rows(judgement: &Judgement, logs: &Logs) -> [Vec<JobRow>; 2] {
         match places.get(&job.key).and_then(|at| rows.get_mut(*at)) {
             Some(row) => row.earlier.push(attempt(job, None)),
             None => superseded.push(JobRow {
-                now: Attempt { badge: Badge::new("none", "–", "superseded"), ..attempt(job, None) },
+                now: AttemptRow { badge: Badge::new("none", "–", "superseded"), ..attempt(job, None) },
                 earlier: Vec::new(),
             }),
         }
@@ -149,10 +149,10 @@ impl Report<'_> {
     }
 }
 
-fn page(v: &RepoContext, reader: &mut Reader, judgement: &Judgement, is_pull_page: bool) -> Outcome {
+fn page(v: &RepoContext, reader: &mut Reader, judgement: &Judgement, is_pull_page: bool) -> PageResult {
     let (facts, paging) = (&judgement.facts, Paging::new(v.params, CARDS_PER_PAGE));
     let pull = facts.change.as_ref().map(|change| &change.pull);
-    let logs = Logs::on(v, &facts.sha)?;
+    let logs = StoredLogs::on(v, &facts.sha)?;
     let pushes =
         pull.map(|pull| v.store.watches().pushes(v.id, pull.number, MAX_PUSHES)).transpose()?.unwrap_or_default();
     let (title, json) = match pull.filter(|_| is_pull_page) {
@@ -206,9 +206,9 @@ fn page(v: &RepoContext, reader: &mut Reader, judgement: &Judgement, is_pull_pag
         notable_jobs,
         other_jobs,
         artifacts: v.store.jobs().artifacts(v.id, &facts.sha)?,
-        pushes: pushes.into_iter().map(Push::new).collect(),
+        pushes: pushes.into_iter().map(PushRow::new).collect(),
     };
-    Answer::page(title, if pull.is_some() { Tab::Pulls } else { Tab::Branch }, &report)
+    PageAnswer::page(title, if pull.is_some() { Tab::Pulls } else { Tab::Branch }, &report)
 }
 
 fn judge_pull(v: &RepoContext, reader: &mut Reader) -> Result<Judgement, PageError> {
@@ -227,37 +227,37 @@ fn judge_commit(v: &RepoContext, reader: &mut Reader) -> Result<Judgement, PageE
     Ok(query::commit(reader, &Subject::Commit { sha: v.sha()?, on_branch: true }, v.present()?)?)
 }
 
-pub fn pull(v: &RepoContext) -> Outcome {
+pub fn pull(v: &RepoContext) -> PageResult {
     let mut reader = v.reader()?;
     let judgement = judge_pull(v, &mut reader)?;
     page(v, &mut reader, &judgement, true)
 }
 
-pub fn commit(v: &RepoContext) -> Outcome {
+pub fn commit(v: &RepoContext) -> PageResult {
     let mut reader = v.reader()?;
     let judgement = judge_commit(v, &mut reader)?;
     page(v, &mut reader, &judgement, false)
 }
 
-pub fn pull_json(v: &RepoContext) -> Outcome {
+pub fn pull_json(v: &RepoContext) -> PageResult {
     let (judgement, config) = (judge_pull(v, &mut v.reader()?)?, &v.settings.config);
     let rendered = match v.params.field("render") {
         Some("markdown") => Some(crate::report::comment(&judgement, config)?.body),
         Some("text") => Some(anstream::adapter::strip_str(&crate::report::terminal(&judgement, config)?).to_string()),
         _ => None,
     };
-    Answer::json(&json::report(&judgement).with_rendered(rendered))
+    PageAnswer::json(&json::report(&judgement).with_rendered(rendered))
 }
 
-pub fn commit_json(v: &RepoContext) -> Outcome {
-    Answer::json(&json::report(&judge_commit(v, &mut v.reader()?)?))
+pub fn commit_json(v: &RepoContext) -> PageResult {
+    PageAnswer::json(&json::report(&judge_commit(v, &mut v.reader()?)?))
 }
 
-pub fn history_file(v: &RepoContext) -> Outcome {
+pub fn history_file(v: &RepoContext) -> PageResult {
     let mut reader = v.reader()?;
     let number = judge_pull(v, &mut reader)?.facts.change.map_or(0, |change| change.pull.number);
     let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
-    let evidence = Export::Evidence(reader.into_selection(), v.present()?);
+    let evidence = ExportScope::Evidence(reader.into_selection(), v.present()?);
     history::export(v.store, v.id, &v.settings, evidence, BufWriter::new(&mut packed))?;
-    Ok(Answer::Gzip { name: format!("pull-{number}.jsonl.gz"), bytes: packed.finish()? })
+    Ok(PageAnswer::Gzip { name: format!("pull-{number}.jsonl.gz"), bytes: packed.finish()? })
 }

@@ -11,7 +11,7 @@ use crate::web::chart::{Bars, Column, Sparkline};
 use crate::web::context::RepoContext;
 use crate::web::links::Tab;
 use crate::web::paging::{Pager, Paging};
-use crate::web::response::{Answer, Outcome, PageError};
+use crate::web::response::{PageAnswer, PageError, PageResult};
 use crate::web::words::{self, Badge};
 
 const JOBS_PER_PAGE: usize = 25;
@@ -100,7 +100,7 @@ fn query(weeks: Option<usize>) -> String {
     weeks.map(|weeks| format!("?weeks={weeks}")).unwrap_or_default()
 }
 
-pub fn page(v: &RepoContext) -> Outcome {
+pub fn page(v: &RepoContext) -> PageResult {
     let (chosen, paging) = (period(v)?, Paging::new(v.params, JOBS_PER_PAGE));
     let stored = rollup::stored_stats(v.store, v.id, chosen)?;
     let stats = stored.as_ref().filter(|stats| !stats.weeks.is_empty());
@@ -123,12 +123,12 @@ pub fn page(v: &RepoContext) -> Outcome {
         has_waits: jobs.iter().any(|job| job.wait.is_some()),
         pager: paging.pager(jobs.len())?,
     };
-    Answer::page("Trends", Tab::Stats, &page)
+    PageAnswer::page("Trends", Tab::Stats, &page)
 }
 
-pub fn json(v: &RepoContext) -> Outcome {
+pub fn json(v: &RepoContext) -> PageResult {
     match rollup::stored_stats(v.store, v.id, period(v)?)? {
-        Some(stats) => Answer::json(&text::json(&v.repo, &stats)),
+        Some(stats) => PageAnswer::json(&text::json(&v.repo, &stats)),
         None => Err(PageError::NotFound("The figures are counted at the end of a cycle or an import.".to_owned())),
     }
 }

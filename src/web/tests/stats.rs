@@ -6,7 +6,7 @@ use std::io::BufRead;
 use serde_json::{Value, json};
 
 use super::{NOW, Past, START, pytest};
-use crate::history::{self, Export};
+use crate::history::{self, ExportScope};
 use crate::model::{Span, Time};
 use crate::query::{accuracy, replay, rollup, stats};
 use crate::report::{self, Markup};
@@ -178,7 +178,7 @@ async fn the_page_has_the_backtest_s_figures_for_fresh_failures_and_after_an_exp
     assert_eq!(rollup::stored_accuracy(&site.store, site.repo).unwrap().as_ref(), Some(&expected));
 
     let mut file = Vec::new();
-    history::export(&site.store, site.repo, &site.settings, Export::Everything, &mut file).unwrap();
+    history::export(&site.store, site.repo, &site.settings, ExportScope::Everything, &mut file).unwrap();
     let (copy, imported) = testing::load(&file, &site.settings);
     rollup::refresh(&copy, imported.repo, &site.settings, imported.latest).unwrap();
     assert_eq!(rollup::stored_accuracy(&copy, imported.repo).unwrap(), Some(expected));
