@@ -64,9 +64,8 @@ struct Progress {
     outstanding: BTreeSet<u32>,
     /// Their comments may have been deleted or doubled.
     to_verify: BTreeSet<u32>,
-    /// They are being looked at only because it is their turn.
-    quiet: BTreeSet<u32>,
-    forecasts: HashMap<u32, Forecast>,
+    /// They are being looked at only because it is their turn. Collecting takes the forecast.
+    quiet: HashMap<u32, Option<Forecast>>,
     served: usize,
     written: usize,
 }
@@ -132,13 +131,10 @@ impl<'a> Pass<'a> {
     pub async fn recheck(&self, pulls: &[u32]) -> Result<()> {
         let quiet = pulls.to_vec();
         // Collecting meets any error again, and reports it with its pull request.
-        let forecasts = self.c.query(move |db| sync::forecasts(db, &quiet)).await.unwrap_or_default();
-        lock(&self.progress).forecasts = forecasts;
-        lock(&self.progress).quiet.extend(pulls);
+        let mut forecasts = self.c.query(move |db| sync::forecasts(db, &quiet)).await.unwrap_or_default();
+        lock(&self.progress).quiet = pulls.iter().map(|pr| (*pr, forecasts.remove(pr))).collect();
         let result = self.update_pulls(pulls).await;
-        let mut progress = lock(&self.progress);
-        progress.quiet.clear();
-        progress.forecasts.clear();
+        lock(&self.progress).quiet.clear();
         result
     }
 
@@ -181,7 +177,7 @@ impl<'a> Pass<'a> {
             return Ok(());
         };
         let c = self.c.with_need(Need::Leaving(PUBLISH_REQUESTS * (unpublished.fetch_add(1, Ordering::Relaxed) + 5)));
-        let forecast = lock(&self.progress).forecasts.remove(&pr);
+        let forecast = lock(&self.progress).quiet.get_mut(&pr).and_then(Option::take);
         match tolerate(format!("{}#{pr}", c.repo.name), sync::collect_pull_with(&c, pr, forecast).await)? {
             Some(unexplained) => {
                 ready.send(Collected { index, pr, occasion: Occasion::Collected { changes }, unexplained }).await?
@@ -198,7 +194,8 @@ impl<'a> Pass<'a> {
             let fetched = sync::collect_witnesses(&self.c, unexplained, None, WITNESS_REQUESTS).await;
             tolerate_lack_of_quota(tolerate("history", fetched).map(drop))?;
         }
-        if batch.iter().all(|it| lock(&self.progress).quiet.contains(&it.pr)) && self.evidence().await?.is_published {
+        if batch.iter().all(|it| lock(&self.progress).quiet.contains_key(&it.pr)) && self.evidence().await?.is_published
+        {
             for collected in std::mem::take(&mut batch) {
                 // Publishing meets any error again, and reports it.
                 if !self.publisher.confirm(collected.pr).await.unwrap_or(false) {

@@ -187,6 +187,7 @@ fn a_script_in_quotes_must_reach_its_last_check_too() {
 #[test]
 fn a_noted_failure_may_still_keep_later_checks_from_running() {
     let unsure = |command: &str| Some(Shortfall::MayNotHaveRun { command: command.to_owned() });
+    let never_ran = || Some(Shortfall::NeverRan { command: "flake8".to_owned() });
     for (script, expected) in [
         ("pytest || rc=1\nflake8 || rc=1\nif [ $rc != 0 ]; then exit 1; fi", None),
         ("if ! pytest; then rc=1; fi\nif ! flake8; then rc=1; fi\nexit $rc", None),
@@ -196,6 +197,11 @@ fn a_noted_failure_may_still_keep_later_checks_from_running() {
         ("pytest || { rc=1; echo a; echo b; echo c; exit 1; }\nflake8 || rc=1", unsure("flake8")),
         ("pytest || rc=1\ncase $rc in 0) flake8 || rc=1;; esac", unsure("flake8")),
         ("if ! pytest; then rc=1; else flake8 || rc=1; fi", unsure("flake8")),
+        ("set +e\npytest\na=$?\nflake8\nb=$?", None),
+        ("set +e\nset -o errexit\npytest\na=$?\nflake8\nb=$?", never_ran()),
+        ("(set +e; true)\npytest\na=$?\nflake8\nb=$?", never_ran()),
+        ("sh -c 'set +e; true'\npytest\na=$?\nflake8\nb=$?", never_ran()),
+        ("make unit lint || rc=1\nflake8 || rc=1", unsure("make lint")),
         ("for c in pytest flake8; do $c || rc=1; done\nexit $rc", None),
         ("for c in pytest flake8; do $c || rc=1; [ $rc = 0 ] || break; done", unsure("$c")),
         ("for c in pytest flake8; do if ! $c; then exit 1; fi; done", unsure("$c")),
@@ -206,6 +212,37 @@ fn a_noted_failure_may_still_keep_later_checks_from_running() {
     ] {
         assert_eq!(silent_shortfall(script), expected, "{script}");
     }
+}
+
+#[test]
+fn a_script_that_any_wrapper_echoes_must_reach_its_last_check() {
+    let run = |script: &str, echo: &str| {
+        let failed = format!("{echo}\n{TAX}\n1 failed, 23 passed in 1s\nmake: *** [Makefile:2: check] Error 1");
+        shortfall(script, Some(&format!("{echo}\n24 passed in 1s")), &failed)
+    };
+    for (script, echo) in [
+        ("deno task ci", "Task ci pytest && flake8"),
+        ("hatch run ci", "cmd [1] | .venv/bin/pytest -q; flake8"),
+        ("make check", "set -e; pytest; flake8"),
+        ("make check", "pytest -q \\\n\t&& flake8"),
+        ("make check", "pytest && \\\nflake8"),
+        ("npm test", "> shop@1.0.0 test\n> set -e\n> pytest\n> flake8\n"),
+    ] {
+        assert_eq!(run(script, echo), Some(Shortfall::NeverRan { command: "flake8".to_owned() }), "{echo}");
+    }
+    for echo in ["Task ci flake8 && pytest", "#5 RUN pip install pytest && rm -r ~/.cache && ldconfig"] {
+        assert_eq!(run("./ci.sh", echo), None, "{echo}");
+    }
+}
+
+#[test]
+fn a_tool_s_output_does_not_show_which_command_started_it() {
+    let lint = "shop/cart.py:3:1: F401 'os' imported but unused";
+    assert_eq!(shortfall("pip install .\nflake8", None, lint), None);
+    let unsure = Some(Shortfall::MayNotHaveRun { command: "flake8".to_owned() });
+    assert_eq!(shortfall("./style.sh && flake8", Some("Checking the style"), lint), unsure);
+    let twice = format!("3 passed in 1s\n{TAX}\n1 failed, 23 passed in 1s");
+    assert_eq!(shortfall("pytest unit && pytest e2e", None, &twice), Some(Shortfall::NoPassingLog));
 }
 
 #[test]
@@ -421,8 +458,14 @@ fn a_hidden_script_must_print_the_lines_that_close_a_passing_run() {
         assert_eq!(run("make all", last, "make: *** [Makefile:2: all] Error 1"), missing, "{last}");
         assert_eq!(run("./ci.sh", last, last), None, "{last}");
     }
-    for script in ["bash ci.sh <<END\nyes\nEND", "./wrap.sh sh -c pytest", "source ci.sh", "lua ci.lua", "mise run ci"]
-    {
+    for script in [
+        "bash ci.sh <<END\nyes\nEND",
+        "./wrap.sh sh -c pytest",
+        "source ci.sh",
+        "lua ci.lua",
+        "mise run ci",
+        "./ci.sh || rc=1\nflake8 || rc=1",
+    ] {
         let missing = Some(Shortfall::MissingOutput { line: "All checks passed!".to_owned() });
         assert_eq!(run(script, "All checks passed!", ""), missing, "{script}");
     }

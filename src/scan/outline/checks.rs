@@ -54,8 +54,10 @@ impl Checks {
                 quoted_scripts(command).for_each(|it| checks.add_quoted(command, Self::at_depth(it, depth + 1)));
             }
             if command.program() == "set" {
-                let mut options = command.arguments().filter(|it| it.starts_with(['+', '-']) && it.contains('e'));
-                exits_on_error = options.next().map_or(exits_on_error, |option| option.starts_with('-'));
+                let has = |sign| command.arguments().any(|it| it.starts_with(sign) && it.contains('e'));
+                // In a block it may not be reached, or may hold for that block alone.
+                exits_on_error &= !has("+") || command.in_block;
+                exits_on_error |= has("-") || has("errexit");
             }
             if tests_a_status[at] || matches!(command.program(), "exit" | "break" | "continue" | "false") {
                 is_guarded = true;
@@ -100,6 +102,11 @@ impl Checks {
         self.commands().next_back()
     }
 
+    /// Those that may have failed in a script that got to its end.
+    pub fn last_and_survived(&self) -> impl Iterator<Item = &ShellCommand> {
+        self.list.iter().filter(|it| it.is_survived).map(|it| &it.command).chain(self.last())
+    }
+
     /// A later command that a failure of the check at `failed` may have kept from running.
     pub fn cut_off_by(&self, failed: usize) -> Option<&ShellCommand> {
         let (own, later) = self.list.get(failed..)?.split_first()?;
@@ -129,7 +136,7 @@ fn without_shell(command: ShellCommand) -> Vec<ShellCommand> {
     };
     let mut inner = script.filter(|_| matches!(command.program(), "sh" | "bash")).map(shell::parse).unwrap_or_default();
     for it in &mut inner {
-        (it.in_loop, it.branch) = (it.in_loop || command.in_loop, it.branch.or(command.branch));
+        (it.in_loop, it.in_block, it.branch) = (it.in_loop || command.in_loop, true, it.branch.or(command.branch));
     }
     if inner.is_empty() { vec![command] } else { inner }
 }
@@ -159,4 +166,11 @@ pub fn shown(command: &ShellCommand) -> String {
 /// The first command of a script that may check something.
 pub fn first_check(script: Vec<ShellCommand>) -> Option<String> {
     Checks::of(script).commands().find(|command| !programs::prepares(command)).map(shown)
+}
+
+/// The names of the package's scripts that a script calls.
+pub fn package_scripts(script: Vec<ShellCommand>) -> Vec<String> {
+    let checks = Checks::of(script);
+    let commands = checks.commands().chain(checks.quoted.iter().flat_map(|it| it.checks.commands()));
+    commands.filter_map(programs::package_script).map(str::to_owned).collect()
 }

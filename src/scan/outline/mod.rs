@@ -4,6 +4,7 @@
 
 mod checks;
 mod claim;
+mod echoes;
 mod ending;
 mod last_lines;
 mod programs;
@@ -12,6 +13,7 @@ mod reader;
 mod totals;
 mod wording;
 
+pub use checks::package_scripts;
 pub use claim::Claim;
 pub use programs::{checks_nothing, reports};
 pub use reader::OutlineReader;

@@ -4,6 +4,9 @@ use crate::model::{Failure, is_script};
 use crate::scan::text::script;
 use crate::scan::text::shell::ShellCommand;
 
+/// How many words a wrapper may print before a command.
+const LONGEST_PREFIX: usize = 12;
+
 /// How the ids of a tool's rules begin, and the commands that start it. A rule that is not listed is for the program
 /// that its id begins with.
 const TOOLS: &[(&str, &[&str])] = &[
@@ -43,7 +46,7 @@ const TOOLS: &[(&str, &[&str])] = &[
     ("xctest.", &["swift test", "xcodebuild"]),
     ("exunit.", &["mix test"]),
     ("dart.", &["dart test", "flutter test"]),
-    ("tap.", &["bats", "tap", "prove", "node --test"]),
+    ("tap.", &["bats", "tap", "tape", "prove", "node --test"]),
     ("perl.", &["prove"]),
     ("rubocop.", &["rubocop"]),
     ("shellcheck.", &["shellcheck"]),
@@ -134,6 +137,16 @@ pub fn reports(command: &ShellCommand, failure: &Failure) -> bool {
 
 pub fn is_known_tool(command: &ShellCommand) -> bool {
     TOOLS.iter().flat_map(|(_, starts)| *starts).any(|start| is(command, start))
+}
+
+/// The script in a line that a wrapper has printed after words of its own, from its first call of a known tool.
+pub fn from_known_tool(line: &str) -> Option<&str> {
+    let tails = [line].into_iter().chain(line.match_indices([' ', '\'', '"', '/']).map(|(at, _)| &line[at + 1..]));
+    let starts_a_tool = |tail: &&str| {
+        let mut rests = TOOLS.iter().flat_map(|(_, starts)| *starts).filter_map(|start| tail.strip_prefix(start));
+        rests.any(|rest| rest.starts_with([' ', ';']))
+    };
+    tails.take(LONGEST_PREFIX).take_while(|tail| !tail.starts_with("install ")).find(starts_a_tool)
 }
 
 pub fn prepares(command: &ShellCommand) -> bool {

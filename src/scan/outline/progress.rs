@@ -3,26 +3,17 @@
 //! A later command that is silent on success leaves no trace in any log, so only the script can show it.
 
 use super::checks::{Checks, QuotedScript, shown};
+use super::echoes::Echoes;
 use super::last_lines::LastLines;
 use super::programs;
 use super::totals::StepTotals;
 use crate::model::{Failure, FailureKind, ScriptProgress, Shortfall, Totals, WorkUnit};
 use crate::scan::text::shell::{self, ShellCommand};
 
-/// A script that a wrapper printed before running it.
-pub struct EchoedScript {
-    pub line: u64,
-    /// The name under which it was called, where the wrapper gives it.
-    pub name: Option<String>,
-    pub script: String,
-}
-
 /// What a step's output shows of where its script stood.
 pub struct Signs<'a> {
     pub failures: &'a [Failure],
-    pub echoes: &'a [EchoedScript],
-    /// The goals that `make` and its like say have failed.
-    pub failed_goals: &'a [String],
+    pub echoes: &'a Echoes,
     pub tally: &'a StepTotals,
     pub last_lines: &'a LastLines,
 }
@@ -31,10 +22,10 @@ impl Signs<'_> {
     /// How far the step got, and whether only its output can show that it got to its end. `script` is `None` where
     /// the log does not show it.
     pub fn progress(&self, script: Option<Vec<ShellCommand>>) -> (ScriptProgress, bool) {
-        let echoed = self.echoes.iter().map(|it| shell::parse(&it.script));
+        let echoed = self.echoes.scripts.iter().map(|it| shell::parse(&it.script));
         let all: Vec<_> = [script.unwrap_or_default()].into_iter().chain(echoed).map(Checks::of).collect();
         let last_line = self.failures.iter().map(|failure| failure.line).max().unwrap_or(0);
-        let scripts = &all[..=self.echoes.partition_point(|echo| echo.line < last_line)];
+        let scripts = &all[..=self.echoes.scripts.partition_point(|echo| echo.line < last_line)];
         let stopped = (0..scripts.len()).find_map(|at| self.shortfall(scripts, at));
         let progress = match stopped.or_else(|| self.tasks_left_out()) {
             Some(shortfall) => ScriptProgress::Short(shortfall),
@@ -78,6 +69,10 @@ impl Signs<'_> {
         // Each run of one tool gives its totals, so their number tells which of several calls was the last.
         let calls: Vec<usize> = (0..commands.len()).filter(|&it| self.reports(commands[it])).collect();
         let named = calls.get((self.tally.runs.max(1) as usize).min(calls.len()).saturating_sub(1)).copied();
+        // Linters share their formats and may give no totals, so an unknown command before may have printed this.
+        let is_lint = self.failures.iter().all(|failure| failure.kind == FailureKind::Lint);
+        let is_rival = |command: &&ShellCommand| is_lint && could_fail(command) && !self.was_echoed(command, at);
+        let named = named.filter(|named| !commands[..*named].iter().any(is_rival));
         let known = named.max(commands.iter().rposition(|it| self.was_echoed(it, at)));
         let failed = known.or_else(|| commands.iter().position(could_fail)).unwrap_or(0);
         if let Some(command) = script.cut_off_by(failed).map(shown) {
@@ -89,26 +84,30 @@ impl Signs<'_> {
         if script.ends_a_loop(failed) {
             return Some(Shortfall::MayNotHaveRun { command: shown(commands[failed]) });
         }
-        // One goal may stand for several, of which those that make does not echo may print nothing at all.
-        let (last_goal, only_goal) = (programs::last_goal(last), programs::only_make_goal(last));
+        self.goal_left_out(commands[failed]).or_else(|| self.goal_left_out(last))
+    }
+
+    /// One goal may stand for several, of which those that make does not echo may print nothing at all.
+    fn goal_left_out(&self, command: &ShellCommand) -> Option<Shortfall> {
+        let (last_goal, only_goal) = (programs::last_goal(command), programs::only_make_goal(command));
         let has_failed =
-            |goal: &str| self.failed_goals.iter().any(|it| it.rsplit(':').next() == goal.rsplit(':').next());
+            |goal: &str| self.echoes.failed_goals.iter().any(|it| it.rsplit(':').next() == goal.rsplit(':').next());
         let is_echoed = || self.last_lines.texts().flat_map(shell::parse).any(|command| self.reports(&command));
         let goal = last_goal.or(only_goal).filter(|goal| !has_failed(goal) && (last_goal.is_some() || !is_echoed()))?;
-        Some(Shortfall::MayNotHaveRun { command: format!("{} {goal}", last.program()).trim_end().to_owned() })
+        Some(Shortfall::MayNotHaveRun { command: format!("{} {goal}", command.program()).trim_end().to_owned() })
     }
 
     /// Whether a package's script that the script at `at` calls was seen to start.
     fn was_echoed(&self, command: &ShellCommand, at: usize) -> bool {
         let name = programs::package_script(command);
-        name.is_some() && self.echoes[at..].iter().any(|echo| echo.name.as_deref() == name)
+        name.is_some() && self.echoes.scripts[at..].iter().any(|echo| echo.name.as_deref() == name)
     }
 
     /// Whether an echoed script had passed, since the failure comes from a command of another.
     fn had_ended(&self, scripts: &[Checks], at: usize) -> bool {
         let calls_nothing = scripts[at].commands().all(|command| !programs::is_opaque(command));
         let is_called_from_outside = |later: usize| {
-            let name = self.echoes[later - 1].name.as_deref();
+            let name = self.echoes.scripts[later - 1].name.as_deref();
             let mut outer = scripts[..at].iter().flat_map(Checks::commands);
             name.is_some() && outer.any(|command| programs::package_script(command) == name)
         };
@@ -148,13 +147,22 @@ impl Signs<'_> {
         // What a tool prints of its own may look like an echo.
         let scripts = if self.reports(last) { &scripts[..1] } else { scripts };
         let mut commands = scripts.iter().flat_map(Checks::commands);
-        self.failures.iter().any(is_check) && commands.clone().all(is_plain) && commands.any(|it| self.reports(it))
+        // One call may give several totals, so only a passing run can show that a second call was made.
+        let is_called_once = |failure: &Failure| {
+            scripts.iter().all(|script| script.commands().filter(|it| programs::reports(it, failure)).count() <= 1)
+        };
+        self.failures.iter().any(is_check)
+            && commands.clone().all(is_plain)
+            && commands.any(|it| self.reports(it))
+            && self.failures.iter().all(is_called_once)
     }
 }
 
 /// Any program but a known tool may run a list of commands.
 fn ends_in_a_hidden_script(scripts: &[Checks]) -> bool {
     let is_echoed = scripts[0].last().and_then(programs::package_script).is_some();
-    let last = scripts[if is_echoed { scripts.len() - 1 } else { 0 }].last();
-    last.is_none_or(|it| programs::is_opaque(it) || !programs::is_known_tool(it))
+    let (own, innermost) = (&scripts[0], &scripts[if is_echoed { scripts.len() - 1 } else { 0 }]);
+    let outer = own.last_and_survived().filter(|it| programs::package_script(it).is_none());
+    innermost.last().is_none()
+        || outer.chain(innermost.last_and_survived()).any(|it| programs::is_opaque(it) || !programs::is_known_tool(it))
 }

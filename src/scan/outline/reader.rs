@@ -1,21 +1,19 @@
 //! Takes a step's rows as they come, in bounded memory, and gives its outline.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::LazyLock;
 
 use super::checks;
 use super::claim::Claim;
+use super::echoes::Echoes;
 use super::ending::ClosingLines;
 use super::last_lines::{LONGEST_TEXT, LastLines};
-use super::programs;
-use super::progress::{EchoedScript, Signs};
+use super::progress::Signs;
 use super::totals::{Counts, StepTotals};
 use super::wording::{self, Wording};
 use crate::model::{
     Announced, ExactLine, Failure, FailureKind, LineKey, LineSample, Scan, ScriptProgress, Shortfall, StepOutline,
     TroubleKind, TroubleLine, WorkUnit,
 };
-use crate::pattern::Pattern;
 use crate::sanitize::head;
 use crate::scan::text::script::Script;
 use crate::scan::text::window::Window;
@@ -26,14 +24,6 @@ const MOST_OUTPUT: usize = 500;
 const MOST_TROUBLE: usize = 100;
 const MOST_KNOWN_TROUBLE: usize = 1000;
 const TRACE_REACH: usize = 6;
-const MOST_ECHOES: usize = 500;
-
-static FAILED_GOAL: LazyLock<Pattern> = LazyLock::new(|| {
-    Pattern::built_in(concat!(
-        r"^g?make: \*\*\* \[(?:[^\]]*: )?(?P<goal>[^\]]+)\] Error|^error: [Rr]ecipe `(?P<goal2>[^`]+)` failed",
-        r#"|^(?:task: Failed to run task|ERROR:) "(?P<goal3>[^"]+)"|^> Task (?P<goal4>\S+) FAILED|^Tasks: TOP => (?P<goal5>\S+)"#,
-    ))
-});
 
 /// The lines with the lowest keys.
 #[derive(Default)]
@@ -73,16 +63,11 @@ pub struct OutlineReader {
     is_noisy: bool,
     last_lines: LastLines,
     ending: ClosingLines,
-    echoes: Vec<EchoedScript>,
-    /// The name of the script that the next echo is of.
-    script_name: Option<String>,
-    failed_goals: Vec<String>,
+    echoes: Echoes,
     /// The indentation of the row before, if that is a warning.
     warning: Option<usize>,
     /// The last row that spoke of trouble and is part of no failure.
     trouble_row: Option<usize>,
-    /// Whether the step calls a wrapper that echoes its commands with no mark.
-    runs_goals: Option<bool>,
 }
 
 impl OutlineReader {
@@ -112,7 +97,7 @@ impl OutlineReader {
             None => {}
         }
         if claim != Claim::Failure {
-            self.note_echo(body, window.line(at), script);
+            self.echoes.read(body, window.line(at), script);
         }
         if counted == Counts::Results {
             return;
@@ -146,41 +131,6 @@ impl OutlineReader {
             };
             self.trouble.push(TroubleLine { key, kind, text: head(body, 2 * LONGEST_TEXT).to_owned() });
         }
-    }
-
-    fn note_echo(&mut self, body: &str, line: u64, script: &Script) {
-        let runs_goals = *(self.runs_goals)
-            .get_or_insert_with(|| script.commands().is_some_and(|it| it.iter().any(programs::runs_goals)));
-        if self.failed_goals.len() < MOST_ECHOES && body.starts_with(['m', 'g', 'e', 't', 'E', '>', 'T']) {
-            self.failed_goals.extend(FAILED_GOAL.groups(body).into_iter().flatten().map(|(_, goal)| goal.to_owned()));
-        }
-        let marked = ["> ", "$ ", "Poe => "].iter().find_map(|mark| body.strip_prefix(mark));
-        // pnpm puts the package and the script's name first.
-        let named = || body.split_once("$ ").filter(|(before, _)| before.split(' ').count() == 2);
-        let unmarked =
-            || Some(body.rsplit_once("] ").map_or(body, |it| it.1)).filter(|it| runs_goals && it.contains(" && "));
-        let Some(text) = marked.or_else(|| named().map(|(_, script)| script)).or_else(unmarked) else { return };
-        let mut words = text.split(' ');
-        let is_package = |word: &str| word.rfind('@').is_some_and(|at| at > 0);
-        match (words.next(), words.next()) {
-            (Some(package), Some(name)) if is_package(package) => self.script_name = Some(name.to_owned()),
-            // A package need not have a name.
-            (Some(name), None)
-                if self.script_name.is_none() && body.starts_with('>') && self.is_called(name, script) =>
-            {
-                self.script_name = Some(name.to_owned());
-            }
-            (Some("Task" | "Configure"), _) | (Some("nx"), Some("run")) => {}
-            _ if self.echoes.len() < MOST_ECHOES => {
-                self.echoes.push(EchoedScript { line, name: self.script_name.take(), script: text.to_owned() });
-            }
-            _ => self.is_noisy = true,
-        }
-    }
-
-    fn is_called(&self, name: &str, script: &Script) -> bool {
-        let mut scripts = script.text().into_iter().chain(self.echoes.iter().map(|echo| echo.script.as_str()));
-        scripts.any(|text| ["run ", "npm "].iter().any(|call| text.contains(&format!("{call}{name}"))))
     }
 
     /// Whether a tool has counted failed tests.
@@ -230,13 +180,8 @@ impl OutlineReader {
                 _ => {}
             }
         }
-        let signs = Signs {
-            failures: &scan.failures,
-            echoes: &self.echoes,
-            failed_goals: &self.failed_goals,
-            tally: &self.tally,
-            last_lines: &self.last_lines,
-        };
+        let signs =
+            Signs { failures: &scan.failures, echoes: &self.echoes, tally: &self.tally, last_lines: &self.last_lines };
         let commands = script.commands().filter(|_| script.is_shell && script.is_echoed);
         let (progress, ends_in_a_hidden_script) = match commands {
             None if script.is_cut() => (ScriptProgress::Short(Shortfall::LogIncomplete), true),
@@ -270,7 +215,7 @@ impl OutlineReader {
             other_counts: self.tally.other_counts,
             known_trouble: self.known_trouble,
             trouble: self.trouble,
-            is_noisy: self.is_noisy,
+            is_noisy: self.is_noisy || self.echoes.are_too_many,
             ..bare
         }
     }

@@ -1,6 +1,7 @@
 //! The one parser of shell scripts. It splits a script into its simple commands, and runs and expands nothing.
 //!
 //! Any text gives an answer. What it misreads, such as another shell's syntax, comes out as further unknown commands.
+//! So a quote or a here-document that never ends hides nothing.
 
 use std::ops::Range;
 
@@ -56,7 +57,7 @@ pub struct ShellCommand {
     /// It stands in `$(…)`.
     pub is_substituted: bool,
     pub in_loop: bool,
-    /// It stands in an `if`, a `case` or braces.
+    /// It stands in an `if`, a `case`, braces or parentheses.
     pub in_block: bool,
     /// The innermost. The first condition of an `if` is in none of its branches.
     pub branch: Option<Arm>,
@@ -134,6 +135,8 @@ struct Parser<'a> {
     blocks: Vec<Option<Arm>>,
     /// The words that end the here-documents which this line has opened, each with its command's index.
     documents: Vec<(String, usize)>,
+    /// One had no end, so `<<` means something else here.
+    has_false_document: bool,
 }
 
 impl Parser<'_> {
@@ -164,7 +167,7 @@ impl Parser<'_> {
             let words = &command.words;
             let in_test =
                 words.first().is_some_and(|it| it.text == "[[") && words.last().is_some_and(|it| it.text != "]]");
-            let next = self.peek();
+            let (next, in_group) = (self.peek(), groups > 0);
             let is_end = next.is_none() || (next == end && (groups == 0 || end == Some('`')));
             let joint = match next {
                 _ if is_end => Joint::Then,
@@ -210,7 +213,7 @@ impl Parser<'_> {
                     joint,
                     is_substituted: depth > 0,
                     in_loop: self.loops > 0,
-                    in_block: !self.blocks.is_empty(),
+                    in_block: !self.blocks.is_empty() || in_group,
                     branch: self.branch(),
                     ..std::mem::replace(&mut command, following)
                 });
@@ -273,8 +276,13 @@ impl Parser<'_> {
     fn read_documents(&mut self) {
         for (end, index) in std::mem::take(&mut self.documents) {
             let (start, mut last) = (self.at, self.at);
-            while self.rest_of_line().trim() != end && self.next().is_some() {
+            while !self.has_false_document && self.rest_of_line().trim() != end {
+                self.has_false_document = self.next().is_none();
                 last = self.at;
+            }
+            if self.has_false_document {
+                self.at = start;
+                return;
             }
             if let Some(command) = self.commands.get_mut(index) {
                 command.document = Some(self.script[start..last].to_owned());
@@ -293,7 +301,7 @@ impl Parser<'_> {
             match c {
                 _ if quote == Some(c) => quote = None,
                 _ if quote == Some('\'') => word.text.push(c),
-                '\'' | '"' if quote.is_none() => quote = Some(c),
+                '\'' | '"' if quote.is_none() && self.script[self.at..].contains(c) => quote = Some(c),
                 '\\' if quote.is_none() || self.peek().is_some_and(|it| "\"\\$`\n".contains(it)) => {
                     word.text.extend(self.next().filter(|&it| it != '\n'));
                 }
@@ -337,6 +345,8 @@ mod tests {
             ("cat <<'END' > a\nrm; it's\nEND\nb", &["cat", "b"]),
             ("for d in a b; do (cd $d && make) || rc=$((rc+1)); done", &["for d in a b", "cd $d", "make", ""]),
             ("case $x in a) b;; *) c;; esac", &["b", "c"]),
+            ("a it's\nb", &["a it's", "b"]),
+            ("((n << 2))\nb", &["n", "b"]),
         ] {
             assert_eq!(lines(script), expected, "{script}");
         }
