@@ -215,6 +215,10 @@ pub enum Shortfall {
     MayNotHaveRun {
         command: String,
     },
+    /// The script would have noted its failure and gone on, and it prints nothing.
+    MayHaveFailed {
+        command: String,
+    },
     Fewer {
         ran: u64,
         usual: u64,

@@ -138,6 +138,11 @@ fn the_script_must_reach_its_last_check() {
         ("pytest\ncat out.txt | grep -q OK", TAX, never_ran("grep -q OK")),
         ("pytest || rc=1\ntest ${rc:-0} -eq 0", TAX, None),
         ("n=$(cat count)\npytest\ntest $n -eq 0", TAX, never_ran("test $n -eq 0")),
+        ("pytest --version\npytest\nflake8 || true\nfind . -name '*.pyc' -delete\ntail out >> $SUMMARY", TAX, None),
+        ("pytest | tee out\ntest ${PIPESTATUS[0]} -eq 0", TAX, None),
+        ("pytest --cov --no-cov-on-fail", TAX, Some(Shortfall::NoPassingLog)),
+        ("pytest || rc=1\nblack --diff . || rc=1", TAX, Some(Shortfall::NoPassingLog)),
+        ("flake8", "shop/cart.py:2:6: E999 SyntaxError: '(' was never closed", Some(Shortfall::StoppedEarly)),
         ("pytest unit\npytest e2e", TAX, never_ran("pytest e2e")),
         ("pytest || true\n./check.sh", TAX, never_ran("./check.sh")),
         ("docker run shop sh -c 'pytest && mypy .'", TAX, never_ran("mypy .")),
@@ -233,6 +238,33 @@ fn a_script_that_any_wrapper_echoes_must_reach_its_last_check() {
     for echo in ["Task ci flake8 && pytest", "#5 RUN pip install pytest && rm -r ~/.cache && ldconfig"] {
         assert_eq!(run("./ci.sh", echo), None, "{echo}");
     }
+}
+
+#[test]
+fn a_check_that_prints_nothing_may_have_failed_beside_the_excused_one() {
+    for check in ["git diff --quiet", "black --check -q .", "test -s dist/app.js"] {
+        let expected = Some(Shortfall::MayHaveFailed { command: check.to_owned() });
+        assert_eq!(silent_shortfall(&format!("pytest || rc=1\n{check} || rc=1\nexit $rc")), expected);
+        assert_eq!(silent_shortfall(&format!("if ! {check}; then rc=1; fi\npytest || rc=1\nexit $rc")), expected);
+        assert_eq!(silent_shortfall(&format!("{check}\npytest")), None);
+    }
+    assert_eq!(silent_shortfall("if [ $OS = Linux ]; then args=--cov; fi\npytest $args"), None);
+}
+
+#[test]
+fn each_call_of_a_package_s_script_must_be_seen_to_start_and_none_be_killed() {
+    let run = |script: &str, echoes: &[&str]| shortfall(script, None, &format!("{}\n\n{TAX}", echoes.join("\n\n")));
+    let (npm, yarn) = ("> shop@1.0.0 test\n> pytest", "yarn run v1.22.22\n$ pytest");
+    let never_ran = |command: &str| Some(Shortfall::NeverRan { command: command.to_owned() });
+    assert_eq!(run("npm --prefix web test\nnpm --prefix api test", &[npm]), never_ran("npm --prefix api test"));
+    assert_eq!(run("yarn --cwd web test\nyarn --cwd api test", &[yarn]), never_ran("yarn --cwd api test"));
+    assert_eq!(run("yarn\nyarn lint\nyarn test", &["yarn run v1.22.22\n$ eslint .", yarn]), None);
+    for runner in ["run-p test:*", "npm-run-all --parallel test:*", "concurrently -k npm:test:*"] {
+        let echoes =
+            [&format!("> shop@1.0.0 ci\n> {runner}"), "> shop@1.0.0 test:a\n> tsc", "> shop@1.0.0 test:b\n> pytest"];
+        assert_eq!(run("npm run ci", &echoes), Some(Shortfall::MayNotHaveRun { command: runner.to_owned() }));
+    }
+    assert!(silent_shortfall("run-s -s test:*").is_some());
 }
 
 #[test]
@@ -485,4 +517,6 @@ fn a_goal_of_make_may_have_silent_parts_after_the_one_that_failed() {
     };
     assert_eq!(run("", "unit"), Some(Shortfall::MayNotHaveRun { command: "make check".to_owned() }));
     assert_eq!((run("pytest -q", "unit"), run("", "check")), (None, None));
+    let failed = format!("{TAX}\n1 failed, 23 passed in 1s\nmake: *** [Makefile:3: test] Error 1");
+    assert_eq!(shortfall("make\nmake test", Some("24 passed in 1s"), &failed), None);
 }

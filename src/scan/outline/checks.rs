@@ -18,6 +18,10 @@ struct Check {
     is_survived: bool,
     /// Something between it and the check before may act on a noted failure, and keep it from running.
     is_guarded: bool,
+    /// Its failure is noted, and may print nothing.
+    is_mute: bool,
+    /// It cannot fail the step.
+    is_advisory: bool,
     /// It is in a loop that its first pass ends.
     is_retried: bool,
 }
@@ -57,7 +61,7 @@ impl Checks {
                 let has = |sign| command.arguments().any(|it| it.starts_with(sign) && it.contains('e'));
                 // In a block it may not be reached, or may hold for that block alone.
                 exits_on_error &= !has("+") || command.in_block;
-                exits_on_error |= has("-") || has("errexit");
+                exits_on_error |= has("-") || command.line().contains("-o errexit");
             }
             if tests_a_status[at] || matches!(command.program(), "exit" | "break" | "continue" | "false") {
                 is_guarded = true;
@@ -84,7 +88,13 @@ impl Checks {
                 && !command.is_negated
                 && on_a_pass.any(|it| matches!(script[it].line().as_str(), "break" | "exit" | "exit 0"));
             let is_guarded = std::mem::take(&mut is_guarded) || command.branch.is_some();
-            checks.list.push(Check { command: command.clone(), is_survived, is_guarded, is_retried });
+            let is_advisory = command.arguments().any(|word| word == "--exit-zero")
+                || (joint == Joint::Or && script.get(end + 1).is_some_and(|it| matches!(it.program(), "true" | ":")));
+            // A condition may only choose an option.
+            let notes_a_status = joint == Joint::Or || handler().any(|it| assigns_a_status(&script[it]));
+            let is_mute = is_survived && notes_a_status && programs::is_mute(command);
+            let command = command.clone();
+            checks.list.push(Check { command, is_survived, is_guarded, is_mute, is_advisory, is_retried });
         }
         checks
     }
@@ -110,9 +120,20 @@ impl Checks {
     /// A later command that a failure of the check at `failed` may have kept from running.
     pub fn cut_off_by(&self, failed: usize) -> Option<&ShellCommand> {
         let (own, later) = self.list.get(failed..)?.split_first()?;
-        let goes_on = own.is_survived && later.iter().all(|it| it.is_survived && !it.is_guarded);
-        let check = later.iter().find(|it| !programs::prepares(&it.command)).or(later.first());
+        let later = || later.iter().filter(|it| !it.is_advisory);
+        let goes_on = own.is_survived && later().all(|it| it.is_survived && !it.is_guarded);
+        let check = later().find(|it| !programs::prepares(&it.command)).or(later().next());
         check.filter(|_| !goes_on).map(|it| &it.command)
+    }
+
+    /// Whether several checks may have failed, behind one exit code.
+    pub fn keeps_going(&self) -> bool {
+        self.list.iter().rev().skip(1).any(|it| it.is_survived)
+    }
+
+    /// Another check than the one at `failed` whose failure the script would note, and nothing might show.
+    pub fn mute_beside(&self, failed: usize) -> Option<&ShellCommand> {
+        self.list.iter().enumerate().find(|(at, it)| *at != failed && it.is_mute).map(|(_, it)| &it.command)
     }
 
     /// Whether a failure of the check at `failed` may have left out later rounds of a loop.
@@ -126,6 +147,11 @@ impl Checks {
         let Check { command, is_survived, .. } = &self.list[failed];
         !is_survived && !command.is_condition
     }
+}
+
+fn assigns_a_status(command: &ShellCommand) -> bool {
+    let mut values = command.words.iter().filter_map(|word| word.text.split_once('=')).map(|(_, value)| value);
+    command.program().is_empty() && values.any(|it| programs::is_exit_code(it) || matches!(it, "true" | "false"))
 }
 
 /// The commands of `sh -c '…'`, or else the command itself.

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use super::programs;
 use crate::pattern::Pattern;
 use crate::scan::text::script::Script;
+use crate::scan::text::shell::ShellCommand;
 
 const MOST_ECHOES: usize = 500;
 const LONGEST_ECHO: usize = 4000;
@@ -33,6 +34,7 @@ pub struct Echoes {
     pub are_too_many: bool,
     /// The name of the script that the next echo is of.
     next_name: Option<String>,
+    yarn_calls: usize,
     /// Whether the step calls a wrapper that echoes its commands with no mark.
     runs_goals: Option<bool>,
 }
@@ -45,6 +47,14 @@ impl Echoes {
         }
         if self.continues_the_last(body, line) {
             return;
+        }
+        // Yarn names no script, but announces each call that the step itself makes.
+        if body.starts_with("yarn run v") && self.yarn_calls < MOST_ECHOES {
+            let calls = step.commands().unwrap_or_default();
+            let is_run = |it: &&ShellCommand| it.program() == "yarn" && !programs::prepares(it);
+            let call = calls.iter().filter(is_run).filter(|it| it.operands().next().is_some()).nth(self.yarn_calls);
+            self.next_name = call.and_then(programs::package_script).map(str::to_owned);
+            self.yarn_calls += 1;
         }
         let marked = ["> ", "$ ", "Poe => "].iter().find_map(|mark| body.strip_prefix(mark));
         // pnpm puts the package and the script's name first.

@@ -15,7 +15,8 @@ const TOOLS: &[(&str, &[&str])] = &[
     ("python.lint", &["flake8", "ruff check", "pylint", "pycodestyle"]),
     ("python.format", &["black", "isort", "ruff format"]),
     ("python.coverage", &["pytest", "coverage report"]),
-    ("ruff.", &["ruff check", "ruff format"]),
+    ("ruff.format", &["ruff format"]),
+    ("ruff.", &["ruff check"]),
     ("mypy.", &["mypy", "pyright"]),
     ("cargo.test", &["cargo test"]),
     ("nextest.", &["cargo nextest"]),
@@ -79,13 +80,18 @@ const PREPARING: [&str; 22] = [
     "docker compose up",
 ];
 /// They show, move or send on what is there, and check nothing.
-const TIDYING: [&str; 15] = [
+const TIDYING: [&str; 20] = [
     "rm",
     "cp",
     "mv",
     "ln",
     "ls",
     "cat",
+    "head",
+    "tail",
+    "du",
+    "df",
+    "deactivate",
     "pwd",
     "touch",
     "kill",
@@ -159,7 +165,15 @@ pub fn prepares(command: &ShellCommand) -> bool {
 /// Whether a job that leaves this command out has checked as much.
 pub fn checks_nothing(command: &ShellCommand) -> bool {
     let is_filter = command.is_piped && FILTERS.iter().any(|start| is(command, start));
-    script::is_plain(command) || is_filter || TIDYING.iter().any(|start| is(command, start))
+    let only_finds = command.program() == "find" && !command.arguments().any(|word| word.starts_with("-exec"));
+    let is_query = only_finds || command.arguments().eq(["--version"]);
+    script::is_plain(command) || is_filter || is_query || TIDYING.iter().any(|start| is(command, start))
+}
+
+/// Whether it may fail without printing anything.
+pub fn is_mute(command: &ShellCommand) -> bool {
+    let is_quiet = command.arguments().any(|word| matches!(word, "-q" | "--quiet" | "-s" | "--silent"));
+    matches!(command.program(), "[" | "[[" | "test") || (is_quiet && command.program() != "pytest")
 }
 
 /// Whether it only reads what a check before it in one pipeline prints, and so ran when that did.
@@ -167,15 +181,16 @@ pub fn reads_a_check(command: &ShellCommand) -> bool {
     command.is_piped && !matches!(command.program(), "xargs" | "parallel" | "sh" | "bash") && !is_known_tool(command)
 }
 
+pub fn is_exit_code(value: &str) -> bool {
+    value.parse::<u8>().is_ok() || ["$?", "$((", "${PIPESTATUS"].iter().any(|start| value.starts_with(start))
+}
+
 /// Whether it only tests a variable in which `script` notes that something failed.
 pub fn tests_a_status(command: &ShellCommand, script: &[ShellCommand]) -> bool {
     let is_status = |name: &str| {
         let assigned = script.iter().flat_map(|it| &it.words).filter(|word| word.is_assignment());
         let mut values = assigned.filter_map(|word| word.text.strip_prefix(name)?.strip_prefix('=')).peekable();
-        let is_code = |value: &str| {
-            value.parse::<u8>().is_ok() || ["$?", "$((", "${PIPESTATUS"].iter().any(|start| value.starts_with(start))
-        };
-        name == "?" || (values.peek().is_some() && values.all(is_code))
+        name == "?" || name.starts_with("PIPESTATUS") || (values.peek().is_some() && values.all(is_exit_code))
     };
     let mut variables = command.arguments().filter_map(|word| word.strip_prefix('$')).peekable();
     matches!(command.program(), "[" | "[[" | "test")
@@ -206,16 +221,32 @@ pub fn wrapped_goal_runner(command: &ShellCommand) -> Option<ShellCommand> {
 }
 
 pub fn keeps_going(command: &ShellCommand) -> bool {
-    let short = if matches!(command.program(), "run-s" | "npm-run-all") { "-c" } else { "-k" };
+    let short = if matches!(command.program(), "run-s" | "run-p" | "npm-run-all") { "-c" } else { "-k" };
     command.arguments().any(|word| {
         word == short || matches!(word, "--keep-going" | "--continue" | "--continue=always" | "--continue-on-error")
     })
 }
 
+/// Whether it runs commands side by side, and ends the others when one fails.
+pub fn kills_others(command: &ShellCommand) -> bool {
+    let has = |short, long| command.arguments().any(|word| word == short || word.starts_with(long));
+    match command.program() {
+        "run-p" => !keeps_going(command),
+        "npm-run-all" => has("-p", "--parallel") && !keeps_going(command),
+        "concurrently" => has("-k", "--kill-others"),
+        _ => false,
+    }
+}
+
 /// The last of several goals, if an earlier one that fails keeps it from running.
 pub fn last_goal(command: &ShellCommand) -> Option<&str> {
     let goals = plain_operands(command);
-    goals.last().copied().filter(|_| runs_goals(command) && goals.len() > 1 && !keeps_going(command))
+    let are_several = goals.len() > 1 || goals.iter().any(|goal| goal.contains('*'));
+    goals.last().copied().filter(|_| runs_goals(command) && are_several && !keeps_going(command))
+}
+
+pub fn goals(command: &ShellCommand) -> Vec<&str> {
+    if runs_goals(command) { plain_operands(command) } else { Vec::new() }
 }
 
 /// Empty for the default goal. Nothing if it keeps going.
@@ -228,6 +259,9 @@ pub fn only_make_goal(command: &ShellCommand) -> Option<&str> {
 pub fn has_later_phases(command: &ShellCommand) -> bool {
     match command.program() {
         "mvn" | "mvnw" => plain_operands(command).last() != Some(&"test"),
+        // After a failure these do not check the coverage.
+        "pytest" => command.arguments().any(|word| word == "--no-cov-on-fail"),
+        "vitest" => command.arguments().any(|word| word.starts_with("--coverage")),
         _ => runs_goals(command) && !keeps_going(command),
     }
 }

@@ -2,13 +2,22 @@
 //!
 //! A later command that is silent on success leaves no trace in any log, so only the script can show it.
 
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+
 use super::checks::{Checks, QuotedScript, shown};
 use super::echoes::Echoes;
 use super::last_lines::LastLines;
 use super::programs;
 use super::totals::StepTotals;
 use crate::model::{Failure, FailureKind, ScriptProgress, Shortfall, Totals, WorkUnit};
+use crate::pattern::Pattern;
 use crate::scan::text::shell::{self, ShellCommand};
+
+static NOT_PARSED: LazyLock<Pattern> = LazyLock::new(|| {
+    Pattern::built_in(r"(?i)syntax[ -]?error|invalid[ -]syntax|pars(?:e|ing) error|(?:not|n't|to) parse\b")
+});
 
 /// What a step's output shows of where its script stood.
 pub struct Signs<'a> {
@@ -26,8 +35,9 @@ impl Signs<'_> {
         let all: Vec<_> = [script.unwrap_or_default()].into_iter().chain(echoed).map(Checks::of).collect();
         let last_line = self.failures.iter().map(|failure| failure.line).max().unwrap_or(0);
         let scripts = &all[..=self.echoes.scripts.partition_point(|echo| echo.line < last_line)];
-        let stopped = (0..scripts.len()).find_map(|at| self.shortfall(scripts, at));
-        let progress = match stopped.or_else(|| self.tasks_left_out()) {
+        let has_ended = self.ended(scripts);
+        let stopped = (0..scripts.len()).filter(|at| !has_ended[*at]).find_map(|at| self.shortfall(&scripts[at], at));
+        let progress = match stopped.or_else(|| self.tasks_left_out()).or_else(|| self.file_left_out()) {
             Some(shortfall) => ScriptProgress::Short(shortfall),
             None if self.is_known_tool(scripts) => ScriptProgress::KnownTool,
             None => match scripts[0].commands().collect::<Vec<_>>()[..] {
@@ -47,11 +57,7 @@ impl Signs<'_> {
     }
 
     /// What the script at `at` left out. The first is the step's own, and the others were echoed.
-    fn shortfall(&self, scripts: &[Checks], at: usize) -> Option<Shortfall> {
-        let script = &scripts[at];
-        if at > 0 && self.had_ended(scripts, at) {
-            return None;
-        }
+    fn shortfall(&self, script: &Checks, at: usize) -> Option<Shortfall> {
         let in_quotes = |QuotedScript { holder, checks }: &QuotedScript| {
             let shortfall = self.left_out(checks, at)?;
             // Otherwise the text may be another language's, whose lines are no commands.
@@ -71,18 +77,24 @@ impl Signs<'_> {
         let named = calls.get((self.tally.runs.max(1) as usize).min(calls.len()).saturating_sub(1)).copied();
         // Linters share their formats and may give no totals, so an unknown command before may have printed this.
         let is_lint = self.failures.iter().all(|failure| failure.kind == FailureKind::Lint);
-        let is_rival = |command: &&ShellCommand| is_lint && could_fail(command) && !self.was_echoed(command, at);
-        let named = named.filter(|named| !commands[..*named].iter().any(is_rival));
-        let known = named.max(commands.iter().rposition(|it| self.was_echoed(it, at)));
+        let started = self.started(&commands, at);
+        let named = named.filter(|named| !(is_lint && (0..*named).any(|it| could_fail(&commands[it]) && !started[it])));
+        let by_goal = commands.iter().position(|it| programs::goals(it).iter().any(|goal| self.has_failed(goal)));
+        let known = named.max(by_goal).max(started.iter().rposition(|it| *it));
+        // With no totals to count, any of several calls may have been the one.
+        let is_certain = known.is_some() && (calls.len() < 2 || self.tally.runs > 0);
         let failed = known.or_else(|| commands.iter().position(could_fail)).unwrap_or(0);
         if let Some(command) = script.cut_off_by(failed).map(shown) {
-            return Some(match known.is_some() && script.stops_at(failed) {
+            return Some(match is_certain && script.stops_at(failed) {
                 true => Shortfall::NeverRan { command },
                 false => Shortfall::MayNotHaveRun { command },
             });
         }
-        if script.ends_a_loop(failed) {
+        if script.ends_a_loop(failed) || programs::kills_others(commands[failed]) {
             return Some(Shortfall::MayNotHaveRun { command: shown(commands[failed]) });
+        }
+        if let Some(command) = script.mute_beside(failed).map(shown) {
+            return Some(Shortfall::MayHaveFailed { command });
         }
         self.goal_left_out(commands[failed]).or_else(|| self.goal_left_out(last))
     }
@@ -90,30 +102,62 @@ impl Signs<'_> {
     /// One goal may stand for several, of which those that make does not echo may print nothing at all.
     fn goal_left_out(&self, command: &ShellCommand) -> Option<Shortfall> {
         let (last_goal, only_goal) = (programs::last_goal(command), programs::only_make_goal(command));
-        let has_failed =
-            |goal: &str| self.echoes.failed_goals.iter().any(|it| it.rsplit(':').next() == goal.rsplit(':').next());
         let is_echoed = || self.last_lines.texts().flat_map(shell::parse).any(|command| self.reports(&command));
-        let goal = last_goal.or(only_goal).filter(|goal| !has_failed(goal) && (last_goal.is_some() || !is_echoed()))?;
+        let goal =
+            last_goal.or(only_goal).filter(|goal| !self.has_failed(goal) && (last_goal.is_some() || !is_echoed()))?;
         Some(Shortfall::MayNotHaveRun { command: format!("{} {goal}", command.program()).trim_end().to_owned() })
     }
 
-    /// Whether a package's script that the script at `at` calls was seen to start.
-    fn was_echoed(&self, command: &ShellCommand, at: usize) -> bool {
-        let name = programs::package_script(command);
-        name.is_some() && self.echoes.scripts[at..].iter().any(|echo| echo.name.as_deref() == name)
+    /// For each command of the script at `at`, whether it calls a package's script that was seen to start. Packages
+    /// share the names of their scripts, so each call takes an echo of its own.
+    fn started(&self, commands: &[&ShellCommand], at: usize) -> Vec<bool> {
+        let mut unclaimed = FxHashMap::<&str, usize>::default();
+        for name in self.echoes.scripts[at..].iter().filter_map(|echo| echo.name.as_deref()) {
+            *unclaimed.entry(name).or_default() += 1;
+        }
+        let claim = |command: &&ShellCommand| {
+            let left = programs::package_script(command).and_then(|name| unclaimed.get_mut(name));
+            left.filter(|left| **left > 0).map(|left| *left -= 1).is_some()
+        };
+        commands.iter().map(claim).collect()
     }
 
-    /// Whether an echoed script had passed, since the failure comes from a command of another.
-    fn had_ended(&self, scripts: &[Checks], at: usize) -> bool {
-        let calls_nothing = scripts[at].commands().all(|command| !programs::is_opaque(command));
-        let is_called_from_outside = |later: usize| {
-            let name = self.echoes.scripts[later - 1].name.as_deref();
-            let mut outer = scripts[..at].iter().flat_map(Checks::commands);
-            name.is_some() && outer.any(|command| programs::package_script(command) == name)
+    fn has_failed(&self, goal: &str) -> bool {
+        self.echoes.failed_goals.iter().any(|failed| failed.rsplit(':').next() == goal.rsplit(':').next())
+    }
+
+    /// For each script, whether it is an echoed one that had passed, since the failure comes from a command of another.
+    fn ended(&self, scripts: &[Checks]) -> Vec<bool> {
+        let with_tool: Vec<usize> = (0..scripts.len()).filter(|at| self.has_tool(&scripts[*at])).collect();
+        let mut first_caller = FxHashMap::default();
+        for (at, script) in scripts.iter().enumerate() {
+            for name in script.commands().filter_map(programs::package_script) {
+                first_caller.entry(name).or_insert(at);
+            }
+        }
+        let caller = |at: &usize| first_caller.get(self.echoes.scripts[at.checked_sub(1)?].name.as_deref()?).copied();
+        let outermost_caller = with_tool.iter().filter_map(caller).min();
+        // A runner may be given a pattern such as `test:*`.
+        let name = with_tool.first().and_then(|at| self.echoes.scripts[at.checked_sub(1)?].name.as_deref());
+        let stem = name.and_then(|name| name.split(':').next());
+        let may_call_it = |command: &ShellCommand| {
+            let is_named = |word: &str| word.split(':').any(|part| Some(part.trim_end_matches('*')) == stem);
+            programs::is_opaque(command) || (!programs::is_known_tool(command) && command.arguments().any(is_named))
         };
-        let later_has_it = (at + 1..scripts.len())
-            .any(|it| self.has_tool(&scripts[it]) && (calls_nothing || is_called_from_outside(it)));
-        !self.has_tool(&scripts[at]) && (later_has_it || scripts[..at].iter().any(|it| self.has_tool(it)))
+        let has_ended = |at: usize| match with_tool.first() {
+            Some(first) if at < *first => {
+                outermost_caller.is_some_and(|it| it < at) || !scripts[at].commands().any(may_call_it)
+            }
+            Some(_) => with_tool.binary_search(&at).is_err(),
+            None => false,
+        };
+        (0..scripts.len()).map(|at| at > 0 && has_ended(at)).collect()
+    }
+
+    /// A linter reports nothing else of a file that it cannot parse.
+    fn file_left_out(&self) -> Option<Shortfall> {
+        let is_unparsed = |failure: &Failure| failure.kind == FailureKind::Lint && NOT_PARSED.is_match(&failure.text);
+        self.failures.iter().any(is_unparsed).then_some(Shortfall::StoppedEarly)
     }
 
     /// Whether each package that a task runner announced has given a result. Its totals leave out the tasks that it
@@ -155,6 +199,7 @@ impl Signs<'_> {
             && commands.clone().all(is_plain)
             && commands.any(|it| self.reports(it))
             && self.failures.iter().all(is_called_once)
+            && !scripts.iter().any(Checks::keeps_going)
     }
 }
 

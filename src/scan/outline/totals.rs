@@ -74,7 +74,7 @@ impl<'a> StatedCount<'a> {
 fn counts(part: &str) -> Vec<StatedCount<'_>> {
     let words: Vec<&str> = part.split([' ', '\t', ':', '=']).map(|it| it.trim_matches(['.', '!', '[', ']'])).collect();
     let words: Vec<&str> = words.into_iter().filter(|word| word.contains(char::is_alphanumeric)).collect();
-    let is_setting = |word: &&str| word.starts_with('-') || *word == "seed";
+    let is_setting = |word: &&str| word.starts_with('-') || matches!(*word, "seed" | "code");
     let unset = || words.iter().enumerate().filter(|(at, _)| !words[..*at].last().is_some_and(is_setting));
     let numbers = || unset().filter_map(|(at, word)| Some((at, u64::from(word.parse::<u32>().ok()?))));
     let Some((last, _)) = numbers().next_back() else { return Vec::new() };
@@ -196,9 +196,15 @@ mod tests {
             assert_eq!(tally.totals[&of], Totals { passed, failed, skipped, all }, "{row}");
         }
         assert!(
-            ["ok 3 - adds tax", "got 2 entries, want 1", "Run options: --seed 30299", "Tests run with seed 7"]
-                .iter()
-                .all(|row| StepTotals::default().read(row) == Counts::Nothing)
+            [
+                "ok 3 - adds tax",
+                "got 2 entries, want 1",
+                "Run options: --seed 30299",
+                "Tests run with seed 7",
+                "py: FAIL code 1"
+            ]
+            .iter()
+            .all(|row| StepTotals::default().read(row) == Counts::Nothing)
         );
     }
 }

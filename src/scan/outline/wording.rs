@@ -50,7 +50,7 @@ const WORDS: [(Sense, &str); 7] = [
         Sense::Filler,
         "all no not none every everything is are was were has have been in of for the an and with at to test tests check \
         checks issues problems found good great fine clean green congratulations finished complete completed result \
-        results status build passes passing skipped cached info ms sec secs seconds looks valid",
+        results status build passes passing skipped cached info ms sec secs a second seconds minute minutes looks valid",
     ),
 ];
 const NEGATED: [&str; 9] = ["ok", "found", "met", "reached", "meet", "match", "run", "exist", "implemented"];
