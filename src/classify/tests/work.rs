@@ -129,6 +129,7 @@ fn a_log_that_is_cut_off_or_a_script_that_goes_on_never_merges() {
 #[test]
 fn the_script_must_reach_its_last_check() {
     let never_ran = |command: &str| Some(Shortfall::NeverRan { command: command.to_owned() });
+    let counted = format!("{TAX}\n1 failed, 23 passed in 1s");
     let echoed = format!("> shop@1.0.0 test\n> pytest && mypy .\n{TAX}");
     for (script, output, expected) in [
         ("pip install -e .\nflake8\npytest | tee out.txt\necho done", TAX, None),
@@ -143,7 +144,8 @@ fn the_script_must_reach_its_last_check() {
         ("pytest --cov --no-cov-on-fail", TAX, Some(Shortfall::NoPassingLog)),
         ("pytest || rc=1\nblack --diff . || rc=1", TAX, Some(Shortfall::NoPassingLog)),
         ("flake8", "shop/cart.py:2:6: E999 SyntaxError: '(' was never closed", Some(Shortfall::StoppedEarly)),
-        ("pytest unit\npytest e2e", TAX, never_ran("pytest e2e")),
+        ("pytest unit\npytest e2e", &counted, never_ran("pytest e2e")),
+        ("pytest unit\npytest e2e", TAX, Some(Shortfall::MayNotHaveRun { command: "pytest e2e".to_owned() })),
         ("pytest || true\n./check.sh", TAX, never_ran("./check.sh")),
         ("docker run shop sh -c 'pytest && mypy .'", TAX, never_ran("mypy .")),
         ("npm test", &echoed, never_ran("mypy .")),
@@ -496,6 +498,7 @@ fn a_hidden_script_must_print_the_lines_that_close_a_passing_run() {
         "source ci.sh",
         "lua ci.lua",
         "mise run ci",
+        "./ci.sh\nflake8 || true",
         "./ci.sh || rc=1\nflake8 || rc=1",
     ] {
         let missing = Some(Shortfall::MissingOutput { line: "All checks passed!".to_owned() });
@@ -518,5 +521,7 @@ fn a_goal_of_make_may_have_silent_parts_after_the_one_that_failed() {
     assert_eq!(run("", "unit"), Some(Shortfall::MayNotHaveRun { command: "make check".to_owned() }));
     assert_eq!((run("pytest -q", "unit"), run("", "check")), (None, None));
     let failed = format!("{TAX}\n1 failed, 23 passed in 1s\nmake: *** [Makefile:3: test] Error 1");
+    let later = Some(Shortfall::NeverRan { command: "pytest e2e".to_owned() });
+    assert_eq!(shortfall("make test\npytest e2e", Some("24 passed in 1s"), &failed), later);
     assert_eq!(shortfall("make\nmake test", Some("24 passed in 1s"), &failed), None);
 }

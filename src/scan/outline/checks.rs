@@ -26,6 +26,38 @@ struct Check {
     is_retried: bool,
 }
 
+impl Check {
+    /// Reads what the commands after `script[at]` make of its result.
+    fn new(script: &[ShellCommand], at: usize, exits_on_error: bool, checks_nothing: impl Fn(usize) -> bool) -> Self {
+        let command = &script[at];
+        let end = at + script[at..].iter().take_while(|it| it.joint == Joint::Pipe).count();
+        let joint = script.get(end).map_or(Joint::Pipe, |it| it.joint);
+        let next = || (end + 1..script.len()).take(LONGEST_HANDLER);
+        let handler = || next().take_while(|it| checks_nothing(*it)).map(|it| &script[it]);
+        let is_noted = handler().any(|it| it.program().is_empty());
+        let is_survived = match joint {
+            Joint::Or => is_noted,
+            Joint::Then => is_noted && (command.is_condition || !exits_on_error),
+            Joint::And | Joint::Pipe => false,
+        };
+        // A condition may only choose an option.
+        let notes_a_status = joint == Joint::Or || handler().any(assigns_a_status);
+        let is_ignored = joint == Joint::Or && handler().take(1).any(|it| matches!(it.program(), "true" | ":"));
+        let mut on_a_pass =
+            next().take_while(|it| script[it - 1].joint != Joint::Or && script[*it].branch != Some(Arm::Else));
+        Self {
+            command: command.clone(),
+            is_survived,
+            is_guarded: false,
+            is_mute: is_survived && notes_a_status && programs::is_mute(command),
+            is_advisory: is_ignored || command.arguments().any(|word| word == "--exit-zero"),
+            is_retried: (joint == Joint::And || command.is_condition)
+                && !command.is_negated
+                && on_a_pass.any(|it| matches!(script[it].line().as_str(), "break" | "exit" | "exit 0")),
+        }
+    }
+}
+
 /// A script that stands in another as text: an argument, a here-document, a variable's value.
 pub struct QuotedScript {
     /// The command that holds the text.
@@ -72,29 +104,14 @@ impl Checks {
                 continue;
             }
             pipeline_has_check = true;
-            let end = at + script[at..].iter().take_while(|it| it.joint == Joint::Pipe).count();
-            let handler = || (end + 1..script.len()).take(LONGEST_HANDLER).take_while(|it| checks_nothing(*it));
-            let is_noted = handler().any(|it| script[it].program().is_empty());
-            let joint = script.get(end).map_or(Joint::Pipe, |it| it.joint);
-            let is_survived = match joint {
-                Joint::Or => is_noted,
-                Joint::Then => is_noted && (command.is_condition || !exits_on_error),
-                Joint::And | Joint::Pipe => false,
-            };
-            let mut on_a_pass = (end + 1..script.len())
-                .take(LONGEST_HANDLER)
-                .take_while(|it| script[it - 1].joint != Joint::Or && script[*it].branch != Some(Arm::Else));
-            let is_retried = (joint == Joint::And || command.is_condition)
-                && !command.is_negated
-                && on_a_pass.any(|it| matches!(script[it].line().as_str(), "break" | "exit" | "exit 0"));
             let is_guarded = std::mem::take(&mut is_guarded) || command.branch.is_some();
-            let is_advisory = command.arguments().any(|word| word == "--exit-zero")
-                || (joint == Joint::Or && script.get(end + 1).is_some_and(|it| matches!(it.program(), "true" | ":")));
-            // A condition may only choose an option.
-            let notes_a_status = joint == Joint::Or || handler().any(|it| assigns_a_status(&script[it]));
-            let is_mute = is_survived && notes_a_status && programs::is_mute(command);
-            let command = command.clone();
-            checks.list.push(Check { command, is_survived, is_guarded, is_mute, is_advisory, is_retried });
+            checks.list.push(Check { is_guarded, ..Check::new(&script, at, exits_on_error, checks_nothing) });
+        }
+        // Those that follow the last that can fail the step are not missed.
+        if let Some(last) = checks.list.iter().rposition(|it| !it.is_advisory && !programs::prepares(&it.command))
+            && checks.list[last + 1..].iter().all(|it| it.is_advisory)
+        {
+            checks.list.truncate(last + 1);
         }
         checks
     }
@@ -120,9 +137,8 @@ impl Checks {
     /// A later command that a failure of the check at `failed` may have kept from running.
     pub fn cut_off_by(&self, failed: usize) -> Option<&ShellCommand> {
         let (own, later) = self.list.get(failed..)?.split_first()?;
-        let later = || later.iter().filter(|it| !it.is_advisory);
-        let goes_on = own.is_survived && later().all(|it| it.is_survived && !it.is_guarded);
-        let check = later().find(|it| !programs::prepares(&it.command)).or(later().next());
+        let goes_on = own.is_survived && later.iter().all(|it| it.is_survived && !it.is_guarded);
+        let check = later.iter().find(|it| !programs::prepares(&it.command)).or(later.first());
         check.filter(|_| !goes_on).map(|it| &it.command)
     }
 

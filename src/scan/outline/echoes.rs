@@ -52,7 +52,7 @@ impl Echoes {
         if body.starts_with("yarn run v") && self.yarn_calls < MOST_ECHOES {
             let calls = step.commands().unwrap_or_default();
             let is_run = |it: &&ShellCommand| it.program() == "yarn" && !programs::prepares(it);
-            let call = calls.iter().filter(is_run).filter(|it| it.operands().next().is_some()).nth(self.yarn_calls);
+            let call = calls.iter().filter(is_run).nth(self.yarn_calls);
             self.next_name = call.and_then(programs::package_script).map(str::to_owned);
             self.yarn_calls += 1;
         }

@@ -159,6 +159,7 @@ pub fn prepares(command: &ShellCommand) -> bool {
     command.is_substituted
         || script::calls_service(command)
         || PREPARING.iter().any(|start| is(command, start))
+        || (command.program() == "yarn" && command.operands().next().is_none())
         || (command.operands().take(2).any(|word| word == "install") && !runs_goals(command) && !is_known_tool(command))
 }
 

@@ -80,7 +80,7 @@ impl Signs<'_> {
         let started = self.started(&commands, at);
         let named = named.filter(|named| !(is_lint && (0..*named).any(|it| could_fail(&commands[it]) && !started[it])));
         let by_goal = commands.iter().position(|it| programs::goals(it).iter().any(|goal| self.has_failed(goal)));
-        let known = named.max(by_goal).max(started.iter().rposition(|it| *it));
+        let known = by_goal.or(named.max(started.iter().rposition(|it| *it)));
         // With no totals to count, any of several calls may have been the one.
         let is_certain = known.is_some() && (calls.len() < 2 || self.tally.runs > 0);
         let failed = known.or_else(|| commands.iter().position(could_fail)).unwrap_or(0);
