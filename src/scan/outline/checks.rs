@@ -95,7 +95,7 @@ impl Checks {
                 exits_on_error &= !has("+") || command.in_block;
                 exits_on_error |= has("-") || command.line().contains("-o errexit");
             }
-            if tests_a_status[at] || matches!(command.program(), "exit" | "break" | "continue" | "false") {
+            if tests_a_status[at] || may_leave(command) {
                 is_guarded = true;
                 checks.has_guard_in_loop |= command.in_loop && command.program() != "continue";
             }
@@ -106,6 +106,11 @@ impl Checks {
             pipeline_has_check = true;
             let is_guarded = std::mem::take(&mut is_guarded) || command.branch.is_some();
             checks.list.push(Check { is_guarded, ..Check::new(&script, at, exits_on_error, checks_nothing) });
+        }
+        // A trap runs last, and may run a check only after a pass.
+        for trap in script.iter().filter(|it| it.program() == "trap" && depth < DEEPEST_QUOTE) {
+            let own = Self::at_depth(shell::parse(trap.operands().next().unwrap_or_default()), depth + 1);
+            checks.list.extend(own.list.into_iter().filter(|it| it.is_guarded));
         }
         // Those that follow the last that can fail the step are not missed.
         if let Some(last) = checks.list.iter().rposition(|it| !it.is_advisory && !programs::prepares(&it.command))
@@ -162,6 +167,13 @@ impl Checks {
     pub fn stops_at(&self, failed: usize) -> bool {
         let Check { command, is_survived, .. } = &self.list[failed];
         !is_survived && !command.is_condition
+    }
+}
+
+fn may_leave(command: &ShellCommand) -> bool {
+    match command.program() {
+        "kill" => command.operands().any(|it| matches!(it, "$$" | "0")),
+        program => matches!(program, "exit" | "break" | "continue" | "false"),
     }
 }
 
