@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::failures::reproduce;
-use super::outline::{checks_nothing, package_scripts};
+use super::outline::checks_nothing;
 use super::scanner::{Scanner, outline_of_pass};
 use super::steps::step_reader::{Criteria, Outlining, StepReader};
 use super::text::dialect::Marker;
@@ -152,11 +152,14 @@ pub fn is_set_to_fail_fast(failure: &Failure, read: impl Fn(&str) -> Option<Stri
 }
 
 /// Whether the command calls a package's script that another follows, as `posttest` follows `test` if that passes.
+/// Any word may be its name, since an unknown launcher or option may stand before it.
 pub fn has_a_later_script(words: &[String], read: impl Fn(&str) -> Option<String>) -> bool {
-    let names = package_scripts(script_of(words).commands().unwrap_or_default());
-    let manifest = (!names.is_empty()).then(|| read("package.json")).flatten();
+    let words = || words.iter().flat_map(|it| it.split([' ', '/']));
+    let manifest =
+        words().any(|it| matches!(it, "npm" | "pnpm" | "yarn" | "bun")).then(|| read("package.json")).flatten();
     let manifest: serde_json::Value = manifest.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
-    names.iter().any(|name| manifest["scripts"].get(format!("post{name}")).is_some())
+    let name = |word| if word == "t" { "test" } else { word };
+    words().any(|word| manifest["scripts"].get(format!("post{}", name(word))).is_some())
 }
 
 /// The program and arguments that run a failed test alone. Nothing unless `words` themselves start its runner: what

@@ -278,4 +278,7 @@ fn tests_that_never_ran_keep_the_job_red() {
     let manifest = |_: &str| Some(r#"{"scripts": {"test": "jest", "posttest": "eslint ."}}"#.to_owned());
     let commands = ["npm test", "npm run unit", "npx jest test"];
     assert_eq!(commands.map(|it| scan::has_a_later_script(&words(it), manifest)), [true, false, false]);
+    for command in ["nyc npm test", "npm --loglevel silent test"] {
+        assert!(scan::has_a_later_script(&words(command), manifest), "{command}");
+    }
 }

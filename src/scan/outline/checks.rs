@@ -221,10 +221,3 @@ pub fn shown(command: &ShellCommand) -> String {
 pub fn first_check(script: Vec<ShellCommand>) -> Option<String> {
     Checks::of(script).commands().find(|command| !programs::prepares(command)).map(shown)
 }
-
-/// The names of the package's scripts that a script calls.
-pub fn package_scripts(script: Vec<ShellCommand>) -> Vec<String> {
-    let checks = Checks::of(script);
-    let commands = checks.commands().chain(checks.quoted.iter().flat_map(|it| it.checks.commands()));
-    commands.filter_map(programs::package_script).map(str::to_owned).collect()
-}

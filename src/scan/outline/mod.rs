@@ -13,7 +13,6 @@ mod reader;
 mod totals;
 mod wording;
 
-pub use checks::package_scripts;
 pub use claim::Claim;
 pub use programs::{checks_nothing, reports};
 pub use reader::OutlineReader;

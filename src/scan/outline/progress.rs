@@ -96,7 +96,8 @@ impl Signs<'_> {
         if let Some(command) = script.mute_beside(failed).map(shown) {
             return Some(Shortfall::MayHaveFailed { command });
         }
-        self.goal_left_out(commands[failed]).or_else(|| self.goal_left_out(last))
+        let later = Some(last).filter(|_| failed + 1 < commands.len());
+        self.goal_left_out(commands[failed]).or_else(|| self.goal_left_out(later?))
     }
 
     /// One goal may stand for several, of which those that make does not echo may print nothing at all.
